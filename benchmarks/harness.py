@@ -1,0 +1,59 @@
+"""Side-by-side measuring. A benchmark module yields `Ratio`s from its `measure()`."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """`ours` against `theirs`, measured in one run. A peer may have no target."""
+
+    what: str
+    ours: float
+    theirs: float
+    at_most: float | None = None
+    unit: str = "s"
+
+    @property
+    def value(self) -> float:
+        return self.ours / self.theirs
+
+    @property
+    def met(self) -> bool:
+        return self.at_most is None or self.value <= self.at_most
+
+
+def side_by_side(
+    ours: Callable[[], object], theirs: Callable[[], object], rounds: int = 5
+) -> tuple[float, float]:
+    """Median seconds of each, after a warm-up, taking turns to go first so that drift cancels."""
+    jobs = [ours, theirs]
+    times: list[list[float]] = [[], []]
+    for turn in range(rounds + 1):
+        for index in (0, 1) if turn % 2 else (1, 0):
+            started = time.perf_counter()
+            jobs[index]()
+            times[index].append(time.perf_counter() - started)
+    return statistics.median(times[0][1:]), statistics.median(times[1][1:])
+
+
+def python(*args: object, cwd: Path | None = None) -> float:
+    """Run Python to its end, and return the peak memory of that process in MB."""
+    process = subprocess.Popen(
+        [sys.executable, *map(str, args)],
+        cwd=cwd,
+        env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)

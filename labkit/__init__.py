@@ -1,0 +1,39 @@
+"""Measure what ONNX Runtime does to a model, and teach it."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# The runtime reads this once, on import, so it is set before any of our modules can import it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from labkit.errors import LabkitError
+    from labkit.labs import start
+    from labkit.measure.study import Study
+    from labkit.views.explorer import explore
+    from labkit.views.netron import netron
+    from labkit.views.picture import draw
+
+__version__ = "0.1.0"
+__all__ = ["LabkitError", "Study", "draw", "explore", "netron", "start"]
+
+# Imported on first use: the JSON commands must not pay for widgets and plots.
+_HOMES = {
+    "LabkitError": "labkit.errors",
+    "Study": "labkit.measure.study",
+    "draw": "labkit.views.picture",
+    "explore": "labkit.views.explorer",
+    "netron": "labkit.views.netron",
+    "start": "labkit.labs",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'labkit' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

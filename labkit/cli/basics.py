@@ -1,0 +1,59 @@
+"""Lab 1's six commands. They print what a learner's `optlevel.py` prints, and more if `--full`."""
+
+from pathlib import Path
+
+from labkit.cli.common import Parser, level, print_json, whole_number
+from labkit.measure.model import load
+from labkit.measure.saving import save_optimised
+from labkit.measure.study import Study
+from labkit.report import objects
+
+__all__ = ["equal", "fusion", "levels", "nodes", "optimize", "portable"]
+
+
+def _parser(command: str) -> Parser:
+    parser = Parser(command)
+    parser.add_model()
+    parser.add_argument("--full", action="store_true", help="add keys beyond lab 1's")
+    return parser
+
+
+def nodes(argv: list[str]) -> None:
+    args = _parser("nodes").parse_args(argv)
+    print_json(objects.nodes(load(args.model).graph, args.full))
+
+
+def optimize(argv: list[str]) -> None:
+    parser = _parser("optimize")
+    parser.add_argument("level", metavar="LEVEL", type=level, help="such as ORT_ENABLE_ALL or all")
+    parser.add_argument("out", metavar="OUT", help="the file to write")
+    args = parser.parse_args(argv)
+    graph = save_optimised(load(args.model), args.level, Path(args.out))
+    print_json(objects.optimize(graph, args.level, args.out, args.full))
+
+
+def levels(argv: list[str]) -> None:
+    args = _parser("levels").parse_args(argv)
+    print_json(objects.levels(Study(args.model, run=False), args.full))
+
+
+def fusion(argv: list[str]) -> None:
+    args = _parser("fusion").parse_args(argv)
+    print_json(objects.fusion(Study(args.model, run=False), args.full))
+
+
+def equal(argv: list[str]) -> None:
+    parser = _parser("equal")
+    parser.add_argument("seed", metavar="SEED", type=whole_number(0))
+    parser.add_argument("rows", metavar="ROWS", type=whole_number(1))
+    parser.add_inputs(seed_and_rows=False)
+    args = parser.parse_args(argv)
+    study = Study(
+        args.model, seed=args.seed, rows=args.rows, dims=dict(args.dim), inputs=args.inputs
+    )
+    print_json(objects.equal(study, args.full))
+
+
+def portable(argv: list[str]) -> None:
+    args = _parser("portable").parse_args(argv)
+    print_json(objects.portable(Study(args.model, run=False), args.full))

@@ -1,0 +1,80 @@
+"""What the commands share: one-line usage errors, and the options that choose inputs."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from labkit.cli import COMMANDS
+from labkit.errors import LabkitError, one_line
+from labkit.measure.levels import Level
+from labkit.text import strict_json
+
+__all__ = ["Parser", "level", "print_json", "whole_number"]
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str) -> None:
+        super().__init__(f"labkit {command}", description=COMMANDS[command][1], allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {one_line(message).rstrip('.')}; see `{self.prog} --help`.\n")
+
+    def add_model(self) -> None:
+        self.add_argument("model", metavar="MODEL", type=Path, help="an .onnx file")
+
+    def add_inputs(self, seed_and_rows: bool = True) -> None:
+        """Adds `seed`, `rows`, `inputs` and `dim`, the last a list of pairs."""
+        if seed_and_rows:
+            self.add_argument(
+                "--seed",
+                type=whole_number(0),
+                default=0,
+                metavar="N",
+                help="seed of the generated inputs (0)",
+            )
+            self.add_argument(
+                "--rows",
+                type=whole_number(1),
+                default=4,
+                metavar="N",
+                help="size of an open first axis (4)",
+            )
+        self.add_argument(
+            "--inputs", type=Path, metavar="FILE.npz", help="arrays to feed, by input name"
+        )
+        self.add_argument(
+            "--dim",
+            type=_dim,
+            action="append",
+            default=[],
+            metavar="NAME=N",
+            help="size of a named axis; may be repeated",
+        )
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.strip().isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
+        return int(text)
+
+    return parse
+
+
+def level(text: str) -> Level:
+    try:
+        return Level.parse(text)
+    except LabkitError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _dim(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name or not size.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=N, such as batch=2")
+    return name, int(size)
+
+
+def print_json(value: object) -> None:
+    print(strict_json(value))

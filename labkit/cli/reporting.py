@@ -1,0 +1,56 @@
+"""The commands for an engineer's own model: report, passes and ship."""
+
+import argparse
+from pathlib import Path
+
+from labkit import files
+from labkit.cli.common import Parser, print_json
+from labkit.measure import ship as shipping
+from labkit.measure.study import Study
+from labkit.report import objects
+from labkit.report.document import Report
+from labkit.report.wording import LANGUAGES
+
+__all__ = ["passes", "report", "ship"]
+
+
+def _study(args: argparse.Namespace) -> Study:
+    return Study(
+        args.model, seed=args.seed, rows=args.rows, dims=dict(args.dim), inputs=args.inputs
+    )
+
+
+def report(argv: list[str]) -> None:
+    parser = Parser("report")
+    parser.add_model()
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="made if needed")
+    parser.add_argument("--lang", choices=LANGUAGES, default="en")
+    parser.add_inputs()
+    args = parser.parse_args(argv)
+    made = Report(_study(args), args.lang)
+    written = made.write(args.out, keep=[args.inputs] if args.inputs else [])
+    print(made)
+    print("Wrote", ", ".join(map(str, written)))
+
+
+def passes(argv: list[str]) -> None:
+    parser = Parser("passes")
+    parser.add_model()
+    parser.add_argument("--table", action="store_true", help="a table for people, not JSON")
+    args = parser.parse_args(argv)
+    history = Study(args.model, run=False).history
+    if args.table:
+        print(history)
+    else:
+        print_json(objects.passes(history))
+
+
+def ship(argv: list[str]) -> None:
+    parser = Parser("ship")
+    parser.add_model()
+    parser.add_argument("out", metavar="OUT", help="the file to write")
+    parser.add_inputs()
+    args = parser.parse_args(argv)
+    study = _study(args)
+    files.check_output(Path(args.out), [args.inputs] if args.inputs else [])
+    print_json(objects.ship(shipping.ship(study, Path(args.out)), args.out))

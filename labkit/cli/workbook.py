@@ -1,0 +1,62 @@
+"""The commands that give a learner a workbook: init and lab."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from labkit.cli.common import Parser
+from labkit.course import workbook
+
+__all__ = ["init", "lab"]
+
+
+def init(argv: list[str]) -> None:
+    parser = Parser("init")
+    parser.add_argument("folder", metavar="DIR", type=Path)
+    parser.add_argument("--solutions", action="store_true", help="the solved notebooks")
+    parser.add_argument("--fresh", metavar="LAB", help="add a clean copy of one, such as 1")
+    args = parser.parse_args(argv)
+    if args.fresh:
+        print("Wrote", workbook.fresh_copy(args.folder, args.fresh, args.solutions))
+    else:
+        _fill(args.folder, args.solutions)
+
+
+def lab(argv: list[str]) -> None:
+    parser = Parser("lab")
+    parser.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path("workbook"))
+    parser.epilog = "Flags after DIR, such as --port 8890 or --no-browser, go on to JupyterLab."
+    # Only a first word can be DIR: a later one may be the value of a flag that we do not know.
+    ours = argv[:1] if argv and (not argv[0].startswith("-") or argv[0] in ("-h", "--help")) else []
+    folder, theirs = parser.parse_args(ours).folder.absolute(), argv[len(ours) :]
+    _fill(folder, solutions=False)
+    defaults = {
+        "LabApp.default_url": f"/lab/tree/{workbook.START_PAGE}",
+        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "LabApp.extension_manager": "readonly",  # the default one searches the package index
+    }
+    if hasattr(os, "geteuid") and os.geteuid() == 0 and "--allow-root" not in theirs:
+        defaults["ServerApp.allow_root"] = "True"
+    given = {flag.lstrip("-").partition("=")[0] for flag in theirs}
+    flags = [f"--{name}={value}" for name, value in defaults.items() if name not in given]
+    command = [sys.executable, "-m", "jupyterlab", *flags, *theirs]
+    _prepend("PATH", sysconfig.get_path("scripts"))  # so that `labkit` works in its terminal
+    _prepend("JUPYTER_CONFIG_PATH", str(Path(__file__).with_name("jupyter")))  # no news feed
+    os.chdir(folder)
+    sys.stdout.flush()
+    if os.name == "nt":  # there, exec returns to the prompt while the server still runs
+        raise SystemExit(subprocess.call(command))
+    os.execv(command[0], command)
+
+
+def _prepend(variable: str, entry: str) -> None:
+    os.environ[variable] = os.pathsep.join(filter(None, [entry, os.environ.get(variable)]))
+
+
+def _fill(folder: Path, solutions: bool) -> None:
+    copied = workbook.fill(folder, solutions)
+    added = sum(copied.values())
+    kept = f" and left {len(copied) - added} as they were" if added < len(copied) else ""
+    print(f"Copied {added} notebooks to {folder}{kept}.")

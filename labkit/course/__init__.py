@@ -1,0 +1,1 @@
+"""The course machinery: exercises, verdicts, predictions and notebooks. No lesson lives here."""

@@ -1,0 +1,47 @@
+"""The box that every message of the course appears in."""
+
+import re
+from dataclasses import dataclass
+from html import escape
+
+__all__ = ["Card", "prose"]
+
+
+def prose(text: str) -> str:
+    """Escaped HTML in which `backticks` mark code."""
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+
+
+@dataclass(frozen=True, repr=False)
+class Card:
+    """A heading, then lines of prose, labelled details and a block of code, each if given."""
+
+    heading: str
+    lines: tuple[str, ...] = ()
+    colour: str = "#3b82c4"
+    details: tuple[tuple[str, str], ...] = ()
+    code: str = ""
+    footer: str = ""
+
+    def __repr__(self) -> str:
+        details = [f"  {label}: {text}" for label, text in self.details]
+        return "\n".join(
+            filter(None, [self.heading, *self.lines, *details, self.code, self.footer])
+        )
+
+    def _repr_html_(self) -> str:
+        body = "".join(f"<div>{prose(line)}</div>" for line in self.lines)
+        body += "".join(
+            f'<div style="display:flex;gap:1em"><b style="flex:0 0 7em">{escape(label)}</b>'
+            f"<span>{prose(text)}</span></div>"
+            for label, text in self.details
+        )
+        if self.code:
+            body += f'<pre style="margin:.5em 0;background:none">{escape(self.code)}</pre>'
+        if self.footer:
+            body += f'<div style="opacity:.8">{prose(self.footer)}</div>'
+        return (
+            f'<div class="labkit-card tex2jax_ignore mathjax_ignore" style="border-left:4px solid '
+            f"{self.colour};background:{self.colour}14;padding:.5em 1em;margin:.2em 0;"
+            f'line-height:1.5;overflow-wrap:anywhere"><b>{escape(self.heading)}</b>{body}</div>'
+        )

@@ -1,0 +1,102 @@
+"""An exercise, and the one way that it is checked: in a notebook or by any grader."""
+
+import _thread
+import signal
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+from labkit.course.verdict import Verdict
+from labkit.course.work import NotAttempted, Work, Wrong, describe_error
+from labkit.measure.runtime import captured_log
+from labkit.needs import Need
+
+__all__ = ["Exercise", "attempt"]
+
+
+@dataclass(frozen=True)
+class Exercise:
+    """One point of a lab.
+
+    `answers` are all the names that the check reads from the learner's work. `check(work, seed)`
+    raises `Wrong`, or returns a sentence on what it saw. It must judge alike for every seed.
+    """
+
+    name: str
+    answers: tuple[str, ...]
+    check: Callable[[Work, int], str]
+    needs: tuple[Need, ...] = ()
+    seconds: float = 30
+
+    @property
+    def missing(self) -> list[Need]:
+        return [need for need in self.needs if not need.present()]
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, so that a learner's `except Exception` cannot swallow it."""
+
+
+def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> Verdict:
+    """Check the answers in `namespace`, in a scratch folder and without a word on stderr.
+
+    nbgrader scores a cell 0 for any stderr, even the runtime's harmless warning at ALL.
+    """
+    name = exercise.name
+    if missing := exercise.missing:
+        return Verdict(name, "not run", missing[0].sentence)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,
+            chdir(folder),
+            captured_log(),
+            warnings.catch_warnings(action="ignore"),
+            _deadline(exercise.seconds),
+        ):
+            return Verdict(name, "passed", exercise.check(Work(namespace, Path(folder)), seed))
+    except NotAttempted as error:
+        return Verdict(name, "not attempted", str(error))
+    except Wrong as error:
+        return Verdict(name, "wrong", str(error), error.details)
+    except _OutOfTime:
+        message = f"It was still running after {exercise.seconds:g} seconds, and was stopped."
+        return Verdict(name, "wrong", message, (("Likely cause", "An endless loop."),))
+    except Exception as error:  # an answer of a form that the check never expected
+        details = (
+            ("Got", describe_error(error)),
+            ("Likely cause", "It returns another type or shape than the task asks for."),
+        )
+        return Verdict(name, "wrong", "The check could not use your answer.", details)
+
+
+@contextmanager
+def _deadline(seconds: float) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield  # only the main thread can be interrupted
+        return
+    # Windows has no alarm signal, but Python can pretend that any signal arrived.
+    number = getattr(signal, "SIGALRM", signal.SIGTERM)
+
+    def stop(*_: object) -> NoReturn:
+        raise _OutOfTime
+
+    def ring() -> None:
+        if hasattr(signal, "pthread_kill"):  # a real signal also ends a sleep
+            signal.pthread_kill(threading.main_thread().ident or 0, number)
+        else:
+            _thread.interrupt_main(number)
+
+    previous = signal.signal(number, stop)
+    timer = threading.Timer(seconds, ring)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        signal.signal(number, previous)

@@ -1,0 +1,73 @@
+"""A lab: its exercises and predictions in code, and their wording in `lesson.toml`."""
+
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from labkit.course.exercise import Exercise
+from labkit.errors import LabkitError
+
+__all__ = ["Lab", "Outcome", "Question"]
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What happened: the key of the choice that came true, and the measurement in a sentence."""
+
+    choice: str
+    measured: str
+
+
+@dataclass(frozen=True)
+class Question:
+    name: str
+    text: str
+    choices: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Lab:
+    """`home` is the lab's package folder, `labNN_name`. Each prediction measures its outcome."""
+
+    home: Path
+    exercises: Sequence[Exercise]
+    predictions: Mapping[str, Callable[..., Outcome]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """The notebook's name, such as `01_six_nodes_to_two`."""
+        return self.home.name.removeprefix("lab")
+
+    @cached_property
+    def lesson(self) -> dict[str, Any]:
+        return tomllib.loads((self.home / "lesson.toml").read_text(encoding="utf-8"))
+
+    @property
+    def title(self) -> str:
+        return str(self.lesson["title"])
+
+    def exercise(self, name: str) -> Exercise:
+        return _pick("exercise", name, {exercise.name: exercise for exercise in self.exercises})
+
+    def task(self, name: str) -> str:
+        """An exercise in a few words, for score tables."""
+        return str(_pick("exercise", name, self.lesson["exercises"])["title"])
+
+    def hints(self, name: str) -> list[str]:
+        """From a nudge to nearly the answer."""
+        return list(_pick("exercise", name, self.lesson["exercises"])["hints"])
+
+    def question(self, name: str) -> Question:
+        entry = _pick("prediction", name, self.lesson.get("predictions", {}))
+        return Question(name, entry["question"], entry["choices"])
+
+
+def _pick(kind: str, name: str, options: Mapping[str, T]) -> T:
+    if name not in options:
+        raise LabkitError(f"This lab has no {kind} {name!r}; use one of {', '.join(options)}.")
+    return options[name]

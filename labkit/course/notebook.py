@@ -1,0 +1,125 @@
+"""The `lab` object that a notebook talks to."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from labkit import files
+from labkit.course import prediction, sources, workbook
+from labkit.course.card import Card
+from labkit.course.exercise import attempt
+from labkit.course.lab import Lab
+from labkit.course.record import Record
+from labkit.course.verdict import MARKS, Verdict, results
+from labkit.course.work import NotAttempted, Work, Wrong
+from labkit.errors import LabkitError
+from labkit.text import Table, strict_json
+
+__all__ = ["LabNotebook"]
+
+
+class LabNotebook:
+    """Checks, hints and predictions for one lab. It finds the answers in `namespace` by name."""
+
+    def __init__(self, lab: Lab, namespace: Mapping[str, Any]) -> None:
+        self._lab = lab
+        self._namespace = namespace
+        self._folder = Path.cwd()
+        self._record = Record(self._folder / ".progress" / f"{lab.name}.json")
+
+    def __repr__(self) -> str:
+        return f"{self._lab.title}: {len(self._lab.exercises)} exercises"
+
+    def check(self, name: str) -> Verdict:
+        """Run an exercise's answer on fresh random inputs."""
+        verdict = self._attempt(name)
+        # nbgrader gives full marks to any test cell that does not raise.
+        if not verdict and os.environ.get("NBGRADER_EXECUTION"):
+            raise LabkitError(repr(verdict))
+        return verdict
+
+    def hint(self, name: str) -> Card:
+        """One more hint than last time."""
+        hints = self._lab.hints(name)
+        shown = hints[: self._record.next_hint(name)]
+        footer = f'That was the last hint; `lab.solution("{name}")` shows an answer.'
+        return Card(
+            f"Hint {len(shown)} of {len(hints)}: {name}",
+            tuple(f"{number}. {text}" for number, text in enumerate(shown, 1)),
+            footer=footer if shown == hints else "Run this again for another.",
+        )
+
+    def solution(self, name: str) -> Card:
+        """One right answer. Any other that passes the check is as good."""
+        code = sources.solution(self._lab.name, self._lab.exercise(name).name)
+        return Card(f"One solution: {name}", code=code)
+
+    def predict(self, name: str, answer: str | None = None) -> None:
+        """Ask a question. Answer with a button, or with its letter as `answer`."""
+        question = self._lab.question(name)
+        if answer is not None:
+            letters = dict(zip("ABCDEFGH", question.choices, strict=False))
+            choice = letters.get(answer.upper(), answer)
+            if choice not in question.choices:
+                raise LabkitError(f"{answer!r} is not a choice; use one of {', '.join(letters)}.")
+            self._record.predict(name, choice)
+        prediction.ask(question, self._record)
+
+    def reveal(self, name: str, *args: Any) -> Card:
+        """Measure the outcome of a prediction, but only once it has been made."""
+        question, chosen = self._lab.question(name), self._record.prediction(name)
+        if chosen is None or chosen not in question.choices:
+            advice = "Choose an answer above, then run this cell again."
+            typed = f'No buttons? Run `lab.predict("{name}", "A")` with your letter.'
+            return Card("Predict first", (advice,), prediction.PURPLE, footer=typed)
+        try:
+            outcome = self._lab.predictions[name](*args)
+        except LabkitError as error:  # such as an extra that is not installed
+            return Card("Not measured", (str(error),), MARKS["not run"][1])
+        self._record.reveal(name)
+        return prediction.tell(question, chosen, outcome)
+
+    def passed(self, name: str) -> bool:
+        """Whether an exercise passes now, for cells that go on with a reference until it does."""
+        return bool(self._attempt(name))
+
+    def run(self, name: str, *args: Any) -> Any:
+        """Call one of the learner's functions for show. If it cannot run yet, say why."""
+        work = Work(self._namespace, self._folder)
+        try:
+            result = work.call(name, *args)
+        except NotAttempted as error:
+            return Card("Nothing to show yet", (str(error),), MARKS["not attempted"][1])
+        except Wrong as error:
+            return Card("Nothing to show yet", (str(error),), MARKS["wrong"][1], error.details)
+        print(work.printed, end="")
+        return result
+
+    def fresh_copy(self) -> Card:
+        """Put a clean copy of this notebook beside it. Nothing is overwritten."""
+        path = workbook.fresh_copy(self._folder, self._lab.name)
+        return Card("A clean notebook", (f"`{path.name}` is beside this one, which is unchanged.",))
+
+    def finish(self) -> Table:
+        """Check everything again and write `scores/<lab>.json`."""
+        verdicts = [self._attempt(exercise.name) for exercise in self._lab.exercises]
+        path = Path("scores") / f"{self._lab.name}.json"
+        files.make_folder(self._folder / path.parent)
+        files.write(self._folder / path, strict_json(results(verdicts), indent=1) + "\n")
+        score, worth = sum(map(bool, verdicts)), sum(verdict.worth for verdict in verdicts)
+        if os.environ.get("LABKIT_STRICT") == "1" and score < worth:
+            short = [
+                f"{v.exercise} ({v.status}: {v.message})" for v in verdicts if v.worth and not v
+            ]
+            raise LabkitError(f"The score is {score} of {worth}; still to do: {'; '.join(short)}")
+        rows = [(v.exercise, self._lab.task(v.exercise), MARKS[v.status][0]) for v in verdicts]
+        left_out = dict.fromkeys(v.message for v in verdicts if not v.worth)
+        notes = [*(f"Left out of the score. {why}" for why in left_out), f"Saved in {path}."]
+        return Table(["Exercise", "Task", "Result"], rows, f"Score: {score} of {worth}", notes)
+
+    def _attempt(self, name: str) -> Verdict:
+        fixed = os.environ.get("LABKIT_SEED", "")
+        seed = int(fixed) % 2**31 if fixed.isdecimal() else secrets.randbelow(2**31)
+        return attempt(self._lab.exercise(name), self._namespace, seed)

@@ -1,0 +1,56 @@
+"""What a check says about one exercise, and the score that verdicts add up to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from labkit.course.card import Card
+
+__all__ = ["Status", "Verdict", "results"]
+
+Status = Literal["passed", "wrong", "not attempted", "not run"]
+
+MARKS: dict[Status, tuple[str, str]] = {
+    "passed": ("✓ Passed", "#2e9e5b"),
+    "wrong": ("✗ Not yet", "#d9534f"),
+    "not attempted": ("○ Not attempted", "#8a8a8a"),
+    "not run": ("- Not run", "#c98a00"),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """`details` are labelled lines, such as the input and what was expected."""
+
+    exercise: str
+    status: Status
+    message: str
+    details: tuple[tuple[str, str], ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.status == "passed"
+
+    @property
+    def worth(self) -> int:
+        """An exercise is worth one point, unless this machine cannot run it."""
+        return int(self.status != "not run")
+
+    def __repr__(self) -> str:
+        lines = [f"{self.status.capitalize()}: {self.message}"]
+        return "\n".join(lines + [f"  {label}: {text}" for label, text in self.details])
+
+    def _repr_html_(self) -> str:
+        mark, colour = MARKS[self.status]
+        stuck = self.status in ("wrong", "not attempted")
+        footer = f'Stuck? Run `lab.hint("{self.exercise}")` in a new cell.' if stuck else ""
+        heading = f"{mark}: {self.exercise}"
+        return Card(heading, (self.message,), colour, self.details, footer=footer)._repr_html_()
+
+
+def results(verdicts: Sequence[Verdict]) -> dict[str, object]:
+    """Gradescope's shape, which `results.json` and a notebook's score file share."""
+    tests = [
+        {"name": v.exercise, "score": int(bool(v)), "max_score": v.worth, "output": repr(v)}
+        for v in verdicts
+    ]
+    return {"score": sum(map(bool, verdicts)), "tests": tests, "extra_data": {"schema": 1}}

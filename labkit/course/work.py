@@ -1,0 +1,145 @@
+"""A learner's answers as a check sees them: values to read and functions to call safely."""
+
+import builtins
+import io
+import reprlib
+import sysconfig
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any, NoReturn
+
+from labkit.errors import one_line
+
+__all__ = ["NotAttempted", "Work", "Wrong", "brief", "describe_error"]
+
+MAX_PRINTED = 2**20  # characters that one call may print
+
+_short = reprlib.Repr()
+_short.maxlist = _short.maxtuple = _short.maxset = _short.maxdict = 14
+_short.maxstring = _short.maxother = 160
+_NOTHING: Any = object()
+
+
+def brief(value: object) -> str:
+    """A value short enough for feedback. A string stands as it is."""
+    return one_line(value if isinstance(value, str) else _short.repr(value), 600)
+
+
+class NotAttempted(Exception):
+    """The answer is missing, or is still the starter."""
+
+
+class Wrong(Exception):
+    """Raised by a check: what is wrong, on what input, and the likely cause."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        given: object = _NOTHING,
+        expected: object = _NOTHING,
+        got: object = _NOTHING,
+        cause: object = _NOTHING,
+    ) -> None:
+        super().__init__(message)
+        parts = {
+            "Input": given,
+            "Expected": expected,
+            "Got": got,
+            "Likely cause": cause or _NOTHING,
+        }
+        self.details = tuple((k, brief(v)) for k, v in parts.items() if v is not _NOTHING)
+
+
+class _Flood(BaseException):
+    """Not an Exception, so that a learner's `except Exception` cannot swallow it."""
+
+
+class _Bounded(io.StringIO):
+    def write(self, text: str, /) -> int:
+        if self.tell() > MAX_PRINTED:
+            raise _Flood
+        return super().write(text)
+
+
+class Work:
+    """The names that a learner defined. `folder` is empty scratch space, and the current one."""
+
+    def __init__(self, namespace: Mapping[str, Any], folder: Path) -> None:
+        self.namespace = namespace
+        self.folder = folder
+        self.printed = ""  # by the last call
+
+    def value(self, name: str) -> Any:
+        if name not in self.namespace:
+            raise NotAttempted(f"`{name}` is not defined yet; run the cell that defines it.")
+        if self.namespace[name] is ...:
+            raise NotAttempted(f"`{name}` is still `...`; give it a value and run its cell.")
+        return self.namespace[name]
+
+    def call(self, name: str, *args: Any, given: object = _NOTHING, exits: bool = False) -> Any:
+        """Call a learner's function; whatever it raises becomes feedback about `given`.
+
+        With `exits`, `sys.exit(code)` counts as returning the code.
+        """
+        function = self.value(name)
+        if not callable(function):
+            raise Wrong(
+                f"`{name}` should be a function.",
+                got=type(function).__name__,
+                cause="A later line gave the name another value; run its `def` again.",
+            )
+        out = _Bounded()
+        try:
+            with redirect_stdout(out), redirect_stderr(_Bounded()), _no_keyboard():
+                return function(*args)
+        except (Wrong, NotAttempted):
+            raise
+        except _Flood:
+            raise Wrong(
+                f"`{name}` keeps printing.", given=given, cause="An endless loop."
+            ) from None
+        except SystemExit as stop:
+            if exits:
+                return stop.code
+            raise Wrong(f"`{name}` called `sys.exit`; return the answer.", given=given) from None
+        except Exception as error:
+            # Libraries raise NotImplementedError too, but always with a message.
+            if type(error) is NotImplementedError and not error.args:
+                waiting = traceback.extract_tb(error.__traceback__)[-1].name
+                raise NotAttempted(
+                    f"Replace the `raise NotImplementedError` in `{waiting}` with your code."
+                ) from None
+            raise Wrong(
+                f"`{name}` raised an error.", given=given, got=describe_error(error)
+            ) from None
+        finally:
+            self.printed = out.getvalue()
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception, with the learner's own last line and none of ours or a library's."""
+    paths = sysconfig.get_paths()
+    others = (str(Path(__file__).parents[1]), paths["stdlib"], paths["purelib"], "<frozen")
+    frames = [
+        f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(others)
+    ]
+    where = ""
+    if frames:
+        line = f": `{frames[-1].line}`" if frames[-1].line else ""
+        where = f" (in {frames[-1].name}{line})"
+    return f"{type(error).__name__}: {one_line(error, 350)}{where}"
+
+
+@contextmanager
+def _no_keyboard() -> Iterator[None]:
+    def refuse(prompt: object = "", /) -> NoReturn:
+        raise EOFError("input() has nobody to answer it during a check; use the arguments")
+
+    original, builtins.input = builtins.input, refuse
+    try:
+        yield
+    finally:
+        builtins.input = original

@@ -1,0 +1,21 @@
+"""The one error type for bad input."""
+
+__all__ = ["LabkitError", "one_line"]
+
+
+class LabkitError(Exception):
+    """Something the user can put right. The message is one sentence: cause, then next step."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(one_line(message))
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback through our code."""
+        return [str(self)]
+
+
+def one_line(text: object, limit: int = 2000) -> str:
+    """Text made safe for one line of a terminal: no breaks, no control codes, bounded."""
+    flat = " ".join(str(text).split())
+    flat = "".join(char if char.isprintable() else "?" for char in flat[: limit + 1])
+    return flat if len(flat) <= limit else flat[: limit - 3] + "..."

@@ -1,0 +1,58 @@
+"""Writing files so that none is damaged, and finding the ones that come with labkit."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from labkit.errors import LabkitError
+
+__all__ = ["bundled", "check_output", "make_folder", "staging", "write"]
+
+
+def bundled(folder: str) -> Path:
+    """The workbook's `notebooks` or `data` folder: inside a wheel, or beside a checkout."""
+    package = Path(__file__).parent
+    packed = package / "_bundled" / folder
+    return packed if packed.is_dir() else package.parent / folder
+
+
+def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse an output that cannot be written, or that is one of the inputs by any name."""
+    if not path.parent.is_dir():
+        raise LabkitError(f"The folder {path.parent} does not exist; create it or choose another.")
+    if path.is_dir():
+        raise LabkitError(f"{path} is a folder; give the name of a file inside it.")
+    if path.exists() and not path.is_file():
+        raise LabkitError(f"{path} is not an ordinary file; choose another output name.")
+    if path.exists() and any(path.samefile(source) for source in inputs):
+        raise LabkitError(f"Writing {path} would overwrite an input; choose another output name.")
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise LabkitError(
+            f"The folder {folder} cannot be made ({error.strerror}); choose another."
+        ) from None
+
+
+@contextmanager
+def staging(path: Path) -> Iterator[Path]:
+    """A scratch folder beside `path`, so that moving a finished file into place is atomic."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".labkit-", dir=path.parent) as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise LabkitError(
+            f"{path} cannot be written ({error.strerror}); choose another place."
+        ) from None
+
+
+def write(path: Path, content: str | bytes) -> None:
+    """Write all of `content` or nothing. Text is UTF-8 whatever the locale."""
+    with staging(path) as folder:
+        draft = folder / "draft"
+        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        draft.replace(path)

@@ -1,0 +1,1 @@
+"""Grading a class: collect the submissions, run each apart, write the results."""

@@ -1,0 +1,1 @@
+"""Questions put to something other than the CPU optimiser: other runtimes and accelerators."""

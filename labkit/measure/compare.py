@@ -1,0 +1,128 @@
+"""How far apart two sets of outputs are, and whether that is more than rounding."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from labkit.measure.graph import all_nodes
+from labkit.measure.notes import Note, note
+
+__all__ = ["Gap", "Outputs", "Tolerance", "arrays", "gaps", "tolerance_for", "totals", "worst"]
+
+Outputs = Mapping[str, Any]
+
+# Type: (name, significant digits, tolerance). Coarsest first.
+PRECISIONS: dict[int, tuple[str, int, float]] = {
+    onnx.TensorProto.BFLOAT16: ("bfloat16", 2, 4e-2),
+    onnx.TensorProto.FLOAT16: ("float16", 3, 5e-3),
+    onnx.TensorProto.FLOAT: ("float32", 7, 1e-5),
+    onnx.TensorProto.DOUBLE: ("float64", 16, 1e-12),
+}
+MASK_FILL = 1e9  # unchanged values this large stand for minus infinity, not for a magnitude
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The share of an output's largest magnitude that counts as rounding, and why."""
+
+    relative: float
+    reason: Note
+
+
+@dataclass(frozen=True)
+class Gap:
+    """How far one output moved. `difference` is infinite where no number can say it."""
+
+    output: str
+    difference: float
+    magnitude: float
+    exact: bool = False  # integers, booleans and strings have no rounding to excuse
+
+    @property
+    def relative(self) -> float:
+        if self.difference == 0:
+            return 0.0
+        return self.difference / self.magnitude if self.magnitude else math.inf
+
+    def within(self, tolerance: float) -> bool:
+        return self.difference == 0 or (not self.exact and self.relative <= tolerance)
+
+
+def tolerance_for(model: onnx.ModelProto) -> Tolerance:
+    """The tolerance of the coarsest float type that the model computes in."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    ends = [
+        value for value in (*model.graph.input, *model.graph.output) if value.name not in weights
+    ]
+    types = {value.type.tensor_type.elem_type for value in ends}
+    for node in all_nodes(model):
+        if node.op_type == "Cast":
+            types.update(attribute.i for attribute in node.attribute if attribute.name == "to")
+    kinds = [value.type.tensor_type.elem_type for value in model.graph.output]
+    if all(kind and kind not in PRECISIONS for kind in kinds):
+        return Tolerance(0.0, note("exact"))
+    if onnx.TensorProto.UNDEFINED in kinds:  # a sequence or a map
+        types.add(onnx.TensorProto.FLOAT)
+    name, digits, share = next(row for kind, row in PRECISIONS.items() if kind in types)
+    return Tolerance(share, note("precision", tolerance=f"{share:g}", type=name, digits=digits))
+
+
+def arrays(value: Any) -> Iterator[NDArray[Any]]:
+    """The arrays in one output, be it a tensor, a sequence, a map or an empty optional."""
+    if isinstance(value, list):
+        for item in value:
+            yield from arrays(item)
+    elif isinstance(value, dict):
+        yield np.array([str(key) for key in value])  # as text: keys are labels, not amounts
+        yield np.array(list(value.values()))
+    elif value is not None:
+        yield np.asarray(value)
+
+
+def totals(outputs: Outputs) -> tuple[float, float]:
+    """The sum and the largest absolute value of all the finite numbers in `outputs`."""
+    total, largest = 0.0, 0.0
+    for array in arrays(list(outputs.values())):
+        if array.dtype.kind in "fiub":
+            finite = array[np.isfinite(array)].astype(np.float64)
+            with np.errstate(over="ignore", invalid="ignore"):
+                total += float(finite.sum())
+            largest = max(largest, float(np.abs(finite).max(initial=0)))
+    return total, largest
+
+
+def gaps(expected: Outputs, got: Outputs) -> list[Gap]:
+    """One gap for each array in `expected`, each with its own magnitude."""
+    found = []
+    for name, value in expected.items():
+        ours, theirs = list(arrays(value)), list(arrays(got.get(name)))
+        if [array.shape for array in ours] != [array.shape for array in theirs]:
+            found.append(Gap(name, math.inf, 0.0, exact=True))
+        else:
+            found += [_gap(name, a, b) for a, b in zip(ours, theirs, strict=True)]
+    return found
+
+
+def worst(found: Sequence[Gap], tolerance: float) -> Gap:
+    """The gap that speaks most against agreement."""
+    return max(found, key=lambda g: (not g.within(tolerance), g.relative), default=Gap("", 0, 0))
+
+
+def _gap(name: str, expected: NDArray[Any], got: NDArray[Any]) -> Gap:
+    if expected.dtype.kind not in "fiub" or got.dtype.kind not in "fiub":
+        return Gap(name, 0.0 if np.array_equal(expected, got) else math.inf, 0.0, exact=True)
+    exact = expected.dtype.kind != "f"
+    moved = (expected != got) & ~(np.isnan(expected) & np.isnan(got))
+    size = np.abs(expected.astype(np.float64) if exact else expected)
+    counted = np.isfinite(size) & (moved | (size < np.float32(MASK_FILL)))
+    magnitude = float(np.max(size, where=counted, initial=0))
+    with np.errstate(invalid="ignore", over="ignore"):
+        apart = np.abs(expected[moved].astype(np.float64) - got[moved].astype(np.float64))
+    # Integers too large for float64 to tell apart still differ by at least one.
+    difference = float(apart.max(initial=1 if exact and moved.any() else 0))
+    return Gap(name, math.inf if math.isnan(difference) else difference, magnitude, exact)

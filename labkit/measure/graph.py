@@ -1,0 +1,174 @@
+"""A graph's structure as plain values, and ways to walk an ONNX file."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import onnx
+
+from labkit.text import Displayed, Table
+
+__all__ = [
+    "STANDARD_DOMAINS",
+    "Graph",
+    "Node",
+    "all_graphs",
+    "all_nodes",
+    "all_tensors",
+    "reads",
+    "subgraphs",
+    "tally",
+    "text",
+]
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+
+
+def text(name: str | bytes) -> str:
+    """A name from a file. Protobuf hands back bytes when it is not valid UTF-8."""
+    return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+
+
+def tally(names: Iterable[str]) -> str:
+    """`Conv x3, Relu`: names with their counts, in order of first appearance."""
+    return ", ".join(f"{name} x{n}" if n > 1 else name for name, n in Counter(names).items())
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    """The bodies of an If, Loop or Scan."""
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    """Every node in the file: top level, nested graphs and local functions."""
+    pending = [model.graph.node, *(function.node for function in model.functions)]
+    while pending:
+        for node in pending.pop(0):
+            yield node
+            pending.extend(body.node for body in subgraphs(node))
+
+
+def all_graphs(model: onnx.ModelProto) -> Iterator[onnx.GraphProto]:
+    yield model.graph
+    for node in all_nodes(model):
+        yield from subgraphs(node)
+
+
+def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Every dense tensor stored in the file, as an initializer or in an attribute."""
+    yield from model.graph.initializer
+    for node in all_nodes(model):
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                yield attribute.t
+            elif attribute.HasField("g"):
+                yield from attribute.g.initializer
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    """A node's inputs, then the outer tensors that its bodies use without listing them."""
+    names = list(node.input)
+    for body in subgraphs(node):
+        own = {value.name for value in body.input} | {value.name for value in body.initializer}
+        own.update(name for inner in body.node for name in inner.output)
+        used = [name for inner in body.node for name in reads(inner)]
+        used += [value.name for value in body.output]
+        names += [name for name in dict.fromkeys(used) if name and name not in own]
+    return names
+
+
+@dataclass(frozen=True)
+class Node:
+    """One node. An input left out is an empty name; `attributes` are serialised, by name."""
+
+    op_type: str
+    domain: str
+    name: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: dict[str, bytes] = field(repr=False, hash=False)
+
+    @classmethod
+    def of(cls, node: onnx.NodeProto) -> "Node":
+        return cls(
+            text(node.op_type),
+            text(node.domain),
+            text(node.name),
+            tuple(map(text, reads(node))),
+            tuple(map(text, node.output)),
+            {attribute.name: attribute.SerializeToString() for attribute in node.attribute},
+        )
+
+    @property
+    def standard(self) -> bool:
+        return self.domain in STANDARD_DOMAINS
+
+    @property
+    def label(self) -> str:
+        """The operator, with its domain when that is not the standard one."""
+        return self.op_type if self.standard else f"{self.domain}.{self.op_type}"
+
+
+@dataclass(frozen=True, repr=False)
+class Graph(Displayed):
+    """The top-level graph, in file order. `inputs` are the ones a caller must feed."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    initializers: frozenset[str]
+
+    @classmethod
+    def of(cls, model: onnx.ModelProto) -> "Graph":
+        graph = model.graph
+        weights = {text(tensor.name) for tensor in graph.initializer}
+        weights.update(text(tensor.values.name) for tensor in graph.sparse_initializer)
+        return cls(
+            tuple(map(Node.of, graph.node)),
+            tuple(text(value.name) for value in graph.input if text(value.name) not in weights),
+            tuple(text(value.name) for value in graph.output),
+            frozenset(weights),
+        )
+
+    @property
+    def op_types(self) -> list[str]:
+        return [node.op_type for node in self.nodes]
+
+    @property
+    def count(self) -> dict[str, int]:
+        return dict(Counter(self.op_types))
+
+    @cached_property
+    def producers(self) -> dict[str, int]:
+        """For each computed tensor, the index of the node that makes it."""
+        return {name: i for i, node in enumerate(self.nodes) for name in node.outputs if name}
+
+    @cached_property
+    def consumers(self) -> dict[str, list[int]]:
+        """For each tensor that is read, the indices of the nodes that read it."""
+        readers: dict[str, list[int]] = {}
+        for index, node in enumerate(self.nodes):
+            for name in dict.fromkeys(filter(None, node.inputs)):
+                readers.setdefault(name, []).append(index)
+        return readers
+
+    @cached_property
+    def constants(self) -> frozenset[str]:
+        """The initializers, and every tensor computed from them alone."""
+        known = {"", *self.initializers}
+        for node in self.nodes:
+            if known.issuperset(node.inputs):
+                known.update(node.outputs)
+        return frozenset(known)
+
+    def table(self) -> Table:
+        title = f"{len(self.nodes)} nodes, {len(self.initializers)} initializers"
+        if len(self.nodes) > 30:
+            counts = Counter(node.label for node in self.nodes)
+            return Table(["Operator", "Nodes"], counts.most_common(), title)
+        rows = [(n.label, ", ".join(n.inputs), ", ".join(n.outputs)) for n in self.nodes]
+        return Table(["Operator", "Reads", "Writes"], rows, title)

@@ -1,0 +1,32 @@
+"""The four optimisation levels."""
+
+from enum import StrEnum
+
+from labkit.errors import LabkitError
+
+__all__ = ["Level"]
+
+
+class Level(StrEnum):
+    """A level, equal to the runtime's name for it. Each runs the passes of the one before."""
+
+    DISABLE_ALL = "ORT_DISABLE_ALL"
+    BASIC = "ORT_ENABLE_BASIC"
+    EXTENDED = "ORT_ENABLE_EXTENDED"
+    ALL = "ORT_ENABLE_ALL"
+
+    @classmethod
+    def parse(cls, text: str) -> "Level":
+        """Accept the long name or a short one, such as `basic`, in any case."""
+        word = text.strip().upper().replace("-", "_")
+        word = "DISABLE_ALL" if word in ("DISABLE", "DISABLED", "NONE", "OFF") else word
+        for level in cls:
+            if word in (level.value, level.name, level.value.removeprefix("ORT_")):
+                return level
+        raise LabkitError(f"{text!r} is not a level; use one of {', '.join(cls)}.")
+
+    @property
+    def below(self) -> "Level":
+        """The level before this one. The first is its own."""
+        order = list(Level)
+        return order[max(order.index(self) - 1, 0)]

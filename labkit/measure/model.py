@@ -1,0 +1,219 @@
+"""Reading a model, and saying what is wrong with a file that is not one."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError, EncodeError
+
+from labkit.errors import LabkitError
+from labkit.measure.graph import Graph, all_tensors, subgraphs, text
+
+__all__ = ["MAX_FILE_BYTES", "SMALL_BYTES", "Model", "ModelLike", "is_hollow", "load"]
+
+MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit; external data has none
+MAX_NESTING = 24  # If and Loop bodies; protobuf itself gives up at about 32
+SMALL_BYTES = 1024  # tensors up to this size, such as shapes and scales, stay in an outline
+
+_DATA_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data")
+
+_IMPOSTORS = {
+    (b"<!doctype", b"<html", b"<head", b"<body"): (
+        "is an HTML page, probably a failed download; download the raw file again"
+    ),
+    (b"version https://git-lfs",): (
+        "is a Git LFS pointer, not the model; run `git lfs pull` to get the real file"
+    ),
+    (b"pk\x03\x04",): (
+        "is a zip archive, such as a PyTorch checkpoint; unpack it or export it to ONNX"
+    ),
+    (b"\x1f\x8b",): "is a gzip archive; unpack it first",
+    (b"\x89hdf",): "is an HDF5 file, such as a Keras model; export it to ONNX first",
+}
+_FLATBUFFERS = {
+    b"ORTM": "is in the .ort format, which is already optimised; use the .onnx it was made from",
+    b"TFL3": "is a LiteRT model, not ONNX; `labkit place` is the command that reads those",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A model as the user gave it.
+
+    `outline` is the model without its large tensors' values. Most questions need no more, and
+    holding it alone keeps one copy of the weights in memory: the runtime's.
+    """
+
+    name: str
+    source: Path | bytes = field(repr=False)
+    outline: onnx.ModelProto = field(repr=False)
+    data_files: tuple[Path, ...] = ()
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph.of(self.outline)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Everything on disk that belongs to this model, and must never be overwritten."""
+        return (self.source, *self.data_files) if isinstance(self.source, Path) else ()
+
+    def whole(self) -> onnx.ModelProto:
+        """A new copy of the model with all its weights in memory."""
+        if isinstance(self.source, bytes):
+            return onnx.ModelProto.FromString(self.source)
+        proto = onnx.ModelProto.FromString(self.source.read_bytes())
+        for tensor in all_tensors(proto):
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                path, offset, length = _stored_at(tensor, self.source)
+                with path.open("rb") as data:
+                    data.seek(offset)
+                    tensor.raw_data = data.read(length or -1)
+                tensor.ClearField("external_data")
+                tensor.ClearField("data_location")
+        return proto
+
+
+ModelLike = str | os.PathLike[str] | onnx.ModelProto | bytes | Model
+
+
+def load(given: ModelLike) -> Model:
+    """Read a path, a `ModelProto` or a file's bytes. What was given is never changed."""
+    if isinstance(given, Model):
+        return given
+    if isinstance(given, onnx.ModelProto):
+        name, content = text(given.graph.name) or "The model", _serialise(given)
+        source: Path | bytes = content
+    elif isinstance(given, bytes):
+        name, content, source = "The model", given, given
+    elif isinstance(given, str | os.PathLike):
+        path = Path(given).expanduser()
+        name, content, source = path.name, _read(path), path.absolute()
+    else:
+        raise LabkitError(
+            f"A {type(given).__name__} is not a model; give a path or an onnx.ModelProto."
+        )
+    proto = _parse(name, content)
+    data_files: dict[Path, None] = {}
+    for tensor in all_tensors(proto):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            data_files[_data_file(name, tensor, source)] = None
+            _hollow(tensor)
+        elif _elements(tensor) * 4 > SMALL_BYTES and tensor.data_type != onnx.TensorProto.STRING:
+            _hollow(tensor)
+    # Protobuf frees memory only with the whole message, so keep a copy and drop the original.
+    outline = onnx.ModelProto()
+    outline.CopyFrom(proto)
+    return Model(name, source, outline, tuple(data_files))
+
+
+def is_hollow(tensor: onnx.TensorProto) -> bool:
+    """Whether an outline left this tensor's values out."""
+    stored = any(getattr(tensor, name) for name in (*_DATA_FIELDS, "string_data"))
+    return not stored and _elements(tensor) > 0
+
+
+def _elements(tensor: onnx.TensorProto) -> int:
+    count = 1
+    for size in tensor.dims:
+        count *= size
+    return count
+
+
+def _hollow(tensor: onnx.TensorProto) -> None:
+    for name in (*_DATA_FIELDS, "external_data", "data_location"):
+        tensor.ClearField(name)
+
+
+def _serialise(proto: onnx.ModelProto) -> bytes:
+    try:
+        return bytes(proto.SerializeToString())
+    except (EncodeError, ValueError):
+        raise LabkitError(
+            "The model is over protobuf's 2 GB limit; save it with "
+            "`save_as_external_data=True` and give the path."
+        ) from None
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            raise LabkitError(f"{path} is a folder; give the .onnx file inside it.")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise LabkitError(
+                f"{path} is over the 2 GB that one ONNX file can hold; export it again "
+                "with its weights as external data."
+            )
+        if not path.is_file():
+            raise LabkitError(f"{path} is not an ordinary file; save the model to a file first.")
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise LabkitError(f"{path} does not exist; check the path.") from None
+    except OSError as error:
+        raise LabkitError(f"{path} cannot be read ({error.strerror}); check the path.") from None
+
+
+def _parse(name: str, content: bytes) -> onnx.ModelProto:
+    if not content:
+        raise LabkitError(f"{name} is empty; export or download the model again.")
+    too_deep = LabkitError(
+        f"{name} nests graphs more than {MAX_NESTING} deep; flatten its If and Loop bodies."
+    )
+    try:
+        proto = onnx.ModelProto.FromString(content)
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise too_deep from None
+        proto = onnx.ModelProto()
+    # The imports are stored after the graph, so a file cut just there still parses.
+    if not proto.HasField("graph") or not (proto.opset_import or 0 < proto.ir_version < 3):
+        raise LabkitError(f"{name} {_what_it_is(content)}.")
+    layer = [proto.graph.node, *(function.node for function in proto.functions)]
+    for _ in range(MAX_NESTING + 1):
+        layer = [body.node for nodes in layer for node in nodes for body in subgraphs(node)]
+    if layer:
+        raise too_deep
+    return proto
+
+
+def _what_it_is(content: bytes) -> str:
+    start = content[:512].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    for signs, cause in _IMPOSTORS.items():
+        if start.startswith(signs):
+            return cause
+    if content.startswith(b"\x08"):  # every ONNX file opens with its IR version
+        fallback = "is cut short or corrupt; download or export it again"
+    else:
+        fallback = "is not an ONNX model, or is corrupt; export the model to ONNX again"
+    return _FLATBUFFERS.get(content[4:8], fallback)
+
+
+def _stored_at(tensor: onnx.TensorProto, model: Path) -> tuple[Path, int, int]:
+    entry = {item.key: text(item.value) for item in tensor.external_data}
+    where = model.parent / os.fsdecode(entry.get("location", "").encode())
+    return where, int(entry.get("offset", 0)), int(entry.get("length", 0))
+
+
+def _data_file(name: str, tensor: onnx.TensorProto, source: Path | bytes) -> Path:
+    if isinstance(source, bytes):
+        raise LabkitError(f"{name} keeps its weights in another file; give its path instead.")
+    try:
+        path, offset, length = _stored_at(tensor, source)
+    except ValueError:
+        raise LabkitError(f"{name} has a corrupt external data entry; export it again.") from None
+    # Judged by name, not by target: model caches link each file to a blob kept elsewhere.
+    if not Path(os.path.normpath(path)).is_relative_to(os.path.normpath(source.parent)):
+        raise LabkitError(
+            f"{name} points to weights outside its own folder ({path}); save it again with "
+            "its data beside it."
+        )
+    location = path.relative_to(source.parent)
+    if not path.is_file():
+        raise LabkitError(
+            f"{name} needs its data file {location}, which is missing; copy it next to the model."
+        )
+    if path.stat().st_size < offset + length:
+        raise LabkitError(f"{name}'s data file {location} is cut short; copy or download it again.")
+    return path

@@ -1,0 +1,159 @@
+"""The one place that opens ONNX Runtime sessions."""
+
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import onnxruntime as ort
+
+from labkit.errors import LabkitError, one_line
+from labkit.measure.levels import Level
+from labkit.measure.model import SMALL_BYTES, Model
+
+__all__ = ["Feeds", "Log", "Refusal", "Session", "captured_log", "open_session", "run"]
+
+Session: TypeAlias = ort.InferenceSession
+Feeds = Mapping[str, Any]
+
+INFO, FATAL = 1, 4  # the runtime's log severities
+
+
+class Refusal(LabkitError):
+    """The runtime would not load or run a model. `cause` is its own message, tidied."""
+
+    def __init__(self, sentence: str, cause: str) -> None:
+        super().__init__(sentence)
+        self.cause = cause
+
+
+def open_session(
+    model: Model,
+    level: Level,
+    *,
+    disabled: Collection[str] = (),
+    save_to: Path | None = None,
+    threads: int = 0,
+    severity: int = FATAL,
+    configure: Callable[[ort.SessionOptions], None] | None = None,
+    providers: list[str] | None = None,
+) -> Session:
+    """Open `model` at `level`, on the CPU unless `providers` says otherwise.
+
+    `save_to` gets the optimised graph, with its large tensors in `NAME.data` beside it.
+    `configure` has the last word on the options; if it adds providers, pass `providers=[]`.
+    """
+    options = ort.SessionOptions()
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level.value)
+    options.log_severity_level = severity
+    options.intra_op_num_threads = threads
+    setting = options.add_session_config_entry
+    setting("session.load_model_format", "ONNX")  # or the file's extension would decide
+    if save_to is not None:
+        options.optimized_model_filepath = _native(save_to)
+        external = "session.optimized_model_external_initializers"
+        setting(f"{external}_file_name", f"{save_to.name}.data")
+        setting(f"{external}_min_size_in_bytes", str(SMALL_BYTES + 1))
+    if configure is not None:
+        configure(options)
+    try:
+        return ort.InferenceSession(
+            _native(model.source) if isinstance(model.source, Path) else model.source,
+            options,
+            providers=["CPUExecutionProvider"] if providers is None else providers or None,
+            disabled_optimizers=list(disabled),
+            enable_fallback=0,  # the fallback prints to stdout and retries without our options
+        )
+    except Exception as error:  # the runtime's exceptions share no narrower base
+        cause = _tidy(error)
+        raise Refusal(_explain(model, level, cause), cause) from None
+
+
+def run(session: Session, feeds: Feeds) -> dict[str, Any]:
+    """Every output of one run, by name."""
+    options = ort.RunOptions()
+    options.log_severity_level = FATAL
+    try:
+        values = session.run(None, dict(feeds), options)
+    except Exception as error:
+        cause = _tidy(error)
+        sentence = f"The model fails on these inputs ({cause}); give others with --inputs or --dim."
+        raise Refusal(sentence, cause) from None
+    return {output.name: value for output, value in zip(session.get_outputs(), values, strict=True)}
+
+
+def _native(path: Path) -> str:
+    """The runtime encodes a path as UTF-8 whatever the locale, so give it one that survives."""
+    return str(path) if os.name == "nt" else os.fsencode(path).decode(errors="replace")
+
+
+def _tidy(error: Exception) -> str:
+    """The runtime's message without its status code, paths and C++ signatures."""
+    message = one_line(error, 4000)
+    message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
+    message = re.sub(r"^Load model from .*? failed:", "", message)
+    message = re.sub(
+        r"\S+\.(?:cc|h|cpp):\d+ .*?\)(?: const)?(?: \[with .*?\])? (?!\[)", "", message
+    )
+    return one_line(message.replace(". ", "; "), 400).rstrip(".")
+
+
+def _explain(model: Model, level: Level, cause: str) -> str:
+    runtime = f"ONNX Runtime {ort.__version__}"
+    if level is not Level.DISABLE_ALL:
+        return (
+            f"{model.name} fails to load at {level} ({cause}); `labkit report` names the pass "
+            "behind it."
+        )
+    if found := re.search(r"IR version: (\d+), max supported IR version: (\d+)", cause):
+        return (
+            f"{model.name} has IR version {found[1]} and {runtime} reads up to {found[2]}; "
+            f"set its `ir_version` to {found[2]} or lower, or upgrade onnxruntime."
+        )
+    if found := re.search(r"Opset (\d+) is under.* domain (\S*) is till opset (\d+)", cause):
+        return (
+            f"{model.name} uses opset {found[1]} of {found[2] or 'ai.onnx'} and {runtime} "
+            f"supports up to {found[3]}; export it at a lower opset, or upgrade onnxruntime."
+        )
+    if found := re.search(r"(\S*):(\S+)\(-?\d+\) is not a registered function/op", cause):
+        return (
+            f"{model.name} uses the operator {found[2]} from the domain {found[1] or 'ai.onnx'}, "
+            f"which {runtime} does not have; `labkit ops` lists what needs replacing."
+        )
+    return f"{runtime} cannot load {model.name} ({cause}); correct that and export it again."
+
+
+@dataclass
+class Log:
+    """What was written to standard error. `text` is filled in when the capture ends."""
+
+    text: str = ""
+
+
+_stderr_lock = threading.RLock()
+
+
+@contextmanager
+def captured_log() -> Iterator[Log]:
+    """Capture file descriptor 2, where the runtime logs.
+
+    It must be the literal 2: in a Jupyter kernel `sys.stderr.fileno()` is another descriptor.
+    """
+    log = Log()
+    with _stderr_lock, tempfile.TemporaryFile() as file:
+        original = os.dup(2)
+        os.dup2(file.fileno(), 2)
+        try:
+            yield log
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+            file.seek(0)
+            # On Windows the runtime logs in UTF-16; everywhere, it colours its warnings.
+            written = file.read().replace(b"\0", b"").decode(errors="replace")
+            log.text = re.sub(r"\x1b\[[\d;]*m", "", written)

@@ -1,0 +1,202 @@
+"""Finding the most optimised file that is safe to hand to someone else."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from labkit import files
+from labkit.errors import LabkitError
+from labkit.measure.compare import Gap
+from labkit.measure.equality import Answers, Verdict
+from labkit.measure.graph import all_nodes
+from labkit.measure.levels import Level
+from labkit.measure.model import Model
+from labkit.measure.notes import Note, note
+from labkit.measure.portability import assess, tied_to_a_cpu, unused_imports
+from labkit.measure.runtime import Refusal, open_session, run
+from labkit.measure.saving import draft, publish
+from labkit.measure.snapshot import optimise
+from labkit.measure.study import Study
+from labkit.progress import working
+from labkit.text import Displayed, Table
+
+__all__ = ["Shipment", "ship"]
+
+
+@dataclass(frozen=True, repr=False)
+class Shipment(Displayed):
+    """A shipped file. `gap` was measured on that file, reloaded, against its source."""
+
+    out: Path
+    level: Level
+    verdict: Verdict
+    nodes: int
+    gap: Gap
+    disabled: tuple[str, ...]
+    gave_up: tuple[Note, ...]
+    warnings: tuple[Note, ...]
+
+    def table(self) -> Table:
+        rows = [
+            ("Level", self.level),
+            ("Nodes", self.nodes),
+            ("Answers", f"{self.verdict} (largest difference {self.gap.difference:.3g})"),
+        ]
+        return Table([], rows, f"Shipped {self.out}", [*self.gave_up, *self.warnings])
+
+
+def ship(study: Study, out: Path) -> Shipment:
+    """Write the best candidate that proves itself when reloaded and rerun."""
+    source = study.model
+    files.check_output(out, source.files)
+    if tied_to_a_cpu(source.outline):
+        raise LabkitError(
+            f"{source.name} is already tied to a CPU by its NCHWc layout, which cannot be undone; "
+            "ship the source model that it was made from."
+        )
+    baseline = study.baseline
+    gave_up: dict[Level, Note] = {}
+    with working(f"Shipping {source.name}"), files.staging(out) as folder:
+        for level, disabled, proto in _candidates(study, gave_up):
+            drafted = draft(_cleaned(proto, source), folder / out.name)
+            answers = _rerun(study, drafted, Level.DISABLE_ALL)
+            if objection := _objection(study, level, drafted.outline, answers):
+                gave_up.setdefault(level, objection)
+                continue
+            assert not isinstance(answers, Refusal)
+            warnings = tuple(_warnings(study, drafted))
+            publish(drafted, out, source)
+            return Shipment(
+                out,
+                level,
+                "undecided" if baseline.doubt() else "same",
+                len(drafted.graph.nodes),
+                baseline.weigh(answers)[0],
+                disabled,
+                (*gave_up.values(), *(note("skipped_pass", name=name) for name in disabled)),
+                warnings,
+            )
+    raise LabkitError(
+        f"No copy of {source.name} gives its own answers again, so nothing was written; "
+        "`labkit report` shows where they change."
+    )
+
+
+def _candidates(
+    study: Study, gave_up: dict[Level, Note]
+) -> Iterator[tuple[Level, tuple[str, ...], onnx.ModelProto]]:
+    """Files to try, most optimised first. Levels already known to be unfit go in `gave_up`."""
+    for level in reversed(Level):
+        error = study.error(level)
+        if error:
+            gave_up[level] = note("gave_up_failing", level=level, error=error)
+        else:
+            outline = _cleaned(
+                onnx.ModelProto.FromString(study.at(level).outline.SerializeToString()), study.model
+            )
+            if objection := _objection(study, level, outline, study.answers(level)):
+                gave_up[level] = objection
+            elif whole := _whole(study, level, ()):
+                yield level, (), whole
+        # Before giving up on optimising altogether, try without the one pass that does harm.
+        if level is Level.BASIC and (error or not study.baseline.agrees(study.answers(level))):
+            culprit = study.blame(level)
+            disabled = (culprit,) if culprit else ()
+            whole = _whole(study, level, disabled)
+            if whole and len(whole.graph.node) < len(study.at(Level.DISABLE_ALL).graph.nodes):
+                yield level, disabled, whole
+    yield Level.DISABLE_ALL, (), study.model.whole()
+
+
+def _whole(study: Study, level: Level, disabled: tuple[str, ...]) -> onnx.ModelProto | None:
+    with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
+        snapshot = optimise(study.model, level, disabled, Path(folder))[0]
+        return None if snapshot.error else snapshot.require().whole()
+
+
+def _cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
+    """Give `proto` the source's inputs and outputs, and drop what nothing uses."""
+    original, graph = source.outline, proto.graph
+    stored = {tensor.name for tensor in graph.initializer}
+    # Before IR 4 every weight had to be listed as an input, and none could be overridden.
+    optional = stored if original.ir_version >= 4 else set()
+    inputs = [
+        v for v in original.graph.input if v.name in source.graph.inputs or v.name in optional
+    ]
+    proto.ir_version = max(proto.ir_version, 4)
+    for values, wanted in ((graph.input, inputs), (graph.output, original.graph.output)):
+        del values[:]
+        values.extend(wanted)
+    while True:
+        called = {(node.domain, node.op_type) for node in all_nodes(proto)}
+        idle = [f for f in proto.functions if (f.domain, f.name) not in called]
+        if not idle:
+            break
+        for function in idle:
+            proto.functions.remove(function)
+    unused = unused_imports(proto)
+    for entry in [entry for entry in proto.opset_import if entry.domain in unused]:
+        proto.opset_import.remove(entry)
+    return proto
+
+
+def _rerun(study: Study, drafted: Model, level: Level) -> Answers | Refusal:
+    try:
+        session = open_session(drafted, level)
+        return [run(session, feeds) for feeds in study.baseline.feeds]
+    except Refusal as refusal:
+        return refusal
+
+
+def _faults(model: onnx.ModelProto) -> dict[tuple[str, str], Note]:
+    """Reasons against portability, keyed so that a copy's can be matched with its source's."""
+    return {
+        (
+            reason.key,
+            dict(reason.values).get("operator", "") + dict(reason.values).get("operators", ""),
+        ): reason
+        for reason in assess(model).reasons
+    }
+
+
+def _objection(
+    study: Study, level: Level, outline: onnx.ModelProto, answers: Answers | Refusal
+) -> Note | None:
+    """Why a candidate will not do. A fault that the source has already is no objection."""
+    if isinstance(answers, Refusal):
+        return note("gave_up_failing", level=level, error=answers.cause)
+    inherited = _faults(study.model.outline)
+    reasons = [reason for key, reason in _faults(outline).items() if key not in inherited]
+    if not study.baseline.agrees(answers):
+        gap = study.baseline.weigh(answers)[0]
+        reasons.insert(
+            0, note("ship_differs", output=gap.output, difference=f"{gap.difference:.3g}")
+        )
+    if not reasons:
+        return None
+    return note("gave_up", level=level, nodes=len(outline.graph.node), reason=reasons[0])
+
+
+def _warnings(study: Study, drafted: Model) -> Iterator[Note]:
+    found = assess(drafted.outline)
+    for domain in found.nondefault_domains:
+        yield note("keeps_domain", domain=domain)
+    for reason in found.reasons:
+        if not reason.key.endswith("_domain"):
+            yield note("keeps_fault", reason=reason)
+    if doubt := study.baseline.doubt():
+        yield doubt
+    shipped, source = len(drafted.graph.nodes), len(study.model.graph.nodes)
+    if shipped > source:
+        yield note("grew", shipped=shipped, source=source)
+    for file in drafted.data_files:
+        yield note("data_file", name=file.name)
+    if any(
+        study.error(level) or not study.baseline.agrees(study.answers(level)) for level in Level
+    ):
+        reopened = _rerun(study, drafted, Level.ALL)
+        if isinstance(reopened, Refusal) or not study.baseline.agrees(reopened):
+            yield note("reopen")

@@ -1,0 +1,74 @@
+"""Optimising a model once, and reading back what the runtime saved."""
+
+import re
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import onnx
+
+from labkit.errors import LabkitError
+from labkit.measure.graph import Graph
+from labkit.measure.levels import Level
+from labkit.measure.model import Model, load
+from labkit.measure.runtime import INFO, Refusal, Session, captured_log, open_session
+from labkit.progress import working
+
+__all__ = ["Snapshot", "optimise"]
+
+PASS_LINE = re.compile(r"GraphTransformer (\S+) modified: ([01])")
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The graph that the runtime made at one level, or its refusal, with what it logged."""
+
+    level: Level
+    result: Model | Refusal
+    log: str = field(repr=False)
+
+    @property
+    def error(self) -> str | None:
+        """The runtime's message, if it would not load the model."""
+        return self.result.cause if isinstance(self.result, Refusal) else None
+
+    def require(self) -> Model:
+        """The saved file, or the refusal. The path lasts only if `optimise` had a folder."""
+        if isinstance(self.result, Refusal):
+            raise LabkitError(str(self.result))
+        return self.result
+
+    @property
+    def outline(self) -> onnx.ModelProto:
+        return self.require().outline
+
+    @property
+    def graph(self) -> Graph:
+        return self.require().graph
+
+    @property
+    def tried(self) -> tuple[str, ...]:
+        """Each pass that ran, once, in order."""
+        return tuple(dict.fromkeys(name for name, _ in PASS_LINE.findall(self.log)))
+
+    @property
+    def acted(self) -> tuple[str, ...]:
+        """The passes that changed something. The optimiser loops, so a name can repeat."""
+        return tuple(name for name, changed in PASS_LINE.findall(self.log) if changed == "1")
+
+
+def optimise(
+    model: Model, level: Level, disabled: Collection[str] = (), folder: Path | None = None
+) -> tuple[Snapshot, Session | None]:
+    """Open one session, and return what it saved along with the session itself."""
+    if folder is None:
+        with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as scratch:
+            return optimise(model, level, disabled, Path(scratch))
+    path = Path(tempfile.mkdtemp(dir=folder)) / "optimised.onnx"
+    try:
+        with working(f"Optimising {model.name} at {level}"), captured_log() as log:
+            session = open_session(model, level, disabled=disabled, save_to=path, severity=INFO)
+    except Refusal as refusal:
+        return Snapshot(level, refusal.with_traceback(None), log.text), None
+    return Snapshot(level, load(path), log.text), session

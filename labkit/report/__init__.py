@@ -1,0 +1,1 @@
+"""One measurement as JSON, Markdown or HTML."""

@@ -1,0 +1,160 @@
+"""The JSON object that each command prints. Outside graders depend on these keys."""
+
+from typing import Any
+
+from labkit.measure import compare
+from labkit.measure.equality import Equality
+from labkit.measure.graph import Graph
+from labkit.measure.history import History, Stage
+from labkit.measure.levels import Level
+from labkit.measure.ship import Shipment
+from labkit.measure.study import Study
+
+__all__ = [
+    "Json",
+    "equal",
+    "fusion",
+    "fusion_at",
+    "levels",
+    "listing",
+    "nodes",
+    "optimize",
+    "passes",
+    "portable",
+    "ship",
+    "verdict",
+]
+
+Json = dict[str, Any]
+
+
+def nodes(graph: Graph, full: bool = False) -> Json:
+    return {
+        "nodes": [
+            {"op_type": node.op_type, "domain": node.domain, "name": node.name}
+            | ({"inputs": node.inputs, "outputs": node.outputs} if full else {})
+            for node in graph.nodes
+        ],
+        "count": graph.count,
+        "initializers": sorted(graph.initializers),
+    } | ({"inputs": graph.inputs, "outputs": graph.outputs} if full else {})
+
+
+def listing(graph: Graph, full: bool = False) -> Json:
+    domains = {"domains": [node.domain for node in graph.nodes]} if full else {}
+    return {"nodes": graph.op_types, "count": graph.count, **domains}
+
+
+def optimize(saved: Graph, level: Level, out: str, full: bool = False) -> Json:
+    weights = sorted(saved.initializers)
+    return {"level": level.value, "out": out, **listing(saved, full), "initializers": weights}
+
+
+def levels(study: Study, full: bool = False) -> Json:
+    return {level.value: listing(study.at(level).graph, full) for level in Level}
+
+
+def fusion_at(study: Study, level: Level) -> Json:
+    source, saved = set(study.model.graph.op_types), study.at(level).graph.op_types
+    return {
+        "removed": sorted(source.difference(saved)),
+        "added": sorted(set(saved) - source),
+        "total": len(saved),
+    }
+
+
+def fusion(study: Study, full: bool = False) -> Json:
+    found = {level.value: fusion_at(study, level) for level in Level}
+    for level in Level if full else ():
+        found[level]["passes"] = [s.name for s in study.history.passes if s.level is level]
+    return found
+
+
+def equal(study: Study, full: bool = False) -> Json:
+    found = {}
+    for level in Level:
+        outputs = study.answers(level)[0]
+        total, largest = compare.totals(outputs)
+        gaps = study.baseline.gaps([outputs])
+        apart = max((gap.difference for gap in gaps), default=0.0)
+        found[level.value] = {"sum": total, "max": largest, "max_abs_diff": apart}
+    return {
+        "seed": study.recipe.seed,
+        "rows": study.recipe.rows,
+        "levels": found,
+        "max_abs_diff": max(entry["max_abs_diff"] for entry in found.values()),
+    } | (verdict(study.equality) if full else {})
+
+
+def verdict(equality: Equality) -> Json:
+    return {
+        "verdict": equality.verdict,
+        "reason": str(equality.reason),
+        "tolerance": equality.tolerance.relative,
+        "tolerance_reason": str(equality.tolerance.reason),
+        "first_level": equality.first_level,
+        "pass": equality.pass_name,
+    }
+
+
+def portable(study: Study, full: bool = False) -> Json:
+    study.at(Level.ALL).require()
+    found = study.portability
+    why = {"reasons": list(map(str, found.reasons)), "warnings": list(map(str, found.warnings))}
+    return {
+        "nondefault_domains": list(found.nondefault_domains),
+        "opset_domains": list(found.opset_domains),
+        "checker": found.checker,
+        "portable": found.portable,
+    } | (why if full else {})
+
+
+def passes(history: History) -> Json:
+    source, failure = history.stages[0].graph, history.failure
+    return {
+        "passes": [_stage(stage, source) for stage in history.passes],
+        "loading": _stage(history.stages[1], source),
+        "failure": failure
+        and {"level": failure.level, "pass": failure.pass_name, "error": failure.error},
+        "warnings": list(map(str, history.warnings)),
+    }
+
+
+def _stage(stage: Stage, source: Graph) -> Json:
+    change, earlier = stage.diff, (stage.previous or stage).origins
+    rewrites = []
+    for rewrite in change.rewrites:
+        sources = sorted({index for old in rewrite.before for index in earlier[old].sources})
+        rewrites.append(
+            {
+                "kind": rewrite.kind,
+                "removed": [change.before.nodes[index].op_type for index in rewrite.before],
+                "added": [change.after.nodes[index].op_type for index in rewrite.after],
+                "sources": [
+                    {"index": i, "op_type": source.nodes[i].op_type, "name": source.nodes[i].name}
+                    for i in sources
+                ],
+            }
+        )
+    return {
+        "name": stage.name,
+        "level": stage.level,
+        "removed": change.removed,
+        "added": change.added,
+        "total": len(stage.graph.nodes),
+        "explanation": stage.explanation,
+        "rewrites": rewrites,
+    }
+
+
+def ship(shipment: Shipment, out: str) -> Json:
+    return {
+        "out": out,
+        "level": shipment.level.value,
+        "verdict": shipment.verdict,
+        "max_abs_diff": shipment.gap.difference,
+        "total": shipment.nodes,
+        "disabled_passes": list(shipment.disabled),
+        "gave_up": list(map(str, shipment.gave_up)),
+        "warnings": list(map(str, shipment.warnings)),
+    }

@@ -1,0 +1,88 @@
+"""Turning results into text: strict JSON, escaped Markdown, and small tables."""
+
+import json
+import math
+import re
+import sys
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+
+from labkit.errors import one_line
+
+__all__ = ["Displayed", "Table", "markdown_text", "strict_json"]
+
+
+def strict_json(value: object, indent: int | None = None, ascii_only: bool = True) -> str:
+    """JSON has no NaN or infinity, so they become null and the largest float."""
+    return json.dumps(_finite(value), indent=indent, ensure_ascii=ascii_only, allow_nan=False)
+
+
+def _finite(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else math.copysign(sys.float_info.max, value)
+    return value
+
+
+def markdown_text(text: object) -> str:
+    """Text that stays text in the middle of a Markdown line, table cells included."""
+    flat = escape(one_line(text), quote=False)
+    # An underscore between two letters is no emphasis; `:` and `www.` would start a link.
+    marks = r"[\\`*\[\]|#~$!@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
+    return re.sub(marks, lambda mark: "\\" + mark[0], flat, flags=re.IGNORECASE)
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """Rows for people, as aligned text in a terminal and as HTML in a notebook."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    title: str = ""
+    notes: Sequence[object] = ()
+
+    def __repr__(self) -> str:
+        grid = [[one_line(cell) for cell in row] for row in (self.header, *self.rows) if row]
+        widths = [max(map(_width, column)) for column in zip(*grid, strict=True)]
+        lines = [
+            "  ".join(c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+            for row in grid
+        ]
+        return "\n".join(filter(None, [one_line(self.title), *lines, *map(one_line, self.notes)]))
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: Sequence[object]) -> str:
+            start = f'<{tag} style="text-align:left">'
+            return f"<tr>{''.join(f'{start}{escape(str(c))}</{tag}>' for c in cells)}</tr>"
+
+        title = f"<p><b>{escape(self.title)}</b></p>" if self.title else ""
+        head = f"<thead>{row('th', self.header)}</thead>" if self.header else ""
+        body = "".join(row("td", cells) for cells in self.rows)
+        notes = "".join(f"<p>{escape(str(note))}</p>" for note in self.notes)
+        # The classes stop MathJax from reading a `$` in a name as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore">{title}'
+            f'<table style="margin-left:0">{head}<tbody>{body}</tbody></table>{notes}</div>'
+        )
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+class Displayed:
+    """A result that shows itself as its `table()`. Dataclasses using it pass `repr=False`."""
+
+    def table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()

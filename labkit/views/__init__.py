@@ -1,0 +1,1 @@
+"""Pictures of a measurement, live and still."""

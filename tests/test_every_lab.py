@@ -1,0 +1,90 @@
+"""What holds for every lab. A new lab is picked up without an edit here."""
+
+import json
+import re
+import shutil
+
+import nbformat
+import pytest
+
+from labkit import labs
+from labkit.course import sources
+from labkit.course.exercise import attempt
+from tests.support import ROOT, answers, nbconvert, require
+
+NOTEBOOKS = ROOT / "notebooks"
+each_lab = pytest.mark.parametrize("name", labs.names())
+
+
+def outputs(path):
+    return [output for cell in sources.read(path)["cells"] for output in cell.get("outputs", ())]
+
+
+def test_every_solution_notebook_has_a_lab():
+    assert [path.stem for path in sources.solution_paths()] == labs.names()
+
+
+@each_lab
+def test_the_committed_notebooks_are_what_make_notebooks_writes(name):
+    solved = sources.read(NOTEBOOKS / "solutions" / f"{name}.ipynb")
+    learner = sources.read(NOTEBOOKS / f"{name}.ipynb")
+    assert solved == sources.tidied(solved, name)
+    assert learner == sources.for_learners(solved)
+    assert not re.search("BEGIN SOLUTION|END SOLUTION", json.dumps(learner))
+    assert not re.search(r"lab\.predict\([^)]*answer=", json.dumps(learner))
+    nbformat.validate(nbformat.reads(json.dumps(learner), 4))
+
+
+@each_lab
+def test_notebook_lesson_and_checks_name_the_same_things(name):
+    lab = labs.find(name)
+    cells = sources.read(NOTEBOOKS / f"{name}.ipynb")["cells"]
+    code = "\n".join(sources.source_of(cell) for cell in cells if cell["cell_type"] == "code")
+    exercises = [exercise.name for exercise in lab.exercises]
+    assert sources.CHECK.findall(code) == exercises == list(lab.lesson["exercises"])
+    assert len(exercises) >= 6
+    assert all(len(lab.hints(exercise)) >= 2 for exercise in exercises)
+    assert all(sources.solution(name, exercise) for exercise in exercises)
+    asked = re.findall(r'lab\.predict\("(\w+)"', code)
+    assert asked == re.findall(r'lab\.reveal\(\s*"(\w+)"', code)
+    assert set(asked) == set(lab.predictions) == set(lab.lesson["predictions"])
+    assert code.endswith("lab.finish()")
+
+
+@each_lab
+def test_each_solution_passes_and_each_starter_is_not_attempted(name):
+    solved, blank = answers(name), answers(name, solved=False)
+    for exercise in labs.find(name).exercises:
+        if not exercise.missing:
+            verdict = attempt(exercise, solved, 7)
+            assert verdict, verdict
+            assert attempt(exercise, blank, 7).status == "not attempted", exercise.name
+
+
+@each_lab
+def test_the_solution_gets_full_marks_under_nbconvert(name, tmp_path):
+    path = tmp_path / f"{name}.ipynb"
+    shutil.copy(NOTEBOOKS / "solutions" / path.name, path)
+    ran = nbconvert(path, LABKIT_STRICT="1")
+    assert ran.code == 0, ran.err
+    exercises = labs.find(name).exercises
+    score = json.loads((tmp_path / "scores" / f"{name}.json").read_text())["score"]
+    assert score == sum(not exercise.missing for exercise in exercises)
+    require(*(need for exercise in exercises for need in exercise.needs))
+    shown = json.dumps(outputs(path))
+    assert not re.search("Predict first|Nothing to show yet|Not measured", shown)
+    assert "jupyter.widget-view" not in shown  # it would be an empty box in the exported page
+
+
+@each_lab
+def test_the_untouched_notebook_runs_clean_and_scores_nothing(name, tmp_path):
+    path = tmp_path / f"{name}.ipynb"
+    shutil.copy(NOTEBOOKS / path.name, path)
+    ran = nbconvert(path)
+    assert ran.code == 0, ran.err
+    assert [
+        o for o in outputs(path) if o["output_type"] == "error" or o.get("name") == "stderr"
+    ] == []
+    scores = json.loads((tmp_path / "scores" / f"{name}.json").read_text())
+    assert scores["score"] == 0
+    assert all(test["output"].startswith(("Not attempted", "Not run")) for test in scores["tests"])
