@@ -1,0 +1,206 @@
+"""Which nodes an accelerator takes, whichever backend was asked."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from labkit.measure.graph import Graph, tally
+from labkit.text import Displayed, Table
+
+__all__ = ["Crossing", "Partitions", "Placement", "TensorType", "group", "plural"]
+
+Partitions = tuple[tuple[int, ...], ...]
+
+MAX_ROWS = 12  # of each kind in the table; the JSON has them all
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """An axis is a size, a symbol, or None if unknown; `shape` is None if even the rank is."""
+
+    dtype: str = "unknown"
+    shape: tuple[int | str | None, ...] | None = None
+    itemsize: int = 0
+
+    @property
+    def bytes(self) -> int | None:
+        """None unless every size is known."""
+        sizes = [size for size in self.shape or () if isinstance(size, int)]
+        known = self.itemsize and self.shape is not None and len(sizes) == len(self.shape)
+        return math.prod(sizes) * self.itemsize if known else None
+
+    def __str__(self) -> str:
+        if self.shape is None:
+            return self.dtype
+        return f"{self.dtype}[{', '.join('?' if s is None else str(s) for s in self.shape)}]"
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """A tensor that node `source` makes on one side, and that `readers` need on the other."""
+
+    tensor: str
+    type: TensorType
+    source: int
+    readers: tuple[int, ...]
+    to_cpu: bool
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Placement(Displayed):
+    """One backend's answer about one model.
+
+    `backend` says in words who was asked. `partitions` hold indices into `graph.nodes`, and a
+    node in none of them stays on the CPU, for the reason in `reasons` if the backend gave one.
+    `notes` are sentences on what the answer does not cover.
+    """
+
+    model: str
+    target: str
+    backend: str
+    graph: Graph
+    partitions: Partitions
+    types: Mapping[str, TensorType] = field(default_factory=dict)
+    reasons: Mapping[int, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def partition_of(self) -> dict[int, int]:
+        """For each node that the accelerator takes, the index of its partition."""
+        return {node: number for number, nodes in enumerate(self.partitions) for node in nodes}
+
+    @property
+    def taken(self) -> list[int]:
+        return sorted(self.partition_of)
+
+    @property
+    def left(self) -> list[int]:
+        """The nodes that stay on the CPU."""
+        return [i for i in range(len(self.graph.nodes)) if i not in self.partition_of]
+
+    @property
+    def on_cpu(self) -> list[str]:
+        """The operators of the nodes that stay on the CPU, in order."""
+        return [self.graph.nodes[i].op_type for i in self.left]
+
+    @property
+    def share(self) -> float:
+        """The share of the nodes that the accelerator takes. It is not the share of the work."""
+        return len(self.partition_of) / max(len(self.graph.nodes), 1)
+
+    @cached_property
+    def crossings(self) -> tuple[Crossing, ...]:
+        """Computed tensors that change sides. The model's own inputs and outputs do not count."""
+        found = []
+        for name, source in self.graph.producers.items():
+            leaves = source in self.partition_of
+            readers = self.graph.consumers.get(name, ())
+            if across := tuple(i for i in readers if (i in self.partition_of) != leaves):
+                kind = self.types.get(name, TensorType())
+                found.append(Crossing(name, kind, source, across, leaves))
+        return tuple(found)
+
+    @property
+    def summary(self) -> str:
+        """`7 of 9 nodes in 2 partitions; 2 tensors cross (8,192 bytes)`."""
+        nodes = f"{len(self.partition_of):,} of {plural(len(self.graph.nodes), 'node')}"
+        taken = f"{nodes} in {plural(len(self.partitions), 'partition')}"
+        sizes = [crossing.type.bytes for crossing in self.crossings]
+        if not sizes:
+            return f"{taken}; no tensor crosses"
+        total = plural(sum(filter(None, sizes)), "byte")
+        size = f" ({'at least ' * (None in sizes)}{total})" if any(sizes) else ""
+        return f"{taken}; {plural(len(sizes), 'tensor')} cross{'es' * (len(sizes) == 1)}{size}"
+
+    def table(self) -> Table:
+        nodes = self.graph.nodes
+        taken = [
+            (f"Partition {n}", plural(len(part), "node"), tally(nodes[i].label for i in part))
+            for n, part in enumerate(self.partitions, 1)
+        ]
+        stay = Counter((nodes[i].label, self.reasons.get(i, "")) for i in self.left)
+        left = [
+            ("CPU", plural(count, "node"), f"{label}: {why}" if why else label)
+            for (label, why), count in stay.items()
+        ]
+        crossing = [
+            ("To the CPU" if c.to_cpu else "From the CPU", str(c.type), c.tensor)
+            for c in self.crossings
+        ]
+        rows = [
+            *_shortened(taken, "partitions"),
+            *_shortened(left, "operators on the CPU"),
+            *_shortened(crossing, "tensors that cross"),
+        ]
+        title = f"{self.model} on {self.target}: {self.summary}"
+        return Table(
+            ["Where", "Size", "What"], rows, title, [f"Asked: {self.backend}.", *self.notes]
+        )
+
+    def json(self) -> dict[str, object]:
+        """What `labkit place --json` prints. Nodes and partitions are counted from 0."""
+        nodes = [
+            {
+                "op_type": node.op_type,
+                "domain": node.domain,
+                "name": node.name,
+                "partition": self.partition_of.get(i),
+                "reason": self.reasons.get(i),
+            }
+            for i, node in enumerate(self.graph.nodes)
+        ]
+        crossings = [
+            {
+                "tensor": c.tensor,
+                "to": "cpu" if c.to_cpu else "accelerator",
+                "source": c.source,
+                "readers": list(c.readers),
+                "dtype": c.type.dtype,
+                "shape": None if c.type.shape is None else list(c.type.shape),
+                "bytes": c.type.bytes,
+            }
+            for c in self.crossings
+        ]
+        return {
+            "schema": 1,
+            "model": self.model,
+            "target": self.target,
+            "backend": self.backend,
+            "total": len(nodes),
+            "taken": len(self.partition_of),
+            "cpu": dict(Counter(self.on_cpu)),
+            "partitions": [list(part) for part in self.partitions],
+            "crossings": crossings,
+            "nodes": nodes,
+            "notes": list(self.notes),
+        }
+
+
+def _shortened(rows: list[tuple[str, str, str]], what: str) -> list[tuple[str, str, str]]:
+    if len(rows) <= MAX_ROWS + 1:
+        return rows
+    return [*rows[:MAX_ROWS], ("...", "", f"and {len(rows) - MAX_ROWS:,} more {what}")]
+
+
+def group(graph: Graph, taken: Collection[int]) -> Partitions:
+    """The fewest partitions for a backend that names its nodes but does not group them.
+
+    A node joins the earliest partition that can run without waiting for the CPU in between.
+    `graph.nodes` must be in an order in which they can run.
+    """
+    accepted, turns = set(taken), list[int]()
+    for index, node in enumerate(graph.nodes):
+        sources = [graph.producers[name] for name in node.inputs if name in graph.producers]
+        # Even turns are the CPU's and odd turns the accelerator's.
+        ready = max((turns[source] for source in sources if source < index), default=0)
+        turns.append(ready + (ready % 2 != (index in accepted)))
+    parts: dict[int, list[int]] = {}
+    for index in sorted(accepted):
+        parts.setdefault(turns[index], []).append(index)
+    return tuple(tuple(parts[turn]) for turn in sorted(parts))
