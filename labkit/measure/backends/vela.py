@@ -1,0 +1,34 @@
+"""Arm's Vela, the compiler for Ethos-U NPUs, and what its log says."""
+
+import re
+from importlib.metadata import version
+
+from labkit.needs import packages
+
+__all__ = ["VELA", "backend", "complaint", "reasons"]
+
+VELA = packages("Arm's Vela compiler", ["ethosu"], "ethos-u-vela")
+
+REFUSAL = re.compile(r"^Warning \(.*ofm: 't(\d+)\w*'\s*\nReason: (.+)$", re.MULTILINE)
+
+
+def backend(log: str) -> str:
+    """Who was asked, with the NPU that Vela says it compiled for."""
+    npu = re.search(r"^Accelerator configuration +(\S+)", log, re.MULTILINE)
+    chip = npu[1].replace("_", "-") if npu else "Ethos-U"
+    return f"Arm's Vela {version('ethos-u-vela')}, compiling for the {chip} NPU"
+
+
+def reasons(log: str) -> dict[int, str]:
+    """Vela's own reason for each operator that it refuses, by the number of its output tensor."""
+    # The tensors that a reason names have only the numbers that the probe gave them.
+    return {
+        int(number): re.sub(r" \(t\d+\w*\)", "", reason).strip()
+        for number, reason in REFUSAL.findall(log)
+    }
+
+
+def complaint(log: str) -> str:
+    """The first error in the log, if there is one."""
+    found = re.search(r"^Error:? *(.+)$", log, re.MULTILINE)
+    return found[1] if found else ""
