@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 from labkit.course.exercise import Exercise
 from labkit.errors import LabkitError
 
-__all__ = ["Lab", "Outcome", "Question"]
+__all__ = ["HandIn", "Lab", "Outcome", "Question", "RunScript"]
 
 T = TypeVar("T")
+# (script, arguments, working folder) to (exit code, stdout, stderr)
+RunScript = Callable[[Path, Sequence[str], Path], tuple[int, str, str]]
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,26 @@ class Question:
 
 
 @dataclass(frozen=True)
+class HandIn:
+    """A lab that can also be handed in as a folder of `files`.
+
+    `load` turns a folder into the names that the checks read. `prepare(seed)` measures, once for
+    a whole class, what the checks compare with.
+    """
+
+    files: tuple[str, ...]
+    load: Callable[[Path, RunScript], Mapping[str, Any]]
+    prepare: Callable[[int], object]
+
+
+@dataclass(frozen=True)
 class Lab:
     """`home` is the lab's package folder, `labNN_name`. Each prediction measures its outcome."""
 
     home: Path
     exercises: Sequence[Exercise]
     predictions: Mapping[str, Callable[..., Outcome]] = field(default_factory=dict)
+    hand_in: HandIn | None = None
 
     @property
     def name(self) -> str:

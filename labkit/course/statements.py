@@ -1,0 +1,191 @@
+"""A cell as top-level statements, each with the names that it binds, reads and changes."""
+
+import ast
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+__all__ = ["ARGUMENT", "Names", "split"]
+
+MAGIC = re.compile(r"(\s*)(?:%time\s+(.*)|[%!?].*|[\w.]+\?\??\s*|[\w, ]+=\s*[%!].*|pip .*)")
+PYTHON_INSIDE = re.compile(r"%%(time|capture|prun)\b")  # cell magics whose names outlive them
+# Methods that change their object. Any other call is taken for a look at it, and left behind.
+CHANGERS = re.compile(
+    r"append|extend|insert|remove|pop|clear|sort|reverse|update|discard|fill|eval|train|\w+_"
+    r"|(add|set|register|load|disable|enable|allocate)(_\w+)?|setdefault|\w*seed|filterwarnings"
+    r"|CopyFrom|MergeFrom|ClearField|ParseFromString"
+)
+# The same for a module's own functions, where `np.append` and `onnx.load` change nothing.
+SETTINGS = re.compile(r"(set|register|disable|enable)_\w+|\w*seed|filterwarnings")
+ARGUMENT = "*"  # in `effects`: the function changes something that it was given
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+@dataclass
+class Names(ast.NodeVisitor):
+    """What some code does with names, found by visiting it in the order that it runs."""
+
+    binds: set[str] = field(default_factory=set)
+    reads: set[str] = field(default_factory=set)  # when it runs
+    later: set[str] = field(default_factory=set)  # when a function that it defines is called
+    changes: set[str] = field(default_factory=set)
+    unless_module: set[str] = field(default_factory=set)  # changed, unless it is a module
+    effects: set[str] = field(default_factory=set)  # changed by a function that it defines
+    calls: dict[str, set[str]] = field(default_factory=dict)  # with the names that it passes
+    declared: set[str] = field(default_factory=set)  # by `global`
+
+    def visit_Name(self, node: ast.Name) -> None:
+        if isinstance(node.ctx, ast.Store):
+            self.binds.add(node.id)
+        elif node.id not in self.binds:
+            self.reads.add(node.id)
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        for part in (node.value, *node.targets):
+            self.visit(part)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        for part in (node.value, node.annotation, node.target) if node.value else ():
+            self.visit(part)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        self.reads |= _root(node.target) - self.binds
+        self.generic_visit(node)
+
+    def visit_alias(self, node: ast.alias) -> None:
+        self.binds.add(node.asname or node.name.partition(".")[0])
+
+    def visit_Global(self, node: ast.Global) -> None:
+        self.declared.update(node.names)
+
+    def visit_Call(self, node: ast.Call) -> None:
+        if isinstance(callee := node.func, ast.Name):
+            passed = {name for argument in node.args for name in _root(argument)}
+            self.calls.setdefault(callee.id, set()).update(passed)
+        elif isinstance(callee, ast.Attribute) and CHANGERS.fullmatch(callee.attr):
+            setting = SETTINGS.fullmatch(callee.attr) or ast.unparse(callee.value) in (
+                "os.environ",
+                "sys.path",
+            )
+            (self.changes if setting else self.unless_module).update(_root(callee))
+        self.generic_visit(node)
+
+    def generic_visit(self, node: ast.AST) -> None:
+        if isinstance(node, Function | ast.ClassDef):
+            self._definition(node)
+        elif isinstance(node, Comprehension):
+            inner = Names()
+            for part in (*node.generators, *ast.iter_child_nodes(node)):
+                inner.visit(part)
+            self._absorb(inner, self.reads)
+            self.unless_module |= inner.unless_module - inner.binds
+        else:
+            if isinstance(node, ast.Attribute | ast.Subscript) and type(node.ctx) is not ast.Load:
+                self.changes |= _root(node)
+            elif isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
+                self.binds.add(node.name)
+            super().generic_visit(node)
+
+    def _absorb(self, inner: "Names", reads: set[str]) -> None:
+        reads |= inner.reads - (self.binds if reads is self.reads else set())
+        self.later |= inner.later - inner.binds
+
+    def _definition(self, node: Function | ast.ClassDef) -> None:
+        body = node.body if isinstance(node.body, list) else [node.body]
+        for part in ast.iter_child_nodes(node):  # decorators, defaults, annotations and bases
+            if not any(part is line for line in body):
+                self.visit(part)
+        for decorator in getattr(node, "decorator_list", ()):
+            self.unless_module |= _root(decorator)
+            self.calls.update({name: set() for name in _root(decorator)})
+        given = set() if isinstance(node, ast.ClassDef) else _parameters(node)
+        inner = Names(binds=set(given))
+        for line in body:
+            inner.visit(line)
+        if isinstance(node, ast.ClassDef):
+            inner.binds.clear()  # a method does not see the names of its class
+            self._absorb(inner, self.reads)
+        else:
+            inner.binds -= inner.declared
+            inner.reads -= inner.binds
+            self._absorb(inner, self.later)
+            if _works_by_effect(node, given):
+                changed = inner.changes | inner.unless_module | inner.declared
+                self.effects |= (changed | inner.effects - {ARGUMENT}) - inner.binds
+                self.effects |= {ARGUMENT} if changed & given else set()
+        if not isinstance(node, ast.Lambda):
+            self.binds.add(node.name)
+
+
+def _root(node: ast.AST) -> set[str]:
+    """`{"a"}` for `a.b[0].c()`."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return {node.id} if isinstance(node, ast.Name) else set()
+
+
+def _parameters(node: Function) -> set[str]:
+    return {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
+
+
+def _works_by_effect(node: Function, given: set[str]) -> bool:
+    """True of `register`, which computes no result, and false of a function with a cache."""
+    passed_on = given | {"None"}
+    for part in ast.walk(node):
+        if isinstance(part, ast.FunctionDef):
+            passed_on |= {part.name, *_parameters(part)}
+    results = [part.value for part in ast.walk(node) if isinstance(part, ast.Return)]
+    return all(result is None or ast.unparse(result) in passed_on for result in results)
+
+
+@lru_cache(maxsize=1024)
+def split(cell: str) -> tuple[tuple[str, ast.stmt, Names], ...]:
+    """Each statement's text with its comments, its tree and its names. Raises SyntaxError."""
+    found = []
+    try:
+        for text, node in _statements(*_parse(cell)):
+            names = Names()
+            names.visit(node)
+            found.append((text, node, names))
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(f"Python cannot read it ({type(error).__name__})") from None
+    return tuple(found)
+
+
+def _parse(cell: str) -> tuple[list[str], ast.Module]:
+    """Only a line that Python refuses can be a magic, so `%` in a string or a sum is safe."""
+    lines = textwrap.dedent(re.sub(r"\r\n?", "\n", cell).lstrip("\ufeff")).split("\n")
+    first = next((line for line in lines if line.strip()), "")
+    if first.startswith("%%") and not PYTHON_INSIDE.match(first):
+        lines = []
+    while True:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return lines, ast.parse("\n".join(lines))
+        except SyntaxError as error:
+            number = (error.lineno or 0) - 1
+            magic = MAGIC.fullmatch(lines[number]) if 0 <= number < len(lines) else None
+            if magic is None:
+                raise
+            lines[number] = magic[1] + (magic[2] or "pass")
+
+
+def _statements(lines: list[str], tree: ast.Module) -> Iterator[tuple[str, ast.stmt]]:
+    top = 0
+    for node, following in zip(tree.body, [*tree.body[1:], None], strict=False):
+        end = node.end_lineno or node.lineno
+        if isinstance(node, ast.Import) and len(node.names) > 1:  # each may be needed alone
+            for alias in node.names:
+                yield ast.unparse(ast.Import([alias])), ast.Import([alias])
+        elif node.col_offset or (following and following.lineno == end):  # a; b
+            yield ast.unparse(node), node
+        else:
+            while end < len(lines) and re.match(r"\s+#", lines[end]):
+                end += 1
+            yield "\n".join(lines[top:end]).strip(), node
+        top = end
