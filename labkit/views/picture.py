@@ -1,0 +1,181 @@
+"""A still picture of any graph, or of several side by side."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from labkit.errors import LabkitError, one_line
+from labkit.measure.graph import Graph, tally
+from labkit.measure.history import Stage
+from labkit.measure.levels import Level
+from labkit.measure.model import Model, ModelLike, load
+from labkit.measure.snapshot import Snapshot
+from labkit.measure.study import Study
+from labkit.views import svg
+from labkit.views.scene import Arrow, Box, Scene, scene_of, shorten, thinned, types_of
+from labkit.views.still import Still
+from labkit.views.theme import SERIES
+
+__all__ = ["Panel", "draw"]
+
+Drawable = ModelLike | Study | Stage | Snapshot
+
+LABELLED = 12  # up to this many nodes, arrows carry their tensors' names
+LARGE = 1.4  # the scale for a projector
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One graph of a picture. The fields mean what `draw`'s arguments do."""
+
+    model: Drawable
+    caption: str = ""
+    level: Level | str | None = None
+    groups: Mapping[int, str] | Sequence[str | None] = ()
+    marked: Collection[str] = ()
+
+
+def draw(
+    *models: Drawable | Panel,
+    level: Level | str | Sequence[Level | str | None] | None = None,
+    captions: Sequence[str] = (),
+    groups: Mapping[int, str] | Sequence[str | None] = (),
+    marked: Collection[str] = (),
+    marked_as: str = "marked tensor",
+    colours: Mapping[str, str] | None = None,
+    limit: int = 40,
+    large: bool = False,
+) -> Still:
+    """Draw each model's graph: as its file stores it, or at a level, or at each of several.
+
+    `groups` names a group for nodes, by their place in the file; `colours` may choose one of the
+    theme's colours for each group. `marked` are tensors whose arrows stand out, and `marked_as`
+    says why. Beyond `limit` nodes, stretches of the graph are drawn as one box each.
+    """
+    levels = [level] if level is None or isinstance(level, str) else list(level)
+    wanted: list[Panel] = []
+    for model in models:
+        if isinstance(model, Panel):
+            wanted.append(model)
+        else:
+            subject = _study(model) if any(levels) else model
+            wanted += [Panel(subject, "", one, groups, marked) for one in levels]
+    if not wanted:
+        raise LabkitError("There is nothing to draw; give a path or an onnx.ModelProto.")
+    captions = [captions] if isinstance(captions, str) else captions
+    if captions and len(captions) != len(wanted):
+        raise LabkitError(f"There are {len(wanted)} graphs to draw; give one caption for each.")
+
+    looks = _looks([name for panel in wanted for name in _groups(panel).values()], colours or {})
+    titled, described = [], []
+    for index, panel in enumerate(wanted):
+        found = _model(panel)
+        caption = captions[index] if captions else panel.caption
+        caption = caption or (
+            Level.parse(panel.level) if panel.level else _name(panel.model, found)
+        )
+        scene, note = _scene(found, panel, looks, limit)
+        titled.append((shorten(caption, 120), note, svg.paint(scene)))
+        operators = one_line(tally(node.label for node in found.graph.nodes), 300)
+        sizes = "".join(f" {n} in {name}." for name, n in Counter(_groups(panel).values()).items())
+        described.append(f"{caption}: a graph of {note} ({operators}).{sizes}")
+    legend = [svg.swatch(look, shorten(name, 40)) for name, look in looks.items()]
+    if any(panel.marked for panel in wanted):
+        legend.append(svg.swatch("lk-arrow lk-marked", marked_as))
+    graphs = svg.panels(titled)
+    whole = svg.stacked([graphs, *svg.flowed(legend, max(graphs.width, 260))])
+    return svg.sheet(whole, " ".join(described), LARGE if large else 1)
+
+
+def _study(model: Drawable) -> Study:
+    return model if isinstance(model, Study) else Study(_model(Panel(model)), run=False)
+
+
+def _model(panel: Panel) -> Model:
+    given = panel.model
+    if panel.level:
+        return _study(given).at(panel.level).require()
+    if isinstance(given, Snapshot):
+        return given.require()
+    return given.model if isinstance(given, Study | Stage) else load(given)
+
+
+def _name(given: Drawable, model: Model) -> str:
+    if isinstance(given, Snapshot):
+        return given.level
+    return given.name if isinstance(given, Stage) else model.name
+
+
+def _groups(panel: Panel) -> dict[int, str]:
+    pairs = panel.groups.items() if isinstance(panel.groups, Mapping) else enumerate(panel.groups)
+    return {index: name for index, name in pairs if name}
+
+
+def _looks(names: Sequence[str], colours: Mapping[str, str]) -> dict[str, str]:
+    if unknown := set(colours.values()) - {*SERIES, "grey"}:
+        raise LabkitError(f"{min(unknown)} is not a colour here; use grey, {', '.join(SERIES)}.")
+    free = [colour for colour in SERIES if colour not in colours.values()] or ["grey"]
+    others = [name for name in dict.fromkeys(names) if name not in colours]
+    chosen = {name: free[index % len(free)] for index, name in enumerate(others)} | dict(colours)
+    return {name: f"lk-{chosen[name]}" for name in names}
+
+
+def _scene(model: Model, panel: Panel, looks: Mapping[str, str], limit: int) -> tuple[Scene, str]:
+    graph, groups = model.graph, _groups(panel)
+    count = len(graph.nodes)
+    if not all(isinstance(index, int) and 0 <= index < count for index in groups):
+        raise LabkitError(f"The graph has {count} nodes; give groups by a node's index in it.")
+    scene = scene_of(graph, {index: str(index) for index in range(count)}, types_of(model.outline))
+    for index, name in groups.items():
+        box = scene.boxes[str(index)]
+        look = f"{box.look} {looks[name]}"
+        scene.boxes[str(index)] = replace(box, look=look, tag=shorten(name, 14))
+
+    def dressed(arrow: Arrow) -> Arrow:
+        inner = scene.boxes[arrow.start].is_node and scene.boxes[arrow.end].is_node
+        special = arrow.tensor in panel.marked
+        named = inner and (special or (count <= LABELLED and len(arrow.tensor) <= 12))
+        label = shorten(arrow.tensor, 14, tail=True) if named else ""
+        return replace(arrow, label=label, look="lk-marked" if special else "")
+
+    scene = Scene(scene.boxes, tuple(map(dressed, scene.arrows)))
+    note = "1 node" if count == 1 else f"{count:,} nodes"
+    return (scene if count <= limit else _abridged(scene, graph, groups, limit)), note
+
+
+def _abridged(scene: Scene, graph: Graph, groups: Mapping[int, str], limit: int) -> Scene:
+    """The first and last nodes as they are, and each stretch of one group between them as a box."""
+    fixed = [i for i, node in enumerate(graph.nodes) if graph.constants.issuperset(node.outputs)]
+    flowing = sorted(set(range(len(graph.nodes))).difference(fixed))
+    ends = max(min(limit // 4, 4 if groups else 8), 1)
+    middle = flowing[ends:-ends] if len(flowing) > limit else []
+    stretches = [list(run) for _, run in groupby(middle, groups.get)]
+    room = max(limit - 2 * ends, 1)
+    if len(stretches) > room:
+        stretches[room - 1 :] = [[index for run in stretches[room - 1 :] for index in run]]
+    boxes, home = dict(scene.boxes), {}
+    for run in (run for run in [fixed, *stretches] if len(run) > 1):
+        first = scene.boxes[str(run[0])]
+        for index in run:
+            del boxes[str(index)]
+            home[str(index)] = str(run[0])
+        common = Counter(graph.nodes[index].op_type for index in run).most_common()
+        operators = tally(name for name, times in common for _ in range(times))
+        alike = len({groups.get(index) for index in run}) == 1
+        boxes[str(run[0])] = Box(
+            f"{len(run):,} nodes" + " that compute constants" * (run is fixed),
+            shorten(operators, 40),
+            "lk-stack " + first.look.replace("lk-vendor", "") * alike,
+            first.tag * alike,
+            one_line(operators, 400),
+        )
+    # A box of constants feeds most of the graph, and one arrow says so as well as fifty.
+    arrows, fed = [], False
+    for arrow in scene.arrows:
+        start, end = home.get(arrow.start, arrow.start), home.get(arrow.end, arrow.end)
+        constant = len(fixed) > 1 and start == str(fixed[0])
+        if start != end and not (constant and fed):
+            arrows.append(replace(arrow, start=start, end=end))
+            fed |= constant
+    return thinned(Scene(boxes, tuple(arrows)))

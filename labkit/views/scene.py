@@ -1,0 +1,167 @@
+"""What a picture of a graph shows: boxes and the arrows between them, not yet placed."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import onnx
+
+from labkit.errors import one_line
+from labkit.measure.graph import Graph, Node, text
+
+__all__ = ["Arrow", "Box", "Scene", "scene_of", "shorten", "text_width", "thinned", "types_of"]
+
+TITLE, DETAIL = 14, 11  # font sizes, as in graph.css
+CROWD = 3  # more inputs or outputs than this on one box are drawn as one
+
+
+def text_width(words: str, size: float) -> float:
+    """A little more than the width of `words` in the picture's font, which we cannot measure."""
+
+    def share(char: str) -> float:
+        if unicodedata.east_asian_width(char) in "WF" or char in "mwMW@%…":
+            return 1.0
+        return 0.33 if char in "iljtfrI.,:;'|![]() /" else 0.73 if char.isupper() else 0.59
+
+    return size * sum(map(share, words))
+
+
+def shorten(words: object, limit: int, tail: bool = False) -> str:
+    """At most `limit` characters. Exporters put what tells tensors apart in a name's tail."""
+    flat = one_line(words)
+    if len(flat) <= limit:
+        return flat
+    return "…" + flat[1 - limit :] if tail else flat[: limit - 1] + "…"
+
+
+@dataclass(frozen=True)
+class Box:
+    """`look` holds classes of graph.css. `tag` is a word on its corner; `hint` shows on hover."""
+
+    title: str
+    detail: str = ""
+    look: str = ""
+    tag: str = ""
+    hint: str = ""
+    data: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_node(self) -> bool:
+        return "lk-end" not in self.look
+
+    @property
+    def size(self) -> tuple[float, float]:
+        if not self.is_node:
+            detail = text_width(self.detail, DETAIL) + 6 if self.detail else 0
+            return max(44, text_width(self.title, 12) + detail + 22), 24
+        return max(
+            104, text_width(self.title, TITLE) + 28, text_width(self.detail, DETAIL) + 22
+        ), 40
+
+
+@dataclass(frozen=True)
+class Arrow:
+    start: str
+    end: str
+    tensor: str = ""
+    label: str = ""
+    look: str = ""
+
+
+@dataclass(frozen=True)
+class Scene:
+    boxes: dict[str, Box]
+    arrows: tuple[Arrow, ...]
+
+
+def types_of(model: onnx.ModelProto) -> dict[str, str]:
+    """`float[N, 6]` for each of the graph's inputs and outputs that declares it."""
+    found = {}
+    for value in (*model.graph.input, *model.graph.output):
+        tensor = value.type.tensor_type
+        if tensor.elem_type and tensor.elem_type in onnx.TensorProto.DataType.values():
+            kind = onnx.TensorProto.DataType.Name(tensor.elem_type).lower()
+            axes = [
+                shorten(text(axis.dim_param), 16) or str(axis.dim_value or "?")
+                for axis in tensor.shape.dim
+            ]
+            found[text(value.name)] = f"{kind}[{', '.join(axes)}]" if axes else kind
+    return found
+
+
+def node_box(node: Node, graph: Graph) -> Box:
+    """A node, with its domain under its name if that is a vendor's, and otherwise its weights."""
+    weights = [name for name in node.inputs if name in graph.initializers]
+    named = ", ".join(weights)
+    if len(named) > 18:
+        named = "1 constant" if len(weights) == 1 else f"{len(weights)} constants"
+    lines = [
+        f"{node.label} {node.name}",
+        f"reads {', '.join(filter(None, node.inputs)) or 'nothing'}",
+        f"writes {', '.join(filter(None, node.outputs))}",
+    ]
+    return Box(
+        shorten(node.op_type, 30),
+        one_line(named) if node.standard else shorten(node.domain, 26),
+        "" if node.standard else "lk-vendor",
+        hint="\n".join(one_line(line, 200) for line in lines),
+    )
+
+
+def scene_of(
+    graph: Graph, names: Mapping[int, str], types: Mapping[str, str], stored: Iterable[str] = ()
+) -> Scene:
+    """The nodes at these indices, under these keys, with the tensors that enter and leave them.
+
+    Initializers are named inside their readers, except that those in `stored` get a box.
+    """
+    boxes = {key: node_box(graph.nodes[index], graph) for index, key in names.items()}
+    arrows = []
+    drawn = {*stored, *graph.outputs}
+
+    def end(side: str, tensor: str) -> str:
+        weight = side == "in" and tensor in graph.initializers
+        detail = "constant" if weight else shorten(types.get(tensor, ""), 30)
+        look = "lk-end lk-stored" if weight else "lk-end"
+        box = Box(shorten(tensor, 20, tail=True), detail, look, hint=one_line(tensor, 200))
+        boxes.setdefault(f"{side}:{tensor}", box)
+        return f"{side}:{tensor}"
+
+    for index, key in names.items():
+        node = graph.nodes[index]
+        for tensor in dict.fromkeys(filter(None, node.inputs)):
+            if graph.producers.get(tensor) in names:
+                arrows.append(Arrow(names[graph.producers[tensor]], key, tensor))
+            elif tensor in drawn or tensor not in graph.initializers:
+                arrows.append(Arrow(end("in", tensor), key, tensor))
+        for tensor in filter(None, node.outputs):
+            readers = graph.consumers.get(tensor, ())
+            if tensor in graph.outputs or (readers and not any(r in names for r in readers)):
+                arrows.append(Arrow(key, end("out", tensor), tensor))
+    if len(names) == len(graph.nodes):
+        # An old file lists its weights as inputs, and they stay listed after they are folded.
+        unused = [tensor for tensor in graph.inputs if tensor not in graph.consumers]
+        for tensor in unused if len(unused) <= CROWD else ():
+            end("in", tensor)
+        direct = [tensor for tensor in graph.outputs if tensor not in graph.producers]
+        arrows += [Arrow(end("in", tensor), end("out", tensor), tensor) for tensor in direct]
+    return Scene(boxes, tuple(arrows))
+
+
+def thinned(scene: Scene) -> Scene:
+    """One box for a crowd of inputs, or of outputs, that all meet the same nodes."""
+    neighbours = defaultdict(set)
+    for arrow in scene.arrows:
+        neighbours[arrow.start].add(("inputs", arrow.end))
+        neighbours[arrow.end].add(("outputs", arrow.start))
+    crowds = defaultdict(list)
+    for key, box in scene.boxes.items():
+        if not box.is_node and neighbours[key]:
+            crowds[frozenset(neighbours[key])].append(key)
+    boxes = dict(scene.boxes)
+    for met, keys in crowds.items():
+        if len(keys) > CROWD:
+            hint = one_line(", ".join(boxes.pop(key).hint for key in keys), 400)
+            boxes[keys[0]] = Box(f"{len(keys)} {min(met)[0]}", look="lk-end", hint=hint)
+    return Scene(boxes, tuple(a for a in scene.arrows if a.start in boxes and a.end in boxes))

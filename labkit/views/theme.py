@@ -1,0 +1,48 @@
+"""The colours of every view, each for a light page and for a dark one."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+__all__ = ["COLOURS", "SERIES", "asset", "resolved", "variables"]
+
+COLOURS = {
+    "paper": ("#ffffff", "#16191f"),
+    "panel": ("#f6f8fb", "#1d222b"),
+    "card": ("#fefeff", "#272d38"),
+    "rule": ("#d9dee7", "#39414f"),
+    "line": ("#7f8a9c", "#8390a5"),
+    "muted": ("#566173", "#aab4c5"),
+    "ink": ("#1b2330", "#edf0f6"),
+    "blue": ("#1f5fd0", "#7fb0ff"),
+    "blue-tint": ("#e6efff", "#1c3054"),
+    "orange": ("#a84e00", "#ffb45e"),
+    "orange-tint": ("#ffeacc", "#48300f"),
+    "green": ("#0b7358", "#58d6b0"),
+    "green-tint": ("#dff6ee", "#123b32"),
+    "purple": ("#7540c8", "#c4a2ff"),
+    "purple-tint": ("#f0e8ff", "#352558"),
+    "red": ("#c22942", "#ff8e9d"),
+    "red-tint": ("#ffe9ec", "#4a1f28"),
+}
+SERIES = ("blue", "orange", "green", "purple", "red")
+
+
+@cache
+def asset(name: str) -> str:
+    """A style sheet, script or template that comes with the views."""
+    return (Path(__file__).with_name("assets") / name).read_text(encoding="utf-8")
+
+
+def variables(dark: bool) -> str:
+    """The colours as CSS declarations."""
+    return "".join(f"--lk-{name}:{pair[dark]};" for name, pair in COLOURS.items())
+
+
+def resolved(css: str) -> str:
+    """A style sheet for a lone SVG. Converters know no variables, so they get the light colours."""
+    css = re.sub(r"\s+", " ", re.sub(r"/\*.*?\*/", "", css, flags=re.DOTALL))
+    colour = re.compile(r"var\(--lk-([\w-]+)\)")
+    light = colour.sub(lambda found: COLOURS[found[1]][0], css)
+    dark = colour.sub(lambda found: COLOURS[found[1]][1], css)
+    return f"{light}@media (prefers-color-scheme:dark){{{dark}}}"
