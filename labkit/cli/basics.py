@@ -1,8 +1,10 @@
 """Lab 1's six commands. They print what a learner's `optlevel.py` prints, and more if `--full`."""
 
+import tempfile
 from pathlib import Path
 
-from labkit.cli.common import Parser, level, print_json, whole_number
+from labkit.cli.common import Parser, level, print_json, second_opinions, study_of, whole_number
+from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.saving import save_optimised
 from labkit.measure.study import Study
@@ -48,12 +50,19 @@ def equal(argv: list[str]) -> None:
     parser.add_argument("rows", metavar="ROWS", type=whole_number(1))
     parser.add_inputs(seed_and_rows=False)
     args = parser.parse_args(argv)
-    study = Study(
-        args.model, seed=args.seed, rows=args.rows, dims=dict(args.dim), inputs=args.inputs
-    )
-    print_json(objects.equal(study, args.full))
+    print_json(objects.equal(study_of(args), args.full))
 
 
 def portable(argv: list[str]) -> None:
-    args = _parser("portable").parse_args(argv)
-    print_json(objects.portable(Study(args.model, run=False), args.full))
+    parser = _parser("portable")
+    parser.add_verify()
+    parser.add_inputs()
+    args = parser.parse_args(argv)
+    study = study_of(args, run=args.verify)
+    found = objects.portable(study, args.full)
+    if args.verify:
+        with tempfile.TemporaryDirectory(prefix="labkit-") as folder:
+            saved = Path(folder) / "optimised.onnx"
+            save_optimised(study.model, Level.ALL, saved)
+            found |= second_opinions(saved, study)
+    print_json(found)

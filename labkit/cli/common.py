@@ -2,15 +2,17 @@
 
 import argparse
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
 from labkit.cli import COMMANDS
 from labkit.errors import LabkitError, one_line
 from labkit.measure.levels import Level
+from labkit.measure.study import Study
 from labkit.text import strict_json
 
-__all__ = ["Parser", "level", "print_json", "whole_number"]
+__all__ = ["Parser", "level", "print_json", "second_opinions", "study_of", "whole_number"]
 
 
 class Parser(argparse.ArgumentParser):
@@ -22,6 +24,9 @@ class Parser(argparse.ArgumentParser):
 
     def add_model(self) -> None:
         self.add_argument("model", metavar="MODEL", type=Path, help="an .onnx file")
+
+    def add_verify(self) -> None:
+        self.add_argument("--verify", action="store_true", help="run it on every second runtime")
 
     def add_inputs(self, seed_and_rows: bool = True) -> None:
         """Adds `seed`, `rows`, `inputs` and `dim`, the last a list of pairs."""
@@ -74,6 +79,19 @@ def _dim(text: str) -> tuple[str, int]:
     if not name or not size.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=N, such as batch=2")
     return name, int(size)
+
+
+def study_of(args: argparse.Namespace, run: bool = True) -> Study:
+    """The study that `add_model` and `add_inputs` describe."""
+    chosen = {"seed": args.seed, "rows": args.rows, "dims": dict(args.dim), "inputs": args.inputs}
+    return Study(args.model, run=run, **chosen)
+
+
+def second_opinions(file: Path, source: Study) -> dict[str, object]:
+    from labkit.measure.backends.verify import verify
+
+    found = verify(file, source, apart=True)
+    return {"verify": list(map(asdict, found.opinions)), "not_installed": found.absent}
 
 
 def print_json(value: object) -> None:

@@ -1,10 +1,9 @@
 """The commands for an engineer's own model: report, passes and ship."""
 
-import argparse
 from pathlib import Path
 
 from labkit import files
-from labkit.cli.common import Parser, print_json
+from labkit.cli.common import Parser, print_json, second_opinions, study_of
 from labkit.measure import ship as shipping
 from labkit.measure.study import Study
 from labkit.report import objects
@@ -14,12 +13,6 @@ from labkit.report.wording import LANGUAGES
 __all__ = ["passes", "report", "ship"]
 
 
-def _study(args: argparse.Namespace) -> Study:
-    return Study(
-        args.model, seed=args.seed, rows=args.rows, dims=dict(args.dim), inputs=args.inputs
-    )
-
-
 def report(argv: list[str]) -> None:
     parser = Parser("report")
     parser.add_model()
@@ -27,7 +20,7 @@ def report(argv: list[str]) -> None:
     parser.add_argument("--lang", choices=LANGUAGES, default="en")
     parser.add_inputs()
     args = parser.parse_args(argv)
-    made = Report(_study(args), args.lang)
+    made = Report(study_of(args), args.lang)
     written = made.write(args.out, keep=[args.inputs] if args.inputs else [])
     print(made)
     print("Wrote", ", ".join(map(str, written)))
@@ -49,8 +42,10 @@ def ship(argv: list[str]) -> None:
     parser = Parser("ship")
     parser.add_model()
     parser.add_argument("out", metavar="OUT", help="the file to write")
+    parser.add_verify()
     parser.add_inputs()
     args = parser.parse_args(argv)
-    study = _study(args)
+    study = study_of(args)
     files.check_output(Path(args.out), [args.inputs] if args.inputs else [])
-    print_json(objects.ship(shipping.ship(study, Path(args.out)), args.out))
+    found = objects.ship(shipping.ship(study, Path(args.out)), args.out)
+    print_json(found | second_opinions(Path(args.out), study) if args.verify else found)

@@ -10,10 +10,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+import onnx
+
 from labkit.measure.graph import Graph, Node
 from labkit.measure.portability import NCHWC
 
 __all__ = ["Diff", "Rewrite", "diff"]
+
+CARRIERS = {"ReorderInput", "ReorderOutput", "Cast", "Transpose"}
 
 Kind = Literal["folded", "removed", "fused", "replaced", "new"]
 
@@ -48,12 +52,23 @@ class Diff:
         """`MatMul + Add became Gemm`."""
         old = _joined([self.before.nodes[i] for i in rewrite.before])
         new = _joined([self.after.nodes[i] for i in rewrite.after])
-        phrases = {"folded": f"{old} became a constant", "removed": f"{old} was removed"}
+        phrases = {"folded": f"{old} became an initializer", "removed": f"{old} was removed"}
         return phrases.get(rewrite.kind, f"{old} became {new}" if old else f"{new} was added")
 
 
+def _spoken(node: Node) -> str:
+    if node.domain == NCHWC:
+        return f"NCHWc {node.op_type}"
+    return f"NHWC {node.op_type}" if _channels_last(node) else node.op_type
+
+
+def _channels_last(node: Node) -> bool:
+    flag = node.attributes.get("channels_last")
+    return flag is not None and bool(onnx.AttributeProto.FromString(flag).i)
+
+
 def _joined(nodes: list[Node]) -> str:
-    names = [f"NCHWc {n.op_type}" if n.domain == NCHWC else n.op_type for n in nodes]
+    names = [_spoken(node) for node in nodes]
     if len(names) > 9:
         names = [f"{count} {name}" if count > 1 else name for name, count in Counter(names).items()]
     return " + ".join(names)
@@ -62,6 +77,7 @@ def _joined(nodes: list[Node]) -> str:
 def diff(before: Graph, after: Graph) -> Diff:
     alias, carriers = _aliases(before, after)
     still_there = {*alias.values(), *after.initializers}
+    still_there |= _duplicates(before, still_there)
     unclaimed = set(range(len(before.nodes)))
     kept: dict[int, int] = {}
     rewrites = [Rewrite("new", (), (index,)) for index in sorted(carriers)]
@@ -88,6 +104,18 @@ def diff(before: Graph, after: Graph) -> Diff:
     folded = _folded(before, after, gone)
     rewrites += [Rewrite("folded" if i in folded else "removed", (i,), ()) for i in gone]
     return Diff(before, after, kept, tuple(rewrites))
+
+
+def _duplicates(before: Graph, still_there: set[str]) -> set[str]:
+    """The old tensors that only repeat a computation whose result the new graph keeps."""
+    first: dict[object, tuple[str, ...]] = {}
+    same_as: dict[str, str] = {}
+    for node in before.nodes:
+        inputs = tuple(same_as.get(name, name) for name in node.inputs)
+        work = (node.label, inputs, *sorted(node.attributes.items()))
+        same_as.update(zip(node.outputs, first.setdefault(work, node.outputs), strict=False))
+    kept = {same_as[name] for name in still_there if name in same_as}
+    return {name for name, original in same_as.items() if original in kept}
 
 
 def _same_operation(a: Node, b: Node) -> bool:
@@ -161,31 +189,45 @@ def _aliases(before: Graph, after: Graph) -> tuple[dict[str, str], set[int]]:
     """
     alias = {name: name for name in (*after.inputs, *after.initializers)}
     alias |= {name: name for name in after.producers if name in before.producers}
-    taken = {before.producers[name] for name in alias if name in after.producers}
+    taken = {
+        before.producers[name]
+        for name, index in after.producers.items()
+        if name in alias
+        and after.nodes[index].op_type == before.nodes[before.producers[name]].op_type
+    }
     carriers = set()
     for index, node in enumerate(after.nodes):
-        flowing = [alias.get(name) for name in node.inputs if name not in after.constants]
-        if node.domain == NCHWC and node.op_type.startswith("Reorder"):
-            old = before.producers.get(node.outputs[0])
-            if (old is None or before.nodes[old].label != node.label) and flowing and flowing[0]:
-                carriers.add(index)
-                alias.setdefault(node.outputs[0], flowing[0])
-                continue
-        if any(name in alias for name in node.outputs):
-            continue
-        if node.domain == NCHWC and (tensor := _blocked_tensor(before, node)):
+        known = any(name in alias for name in node.outputs)
+        if not known and node.domain == NCHWC and (tensor := _blocked_tensor(before, node)):
             alias[node.outputs[0]] = tensor
-            continue
-        readers = before.consumers.get(flowing[0] or "", ()) if flowing else ()
-        for reader in readers:
-            old_node = before.nodes[reader]
-            old_flowing = [name for name in old_node.inputs if name not in before.constants]
-            free = reader not in taken or node.outputs[0].startswith("reorder")
-            if free and old_flowing == flowing and _same_operation(old_node, node):
-                taken.add(reader)
-                alias.update(zip(node.outputs, old_node.outputs, strict=False))
-                break
+        elif not known and (twin := _renamed(before, after, node, alias, taken)) is not None:
+            taken.add(twin)
+            alias.update(zip(node.outputs, before.nodes[twin].outputs, strict=False))
+        elif node.op_type in CARRIERS and (carried := alias.get(node.inputs[0])):
+            # A Cast or Transpose may do real work; it only carries if its tensor is the same.
+            output = node.outputs[0]
+            if alias.get(output, carried) == carried:
+                carriers.add(index)
+                alias[output] = carried
     return alias, carriers
+
+
+def _renamed(
+    before: Graph, after: Graph, node: Node, alias: dict[str, str], taken: set[int]
+) -> int | None:
+    """The old node that did the same to the same tensors. A spare one beats one `taken`."""
+    inputs = [alias.get(name) for name in node.inputs]
+    flowing = [alias.get(name) for name in node.inputs if name not in after.constants] or inputs
+    copied = None
+    for reader in before.consumers.get(flowing[0] or "", ()) if flowing else ():
+        old = before.nodes[reader]
+        old_flowing = [name for name in old.inputs if name not in before.constants] or [*old.inputs]
+        if reader not in taken:
+            if old_flowing == flowing and old.op_type == node.op_type.removeprefix("Nhwc"):
+                return reader
+        elif list(old.inputs) == inputs and _same_operation(old, node):
+            copied = reader
+    return copied
 
 
 def _blocked_tensor(before: Graph, node: Node) -> str | None:

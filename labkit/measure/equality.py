@@ -15,6 +15,7 @@ from labkit.measure.graph import Graph, all_nodes, subgraphs
 from labkit.measure.levels import Level
 from labkit.measure.notes import Note, note
 from labkit.measure.runtime import Feeds, Refusal
+from labkit.measure.trials import QUANTISERS
 from labkit.text import Displayed, Table
 
 __all__ = ["Answers", "Baseline", "Equality", "Verdict", "judge"]
@@ -25,7 +26,7 @@ Answers = Sequence[Outputs]  # one set of outputs for each set of inputs
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 RANDOM |= {"Multinomial", "Bernoulli"}
 # These round to a grid or choose, so one bit of input can move an output by a whole step.
-STEPPED = {"QuantizeLinear", "DynamicQuantizeLinear", "Round", "Floor", "Ceil", "Sign", "TopK"}
+STEPPED = {*QUANTISERS, "Round", "Floor", "Ceil", "Sign", "TopK"}
 NOISE_MARGIN = 8  # how many times its own rounding noise a model may move and be the same
 NOISE_CEILING = 1e-3  # no float32 difference above this share is ever put down to rounding
 
@@ -57,12 +58,16 @@ class Baseline:
         return sorted(operators), tainted
 
     def gaps(self, answers: Answers) -> list[Gap]:
-        pairs = zip(self.answers, answers, strict=False)
-        return [gap for expected, got in pairs for gap in compare.gaps(expected, got)]
+        """The gaps on the first set of inputs, unless only a later set shows a difference."""
+        sets = [compare.gaps(*pair) for pair in zip(self.answers, answers, strict=False)]
+        return next((gaps for gaps in sets if not _within(*self._weigh(gaps))), sets[0])
 
     def weigh(self, answers: Answers) -> tuple[Gap, Tolerance]:
         """The worst gap among the outputs that are not random, and the tolerance it gets."""
-        steady = [gap for gap in self.gaps(answers) if gap.output not in self.randomness[1]]
+        return self._weigh(self.gaps(answers))
+
+    def _weigh(self, gaps: list[Gap]) -> tuple[Gap, Tolerance]:
+        steady = [gap for gap in gaps if gap.output not in self.randomness[1]]
         tolerance = self._precision
         gap = compare.worst(steady, tolerance.relative)
         if not gap.within(tolerance.relative) and gap.within(NOISE_CEILING):
@@ -70,8 +75,7 @@ class Baseline:
         return compare.worst(steady, tolerance.relative), tolerance
 
     def agrees(self, answers: Answers) -> bool:
-        gap, tolerance = self.weigh(answers)
-        return gap.within(tolerance.relative)
+        return _within(*self.weigh(answers))
 
     def doubt(self) -> Note | None:
         """Why agreement would prove nothing, if it would not."""
@@ -98,7 +102,7 @@ class Baseline:
                 way = rng.choice([-np.inf, np.inf], value.shape).astype(value.dtype)
                 nudged[name] = np.asarray(np.nextafter(value, way))
         try:
-            moved = self.gaps([self.rerun(nudged)])
+            moved = compare.gaps(self.answers[0], self.rerun(nudged))
         except Refusal:
             return self._precision
         noise = max((g.relative for g in moved if g.output not in self.randomness[1]), default=0)
@@ -106,6 +110,10 @@ class Baseline:
         if share <= self._precision.relative or noise > NOISE_CEILING:
             return self._precision
         return Tolerance(share, note("sensitive", tolerance=f"{share:g}", noise=f"{noise:.2g}"))
+
+
+def _within(gap: Gap, tolerance: Tolerance) -> bool:
+    return gap.within(tolerance.relative)
 
 
 def _is_false(tensor: onnx.TensorProto) -> bool:
@@ -170,7 +178,12 @@ def judge(
                 magnitude=f"{gap.magnitude:.3g}",
                 level=level,
             )
-            return Equality("different", reason, tolerance, levels, largest, level, blame(level))
+            quantises = any(node.op_type in QUANTISERS for node in all_nodes(baseline.loaded))
+            remarks = (note("magnified"),) if quantises else ()
+            culprit = blame(level)
+            return Equality(
+                "different", reason, tolerance, levels, largest, level, culprit, remarks
+            )
     doubts = [
         note("fails", level=level, error=got.cause)
         for level, got in results.items()

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import onnx
 
 from labkit.measure.compare import Gap
 from labkit.measure.diff import Diff, diff
-from labkit.measure.graph import Graph
+from labkit.measure.graph import Graph, subgraphs, tally, text
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.notes import Note, explain_pass, note
@@ -93,7 +93,14 @@ class Stage(Displayed):
     @property
     def summary(self) -> list[tuple[str, int]]:
         """The distinct rewrites, each with how often it happened, commonest first."""
-        return Counter(map(self.diff.describe, self.diff.rewrites)).most_common()
+        found = Counter(map(self.diff.describe, self.diff.rewrites)).most_common()
+        before, after = _nested((self.previous or self).outline), _nested(self.outline)
+        if before != after:
+            fewer, more = (
+                tally(c.elements()) or "nothing" for c in (before - after, after - before)
+            )
+            found.append((f"Inside If, Loop or Scan bodies, {fewer} became {more}", 1))
+        return found
 
     def table(self) -> Table:
         title = f"{self.name}: {len(self.graph.nodes)} nodes"
@@ -105,7 +112,7 @@ class History(Displayed):
     """`stages` are the file, the graph as loaded, then one for each pass that changed it."""
 
     stages: tuple[Stage, ...]
-    failure: Failure | None = field(default=None)
+    failure: Failure | None = None
 
     @property
     def passes(self) -> tuple[Stage, ...]:
@@ -133,6 +140,13 @@ class History(Displayed):
             where = self.failure.pass_name or self.failure.level
             notes.append(f"After {where} the model no longer loads: {self.failure.error}.")
         return Table(["Pass", "Level", "Nodes", "What it did"], rows, notes=notes)
+
+
+def _nested(model: onnx.ModelProto) -> Counter[str]:
+    bodies = [body for node in model.graph.node for body in subgraphs(node)]
+    for body in bodies:  # grows as it goes
+        bodies.extend(inner for node in body.node for inner in subgraphs(node))
+    return Counter(text(node.op_type) for body in bodies for node in body.node)
 
 
 def _brief(summary: Iterable[tuple[str, int]]) -> str:

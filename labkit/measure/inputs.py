@@ -3,7 +3,7 @@
 import math
 import os
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from labkit.errors import LabkitError
 from labkit.measure.roles import Roles
 from labkit.measure.runtime import Feeds
 
-__all__ = ["MAX_INPUT_BYTES", "Recipe", "attempts", "mirrored", "read_npz"]
+__all__ = ["MAX_INPUT_BYTES", "Recipe", "attempts", "read_npz"]
 
 MAX_INPUT_BYTES = 2**30
 OPEN_SIZES = (16, 64, 224, 1)  # tried in turn for open axes other than the first
@@ -52,7 +52,9 @@ def read_npz(path: str | os.PathLike[str]) -> Feeds:
         ) from None
 
 
-def attempts(model: onnx.ModelProto, needed: list[str], recipe: Recipe) -> Iterator[Feeds]:
+def attempts(
+    model: onnx.ModelProto, needed: list[str], recipe: Recipe, sizes: Sequence[int] = OPEN_SIZES
+) -> Iterator[Feeds]:
     """Sets of inputs for the caller to try, best first: a file seldom says all that it needs."""
     declared = {value.name: value.type for value in model.graph.input}
     dims = _settle_dims(declared, recipe)
@@ -60,7 +62,7 @@ def attempts(model: onnx.ModelProto, needed: list[str], recipe: Recipe) -> Itera
     roles, seen = Roles(model), set[object]()
     for plain in (False, True):
         for rows in (recipe.rows, 1):
-            for size in OPEN_SIZES:
+            for size in sizes:
                 maker = _Maker(
                     roles, np.random.RandomState(recipe.seed), rows, size, dict(dims), plain
                 )
@@ -74,17 +76,6 @@ def attempts(model: onnx.ModelProto, needed: list[str], recipe: Recipe) -> Itera
                 seen.add(key)
                 alone = len(needed) == 1
                 yield given | {n: maker.value(n, declared[n], s, alone) for n, s in shapes.items()}
-
-
-def mirrored(feeds: Feeds) -> Feeds:
-    """The opposite inputs, which send an If down its other branch."""
-    flips = {"f": np.negative, "b": np.logical_not}
-    return {
-        name: np.asarray(flips[value.dtype.kind](value))
-        if isinstance(value, np.ndarray) and value.dtype.kind in flips
-        else value
-        for name, value in feeds.items()
-    }
 
 
 def _limit(size: int) -> None:
@@ -137,7 +128,7 @@ def _fit(name: str, value: Any, kind: onnx.TypeProto) -> Any:
 
 
 def _dtype(name: str, element: int) -> np.dtype[Any]:
-    if element not in (*range(1, 14),):  # the types that numpy and the runtime both have
+    if element not in range(1, 14):  # the types that numpy and the runtime both have
         known = element in onnx.TensorProto.DataType.values()
         label = onnx.TensorProto.DataType.Name(element).lower() if known else "unknown"
         raise LabkitError(

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 from labkit.errors import LabkitError
-from labkit.measure import inputs as generate
 from labkit.measure.equality import Answers, Baseline, Equality, judge
-from labkit.measure.graph import all_nodes, tally
+from labkit.measure.graph import tally
 from labkit.measure.history import Failure, History, Stage
+from labkit.measure.inputs import Recipe, read_npz
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
 from labkit.measure.notes import note
@@ -18,6 +17,7 @@ from labkit.measure.portability import Portability, assess, tied_to_a_cpu
 from labkit.measure.replay import Step, replay
 from labkit.measure.runtime import Feeds, Refusal, Session, open_session, run
 from labkit.measure.snapshot import Snapshot, optimise
+from labkit.measure.trials import trials
 from labkit.progress import working
 from labkit.text import Displayed, Table
 
@@ -43,8 +43,8 @@ class Study(Displayed):
         run: bool = True,
     ) -> None:
         self.model = load(model)
-        given = generate.read_npz(inputs) if isinstance(inputs, str | os.PathLike) else inputs
-        self.recipe = generate.Recipe(seed, rows, dims or {}, given or {})
+        given = read_npz(inputs) if isinstance(inputs, str | os.PathLike) else inputs
+        self.recipe = Recipe(seed, rows, dims or {}, given or {})
         self._feeds: list[Feeds] = []
         self._cannot_run = None if run else "This study was made with run=False; make another."
         self._levels: dict[Level, Step] = {}
@@ -149,30 +149,17 @@ class Study(Displayed):
 
     def _first_run(self, loaded: Snapshot, session: Session | None) -> Answers | None:
         """Find inputs that the model accepts. Failing that, its structure can still be studied."""
-        outline = loaded.outline
+        loaded.require()
         if self._cannot_run or session is None:
             return None
-        needed = [
-            value.name for value in session.get_inputs() if value.name in self.model.graph.inputs
-        ]
-        refusals = []
+        needed = list(self.model.graph.inputs)
         try:
-            for feeds in generate.attempts(outline, needed, self.recipe):
-                try:
-                    answers = [run(session, feeds)]
-                except Refusal as refusal:
-                    refusals.append(str(refusal))
-                    continue
-                self._feeds = [feeds]
-                if not self.recipe.given and any(n.op_type == "If" for n in all_nodes(outline)):
-                    with suppress(Refusal):
-                        answers.append(run(session, generate.mirrored(feeds)))
-                        self._feeds.append(generate.mirrored(feeds))
-                return answers
+            found = list(trials(session, self.model.outline, needed, self.recipe))
         except LabkitError as error:
-            refusals.append(str(error))
-        self._cannot_run = refusals[0]
-        return None
+            self._cannot_run = str(error)
+            return None
+        self._feeds = [feeds for feeds, _ in found]
+        return [outputs for _, outputs in found]
 
     def _answer(self, session: Session | None) -> Answers | Refusal | None:
         if session is None or self._cannot_run:

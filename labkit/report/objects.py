@@ -75,7 +75,7 @@ def equal(study: Study, full: bool = False) -> Json:
     for level in Level:
         outputs = study.answers(level)[0]
         total, largest = compare.totals(outputs)
-        gaps = study.baseline.gaps([outputs])
+        gaps = compare.gaps(study.answers(Level.DISABLE_ALL)[0], outputs)
         apart = max((gap.difference for gap in gaps), default=0.0)
         found[level.value] = {"sum": total, "max": largest, "max_abs_diff": apart}
     return {

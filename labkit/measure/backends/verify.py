@@ -1,0 +1,123 @@
+"""Proof by another runtime: does each one that is installed run this file, and agree?"""
+
+import multiprocessing
+import os
+import tempfile
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Literal
+
+from labkit.errors import one_line
+from labkit.measure.backends.runtimes import RUNTIMES
+from labkit.measure.compare import Outputs
+from labkit.measure.equality import Baseline
+from labkit.measure.model import ModelLike, load
+from labkit.measure.runtime import Feeds, Refusal, captured_log
+from labkit.measure.study import Study
+from labkit.progress import working
+from labkit.text import Displayed, Table
+
+__all__ = ["Opinion", "Opinions", "verify"]
+
+PATIENCE = 300  # seconds that a runtime gets in a process of its own
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """`undecided` is a file that ran, of a model whose answers cannot be compared."""
+
+    runtime: str
+    result: Literal["agrees", "differs", "refuses", "undecided"]
+    message: str
+    max_abs_diff: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Opinions(Displayed):
+    name: str
+    opinions: tuple[Opinion, ...]
+    absent: tuple[str, ...]
+
+    def table(self) -> Table:
+        rows = [(opinion.runtime, opinion.result, opinion.message) for opinion in self.opinions]
+        absent = f"Not installed: {', '.join(self.absent)}; labkit doctor says how to get them."
+        return Table(
+            ["Runtime", "Result", "Message"], rows, self.name, [absent] * bool(self.absent)
+        )
+
+
+def verify(model: ModelLike, source: Study | None = None, apart: bool = False) -> Opinions:
+    """Run a file on every second runtime, against the unoptimised answers of its `source`.
+
+    With `apart`, each runtime gets its own process: slower, but safe from a crash or a hang.
+    """
+    file = load(model)
+    baseline = (source or Study(file)).baseline
+    installed = [name for name, runtime in RUNTIMES.items() if runtime.need.present()]
+    opinions = []
+    with working(f"Verifying {file.name}"), tempfile.TemporaryDirectory(prefix="labkit-") as folder:
+        path = Path(folder) / "model.onnx"
+        if isinstance(file.source, bytes):
+            path.write_bytes(file.source)
+        else:
+            path = file.source
+        for name in installed:
+            with working(f"Running {file.name} on {name}"):
+                result = (_ask_apart if apart else _ask)(name, path, baseline.feeds[0])
+            opinions.append(_weigh(name, result, baseline))
+    return Opinions(file.name, tuple(opinions), tuple(n for n in RUNTIMES if n not in installed))
+
+
+def _weigh(name: str, result: Outputs | str, baseline: Baseline) -> Opinion:
+    if isinstance(result, str):
+        return Opinion(name, "refuses", result)
+    gap, tolerance = baseline.weigh([result])
+    message = (
+        f"The largest difference is {gap.difference:.3g} on a magnitude of {gap.magnitude:.3g}."
+    )
+    if not gap.within(tolerance.relative):
+        return Opinion(name, "differs", message, gap.difference)
+    if doubt := baseline.doubt():
+        return Opinion(name, "undecided", f"It runs. {doubt}")
+    return Opinion(name, "agrees", message, gap.difference)
+
+
+def _ask(name: str, path: Path, feeds: Feeds) -> Outputs | str:
+    """The outputs, or the runtime's own words for why there are none."""
+    try:
+        with captured_log():
+            return RUNTIMES[name].run(path, feeds)
+    except Refusal as refusal:
+        return refusal.cause
+    except Exception as error:  # every runtime has exceptions of its own
+        # OpenVINO opens with a line for each C++ frame that the error passed through.
+        lines = [
+            line
+            for line in str(error).splitlines()
+            if not line.startswith(("Exception from", "Check '"))
+        ]
+        return one_line(
+            " ".join(lines).partition("Stack backtrace")[0] or type(error).__name__, 300
+        )
+
+
+def _ask_apart(name: str, path: Path, feeds: Feeds) -> Outputs | str:
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=_answer, args=(theirs, name, path, dict(feeds)))
+    process.start()
+    theirs.close()
+    try:
+        return ours.recv() if ours.poll(PATIENCE) else f"It gave no answer in {PATIENCE} seconds."
+    except EOFError:
+        return "It crashed."
+    finally:
+        process.kill()
+        process.join()
+        ours.close()
+
+
+def _answer(pipe: Connection, name: str, path: Path, feeds: Feeds) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # our parent's stdout is JSON and nothing else
+    pipe.send(_ask(name, path, feeds))
