@@ -10,18 +10,20 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from labkit.errors import LabkitError
     from labkit.labs import start
+    from labkit.labs.checkup import doctor
     from labkit.measure.study import Study
     from labkit.views.explorer import explore
     from labkit.views.netron import netron
     from labkit.views.picture import draw
 
 __version__ = "0.1.0"
-__all__ = ["LabkitError", "Study", "draw", "explore", "netron", "start"]
+__all__ = ["LabkitError", "Study", "doctor", "draw", "explore", "netron", "start"]
 
 # Imported on first use: the JSON commands must not pay for widgets and plots.
 _HOMES = {
     "LabkitError": "labkit.errors",
     "Study": "labkit.measure.study",
+    "doctor": "labkit.labs.checkup",
     "draw": "labkit.views.picture",
     "explore": "labkit.views.explorer",
     "netron": "labkit.views.netron",

@@ -1,0 +1,77 @@
+# Needs only Python 3.11 or newer. Each target sets up what it uses, in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PINS := $(VENV)/pins.txt
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+
+# uv is several times faster, but knows nothing of pip's settings, such as a private index.
+install = { ! $(PIP) config list | grep -q '\.index-url' && $(PIP) install -q -c $(PINS) uv \
+	&& $(BIN)/uv pip install -q --python $(BIN)/python -c $(PINS) $(1); } \
+	|| $(PIP) install -q -c $(PINS) $(1)
+
+.PHONY: lab test lint extras notebooks bench test-oldest test-newest
+
+lab: $(VENV)/.base  ## Open the workbook. ARGS go to `labkit lab`.
+	$(BIN)/labkit lab $(ARGS)
+
+test: lint  ## ruff, mypy, the import rule and pytest. ARGS go to pytest.
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+extras: $(VENV)/.extras  ## PyTorch, WebGPU, LiteRT and the second runtimes.
+
+notebooks: $(VENV)/.test  ## Remake the learners' notebooks from the solutions.
+	$(BIN)/ruff format -q notebooks/solutions
+	$(BIN)/python -m labkit.course.sources
+
+bench: $(VENV)/.bench $(VENV)/.test $(VENV)/.extras  ## Every benchmark, or those named in ARGS.
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# The core and lab 1, on other versions than the pinned ones.
+CORE := -q -n 2 tests/core tests/lab01 tests/test_every_lab.py -k "not 02_ and not 03_ and not 04_ and not 05_ and not 06_"
+TESTERS := pytest pytest-xdist hypothesis huggingface-hub
+
+test-oldest: $(VENV)/.test  ## On the lowest onnx and onnxruntime that pyproject.toml allows.
+	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-oldest
+	$(BIN)/uv pip install -q --python .venv-oldest -e . $(TESTERS) \
+		$$(sed -En 's/^ *"(onnx|onnxruntime|numpy)>=(.*)",$$/\1==\2/p' pyproject.toml)
+	.venv-oldest/bin/python -m pytest $(CORE)
+
+NEWEST ?= python3.14
+test-newest: $(VENV)/.test  ## On the newest Python that onnxruntime supports.
+	$(BIN)/uv venv -q --allow-existing --no-python-downloads --python $(NEWEST) .venv-newest
+	$(BIN)/uv pip install -q --python .venv-newest -c $(PINS) -e . $(TESTERS)
+	.venv-newest/bin/python -m pytest $(CORE)
+
+$(PINS): requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "This needs Python 3.11 or newer; name one, as in: make lab PYTHON=python3.12"; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	sed 's/; extra ==.*//' requirements.txt > $@
+
+$(VENV)/.base: $(PINS)
+	$(call install,-e .)
+	touch $@
+
+$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+	$(call install,-e '.[$*]')
+	touch $@
+
+EXTRAS := export,webgpu,litert,runtimes
+
+# PyTorch goes through pip, which honours a CPU-only build if one is configured.
+$(VENV)/.extras: $(VENV)/.base
+	$(PIP) install -q -c $(PINS) torch
+	$(call install,-e '.[$(EXTRAS)]')
+	if command -v npm > /dev/null; then npm install --silent --prefix $(VENV)/share/labkit \
+		--ignore-scripts --no-audit --no-fund --no-update-notifier \
+		"$$($(BIN)/python -c 'from labkit.measure.backends.web import PINNED; print(PINNED)')"; fi
+	touch $@

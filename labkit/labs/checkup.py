@@ -1,0 +1,76 @@
+"""What is installed, which labs that allows, and the fix for whatever is missing."""
+
+from dataclasses import dataclass
+from importlib import metadata
+
+import onnxruntime as ort
+
+from labkit import labs
+from labkit.measure.backends.runtimes import RUNTIMES
+from labkit.measure.machine import environment
+from labkit.needs import Need, packages
+from labkit.text import Displayed, Table
+
+__all__ = ["Checkup", "doctor"]
+
+BASE = (
+    "jupyterlab",
+    "ipywidgets",
+    "anywidget",
+    "nbconvert",
+    "matplotlib",
+    "netron",
+    "fast_sugiyama",
+)
+
+
+@dataclass(frozen=True)
+class Extra:
+    name: str
+    present: bool
+    used_by: list[str]
+    fix: str
+
+
+@dataclass(frozen=True, repr=False)
+class Checkup(Displayed):
+    environment: dict[str, object]
+    providers: list[str]
+    extras: list[Extra]
+
+    def table(self) -> Table:
+        rows = [(key.replace("_", " "), value or "none") for key, value in self.environment.items()]
+        rows.append(("providers", ", ".join(self.providers)))
+        for extra in self.extras:
+            state = "installed" if extra.present else "not installed"
+            rows.append((extra.name, f"{state}; for {', '.join(extra.used_by)}"))
+        fixes = [f"To get {extra.name}, {extra.fix}." for extra in self.extras if not extra.present]
+        return Table([], rows, notes=fixes)
+
+
+def doctor() -> Checkup:
+    """Versions, the CPU's block size, execution providers and extras."""
+    extras: dict[str, Extra] = {}
+    for need, use in dict.fromkeys(_uses()):
+        if need.name not in extras:
+            extras[need.name] = Extra(need.name, need.present(), [], need.fix)
+        extras[need.name].used_by.append(use)
+    versions = environment() | {name: _version(name) for name in BASE}
+    return Checkup(versions, ort.get_available_providers(), list(extras.values()))
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _uses() -> list[tuple[Need, str]]:
+    """Each optional thing with what uses it, and any package of the base install that is lost."""
+    uses = [(packages(name, [name], name), "the notebooks") for name in BASE if not _version(name)]
+    for name in labs.names():
+        needs = [need for exercise in labs.find(name).exercises for need in exercise.needs]
+        uses += [(need, f"lab {int(name[:2])}") for need in needs]
+    uses += [(r.need, "--verify") for name, r in RUNTIMES.items() if name != "onnx.reference"]
+    return [*uses, (packages("nbgrader", ["nbgrader"], "nbgrader"), "grading with nbgrader")]
