@@ -110,7 +110,10 @@ class Tab:
     def __init__(self, browser, server, size=LAPTOP, scale=1):
         self.server, self.requests = server, []
         viewport = {"width": size[0], "height": size[1]}
-        self.context = browser.new_context(viewport=viewport, device_scale_factor=scale)
+        # Playwright would force a light scheme on frames and images, whatever the page's theme.
+        self.context = browser.new_context(
+            viewport=viewport, device_scale_factor=scale, color_scheme="null"
+        )
         self.context.set_default_timeout(PATIENCE * 1000)
         self.context.on("request", lambda request: self.requests.append(request.url))
         self.page = self.context.new_page()

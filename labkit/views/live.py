@@ -1,0 +1,47 @@
+"""Showing a widget so that it has a still form and does not outlive its cell's next run.
+
+The picture and the widget are two outputs, and a style sheet shows one of them. The widget's
+script gives its root the class `lk-live`. If it cannot work, it shows the cause in an element of
+the class `lk-live-failed`, and the picture stays.
+"""
+
+from typing import Any
+
+from labkit.views.still import Still
+
+__all__ = ["show"]
+
+# Hiding the second output keeps "model not found" out of a reopened notebook.
+_PICTURE = ".jp-OutputArea-child:has(.lk-still)"
+_STYLE = (
+    f"{_PICTURE}:has(+ * .lk-live),"
+    f"{_PICTURE} + :not(:has(.lk-live, .lk-live-failed)){{display:none!important}}"
+)
+
+_shown: dict[str, tuple[str, list[Any]]] = {}  # for each cell, its last run and that run's widgets
+
+
+def show(widget: Any, still: Still) -> None:
+    from IPython.display import display
+
+    _adopt(widget)
+    html = f'<div class="lk-still">{still._repr_html_()}<style>{_STYLE}</style></div>'
+    display({"text/html": html, "image/svg+xml": still.svg, "text/plain": still.alt}, raw=True)
+    view = {"version_major": 2, "version_minor": 1, "model_id": widget.model_id}
+    display({"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}, raw=True)
+
+
+def _adopt(widget: Any) -> None:
+    """Close the widgets of this cell's last run, which the kernel would keep for ever."""
+    from IPython.core.getipython import get_ipython
+
+    shell: Any = get_ipython()
+    request = shell.kernel.get_parent()
+    run = request.get("header", {}).get("msg_id")
+    cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code")
+    last_run, widgets = _shown.get(cell, (run, []))
+    while last_run != run and widgets:
+        old = widgets.pop()
+        old.layout.close()
+        old.close()
+    _shown[cell] = (run, [*widgets, widget])

@@ -1,0 +1,53 @@
+"""Netron inside the notebook.
+
+The Jupyter server serves Netron's own files (`server`), and knows nothing of any model. The model
+goes from the kernel to the browser as a widget's state (`widget`), so it needs no port and no file.
+"""
+
+# The Jupyter server imports this package as it starts, so nothing heavy is imported up here.
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from labkit.errors import LabkitError
+from labkit.kernel import watched
+
+if TYPE_CHECKING:
+    from labkit.views.netron.panes import Subject
+
+__all__ = ["netron"]
+
+
+def netron(
+    model: Subject,
+    other: Subject | None = None,
+    *,
+    level: str | Sequence[str | None] | None = None,
+    height: int = 520,
+    large: bool = False,
+) -> None:
+    """Show a model in Netron, or two side by side.
+
+    A model is a path, a `ModelProto`, a `Study` or a stage of its history. `level` is a level such
+    as "extended", the name of a pass, or "source" for the file as it is; a pair shows two.
+    `height` is in pixels, and `large` is for a projector.
+    """
+    from IPython.display import display
+
+    from labkit.text import Table
+    from labkit.views.netron.panes import choose
+    from labkit.views.picture import draw
+
+    try:
+        panes = choose([model] if other is None else [model, other], level)
+        still = draw(*(p.model for p in panes), captions=[p.title for p in panes], large=large)
+        if watched():
+            from labkit.views.live import show
+            from labkit.views.netron.widget import Viewer
+
+            show(Viewer(panes, height, large), still)
+        else:
+            display(still)
+    except LabkitError as error:
+        display(Table([], [], notes=[error]))

@@ -1,0 +1,36 @@
+"""The widget that carries models to the browser and puts each in a Netron frame."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import anywidget
+import traitlets
+
+from labkit.errors import LabkitError
+from labkit.views.netron.panes import Pane
+
+__all__ = ["Viewer"]
+
+
+class Viewer(anywidget.AnyWidget):
+    # Given as text: for a path, anywidget may start a thread to watch the file.
+    _esm = Path(__file__).with_name("widget.js").read_text(encoding="utf-8")
+    _css = Path(__file__).with_name("widget.css").read_text(encoding="utf-8")
+
+    panes = traitlets.List(traitlets.Dict()).tag(sync=True)
+    height = traitlets.Float().tag(sync=True)
+    large = traitlets.Bool().tag(sync=True)
+
+    def __init__(self, panes: Sequence[Pane], height: float, large: bool) -> None:
+        if not isinstance(height, int | float) or not 100 <= height <= 10_000:
+            raise LabkitError(f"{height!r} is not a height; give 100 to 10,000 pixels.")
+        super().__init__(panes=list(map(_state, panes)), height=height, large=bool(large))
+
+
+def _state(pane: Pane) -> dict[str, object]:
+    content, complete = pane.content()
+    count = len(pane.model.graph.nodes)
+    note = "1 node" if count == 1 else f"{count:,} nodes"
+    if not complete:
+        note += ", without the values of large weights"
+    return {"title": pane.title, "note": note, "content": content}
