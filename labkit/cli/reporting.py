@@ -18,10 +18,17 @@ def report(argv: list[str]) -> None:
     parser.add_model()
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="made if needed")
     parser.add_argument("--lang", choices=LANGUAGES, default="en")
+    parser.add_argument("--html", action="store_true", help="also write one page with pictures")
     parser.add_inputs()
     args = parser.parse_args(argv)
     made = Report(study_of(args), args.lang)
-    written = made.write(args.out, keep=[args.inputs] if args.inputs else [])
+    more = {}
+    if args.html:
+        from labkit.views.page import page
+
+        parts = made.title, made.subtitle, made.sections
+        more["opt_report.html"] = page(made.study, *parts, made.lang)
+    written = made.write(args.out, keep=[args.inputs] if args.inputs else [], more=more)
     print(made)
     print("Wrote", ", ".join(map(str, written)))
 

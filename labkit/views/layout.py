@@ -45,7 +45,8 @@ def arrange(sizes: Sequence[tuple[float, float]], edges: Iterable[Edge], gap: fl
     xs = _pack(rows, links, _columns(rows, links, len(sizes)), widths)
     left = min((x - widths[box] / 2 for box, x in xs.items()), default=0) - MARGIN
     right = max((x + widths[box] / 2 for box, x in xs.items()), default=0) + MARGIN
-    spots, top = {}, float(MARGIN)
+    spots: dict[int, Spot] = {}
+    top = float(MARGIN)
     reach: dict[int, float] = defaultdict(float)
     for a, b in links:
         reach[a] = max(reach[a], abs(xs[a] - xs[b]))

@@ -16,6 +16,7 @@ from labkit.views import svg
 from labkit.views.scene import Arrow, Box, Scene, scene_of, shorten, thinned, types_of
 from labkit.views.still import Still
 from labkit.views.theme import SERIES
+from labkit.views.wording import counted
 
 __all__ = ["Panel", "draw"]
 
@@ -140,8 +141,7 @@ def _scene(model: Model, panel: Panel, looks: Mapping[str, str], limit: int) -> 
         return replace(arrow, label=label, look="lk-marked" if special else "")
 
     scene = Scene(scene.boxes, tuple(map(dressed, scene.arrows)))
-    note = "1 node" if count == 1 else f"{count:,} nodes"
-    return (scene if count <= limit else _abridged(scene, graph, groups, limit)), note
+    return (scene if count <= limit else _abridged(scene, graph, groups, limit)), counted(count)
 
 
 def _abridged(scene: Scene, graph: Graph, groups: Mapping[int, str], limit: int) -> Scene:

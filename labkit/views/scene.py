@@ -90,9 +90,9 @@ def types_of(model: onnx.ModelProto) -> dict[str, str]:
     return found
 
 
-def node_box(node: Node, graph: Graph) -> Box:
+def _node_box(node: Node, graph: Graph, drawn: set[str]) -> Box:
     """A node, with its domain under its name if that is a vendor's, and otherwise its weights."""
-    weights = [name for name in node.inputs if name in graph.initializers]
+    weights = [name for name in node.inputs if name in graph.initializers and name not in drawn]
     named = ", ".join(weights)
     if len(named) > 18:
         named = "1 constant" if len(weights) == 1 else f"{len(weights)} constants"
@@ -112,13 +112,13 @@ def node_box(node: Node, graph: Graph) -> Box:
 def scene_of(
     graph: Graph, names: Mapping[int, str], types: Mapping[str, str], stored: Iterable[str] = ()
 ) -> Scene:
-    """The nodes at these indices, under these keys, with the tensors that enter and leave them.
+    """The nodes at these indices, under these keys, with the inputs and outputs that they touch.
 
     Initializers are named inside their readers, except that those in `stored` get a box.
     """
-    boxes = {key: node_box(graph.nodes[index], graph) for index, key in names.items()}
-    arrows = []
     drawn = {*stored, *graph.outputs}
+    boxes = {key: _node_box(graph.nodes[index], graph, drawn) for index, key in names.items()}
+    arrows = []
 
     def end(side: str, tensor: str) -> str:
         weight = side == "in" and tensor in graph.initializers
@@ -133,12 +133,13 @@ def scene_of(
         for tensor in dict.fromkeys(filter(None, node.inputs)):
             if graph.producers.get(tensor) in names:
                 arrows.append(Arrow(names[graph.producers[tensor]], key, tensor))
-            elif tensor in drawn or tensor not in graph.initializers:
+            elif tensor not in graph.producers and (
+                tensor in drawn or tensor not in graph.initializers
+            ):
                 arrows.append(Arrow(end("in", tensor), key, tensor))
-        for tensor in filter(None, node.outputs):
-            readers = graph.consumers.get(tensor, ())
-            if tensor in graph.outputs or (readers and not any(r in names for r in readers)):
-                arrows.append(Arrow(key, end("out", tensor), tensor))
+        arrows += [
+            Arrow(key, end("out", name), name) for name in node.outputs if name in graph.outputs
+        ]
     if len(names) == len(graph.nodes):
         # An old file lists its weights as inputs, and they stay listed after they are folded.
         unused = [tensor for tensor in graph.inputs if tensor not in graph.consumers]

@@ -17,6 +17,7 @@ __all__ = [
     "Plan",
     "beside",
     "flowed",
+    "notice",
     "paint",
     "panels",
     "plan_of",
@@ -40,11 +41,11 @@ class Drawing:
     def at(self, x: float, y: float) -> str:
         return f'<g transform="translate({x:.0f} {y:.0f})">{self.body}</g>'
 
-    def element(self, attributes: str = "") -> str:
+    def element(self) -> str:
         width, height = f"{self.width:.0f}", f"{self.height:.0f}"
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" class="lk-graph" width="{width}" '
-            f'height="{height}" viewBox="0 0 {width} {height}" {attributes}>{self.body}</svg>'
+            f'height="{height}" viewBox="0 0 {width} {height}">{self.body}</svg>'
         )
 
 
@@ -71,7 +72,10 @@ def plan_of(scene: Scene) -> Plan:
     return Plan(dict(zip(keys, layout.spots, strict=True)), lanes, layout.width, layout.height)
 
 
-def paint(scene: Scene, plan: Plan | None = None) -> Drawing:
+def paint(
+    scene: Scene, plan: Plan | None = None, ghosts: Sequence[tuple[Box, Spot]] = ()
+) -> Drawing:
+    """`ghosts` are faint outlines, where boxes used to be."""
     plan = plan or plan_of(scene)
     entering: dict[str, dict[str, Arrow]] = defaultdict(dict)
     labels: dict[str, Arrow] = {}
@@ -79,7 +83,10 @@ def paint(scene: Scene, plan: Plan | None = None) -> Drawing:
         entering[arrow.end][arrow.start] = arrow
         if arrow.label:
             labels[arrow.start] = arrow
-    parts = []
+    parts = [
+        Drawing(_outline(box, *box.size, "lk-ghost"), 0, 0).at(spot.x, spot.y)
+        for box, spot in ghosts
+    ]
     for key, arrows in entering.items():
         parts += _arrows_into(key, list(arrows.values()), scene, plan)
     for key, arrow in labels.items():
@@ -239,3 +246,8 @@ def sheet(drawing: Drawing, alt: str, scale: float = 1) -> Still:
         f'<rect class="lk-paper" width="100%" height="100%" rx="12"/>{drawing.at(10, 10)}</svg>',
         one_line(alt),
     )
+
+
+def notice(sentence: str, scale: float = 1) -> Still:
+    """What a view shows when it has no picture to show."""
+    return sheet(words(sentence, "lk-caption lk-bad", 720), sentence, scale)

@@ -1,0 +1,53 @@
+"""`explore`: watch a graph being optimised."""
+
+from dataclasses import dataclass
+
+from labkit.errors import LabkitError
+from labkit.kernel import watched
+from labkit.measure.levels import Level
+from labkit.measure.model import ModelLike
+from labkit.measure.study import Study
+from labkit.views import svg
+from labkit.views.picture import LARGE
+from labkit.views.poster import poster
+from labkit.views.still import Still
+
+__all__ = ["Exploration", "explore"]
+
+
+@dataclass(frozen=True, repr=False)
+class Exploration(Still):
+    """The still picture, which comes alive where a person is watching."""
+
+    study: Study
+    level: Level
+    large: bool
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        still = Still(self.svg, self.alt)
+        if not watched():
+            display(still)
+            return
+        from labkit.views.live import show
+        from labkit.views.widget import Explorer
+
+        show(Explorer(self.study, self.level, self.large), still)
+
+
+def explore(
+    model: ModelLike | Study, level: Level | str = Level.ALL, *, large: bool = False
+) -> Still:
+    """Show a model before and after `level`, with every other level and pass a click away.
+
+    `large` is for a projector. Give a `Study` to choose the inputs that the answers come from.
+    """
+    scale = LARGE if large else 1
+    try:
+        chosen = Level.parse(level)
+        study = model if isinstance(model, Study) else Study(model)
+        still = poster(study, chosen, scale)
+    except LabkitError as error:
+        return svg.notice(str(error), scale)
+    return Exploration(still.svg, still.alt, study, chosen, large)

@@ -1,0 +1,96 @@
+"""Everything that the live explorer can show, drawn ahead so that no control waits for Python."""
+
+from dataclasses import asdict
+from typing import Any
+
+from labkit.measure.history import History, Stage
+from labkit.measure.levels import Level
+from labkit.measure.notes import explain_pass
+from labkit.measure.study import Study
+from labkit.views.changes import Comparison
+from labkit.views.facts import facts, failure
+from labkit.views.pairs import Artist, Pair
+from labkit.views.wording import counted
+
+__all__ = ["story"]
+
+Json = dict[str, Any]
+
+LISTED = 60  # kinds of change in one frame
+INVITATION = "Select a node or a change to see which pass did it."
+
+
+def story(study: Study) -> Json:
+    """A frame for each level against the file, and one for each pass against the one before."""
+    history = study.history
+    source = history.stages[0]
+    artist = Artist(history.stages)
+    stops = [s for s in history.stages if s.number != 1 or s.summary]
+    passes = []
+    for stage in stops:
+        comparison = Comparison(stage.previous or stage, stage)
+        frame = _frame(study, artist, comparison, "Before", _title(stage))
+        passes.append(frame | {"explanation": stage.explanation, "level": stage.level})
+    levels = []
+    for level in Level:
+        stage, problem = history.at(level), failure(study, level)
+        title = _title(stage) if problem else level
+        frame = _frame(study, artist, Comparison(source, stage), "The file", title)
+        stop = max(index for index, other in enumerate(stops) if other.number <= stage.number)
+        levels.append(
+            frame
+            | {"level": level, "name": level.name, "stop": stop, "problem": problem}
+            | {"explanation": _explanation(history, level)}
+        )
+    return {
+        "name": study.model.name,
+        "levels": levels,
+        "passes": passes,
+        "warnings": list(map(str, history.warnings)),
+    }
+
+
+def _explanation(history: History, level: Level) -> str:
+    idle = level is not level.below and history.at(level) is history.at(level.below)
+    if idle and not history.failure:
+        return f"{level.name} finds nothing more to do here than {level.below.name}. {INVITATION}"
+    return f"{explain_pass(level)} {INVITATION}"
+
+
+def _title(stage: Stage) -> str:
+    return {0: "The file", 1: "Loading"}.get(stage.number, stage.name)
+
+
+def _frame(study: Study, artist: Artist, comparison: Comparison, before: str, after: str) -> Json:
+    number = {change: index for index, change in enumerate(comparison.changes)}
+    rows: list[Json] = []
+    for said, changes in list(comparison.kinds.items())[:LISTED]:
+        passes = dict.fromkeys(name for change in changes for name in change.passes)
+        row: Json = {"kind": changes[0].kind, "text": said, "times": len(changes)}
+        row["passes"] = ", ".join(passes)
+        if artist.small:
+            row["changes"] = [number[change] for change in changes]
+        else:
+            row["pictures"] = _elements(artist.example(comparison, changes[0]))
+        rows.append(row)
+    remarks = [f"{said} ({name})." for said, name in comparison.remarks]
+    if len(comparison.kinds) > LISTED:
+        remarks.append(f"And {len(comparison.kinds) - LISTED} rarer kinds.")
+    if comparison.steps and not rows and not remarks:
+        remarks.append("No node was added or removed.")
+    stages = comparison.before, comparison.after
+    return {
+        "stages": [stage.number for stage in stages],
+        "captions": [before if comparison.steps else "The file", after],
+        "sizes": [counted(len(stage.graph.nodes)) for stage in stages],
+        "nodes": len(comparison.after.graph.nodes),
+        "vendor": sum(not node.standard for node in comparison.after.graph.nodes),
+        "facts": [asdict(fact) for fact in facts(study, comparison)],
+        "rows": rows,
+        "remarks": remarks,
+        "pictures": _elements(artist.whole(comparison)) if artist.small else None,
+    }
+
+
+def _elements(pair: Pair) -> list[str]:
+    return [drawing.element() for drawing in pair]

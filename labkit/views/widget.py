@@ -1,0 +1,63 @@
+"""The live explorer. Its script has every picture, and calls Python only to open Netron."""
+
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+
+from labkit.measure.levels import Level
+from labkit.measure.study import Study
+from labkit.views.story import story
+from labkit.views.theme import asset, variables
+
+__all__ = ["Explorer"]
+
+DARK_PAGES = 'body[data-jp-theme-light="false"], body.vscode-dark, html[theme="dark"]'
+
+
+class _Controls(anywidget.AnyWidget):
+    _esm = asset("motion.js") + asset("explorer.js")  # one module, as anywidget requires
+    _css = (
+        f".lk-explorer{{{variables(dark=False)}}}"
+        f":is({DARK_PAGES}) .lk-explorer{{{variables(dark=True)}}}"
+        f"{asset('graph.css')}{asset('explorer.css')}"
+    )
+
+    markup = traitlets.Unicode(asset("explorer.html")).tag(sync=True)
+    story = traitlets.Dict().tag(sync=True)
+    start = traitlets.Int().tag(sync=True)
+    large = traitlets.Bool().tag(sync=True)
+
+
+class Explorer(ipywidgets.VBox):  # type: ignore[misc]
+    """The controls and pictures, and Netron below them while it is asked for."""
+
+    children: tuple[Any, ...]
+
+    def __init__(self, study: Study, level: Level, large: bool) -> None:
+        self._stages = study.history.stages
+        controls = _Controls(story=story(study), start=list(Level).index(level), large=bool(large))
+        controls.on_msg(self._netron)
+        super().__init__([controls])
+
+    def _netron(self, controls: _Controls, message: dict[str, Any], buffers: object) -> None:
+        from labkit.views.netron.panes import Pane
+        from labkit.views.netron.widget import Viewer
+
+        self._keep(1)
+        panes = [Pane(title, self._stages[number].model) for number, title in message["netron"]]
+        if panes:
+            self.children = (controls, Viewer(panes, 520, message["large"]))
+
+    def _keep(self, count: int) -> None:
+        dropped = self.children[count:]
+        self.children = self.children[:count]
+        for child in dropped:
+            child.layout.close()
+            child.close()
+
+    def close(self) -> None:
+        self._keep(0)
+        self._stages = ()
+        super().close()

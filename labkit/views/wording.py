@@ -1,0 +1,22 @@
+"""The words inside the pictures, in each language that the report has."""
+
+import tomllib
+from functools import cache
+
+from labkit.views.theme import asset
+
+__all__ = ["counted", "say"]
+
+
+@cache
+def _table() -> dict[str, dict[str, str]]:
+    return tomllib.loads(asset("wording.toml"))
+
+
+def say(lang: str, key: str, **values: object) -> str:
+    """A language without pictures of its own gets the English ones."""
+    return _table().get(lang, _table()["en"])[key].format_map(values)
+
+
+def counted(count: int, lang: str = "en") -> str:
+    return say(lang, "one" if count == 1 else "count", count=f"{count:,}")
