@@ -1,0 +1,113 @@
+"""What every fixed model must do: load, give the same answers, and be placed better."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from labkit.course.work import Work, Wrong
+from labkit.errors import LabkitError
+from labkit.labs.lab05_falling_back_to_the_cpu import proof
+from labkit.measure.backends.placement import Placement
+from labkit.measure.backends.targets import place
+from labkit.measure.graph import tally
+from labkit.measure.runtime import Feeds
+
+__all__ = ["fixed", "improvement", "placed_whole", "raised", "ran", "same_answers", "stages"]
+
+# Words in the runtime's refusal, and the slip behind them.
+SLIPS = {
+    "Duplicate definition": "Two nodes write the same name; make each new name unique.",
+    "same node name": "Two nodes have the same `name`; a copy needs a new one, or none.",
+    "is not a graph input": "A node reads a name that nothing writes any more.",
+    "does not exist in the graph": "No node writes the model's output; keep the old output name.",
+    "'tensor(int32)' of input parameter": "Shapes, indices and trip counts must stay int64.",
+    "Type Error": "A node's inputs differ in type. `np.float32(3)` is float32; `3.0` is float64.",
+    "Required inputs": "It needs an input that the original did not have.",
+}
+
+
+def _call(work: Work, name: str, model: onnx.ModelProto) -> Any:
+    """The learner gets a copy, and may change it in place."""
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    return work.call(name, copy, given=f"the {model.graph.name} model, with fresh weights")
+
+
+def fixed(work: Work, name: str, model: onnx.ModelProto) -> onnx.ModelProto:
+    result = _call(work, name, model)
+    if not isinstance(result, onnx.ModelProto):
+        cause = "The function has no `return`." if result is None else ""
+        raise Wrong(f"`{name}` should return a ModelProto.", got=type(result).__name__, cause=cause)
+    return result
+
+
+def stages(work: Work, name: str, model: onnx.ModelProto) -> list[onnx.ModelProto]:
+    result = _call(work, name, model)
+    parts = list(result) if isinstance(result, tuple | list) else [result]
+    if len(parts) != 2 or not all(isinstance(part, onnx.ModelProto) for part in parts):
+        got = ", ".join(type(part).__name__ for part in parts)
+        raise Wrong(f"`{name}` should return two ModelProtos: `network, post`.", got=got)
+    return parts
+
+
+def raised(error: Wrong) -> str:
+    """The exception that a learner's function ended in, as `Type: message`."""
+    return dict(error.details).get("Got", "")
+
+
+def ran(
+    parts: Sequence[onnx.ModelProto], inputs: Sequence[Feeds], provider: str | None = None
+) -> list[dict[str, Any]]:
+    try:
+        return proof.answers(parts, inputs, provider)
+    except LabkitError as error:
+        said = str(getattr(error, "cause", error))
+        cause = next((slip for words, slip in SLIPS.items() if words in said), "")
+        raise Wrong("ONNX Runtime cannot run your model.", got=said, cause=cause) from None
+
+
+def same_answers(
+    original: onnx.ModelProto,
+    parts: Sequence[onnx.ModelProto],
+    inputs: Sequence[Feeds],
+    cause: str,
+    tolerance: float = proof.ROUNDING,
+    provider: str | None = None,
+) -> float:
+    """The largest relative difference, which is within `tolerance`."""
+    expected, got = proof.answers([original], inputs), ran(parts, inputs, provider)
+    if "y" not in got[0]:
+        raise Wrong("The output should still be named `y`.", got=list(got[0]))
+    apart = proof.gap(expected, got)
+    if apart.within(tolerance):
+        return apart.relative
+    if any(np.isnan(outputs["y"]).any() for outputs in got):
+        found = "NaN, where the original gives numbers"
+        cause = "An overflow, or a mask: infinity over infinity is NaN, and so is 0 times NaN."
+    elif math.isinf(apart.difference):
+        found = "an output of another shape, or an infinite one"
+    else:
+        found = f"a difference of {apart.relative:.2%} of the largest output"
+    limit = f"at most {tolerance * 100:g}% of the largest output"
+    raise Wrong("The answers changed.", expected=limit, got=found, cause=cause)
+
+
+def placed_whole(model: onnx.ModelProto, target: str, cause: str) -> Placement:
+    found = place(model, target)
+    if found.left or len(found.partitions) != 1:
+        why = tally(f"{found.graph.nodes[i].op_type} ({found.reasons[i]})" for i in found.left)
+        raise Wrong(
+            f"Some of it still falls back on {target}.",
+            expected="one partition, and nothing on the CPU",
+            got=f"{found.summary}. On the CPU: {why}",
+            cause=cause,
+        )
+    return found
+
+
+def improvement(original: onnx.ModelProto, after: Placement, apart: float) -> str:
+    before = place(original, after.target)
+    answers = f"move by {apart:.1e} of the largest" if apart else "are identical"
+    return f"On {after.target}, before: {before.summary}. Now: {after.summary}. Answers {answers}."

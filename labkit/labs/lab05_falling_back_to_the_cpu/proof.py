@@ -1,0 +1,56 @@
+"""Running a model before and after a fix. The checks and the notebook's tables share it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from labkit.measure.compare import Gap, gaps, worst
+from labkit.measure.levels import Level
+from labkit.measure.model import load
+from labkit.measure.runtime import Feeds, open_session, run
+
+__all__ = ["ROUNDING", "answers", "feeds", "gap", "trials"]
+
+ROUNDING = 1e-5
+
+
+def feeds(model: onnx.ModelProto, seed: int = 0) -> dict[str, Any]:
+    """Random inputs for one of this lab's models. A flag is left unset."""
+    rng, made = np.random.RandomState(seed), dict[str, Any]()
+    for value in model.graph.input:
+        tensor = value.type.tensor_type
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        shape = [axis.dim_value or 1 for axis in tensor.shape.dim]
+        drawn = rng.standard_normal(shape) * {"f": 1, "i": 100, "b": 0}[dtype.kind]
+        made[value.name] = np.asarray(drawn).astype(dtype)
+    return made
+
+
+def trials(model: onnx.ModelProto, seed: int = 0) -> list[Feeds]:
+    """Inputs that reach each branch. With the flag unset, one set is all that Sqrt cannot take."""
+    given = feeds(model, seed)
+    if "flag" not in given:
+        return [given, feeds(model, seed + 1)]
+    size = np.abs(given["x"])
+    return [{"x": size, "flag": np.array(True)}, given | {"x": -size}, given]
+
+
+def answers(
+    stages: Sequence[onnx.ModelProto], inputs: Sequence[Feeds], provider: str | None = None
+) -> list[dict[str, Any]]:
+    """The last stage's outputs. Each stage may read the inputs and any earlier stage's outputs."""
+    known, outputs = [dict(given) for given in inputs], list[dict[str, Any]]()
+    for stage in stages:
+        providers = [provider] if provider else None
+        session = open_session(load(stage), Level.DISABLE_ALL, threads=1, providers=providers)
+        needed = {value.name for value in session.get_inputs()}
+        outputs = [run(session, {n: v for n, v in have.items() if n in needed}) for have in known]
+        known = [have | made for have, made in zip(known, outputs, strict=True)]
+    return outputs
+
+
+def gap(expected: Sequence[Feeds], got: Sequence[Feeds]) -> Gap:
+    """The largest difference over several runs, relative to its output's largest value."""
+    return worst([g for pair in zip(expected, got, strict=True) for g in gaps(*pair)], ROUNDING)

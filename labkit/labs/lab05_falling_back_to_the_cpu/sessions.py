@@ -1,0 +1,89 @@
+"""Checks of the two exercises that open a real session on WebGPU."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import onnx
+import onnxruntime as ort
+
+from labkit.course.work import Work, Wrong
+from labkit.labs.lab05_falling_back_to_the_cpu import judge, models, proof
+from labkit.measure.backends import webgpu
+from labkit.measure.backends.providers import CPU
+from labkit.measure.levels import Level
+from labkit.measure.model import load
+from labkit.measure.runtime import Feeds, open_session, run
+
+__all__ = ["profile", "profiled", "strict"]
+
+
+def profiled(
+    model: onnx.ModelProto, providers: list[str], given: Feeds, folder: Path
+) -> dict[str, Counter[str]]:
+    """The operators that each provider ran, by the runtime's own profile of one run."""
+
+    def configure(options: ort.SessionOptions) -> None:
+        options.enable_profiling = True
+        options.profile_file_prefix = str(folder / "reference")
+
+    session = open_session(load(model), Level.ALL, configure=configure, providers=providers)
+    run(session, given)
+    found: dict[str, Counter[str]] = {}
+    for event in json.loads(Path(session.end_profiling()).read_bytes()):
+        if provider := event.get("args", {}).get("provider"):
+            found.setdefault(provider, Counter())[event["args"]["op_name"]] += 1
+    return found
+
+
+def profile(work: Work, seed: int) -> str:
+    webgpu.enable()
+    both = [webgpu.PROVIDER, CPU]
+    cases = [(models.loop(seed, 2 + seed % 4), both), (models.plain(seed), [CPU])]
+    for model, providers in [*cases, (models.wide_types(seed), both)]:
+        given, about = proof.feeds(model, seed), f"the {model.graph.name} model, {providers}"
+        expected = profiled(model, providers, given, work.folder)
+        got = work.call("profile", model, list(providers), given, given=about)
+        if not isinstance(got, dict) or not all(isinstance(v, list) for v in got.values()):
+            raise Wrong("Return a dict from each provider to a list of operators.", got=got)
+        counted = {provider: Counter(ops) for provider, ops in got.items() if ops}
+        if counted != expected:
+            cause = "List `op_name` once for each event that has a `provider`, from one run."
+            if counted.keys() != expected.keys():
+                cause = "The session was not given `providers`, or the keys are not their names."
+            lists = {provider: list(ops.elements()) for provider, ops in expected.items()}
+            message = "The profile says otherwise."
+            raise Wrong(message, given=about, expected=lists, got=got, cause=cause)
+    copies = sum(n for ops in expected.values() for op, n in ops.items() if "Memcpy" in op)
+    return f"It matches the runtime's profile, {copies} Memcpy nodes included."
+
+
+def strict(work: Work, seed: int) -> str:
+    webgpu.enable()
+    whole = models.plain(seed)
+    about = "a model that WebGPU takes whole"
+    try:
+        session = work.call("open_strictly", whole, webgpu.PROVIDER, given=about)
+    except Wrong as error:
+        if "explicitly added the CPU EP" not in judge.raised(error):
+            raise
+        cause = "The CPU cannot be both listed and forbidden; list only `provider`."
+        raise Wrong(str(error), given=about, got=judge.raised(error), cause=cause) from None
+    if not isinstance(session, ort.InferenceSession):
+        raise Wrong("Return the InferenceSession.", got=type(session).__name__)
+    if session.get_providers()[0] != webgpu.PROVIDER:
+        raise Wrong("The session does not start with `provider`.", got=session.get_providers())
+    given = proof.feeds(whole, seed)
+    if not proof.gap(proof.answers([whole], [given]), [run(session, given)]).within(1e-3):
+        raise Wrong("The session runs another model than the one that it was given.")
+    for model in (models.detector(seed), models.wide_types(seed)):
+        try:
+            work.call("open_strictly", model, webgpu.PROVIDER)
+        except Wrong:
+            continue
+        raise Wrong(
+            "It did not raise for a model that falls back.",
+            given=f"the {model.graph.name} model",
+            cause="The runtime adds the CPU to any list, and ignores a misspelt setting.",
+        )
+    return "It opens a model that WebGPU takes whole, and refuses two that fall back."

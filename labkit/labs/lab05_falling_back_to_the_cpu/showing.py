@@ -1,0 +1,125 @@
+"""What the notebook shows: a model's split, and the proof that a fix worked."""
+
+import math
+import tempfile
+from collections.abc import Callable
+from contextlib import chdir
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+
+from labkit.course.card import Card
+from labkit.course.verdict import MARKS
+from labkit.errors import LabkitError
+from labkit.labs.lab05_falling_back_to_the_cpu import proof
+from labkit.measure.backends import webgpu
+from labkit.measure.backends.placement import Placement, plural
+from labkit.measure.backends.targets import place
+from labkit.measure.graph import tally
+from labkit.measure.model import ModelLike
+from labkit.measure.runtime import captured_log
+from labkit.text import Table
+from labkit.views.placement import picture
+from labkit.views.still import Still
+
+__all__ = ["on_webgpu", "prove", "show", "survey"]
+
+TARGETS = ("nnapi", "coreml", "webgpu")
+
+
+@dataclass(frozen=True, repr=False)
+class Stack:
+    """Several things, shown one below the other."""
+
+    parts: tuple[Still | Table | Placement | Card, ...]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self.parts))
+
+    def _repr_html_(self) -> str:
+        shown = (f'<div style="margin-bottom:.6em">{p._repr_html_()}</div>' for p in self.parts)
+        return "".join(shown)
+
+
+def _lacks(target: str) -> bool:
+    return target == "webgpu" and not webgpu.WEBGPU.present()
+
+
+def _not_run() -> Card:
+    return Card("Not run", (webgpu.WEBGPU.sentence,), MARKS["not run"][1])
+
+
+def show(model: ModelLike, target: str = "nnapi", **options: Any) -> Stack | Card:
+    """The picture and the table of one placement. `options` are `level` and `dims`."""
+    if _lacks(target):
+        return _not_run()
+    found = place(model, target, **options)
+    return Stack((picture(found), found))
+
+
+def survey(*models: onnx.ModelProto) -> Table:
+    """Each model on each target."""
+    return _survey({model.graph.name: model for model in models}, "")
+
+
+def _survey(models: dict[str, onnx.ModelProto], title: str) -> Table:
+    rows, notes = [], []
+    for target in TARGETS:
+        if _lacks(target):
+            rows.append([target, *["not run"] * len(models)])
+            notes.append(webgpu.WEBGPU.sentence)
+            continue
+        found = [place(model, target) for model in models.values()]
+        rows.append([target, *map(_cell, found)])
+        notes.append(f"{target} is {found[0].backend}.")
+    return Table(["Target", *models], rows, title, [" ".join(notes)])
+
+
+def _cell(found: Placement) -> str:
+    partitions = plural(len(found.partitions), "partition")
+    return f"{partitions}; on the CPU: {tally(found.on_cpu)}" if found.left else partitions
+
+
+def prove(before: onnx.ModelProto, after: object, target: str) -> Stack | Card:
+    """One of the lab's models beside its fix: a model, or a pair `network, post`."""
+    if isinstance(after, Card):  # from `lab.run`, for an answer that is not written yet
+        return after
+    stages = list(after) if isinstance(after, tuple | list) else [after]
+    if not stages or not all(isinstance(stage, onnx.ModelProto) for stage in stages):
+        return _nothing(f"Your function returned a {type(after).__name__}, and not a model.")
+    try:
+        inputs = proof.trials(before)
+        apart = proof.gap(proof.answers([before], inputs), proof.answers(stages, inputs)).relative
+        table = _survey({"Before": before, "After": stages[0]}, _verdict(apart))
+        if _lacks(target):
+            return Stack((table,))
+        pair = place(before, target), place(stages[0], target)
+    except LabkitError as error:
+        return _nothing(f"Your model does not run: {getattr(error, 'cause', error)}")
+    return Stack((picture(*pair, titles=("Before", "After")), table))
+
+
+def _nothing(why: str) -> Card:
+    return Card("Nothing to show yet", (why,), MARKS["wrong"][1])
+
+
+def _verdict(apart: float) -> str:
+    if math.isinf(apart):
+        return "The answers differ: in their shape, or by a NaN or an infinity."
+    if apart == 0:
+        return "The answers are identical."
+    return f"The answers differ by at most {apart:.1e} of the largest output."
+
+
+def on_webgpu(function: Callable[..., Any], *args: Any) -> Any:
+    """Call `function` with the provider registered, quietly, and in a scratch folder."""
+    if _lacks("webgpu"):
+        return _not_run()
+    webgpu.enable()
+    with (
+        tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,
+        chdir(folder),
+        captured_log(),
+    ):
+        return function(*args)

@@ -1,0 +1,116 @@
+"""ONNX Runtime's own estimate of what NNAPI and Core ML take. It needs no phone."""
+
+import sys
+from functools import cache
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import onnx
+import onnxruntime as ort
+
+from labkit.measure.backends.offered import Offer, types_of, with_shapes
+from labkit.measure.backends.placement import Placement, TensorType, plural
+from labkit.measure.graph import Graph, Node, all_graphs, all_nodes
+
+__all__ = ["CHECKS", "place"]
+
+# Target: (its name for people, the runtime's list for Core ML).
+CHECKS = {
+    "nnapi": ("NNAPI", None),
+    "coreml": ("Core ML (ML Program)", "coreml_supported_mlprogram_ops.md"),
+    "coreml-nn": ("Core ML (NeuralNetwork)", "coreml_supported_neuralnetwork_ops.md"),
+}
+ESTIMATE = (
+    "This check reads operator names and shapes, not element types or attributes, so a device "
+    "may take less."
+)
+
+
+def place(offer: Offer, target: str) -> Placement:
+    model = with_shapes(offer.open().saved.outline)
+    graph, types = Graph.of(model), types_of(model)
+    _mend(model)
+    found, partitions = _ask(model, target, fixed=True)
+    taken = {index for part in partitions for index in part}
+    reasons = {
+        index: _reason(node, found, types)
+        for index, node in enumerate(graph.nodes)
+        if index not in taken
+    }
+    notes = [ESTIMATE]
+    if inner := found.num_partitions - len(partitions):
+        notes.append(f"It finds {plural(inner, 'more partition')} inside If and Loop bodies.")
+    if axes := [a for name in graph.inputs for a in _open_axes(types[name])]:
+        notes.append(_if_fixed(_ask(model, target, fixed=False)[1], axes))
+    backend = f"the {CHECKS[target][0]} check of ONNX Runtime {ort.__version__}"
+    return Placement(
+        offer.model.name, target, backend, graph, partitions, types, reasons, tuple(notes)
+    )
+
+
+@cache
+def _checker() -> ModuleType:
+    """The checker, under an alias: its parent package imports PyTorch, which takes seconds."""
+    alias = ModuleSpec("_labkit_onnxruntime_tools", None, is_package=True)
+    alias.submodule_search_locations = [str(Path(ort.__file__).parent / "tools")]
+    sys.modules[alias.name] = module_from_spec(alias)
+    return import_module(f"{alias.name}.mobile_helpers.usability_checker")
+
+
+def _ask(
+    model: onnx.ModelProto, target: str, fixed: bool
+) -> tuple[Any, tuple[tuple[int, ...], ...]]:
+    """The checker's own result, and its top-level partitions."""
+    nodes = list(model.graph.node)  # held, so that each keeps its identity
+    if listing := CHECKS[target][1]:
+        found = _checker().check_coreml_partitions(model, fixed, listing)
+    else:
+        found = _checker().check_nnapi_partitions(model, fixed)
+    index = {id(node): number for number, node in enumerate(nodes)}
+    top = [part for part in found.supported_groups if id(part[0]) in index]
+    return found, tuple(tuple(sorted(index[id(node)] for node in part)) for part in top)
+
+
+def _mend(model: onnx.ModelProto) -> None:
+    """Spell out the valid things that the checker misreads or crashes on."""
+    for node in all_nodes(model):
+        if node.op_type == "Transpose" and not node.attribute:
+            node.attribute.add(name="perm", type=onnx.AttributeProto.INTS)
+    for graph in all_graphs(model):
+        graph.initializer.extend(sparse.values for sparse in graph.sparse_initializer)
+        # It takes a tensor of unknown rank for a scalar, whose shape is fixed.
+        for value in (*graph.input, *graph.value_info, *graph.output):
+            if value.type.HasField("tensor_type") and not value.type.tensor_type.HasField("shape"):
+                value.type.tensor_type.shape.dim.add()
+    # It takes an optional input that is left out for a tensor of unknown shape.
+    model.graph.value_info.append(
+        onnx.helper.make_tensor_value_info("", onnx.TensorProto.FLOAT, [])
+    )
+
+
+def _open_axes(kind: TensorType) -> list[str | None]:
+    return [None] if kind.shape is None else [a for a in kind.shape if not isinstance(a, int)]
+
+
+def _reason(node: Node, found: Any, types: dict[str, TensorType]) -> str:
+    operator = f"{node.domain or 'ai.onnx'}:{node.op_type}"
+    if operator in found.unsupported_ops:
+        return "not on the backend's list of operators"
+    inputs = [types.get(name, TensorType()) for name in node.inputs if name]
+    if operator in found.ops_with_unsupported_rank and not any(map(_open_axes, inputs)):
+        return f"an input has {max(len(kind.shape or ()) for kind in inputs)} axes"
+    return "an input's shape is not fixed"
+
+
+def _if_fixed(partitions: tuple[tuple[int, ...], ...], axes: list[str | None]) -> str:
+    flags = " ".join(f"--dim {axis}=N" for axis in dict.fromkeys(axes) if axis)
+    how = f"try `{flags}`" if all(axes) else "export the model with fixed sizes"
+    nodes, parts = sum(map(len, partitions)), len(partitions)
+    return (
+        f"The inputs have open sizes. Ignoring shapes, it would take {plural(nodes, 'node')} in "
+        f"{plural(parts, 'partition')}; {how}."
+    )

@@ -1,0 +1,178 @@
+"""What an installed execution provider takes, as the runtime itself records it."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+import onnxruntime as ort
+
+from labkit.errors import LabkitError
+from labkit.measure.backends import webgpu
+from labkit.measure.backends.offered import Offer, Opened, types_of, with_shapes
+from labkit.measure.backends.placement import Placement, TensorType, group, plural
+from labkit.measure.graph import Graph, Node, all_nodes, subgraphs, text
+from labkit.measure.levels import Level
+from labkit.measure.runtime import Refusal
+
+__all__ = ["CPU", "find", "place", "require", "short"]
+
+CPU = "CPUExecutionProvider"
+COPIES = ("MemcpyToHost", "MemcpyFromHost")
+WHEELS = {
+    "cuda": "onnxruntime-gpu",
+    "tensorrt": "onnxruntime-gpu",
+    "dml": "onnxruntime-directml",
+    "openvino": "onnxruntime-openvino",
+}
+
+Key = tuple[str, str]  # a node as the runtime reports it: its name and its operator
+
+
+def short(provider: str) -> str:
+    return provider.lower().removesuffix("executionprovider")
+
+
+def find(name: str) -> str | None:
+    """The runtime's name for a provider, installed or not, from a name such as `cuda`."""
+    known = [*ort.get_available_providers(), *ort.get_all_providers(), webgpu.PROVIDER]
+    return next((provider for provider in known if short(provider) == short(name)), None)
+
+
+def require(provider: str) -> None:
+    if provider == webgpu.PROVIDER:
+        webgpu.enable()
+    elif provider not in ort.get_available_providers():
+        fix = "install a build of onnxruntime that has it, or ask `--target nnapi` or `coreml`"
+        if wheel := WHEELS.get(short(provider)):
+            fix = f"run `python -m pip install {wheel}` in an environment without onnxruntime"
+        raise LabkitError(f"{provider} is not installed; to get it, {fix}.")
+
+
+def place(offer: Offer, provider: str) -> Placement:
+    require(provider)
+    if not hasattr(ort.InferenceSession, "get_provider_graph_assignment_info"):
+        raise LabkitError(
+            f"ONNX Runtime {ort.__version__} does not record where nodes go; run "
+            "`python -m pip install --upgrade onnxruntime`."
+        )
+    opened, compiled = _open(offer, provider)
+    if provider not in opened.session.get_providers():
+        raise LabkitError(f"{provider} is installed but did not start; check its driver.")
+    outline = opened.saved.outline
+    graph, types = _without_copies(opened.saved.graph), _types(offer, outline)
+    indices: dict[Key, list[int]] = {}
+    for index, node in enumerate(graph.nodes):
+        indices.setdefault((node.name, node.op_type), []).append(index)
+    claims = [keys for owner, keys in _claims(opened) if owner == provider != CPU]
+    parts = [sorted(i for key in keys for i in indices.get(key, ())) for keys in claims]
+    taken = {index for part in parts for index in part}
+    # A provider with kernels claims one node at a time; one that compiles claims partitions.
+    partitions = tuple(map(tuple, filter(None, parts))) if compiled else group(graph, taken)
+    reasons = {
+        index: _declined(node, types)
+        for index, node in enumerate(graph.nodes)
+        if index not in taken and provider != CPU
+    }
+    backend = f"{provider} in ONNX Runtime {ort.__version__}"
+    if provider == webgpu.PROVIDER and webgpu.in_software():
+        backend += ", on a software driver and not a GPU"
+    notes = []
+    if copies := sum(node.op_type in COPIES for node in all_nodes(outline)):
+        notes.append(f"The runtime added {plural(copies, 'Memcpy node')}, left out here.")
+    if any(body for node in outline.graph.node for body in subgraphs(node)):
+        notes.append("Nodes inside If and Loop bodies are placed one by one, and are not shown.")
+    name, target = offer.model.name, short(provider)
+    return Placement(name, target, backend, graph, partitions, types, reasons, tuple(notes))
+
+
+def _open(offer: Offer, provider: str) -> tuple[Opened, bool]:
+    """The provider's session with the graph that it was offered, and whether it compiled it."""
+    providers = list(dict.fromkeys([provider, CPU]))
+    try:
+        opened, compiled = _named(offer).open(providers), False
+        owners = {(key, owner) for owner, keys in _claims(opened) for key in keys}
+        if len(owners) == len(dict(owners)):
+            return opened, compiled
+    except Refusal as refusal:
+        if not (compiled := "compiled nodes" in refusal.cause):
+            raise
+    # A compiled graph cannot be saved, and the nodes of an inlined function have no names to
+    # tell them apart. Either way, simplify on the CPU first, and offer that file as it is.
+    saved = replace(offer.open().saved, name=offer.model.name)
+    simplified = replace(offer, model=saved, level=Level.DISABLE_ALL, dims={})
+    return _named(simplified).open(providers, save=not compiled), compiled
+
+
+def _claims(opened: Opened) -> list[tuple[str, list[Key]]]:
+    return [
+        (claim.ep_name, [(node.name, node.op_type) for node in claim.get_nodes()])
+        for claim in opened.session.get_provider_graph_assignment_info()
+    ]
+
+
+def _types(offer: Offer, saved: onnx.ModelProto) -> dict[str, TensorType]:
+    """Shape inference stops at the runtime's own operators, so the source fills the gaps."""
+    source, placed = (with_shapes(outline) for outline in (offer.model.outline, saved))
+    for node in placed.graph.node:
+        if node.op_type in COPIES:
+            node.op_type = "Identity"
+    types = {}
+    for name, kind in types_of(source).items():
+        shape = kind.shape and tuple(offer.dims.get(str(axis), axis) for axis in kind.shape)
+        types[name] = replace(kind, shape=shape)
+    for name, kind in types_of(with_shapes(placed)).items():
+        if kind.bytes is not None or name not in types:
+            types[name] = kind
+    return types
+
+
+def _named(offer: Offer) -> Offer:
+    """The runtime reports nodes by name, and ONNX lets them go without."""
+    model = offer.model
+    names = Counter(node.name for node in all_nodes(model.outline))
+    if "" not in names and all(n == 1 and isinstance(name, str) for name, n in names.items()):
+        return offer
+    source = model.source
+    whole = onnx.ModelProto.FromString(source.read_bytes() if isinstance(source, Path) else source)
+    outline = onnx.ModelProto.FromString(model.outline.SerializeToString())
+    for proto in (whole, outline):
+        for number, node in enumerate(all_nodes(proto)):
+            if not node.name or names[node.name] > 1 or isinstance(node.name, bytes):
+                node.name = f"{text(node.name or node.op_type)}#{number}"
+    renamed = replace(model, source=whole.SerializeToString(), outline=outline)
+    home = source.parent if isinstance(source, Path) and model.data_files else None
+    return replace(offer, model=renamed, weights_in=home)
+
+
+def _without_copies(graph: Graph) -> Graph:
+    """Each Memcpy gives a tensor a second name on the device; go back to the first."""
+    same = {}
+    for node in graph.nodes:
+        if node.op_type == "MemcpyToHost":
+            same[node.inputs[0]] = node.outputs[0]
+        elif node.op_type == "MemcpyFromHost":
+            same[node.outputs[0]] = node.inputs[0]
+
+    def plain(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(same.get(name, name) for name in names)
+
+    nodes = [
+        replace(node, inputs=plain(node.inputs), outputs=plain(node.outputs))
+        for node in graph.nodes
+        if node.op_type not in COPIES
+    ]
+    return replace(graph, nodes=tuple(nodes), outputs=plain(graph.outputs))
+
+
+def _declined(node: Node, types: dict[str, TensorType]) -> str:
+    """A provider gives no reasons. Types are the usual one, so name them."""
+
+    def kinds(names: tuple[str, ...]) -> str:
+        found = dict.fromkeys(types[name].dtype for name in names if name in types)
+        return " and ".join(kind for kind in found if kind != "unknown")
+
+    given, made = kinds(node.inputs), kinds(node.outputs)
+    if node.op_type == "Cast" and given and made:
+        return f"not taken, from {given} to {made}"
+    return f"not taken, on {given}" if given else "not taken"

@@ -1,0 +1,110 @@
+"""Asking any target, by name, where the nodes of an ONNX or LiteRT model would run."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import onnxruntime as ort
+
+from labkit.errors import LabkitError
+from labkit.measure.backends import mobile, providers
+from labkit.measure.backends.offered import Offer
+from labkit.measure.backends.placement import Placement
+from labkit.measure.inputs import Recipe, attempts
+from labkit.measure.levels import Level
+from labkit.measure.model import ModelLike, load
+from labkit.measure.runtime import Refusal
+from labkit.progress import working
+
+__all__ = ["LITERT", "ONNX", "parse", "place"]
+
+ONNX = (*mobile.CHECKS, "webgpu")  # the first of each is the default
+LITERT = ("xnnpack", "vela")
+
+
+def parse(target: str) -> str:
+    """A target's own name. `coreml` is the check, and `CoreMLExecutionProvider` the real thing."""
+    if target.lower() in (*ONNX, *LITERT):
+        return target.lower()
+    if provider := providers.find(target):
+        return provider
+    installed = map(providers.short, ort.get_available_providers())
+    choices = ", ".join(dict.fromkeys([*ONNX, *installed]))
+    raise LabkitError(
+        f"{target!r} is not a target; use one of {choices}, or for a .tflite file "
+        f"{' or '.join(LITERT)}."
+    )
+
+
+def place(
+    model: ModelLike,
+    target: str | None = None,
+    *,
+    level: Level | str = Level.BASIC,
+    dims: Mapping[str, int] | None = None,
+) -> Placement:
+    """Where each node of `model` runs on `target`, and which tensors change sides.
+
+    The runtime partitions a graph after its basic passes; `level="disable"` leaves those out.
+    `dims` fixes the sizes of named axes.
+    """
+    target, level = target and parse(target), Level.parse(level)
+    if level not in (Level.DISABLE_ALL, Level.BASIC):
+        raise LabkitError(f"Nodes are placed before {level} begins; use basic or disable.")
+    if isinstance(model, str | os.PathLike) and _is_litert(path := Path(model).expanduser()):
+        if dims or level is not Level.BASIC:
+            raise LabkitError(f"{path.name} is a LiteRT model; leave out --dim and --level.")
+        return _place_litert(path, target or LITERT[0])
+    loaded, target = load(model), target or ONNX[0]
+    if target == "vela":
+        raise LabkitError(f"vela reads .tflite files; for ONNX use one of {', '.join(ONNX)}.")
+    next(attempts(loaded.outline, [], Recipe(dims=dims or {})))  # refuses an unknown axis
+    with (
+        working(f"Asking {target} about {loaded.name}"),
+        tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,
+    ):
+        offer = Offer(loaded, level, dims or {}, Path(folder))
+        try:
+            return _ask(offer, target)
+        except Refusal as refusal:
+            if level is Level.DISABLE_ALL:
+                raise
+            # This either works, or says better what is wrong with the file itself.
+            found = _ask(replace(offer, level=Level.DISABLE_ALL), target)
+            note = f"It fails to load at {level} ({refusal.cause}), so it was not simplified."
+            return replace(found, notes=(*found.notes, note))
+
+
+def _ask(offer: Offer, target: str) -> Placement:
+    if target in mobile.CHECKS:
+        return mobile.place(offer, target)
+    return providers.place(offer, providers.find(target) or target)
+
+
+def _is_litert(path: Path) -> bool:
+    """By content. The extension decides only for a file that is neither kind."""
+    start = b""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(8)
+    if start[4:] == b"TFL3":
+        return True
+    if path.suffix.lower() != ".tflite":
+        return False
+    with suppress(LabkitError):
+        return not load(path)
+    return True
+
+
+def _place_litert(path: Path, target: str) -> Placement:
+    from labkit.measure.backends import litert
+
+    if target not in LITERT:
+        raise LabkitError(
+            f"{path.name} is a LiteRT model and {target} reads ONNX; use {' or '.join(LITERT)}."
+        )
+    return litert.place(path, target)
