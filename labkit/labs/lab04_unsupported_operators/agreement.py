@@ -1,0 +1,86 @@
+"""The lab's test of a fix: does the new model give the old one's scores and classes?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labkit.course.work import Wrong
+from labkit.measure.compare import Gap, gaps
+from labkit.measure.levels import Level
+from labkit.measure.model import ModelLike, load
+from labkit.measure.runtime import Refusal, open_session, run
+
+__all__ = ["Agreement", "Array", "require_same", "scores", "scores_or_wrong"]
+
+Array = NDArray[Any]
+
+# Looser than float32's own tolerance, because a rewrite rounds differently at every step.
+TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """`classes` is the share of rows whose highest score is in the same place."""
+
+    gap: Gap
+    classes: float
+
+    @classmethod
+    def of(cls, expected: Array, got: Array) -> "Agreement":
+        (gap,) = gaps({"scores": expected}, {"scores": got})
+        if got.shape != expected.shape:
+            return cls(gap, 0.0)
+        agree = (expected.argmax(-1) == got.argmax(-1)) & ~np.isnan(got).any(-1)
+        return cls(gap, float(agree.mean()))
+
+    @property
+    def same(self) -> bool:
+        return self.gap.within(TOLERANCE)
+
+    def __str__(self) -> str:
+        return (
+            f"largest difference {self.gap.difference:.2g}, same class for {self.classes:.0%} "
+            "of the inputs"
+        )
+
+
+def scores(model: ModelLike, *inputs: Array | Mapping[str, Array]) -> Array:
+    """A model's first output. Arrays go by position; of a mapping, it reads what it still needs."""
+    session = open_session(load(model), Level.DISABLE_ALL, threads=1)
+    names = [value.name for value in session.get_inputs()]
+    named = inputs[0] if isinstance(inputs[0], Mapping) else dict(zip(names, inputs, strict=False))
+    outputs = run(session, {name: named[name] for name in names if name in named})
+    return np.asarray(next(iter(outputs.values())))
+
+
+def scores_or_wrong(
+    what: str, model: ModelLike, *inputs: Array | Mapping[str, Array], cause: str = ""
+) -> Array:
+    try:
+        return scores(model, *inputs)
+    except Refusal as refusal:
+        raise Wrong(f"ONNX Runtime refuses {what}.", got=refusal.cause, cause=cause) from None
+
+
+def require_same(expected: Array, got: Array, given: str, cause: str) -> Agreement:
+    if got.shape != expected.shape:
+        raise Wrong(
+            "The result has another shape.",
+            given=given,
+            expected=expected.shape,
+            got=got.shape,
+            cause=cause,
+        )
+    agreement = Agreement.of(expected, got)
+    if not agreement.same:
+        raise Wrong(
+            "It runs, but it is a different model.",
+            given=given,
+            expected="The original's scores, give or take rounding",
+            got="NaN among the scores" if np.isnan(got).any() else str(agreement),
+            cause=cause,
+        )
+    return agreement

@@ -1,0 +1,66 @@
+"""Running a check in a process of its own.
+
+With onnxruntime-extensions, an exception inside a Python operator aborts the whole process, and
+registering one name twice breaks every later session. Neither may happen to a learner's kernel.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from labkit.course.work import NotAttempted, Work, Wrong
+
+__all__ = ["check_apart"]
+
+JOB, OUTCOME = "job.pickle", "outcome.pickle"
+
+
+def check_apart(work: Work, name: str, check: Callable[[Work], str]) -> str:
+    """`check(work)` in a new process, which is sent the learner's function `name`."""
+    import cloudpickle
+
+    function = work.value(name)
+    try:
+        (work.folder / JOB).write_bytes(cloudpickle.dumps(({name: function}, check)))
+    except (TypeError, pickle.PicklingError) as error:
+        raise Wrong(
+            f"`{name}` cannot be sent to a new process.",
+            got=str(error),
+            cause="It uses a session or options made outside it; make them inside the function.",
+        ) from None
+    done = subprocess.run(
+        [sys.executable, "-c", f"from {__name__} import _serve; _serve()"],
+        cwd=work.folder,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        check=False,
+    )
+    if not (work.folder / OUTCOME).exists():
+        log = done.stderr.decode(errors="replace")
+        raise Wrong(
+            "The process that ran your operator died.",
+            got=log.partition("what():")[2].partition("At:")[0] or log[-400:],
+            cause="The operator raised an exception, or returned something other than one array.",
+        )
+    kind, message, details = pickle.loads((work.folder / OUTCOME).read_bytes())
+    if kind is None:
+        return str(message)
+    error = kind(message)
+    error.details = details
+    raise error
+
+
+def _serve() -> None:
+    folder = Path.cwd()
+    namespace, check = pickle.loads((folder / JOB).read_bytes())
+    outcome: tuple[type[Exception] | None, str, object]
+    try:
+        outcome = (None, check(Work(namespace, folder)), ())
+    except (NotAttempted, Wrong) as error:
+        outcome = (type(error), str(error), getattr(error, "details", ()))
+    (folder / OUTCOME).write_bytes(pickle.dumps(outcome))

@@ -1,0 +1,88 @@
+"""Checks of the last two rungs, for operators that no opset has."""
+
+from functools import partial
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+from labkit.course.work import Work, Wrong
+from labkit.labs.lab04_unsupported_operators import graphs
+from labkit.labs.lab04_unsupported_operators.agreement import require_same, scores_or_wrong
+from labkit.labs.lab04_unsupported_operators.apart import check_apart
+from labkit.labs.lab04_unsupported_operators.graph_checks import returned
+from labkit.measure.runtime import Refusal, run
+
+__all__ = ["local_function", "python_operator", "split"]
+
+SVD = "`np.linalg.svd(matrices, compute_uv=False)` gives the singular values, largest first."
+
+
+def split(work: Work, seed: int) -> str:
+    case, given = graphs.singular_values(seed), "a classifier with SingularValues in the middle"
+    parts = work.call("split", case.model, given=given)
+    wanted = "two `onnx.ModelProto`s, `(front, back)`"
+    if len(returned(parts, tuple | list, "split", wanted)) != 2:
+        raise Wrong(f"`split` should return {wanted}.", got=f"{len(parts)} values")
+    front, back = (returned(part, onnx.ModelProto, "split", wanted) for part in parts)
+    cut = "The front ends at the node's input, and the back starts at its output, in that order."
+    matrices = scores_or_wrong("the front part", front, case.x, cause=cut)
+    if matrices.shape != (len(case.x), 4, 4):
+        message = "The front part does not end at the matrices."
+        raise Wrong(message, expected=(len(case.x), 4, 4), got=matrices.shape, cause=cut)
+    values = np.linalg.svd(matrices, compute_uv=False)
+    joined = scores_or_wrong("the back part", back, values, cause=cut)
+    require_same(case.expected, joined, given, cut)
+    got = work.call("run_in_parts", front, back, case.x.copy(), given="your parts, and a batch")
+    if isinstance(got, list):
+        cause = "`session.run` returns a list of outputs; take the first."
+        raise Wrong("`run_in_parts` should return one array.", got="a list", cause=cause)
+    returned(got, np.ndarray, "run_in_parts", "an array of scores")
+    found = require_same(case.expected, got, "your parts, run by `run_in_parts`", SVD)
+    return f"Two standard models with NumPy between them: {found}."
+
+
+def local_function(work: Work, seed: int) -> str:
+    case = graphs.snake(seed)
+    function = work.call("snake_function")
+    returned(function, onnx.FunctionProto, "snake_function", "an `onnx.FunctionProto`")
+    got = (function.domain, function.name, len(function.input), len(function.output))
+    if got != (wanted := ("com.example", "Snake", 2, 1)):
+        raise Wrong(
+            "The function does not match the node that calls it.",
+            expected=f"{wanted}: domain, name, inputs, outputs",
+            got=got,
+            cause="The runtime finds a function by the node's domain and operator name.",
+        )
+    case.model.functions.append(function)
+    cause = "The function imports its own opset, here 17, and its last node writes its output."
+    result = scores_or_wrong("the model with your function", case.model, case.x, cause=cause)
+    formula = "Snake is x + sin(alpha * x) ** 2 / alpha, and the inputs come as x, then alpha."
+    found = require_same(case.expected, result, "a classifier that calls Snake", formula)
+    return f"The file now carries its own Snake: {found}."
+
+
+def python_operator(work: Work, seed: int) -> str:
+    return check_apart(work, "open_with_python_operator", partial(_python_operator, seed=seed))
+
+
+def _python_operator(work: Work, seed: int) -> str:
+    name, case = "open_with_python_operator", graphs.singular_values(seed, graphs.PYTHON_DOMAIN)
+    path = work.folder / "svd_python.onnx"
+    onnx.save(case.model, path)
+    try:
+        session = work.call(name, str(path))
+    except Wrong as error:
+        got = dict(error.details).get("Got", "")
+        cause = (
+            'Register `op_type="SingularValues"` inside your function, and only then give '
+            "`get_library_path()` to the options that open the session."
+        )
+        raise Wrong(str(error), got=got, cause=cause if "registered" in got else "") from None
+    returned(session, ort.InferenceSession, name, "an `ort.InferenceSession`")
+    try:
+        (result,) = run(session, {case.model.graph.input[0].name: case.x}).values()
+    except Refusal as refusal:
+        raise Wrong("The session fails to run.", got=refusal.cause, cause=SVD) from None
+    found = require_same(case.expected, result, "a classifier that calls SingularValues", SVD)
+    return f"The runtime called your Python in the middle of the graph: {found}."

@@ -1,0 +1,156 @@
+"""Checks of the exercises that need PyTorch."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labkit.course.work import Work, Wrong
+from labkit.labs.lab04_unsupported_operators import networks
+from labkit.labs.lab04_unsupported_operators.agreement import (
+    Agreement,
+    require_same,
+    scores_or_wrong,
+)
+from labkit.labs.lab04_unsupported_operators.extras import quiet_torch
+from labkit.labs.lab04_unsupported_operators.graph_checks import returned
+from labkit.labs.lab04_unsupported_operators.graphs import opset_of
+from labkit.labs.lab04_unsupported_operators.networks import Network
+from labkit.labs.lab04_unsupported_operators.trials import export_somehow
+from labkit.measure.model import load
+
+__all__ = ["branch", "either", "gru", "opset", "step_of"]
+
+
+def step_of(work: Work, function: str) -> Callable[..., Any]:
+    """A learner's function as a step of a network, for running in PyTorch."""
+    import torch
+
+    return lambda *args: returned(work.call(function, *args), torch.Tensor, function, "a tensor")
+
+
+@quiet_torch()
+def opset(work: Work, seed: int) -> str:
+    said = []
+    # Only the exporter asked for can export each of these, so ignoring `dynamo` fails.
+    for build, asked, dynamo in (
+        (networks.attention, 14 + seed % 3, False),
+        (networks.spectrum, 17, True),
+    ):
+        given = f"the {build.__name__} model, opset={asked}, dynamo={dynamo}"
+        cause = "Pass `opset_version=opset` and `dynamo=dynamo` on to `torch.onnx.export`."
+        answer, path, _ = _exported(work, "export_at", build(seed), (asked, dynamo), given, cause)
+        real = opset_of(load(path).outline)
+        if not dynamo and real != asked:
+            message = "The file does not have the opset that was asked for."
+            raise Wrong(message, given=given, expected=asked, got=real, cause=cause)
+        if not isinstance(answer, int | np.integer) or answer != real:
+            raise Wrong(
+                "That is not the opset in the file.",
+                given=given,
+                expected=real,
+                got=answer,
+                cause="Load the file, and read `version` from the import whose domain is empty.",
+            )
+        said.append(f"{'dynamo' if dynamo else 'the tracer'} was asked for {asked} and gave {real}")
+    return f"You read it from the file: {'; '.join(said)}."
+
+
+@quiet_torch()
+def either(work: Work, seed: int) -> str:
+    said = []
+    for build in (networks.spectrum, networks.attention):
+        given = f"the {build.__name__} model"
+        cause = "One exporter cannot do this model; catch its `Exception` and try the other."
+        *_, found = _exported(work, "export_either", build(seed), (), given, cause)
+        said.append(f"{build.__name__.capitalize()}: {found}.")
+    return " ".join(said)
+
+
+def _exported(
+    work: Work, function: str, network: Network, more: tuple[object, ...], given: str, cause: str
+) -> tuple[Any, Path, Agreement]:
+    """Let the learner's function write a file, and compare that file with PyTorch."""
+    path = work.folder / f"model{len(list(work.folder.iterdir()))}.onnx"
+    expected = network.scores()
+    try:
+        answer = work.call(function, network.module, network.arguments(), str(path), *more)
+    except Wrong as error:
+        got = dict(error.details).get("Got", "")
+        raise Wrong(str(error), given=given, got=got, cause=cause) from None
+    if not path.is_file():
+        raise Wrong(f"`{function}` wrote no file at `path`.", given=given, cause=cause)
+    got = scores_or_wrong("the exported file", path, *network.fresh.values())
+    return answer, path, require_same(expected, got, given, "Export the model that you are given.")
+
+
+@quiet_torch()
+def branch(work: Work, seed: int) -> str:
+    original = networks.limiter(seed)
+    one_loud = networks.signal(seed, 0.5)
+    one_loud["x"][0, 0] = -4
+    cases = {
+        "a loud batch": (original.fresh, "Divide by the peak when it is over 1."),
+        "a quiet batch": (networks.signal(seed + 2, 0.6), "A peak of 1 or less changes nothing."),
+        "a batch with one loud, negative sample": (
+            one_loud,
+            "The peak is the largest absolute value in the whole batch.",
+        ),
+        "silence (all zeros)": (
+            networks.signal(seed, 0),
+            "0 / 0 is NaN, and a mask of 0 times NaN is still NaN; select, do not multiply.",
+        ),
+    }
+    in_torch = original.using(step_of(work, "limit_without_if"))
+    for given, (inputs, cause) in cases.items():
+        require_same(
+            original.scores(inputs), in_torch.scores(inputs), f"{given}, in PyTorch", cause
+        )
+    baked = (
+        "Python still makes the choice, so the file holds only the path that the example took. "
+        "`if`, `max()`, `float()` and `.item()` all do that."
+    )
+    model = export_somehow(original.using(work.value("limit_without_if")), baked)
+    found = [
+        require_same(
+            original.scores(inputs),
+            scores_or_wrong("the exported file", model, inputs),
+            f"{given}, in ONNX Runtime, after exporting with a quiet one",
+            baked,
+        )
+        for given, (inputs, _) in cases.items()
+    ]
+    return f"Exported with a quiet batch, and right on all four kinds. On a loud one: {found[0]}."
+
+
+@quiet_torch()
+def gru(work: Work, seed: int) -> str:
+    import torch
+
+    original, given = networks.text(seed), "sentences of 1 to 8 words, padded to 8"
+    encode = step_of(work, "encode_unpacked")
+
+    def shaped(layer: Any, words: Any, lengths: Any) -> Any:
+        state, wanted = encode(layer, words, lengths), (len(words), layer.hidden_size)
+        if state.shape != torch.Size(wanted):
+            message = "The state has another shape."
+            cause = "Return one vector for each sentence: [batch, hidden]."
+            raise Wrong(message, given=given, expected=wanted, got=tuple(state.shape), cause=cause)
+        return state
+
+    expected, got = original.scores(), original.using(shaped).scores()
+    cause = "A sentence of length n ends at step n - 1, and each row has its own n."
+    for name, tempting in networks.TEMPTING.items():
+        if Agreement.of(original.using(tempting).scores(), got).same:
+            cause = f"{name}: that exports, but the classifier was given the last real step."
+    require_same(expected, got, f"{given}, in PyTorch", cause)
+    packing = "Run the GRU on the padded batch, without `pack_padded_sequence`."
+    model = export_somehow(original.using(work.value("encode_unpacked")), packing)
+    found = require_same(
+        expected,
+        scores_or_wrong("the exported file", model, original.fresh),
+        "sentences of other lengths than the example's, in ONNX Runtime",
+        "The example's lengths were baked in, by `.tolist()`, `int()` or `.item()`; keep tensors.",
+    )
+    return f"It exports, and matches the packed encoder on new sentences: {found}."

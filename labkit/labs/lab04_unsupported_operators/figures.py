@@ -1,0 +1,106 @@
+"""Pictures of a fix beside the tempting wrong one. A learner's function appears once it runs."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from labkit.course.work import Work
+from labkit.labs.lab04_unsupported_operators import graphs, networks
+from labkit.labs.lab04_unsupported_operators.agreement import Agreement, Array, scores
+from labkit.labs.lab04_unsupported_operators.extras import shown_with_torch
+from labkit.labs.lab04_unsupported_operators.trials import export_somehow
+from labkit.measure.model import Model
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from labkit.views.still import Still
+
+__all__ = ["plot_encoders", "plot_limiter", "plot_opset_change"]
+
+YOURS = "Yours"
+
+
+def plot_opset_change(change_opset: Callable[..., Any]) -> "Still":
+    """The Softmax model at opset 13: relabelled, and as `change_opset` leaves it."""
+    case = graphs.softmax(0)
+    results = {"Only the number edited": scores(graphs.relabelled(case.model, 13), case.x)}
+    with suppress(Exception):  # the check above the picture has said what is wrong
+        work = Work({YOURS: change_opset}, Path.cwd())
+        results[YOURS] = scores(work.call(YOURS, case.model, 13), case.x)
+    return _against(case.expected, results, "Score at opset 12", "Score at opset 13")
+
+
+@shown_with_torch
+def plot_encoders(encode: Callable[..., Any]) -> "Still":
+    """Exported rewrites of the text encoder, against the packed one in PyTorch."""
+    original = networks.text(0)
+    steps = {name: step for name, step in networks.TEMPTING.items() if "all" not in name}
+    models = _exports(original, steps | {YOURS: encode})
+    results = {name: scores(model, original.fresh) for name, model in models.items()}
+    return _against(original.scores(), results, "Packed encoder's score", "Exported model's score")
+
+
+@shown_with_torch
+def plot_limiter(limit: Callable[..., Any]) -> "Still":
+    """How far each exported limiter is from PyTorch, as the recording gets louder."""
+    from labkit.views.figure import colour, plot
+
+    original = networks.limiter(0)
+    models = {"The traced if": export_somehow(original, "")} | _exports(original, {YOURS: limit})
+    peaks = np.linspace(0.1, 3, 30)
+    batches = [networks.signal(1, peak) for peak in peaks]
+    found = {
+        name: [Agreement.of(original.scores(batch), scores(model, batch)) for batch in batches]
+        for name, model in models.items()
+    }
+
+    def paint(figure: "Figure") -> None:
+        left, right = figure.subplots(1, 2)
+        for name, row in found.items():
+            style: dict[str, Any] = {"color": colour("blue" if name == YOURS else "orange")}
+            style |= {"label": name, "linestyle": "--" if name == YOURS else "-"}
+            left.plot(peaks, [one.gap.difference for one in row], **style)
+            right.plot(peaks, [100 * one.classes for one in row], **style)
+        for axes, title in ((left, "Largest difference from PyTorch"), (right, "Same class (%)")):
+            axes.set(title=title, xlabel="Peak of the recording")
+            axes.axvline(1, color=colour("line"), linestyle=":")
+        right.set_ylim(0, 105)
+        left.legend(loc="upper left")
+
+    return plot(paint, "The error of each exported limiter against the loudness of its input.")
+
+
+def _exports(original: networks.Network, steps: Mapping[str, networks.Step]) -> dict[str, Model]:
+    models = {}
+    for name, step in steps.items():
+        with suppress(Exception):  # the check above the picture has said what is wrong
+            network = original.using(step)
+            network.scores()  # a starter stops here, before any slow export
+            models[name] = export_somehow(network, "")
+    return models
+
+
+def _against(expected: Array, results: Mapping[str, Array], across: str, up: str) -> "Still":
+    """One panel for each result. The same model puts every score on the diagonal."""
+    from labkit.views.figure import colour, plot
+
+    shown = {name: got for name, got in results.items() if got.shape == expected.shape}
+
+    def paint(figure: "Figure") -> None:
+        panels = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
+        for axes, (name, got) in zip(panels, shown.items(), strict=True):
+            found = Agreement.of(expected, got)
+            axes.axline((0, 0), slope=1, color=colour("line"), linewidth=1, zorder=0)
+            ink = colour("blue" if found.same else "orange")
+            axes.plot(expected[:60].ravel(), got[:60].ravel(), ".", color=ink, markersize=4)
+            numbers = f"off by {found.gap.difference:.2g}; same class {found.classes:.0%}"
+            axes.set_title(f"{name}\n{numbers}", fontsize=9.5)
+            axes.set_xlabel(across)
+        panels[0].set_ylabel(up)
+
+    alt = "The scores of each changed model, plotted against the original's."
+    return plot(paint, alt, (0.7 + 2.9 * len(shown), 3.2))
