@@ -1,0 +1,143 @@
+"""Running steps side by side, each in a process that can loop, crash or swell at its own cost."""
+
+import multiprocessing
+import os
+import secrets
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Generator, Iterable
+from contextlib import suppress
+from itertools import islice
+from multiprocessing.connection import wait
+from pathlib import Path
+
+import psutil
+
+from labkit.course.verdict import Verdict
+from labkit.grading.scripts import ending
+from labkit.grading.step import Settings, Step, perform, reported
+
+__all__ = ["can_fork", "cores", "run_apart"]
+
+TICK = 0.1  # seconds between looks at a step's time and memory
+MAX_PROCESSES = 64
+
+
+def can_fork() -> bool:
+    """macOS has `fork`, but its own libraries do not survive it."""
+    return sys.platform == "linux"
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def run_apart(
+    steps: Iterable[Step], settings: Settings, scratch: Path
+) -> Generator[tuple[Step, Verdict], None, None]:
+    """Each step's verdict, as it comes. Closing the generator ends whatever still runs."""
+    waiting = iter(steps)
+    running: list[_Running] = []
+    try:
+        while True:
+            for step in islice(waiting, settings.jobs - len(running)):
+                running.append(_Running(step, scratch))
+            if not running:
+                return
+            rung = wait([job.bell for job in running], TICK)
+            for job in list(running):
+                if (verdict := job.look(job.bell in rung)) is not None:
+                    job.end()
+                    running.remove(job)
+                    yield job.step, verdict
+    finally:
+        for job in running:
+            job.end()
+
+
+class _Running:
+    def __init__(self, step: Step, scratch: Path) -> None:
+        self.step = step
+        self.home = Path(tempfile.mkdtemp(dir=scratch))
+        self.token = secrets.token_hex(16)
+        fork = step.settings.fork
+        # A forked process counts the pages that it shares with this one as its own.
+        self.shared = psutil.Process().memory_info().rss if fork else 0
+        self.bell, theirs = multiprocessing.Pipe(duplex=False)
+        start = multiprocessing.get_context("fork" if fork else "spawn").Process  # type: ignore[attr-defined]
+        self.process = start(target=perform, args=(step, self.home, self.token, theirs))
+        self.process.start()
+        theirs.close()
+        self.started = self.looked = time.monotonic()
+        # A step stops itself on time. This is for a loop in C, or one that catches everything,
+        # and leaves room for a line of the notebook to run out of time before the check does.
+        self.patience = 2 * step.exercise.seconds + (2 if fork else 60)
+        self.family: set[psutil.Process] = set()
+
+    def look(self, rung: bool) -> Verdict | None:
+        """The verdict, once there is one."""
+        if rung or not self.process.is_alive():
+            verdict = reported(self.step, self.home, self.token)
+            return self._unexplained() if verdict is None else verdict
+        now = time.monotonic()
+        if now - self.started > self.patience:
+            message = f"It was still running after {self.patience:g} seconds, and was stopped."
+            return self._wrong(message, "An endless loop.")
+        if now - self.looked < TICK:
+            return None
+        self.looked = now
+        members = self._members()
+        if len(members) > MAX_PROCESSES:
+            message = f"It started over {MAX_PROCESSES} processes, and was stopped."
+            return self._wrong(message, "A loop that starts processes and does not wait for them.")
+        if sum(map(self._memory, members)) > self.step.settings.memory * 2**20:
+            message = f"It used over {self.step.settings.memory} MB of memory, and was stopped."
+            return self._wrong(message, "A list or an array that keeps growing.")
+        return None
+
+    def end(self) -> None:
+        """End the process and all that it started, and remove its folder."""
+        self._members()
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        for member in self.family:
+            with suppress(psutil.Error):  # psutil refuses if the number has been used again
+                member.kill()
+        self.process.kill()
+        self.process.join()
+        self.process.close()
+        self.bell.close()
+        shutil.rmtree(self.home, ignore_errors=True)
+
+    def _unexplained(self) -> Verdict:
+        self.process.join(0.5)
+        # Its children have lost their parent, but still work in its folder.
+        for process in psutil.process_iter(["cwd"]):
+            if self.home in Path(process.info["cwd"] or "").parents:
+                self.family.add(process)
+        if self.process.exitcode is None:
+            return self._wrong("It broke the grader's files.", "It uses files it did not open.")
+        cause = "A call to `os._exit` or `os.abort`, a crash in a library, or too little memory."
+        return self._wrong(f"Your code {ending(self.process.exitcode)}.", cause)
+
+    def _members(self) -> list[psutil.Process]:
+        members = []
+        with suppress(psutil.Error):
+            if self.process.is_alive():
+                process = psutil.Process(self.process.pid)
+                members = [process, *process.children(recursive=True)]
+        self.family.update(members)
+        return members
+
+    def _memory(self, process: psutil.Process) -> int:
+        try:
+            return max(0, int(process.memory_info().rss) - self.shared)
+        except psutil.Error:
+            return 0
+
+    def _wrong(self, message: str, cause: str) -> Verdict:
+        return Verdict(self.step.name, "wrong", message, (("Likely cause", cause),))

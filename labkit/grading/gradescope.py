@@ -1,0 +1,108 @@
+"""The zip that Gradescope builds an autograder from. It carries this very copy of labkit."""
+
+import io
+import re
+import shlex
+import sys
+import zipfile
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from pathlib import Path
+
+from labkit import files, labs
+from labkit.errors import LabkitError
+from labkit.needs import Need
+
+__all__ = ["write_autograder"]
+
+DISTRIBUTION = "onnx-optimization-workbook"
+
+
+def write_autograder(
+    out: Path,
+    names: Sequence[str],
+    seed: int | None = None,
+    skip_unavailable: bool = False,
+    more: Path | None = None,
+) -> int:
+    """Write the zip for these labs, and return their points. `more` is a script for setup.sh."""
+    files.check_output(out, [more] if more else [])
+    if out.suffix.lower() != ".zip":
+        raise LabkitError(f"Gradescope takes a zip; end the name {out} with .zip.")
+    exercises = [exercise for name in names for exercise in labs.find(name).exercises]
+    needs = list({need.name: need for task in exercises for need in task.needs}.values())
+    beyond_pip = [] if more else [need for need in needs if "pip install" not in need.fix]
+    if beyond_pip and not skip_unavailable:
+        raise LabkitError(
+            f"pip cannot install {beyond_pip[0].name}; give --setup a script that does, or pass "
+            "--skip-unavailable to leave out the exercises that need it."
+        )
+    # The container is small, and its own limit would end the grader along with the step.
+    options = ["--one", "--jobs", "1", "--memory", "500" if not needs else "1500"]
+    options += [word for name in names for word in ("--lab", name)]
+    options += ["--seed", str(seed)] * (seed is not None)
+    options += ["--skip-unavailable"] * skip_unavailable
+    content = {name: path.read_bytes() for name, path in _package()}
+    content["requirements.txt"] = "".join(f"{line}\n" for line in _requirements(needs)).encode()
+    if more:
+        content["more.sh"] = more.read_bytes().replace(b"\r\n", b"\n")
+    for name in ("setup.sh", "run_autograder"):
+        script = (Path(__file__).with_name("autograder") / name).read_text(encoding="utf-8")
+        script = script.replace("{{ python }}", "{}.{}".format(*sys.version_info))
+        content[name] = script.replace("{{ options }}", shlex.join(options)).encode()
+    files.write(out, _zipped(content))
+    return sum(not any(need in beyond_pip for need in task.needs) for task in exercises)
+
+
+def _package() -> Iterator[tuple[str, Path]]:
+    """The files of labkit as a wheel lays them out, whether this is a wheel or a checkout."""
+    homes = {f"labkit/_bundled/{name}": files.bundled(name) for name in ("notebooks", "data")}
+    for prefix, home in {"labkit": Path(__file__).parents[1], **homes}.items():
+        for path in sorted(home.rglob("*")):
+            parts = path.relative_to(home).parts
+            litter = any(re.match(r"\.|__pycache__|scores$|submission", part) for part in parts)
+            if path.is_file() and not litter:
+                yield "/".join([prefix, *parts]), path
+
+
+def _requirements(needs: Sequence[Need]) -> list[str]:
+    """What labkit and these needs require, at the versions that are installed here."""
+    try:
+        declared = metadata.requires(DISTRIBUTION) or []
+    except metadata.PackageNotFoundError:
+        raise LabkitError(
+            "The workbook is not installed, so its requirements are unknown; run "
+            "`python -m pip install -e .` in its folder."
+        ) from None
+    groups: dict[str, dict[str, str]] = {}
+    for line in declared:
+        wanted, _, marker = line.partition(";")
+        extra = re.search(r"extra == .([\w-]+)", marker)
+        name = re.split(r"[^\w.-]", wanted)[0]
+        groups.setdefault(extra[1] if extra else "", {})[name] = wanted.strip()
+    words = {word for need in needs for word in re.findall(r"[\w-]+", need.sentence.lower())}
+    chosen = {
+        name: wanted
+        for extra, group in groups.items()
+        if not extra or words & {extra, *group}
+        for name, wanted in group.items()
+    }
+    return [_pinned(name) or wanted for name, wanted in sorted(chosen.items())]
+
+
+def _pinned(name: str) -> str:
+    try:
+        return f"{name}=={metadata.version(name).partition('+')[0]}"  # `+cpu` is on no main index
+    except metadata.PackageNotFoundError:
+        return ""
+
+
+def _zipped(content: dict[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in sorted(content.items()):
+            info = zipfile.ZipInfo(name)
+            info.create_system = 3  # Unix, or the permissions of a zip made on Windows are lost
+            info.external_attr = (0o100755 if data.startswith(b"#!") else 0o100644) << 16
+            archive.writestr(info, data, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()

@@ -1,0 +1,79 @@
+"""Names from other people's machines: reading them, and making them safe and distinct."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+__all__ = ["decoded", "distinct", "inert", "on_disk", "readable"]
+
+RESERVED = ("grades.csv",)
+MAX_BYTES = 120  # of one part of a name; most file systems allow 255
+
+# Korean and Japanese Windows write zip names in their own code pages, and do not say which.
+# The narrow Korean one goes first, because the wide one also accepts most Japanese.
+_LEGACY = (("euc_kr", "[가-힣]{2}"), ("cp932", "[ぁ-ヿ一-鿿]{2}"), ("cp949", "[가-힣]{2}"))
+
+
+def decoded(name: bytes) -> str:
+    """A file name whose encoding nobody recorded."""
+    with suppress(UnicodeDecodeError):
+        return name.decode()
+    for encoding, word in _LEGACY:
+        with suppress(UnicodeDecodeError):
+            if re.search(word, text := name.decode(encoding)):
+                return text
+    return name.decode("cp437")
+
+
+def readable(name: str) -> str:
+    """A name from the file system, whatever the locale. macOS stores Hangul decomposed."""
+    return unicodedata.normalize("NFC", decoded(os.fsencode(name)))
+
+
+def on_disk(name: str) -> str:
+    """A name that the file system takes even where the locale cannot spell it."""
+    return name if os.name == "nt" else os.fsdecode(name.encode(errors="replace"))
+
+
+def inert(text: str) -> str:
+    """Text that a spreadsheet does not take for a formula, even if it splits at semicolons."""
+    return re.sub(r"(^|;)(?=\s*[=+@-])", r"\1'", text)
+
+
+def distinct(trails: Sequence[Sequence[str]]) -> list[str]:
+    """A name for each path: its last part, with as much more as it takes to tell them apart.
+
+    Each is both a cell of the CSV and a folder of results, so it is safe as either.
+    """
+    choices = [_choices(trail) for trail in trails]
+    # The extension is tried before the folders above, and dropped again if it does not help.
+    counts = Counter(name.casefold() for names in choices for name in set(names))
+    counts.update(RESERVED)
+    chosen: list[str] = []
+    taken = set(RESERVED)
+    for names in choices:
+        name = base = next((name for name in names if counts[name.casefold()] == 1), names[0])
+        number = 1
+        while name.casefold() in taken:
+            number += 1
+            name = f"{base} ({number})"
+        taken.add(name.casefold())
+        chosen.append(name)
+    return chosen
+
+
+def _choices(trail: Sequence[str]) -> list[str]:
+    bare = [_part(re.sub(r"(?<=.)\.(zip|ipynb)$", "", part, flags=re.I)) for part in trail]
+    whole = [_part(part) for part in trail]
+    lengths = range(1, len(trail) + 1)
+    return [inert("/".join(parts[-n:])) for n in lengths for parts in (bare, whole)]
+
+
+def _part(name: str) -> str:
+    forbidden = '/\\<>:"|?*' if os.name == "nt" else "/\\"
+    name = "".join(c if c.isprintable() and c not in forbidden else "_" for c in name)
+    name = name.encode()[:MAX_BYTES].decode(errors="ignore").strip().rstrip(".")
+    return name if name and name.casefold() not in ("results.json", "feedback.html") else f"_{name}"

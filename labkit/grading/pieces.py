@@ -1,0 +1,130 @@
+"""One lab's work, as a notebook or as a folder of files, and how each is recognised."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from labkit import labs
+from labkit.errors import LabkitError, one_line
+from labkit.grading.tree import Node
+
+__all__ = ["Piece", "Trail", "code_cells", "hand_ins", "is_wanted", "notebook"]
+
+Trail = tuple[str, ...]
+
+_START = re.compile(r"""\bstart\(\s*\\?["'](\d\d_\w+)""")
+_DEFINED = re.compile(r"^(?:def |class )?(\w+) *[(=:]", re.MULTILINE)
+_CANVAS = re.compile(r"(?<=\d)_\d+_$")  # Canvas numbers each file of a learner's differently
+
+
+@dataclass(frozen=True)
+class Piece:
+    """`files` maps the names that the work should have to where it is. `lab` may be unknown.
+
+    A `problem` is why a notebook cannot be graded, or why a folder lacks a file.
+    """
+
+    lab: str
+    kind: Literal["notebook", "folder"]
+    trail: Trail
+    files: Mapping[str, Path] = field(default_factory=dict)
+    problem: str = ""
+    helpers: Mapping[str, Path] = field(default_factory=dict)  # Python files beside it
+
+
+@cache
+def _handed_files() -> dict[str, tuple[str, ...]]:
+    found = (labs.find(name) for name in labs.names())
+    return {lab.name: lab.hand_in.files for lab in found if lab.hand_in}
+
+
+def is_wanted(name: str) -> bool:
+    suffixes = {Path(file).suffix for files in _handed_files().values() for file in files}
+    return Path(name).suffix.lower() in {".ipynb", ".zip", ".py", ".data", *suffixes}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        found = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        cause = one_line(error, 200)
+    else:
+        if isinstance(found, dict) and isinstance(found.get("cells"), list):
+            return found
+        cause = "it has no list of cells"
+    raise LabkitError(f"The notebook cannot be read ({cause}); save it again from JupyterLab.")
+
+
+def _code(notebook: dict[str, Any]) -> Iterator[str]:
+    for cell in notebook["cells"]:
+        if isinstance(cell, dict) and cell.get("cell_type") == "code":
+            source = cell.get("source")
+            lines = source if isinstance(source, list) else [source]
+            yield "".join(line for line in lines if isinstance(line, str))
+
+
+def code_cells(path: Path) -> list[str]:
+    """The text of each code cell. Outputs are never looked at."""
+    return list(_code(_read(path)))
+
+
+def notebook(node: Node, trail: Trail, helpers: Mapping[str, Path]) -> Piece:
+    """A notebook, and its lab: by its code, else its metadata, its name or what it defines."""
+    named = [lab for lab in labs.names() if lab in node.name]
+    if node.path is None:
+        return Piece(_first(named), "notebook", trail, problem=node.problem or "It is a folder.")
+    try:
+        found = _read(node.path)
+    except LabkitError as error:
+        try:
+            started = _START.findall(node.path.read_bytes().decode(errors="replace"))
+        except OSError:
+            started = []
+        return Piece(_first([*started, *named]), "notebook", trail, problem=str(error))
+    code = "\n".join(_code(found))
+    stamped = re.findall(r"'lab': '(\w+)'", str(found.get("metadata")))
+    lab = _first([*_START.findall(code), *stamped, *named]) or _by_answers(code)
+    return Piece(lab, "notebook", trail, {node.name: node.path}, helpers=helpers)
+
+
+def _first(names: Iterable[str]) -> str:
+    return next((name for name in names if name in labs.names()), "")
+
+
+def _by_answers(code: str) -> str:
+    defined = set(_DEFINED.findall(code))
+    shared = {
+        lab: len(defined & {name for task in labs.find(lab).exercises for name in task.answers})
+        for lab in labs.names()
+    }
+    return max((lab for lab in shared if shared[lab] >= 2), key=shared.__getitem__, default="")
+
+
+def hand_ins(folder: Node, trail: Trail, helpers: Mapping[str, Path]) -> Iterator[Piece]:
+    """The folder's own files, and each set that a platform has given a learner's prefix."""
+    for lab, names in _handed_files().items():
+        sets: dict[str, dict[str, Node]] = defaultdict(dict)
+        for name in names:
+            stem, suffix = map(re.escape, (Path(name).stem, Path(name).suffix))
+            pattern = re.compile(rf"(.*[-_ ])?{stem}(-\d+| ?\(\d+\))?{suffix}", re.IGNORECASE)
+            # The exact name sorts first, and wins.
+            for node in sorted(folder.children.values(), key=lambda node: len(node.name)):
+                if (node.path or node.problem) and (match := pattern.fullmatch(node.name)):
+                    prefix = _CANVAS.sub("", match[1] or "").rstrip("-_ ")
+                    sets[prefix].setdefault(name, node)
+        for prefix, nodes in sets.items():
+            if prefix and len(nodes) < 2:  # `my_graph.onnx` is nobody's submission
+                continue
+            yield Piece(
+                lab,
+                "folder",
+                (*trail, prefix) if prefix else trail,
+                {name: node.path for name, node in nodes.items() if node.path},
+                " ".join(node.problem for node in nodes.values() if node.problem),
+                {} if prefix else helpers,
+            )

@@ -1,0 +1,129 @@
+"""Running a learner's command-line tool many times, without starting Python each time."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NoReturn
+
+from labkit.course.work import MAX_PRINTED, Wrong
+from labkit.grading import as_main, walls
+
+__all__ = ["Scripts", "ending", "redirect"]
+
+TICK = 0.02  # seconds between looks at how much has been printed
+
+
+def ending(code: int) -> str:
+    """How a process ended, to follow "It ..."."""
+    if code < 0:
+        return f"crashed ({signal.strsignal(-code) or f'signal {-code}'})"
+    return f"ended the Python process with exit code {code}"
+
+
+def redirect(out: Path | str, err: Path | str) -> None:
+    """Give this process no keyboard, and these files for its output."""
+    writing = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    for number, (path, mode) in enumerate(
+        [(os.devnull, os.O_RDONLY), (out, writing), (err, writing)]
+    ):
+        opened = os.open(path, mode)
+        if opened != number:
+            os.dup2(opened, number)
+            os.close(opened)
+    sys.stdin, sys.stdout, sys.stderr = streams = [
+        open(number, mode, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
+        for number, mode in enumerate("rww")
+    ]
+    sys.__stdin__, sys.__stdout__, sys.__stderr__ = streams  # type: ignore[misc,assignment]
+
+
+class Scripts:
+    """`run` is a `RunScript`. What is left running is ended with the step, by the grader.
+
+    With `fork`, each run is forked from a server that is itself forked now: before the check has
+    opened a session, whose threads a child would lack, or worked out an answer.
+    """
+
+    def __init__(self, folder: Path, fork: bool) -> None:
+        self._out, self._err = folder / "stdout", folder / "stderr"
+        self._server: Connection | None = None
+        if fork:
+            self._server, theirs = Pipe()
+            if os.fork() == 0:
+                self._serve(theirs, folder)
+            theirs.close()
+
+    def run(self, script: Path, args: Sequence[str], cwd: Path) -> tuple[int, str, str]:
+        for path in (self._out, self._err):
+            path.unlink(missing_ok=True)
+            path.touch()
+        poll = (self._forked if self._server else self._started)(script, list(args), cwd)
+        name = f"`{script.name}`"
+        while True:
+            code = poll()
+            # The contract lets a tool say what it likes on stderr, so that has far more room.
+            if max(self._out.stat().st_size, self._err.stat().st_size // 16) > MAX_PRINTED:
+                raise Wrong(
+                    f"{name} keeps printing.", given=" ".join(args), cause="An endless loop."
+                )
+            if code is not None:
+                break
+        if code < 0:
+            raise Wrong(f"{name} {ending(code)}.", given=" ".join(args))
+        out, err = (path.read_text("utf-8", "replace") for path in (self._out, self._err))
+        return code, out, err[-MAX_PRINTED:]
+
+    def _started(self, script: Path, args: list[str], cwd: Path) -> Callable[[], int | None]:
+        with self._out.open("wb") as out, self._err.open("wb") as err:
+            process = subprocess.Popen(
+                [sys.executable, "-P", as_main.__file__, str(script), *args],
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                cwd=cwd,
+                env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            )
+
+        def poll() -> int | None:
+            time.sleep(TICK / 4)
+            return process.poll()
+
+        return poll
+
+    def _forked(self, script: Path, args: list[str], cwd: Path) -> Callable[[], int | None]:
+        server = self._server
+        assert server is not None
+        server.send_bytes(json.dumps([str(script), args, str(cwd)]).encode())
+
+        def poll() -> int | None:
+            try:
+                return int(server.recv_bytes(16)) if server.poll(TICK) else None
+            except (EOFError, OSError, ValueError):
+                raise Wrong(f"`{script.name}` stopped the process that started it.") from None
+
+        return poll
+
+    def _serve(self, requests: Connection, folder: Path) -> NoReturn:
+        try:
+            # A second wall, inside the step's own, puts the check out of the script's reach.
+            walls.confine(folder)
+            os.closerange(3, requests.fileno())
+            os.closerange(requests.fileno() + 1, 2**16)
+            while True:
+                script, args, cwd = json.loads(requests.recv_bytes())
+                if (child := os.fork()) == 0:
+                    requests.close()
+                    os.chdir(cwd)
+                    redirect(self._out, self._err)
+                    as_main.run(script, args)
+                code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+                requests.send_bytes(b"%d" % code)
+        finally:
+            os._exit(1)

@@ -1,0 +1,146 @@
+"""One exercise of one submission, as its own process sees it."""
+
+import faulthandler
+import json
+import os
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NoReturn
+
+from labkit import labs
+from labkit.course.exercise import Exercise, attempt
+from labkit.course.verdict import MARKS, Status, Verdict
+from labkit.course.work import describe_error
+from labkit.errors import one_line
+from labkit.grading import answers, walls
+from labkit.grading.names import on_disk
+from labkit.grading.pieces import Piece, code_cells
+from labkit.grading.scripts import Scripts, redirect
+from labkit.grading.seal import seal
+
+__all__ = ["Settings", "Step", "perform", "reported"]
+
+MAX_FILE = 2**30  # bytes in any one file that a learner's code writes
+MAX_REPORT = 2**18
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`seconds` replaces every exercise's own limit. `memory` is in MB, for each step."""
+
+    seed: int
+    jobs: int = 1
+    seconds: float | None = None
+    memory: int = 2048
+    fork: bool = False
+    private_tmp: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    piece: Piece
+    name: str
+    settings: Settings
+
+    @property
+    def exercise(self) -> Exercise:
+        found = labs.find(self.piece.lab).exercise(self.name)
+        return replace(found, seconds=self.settings.seconds or found.seconds)
+
+
+def perform(step: Step, home: Path, token: str, bell: Connection) -> NoReturn:
+    """Write the verdict in `home`, ring, and wait to be ended along with any children.
+
+    The learner's code gets `home/room`. It can print or exit as it likes: only a verdict that
+    comes with the `token` counts.
+    """
+    write, dumps, ring, sleep, leave = os.write, json.dumps, bell.send_bytes, time.sleep, os._exit
+    me = os.getpid()
+    try:
+        report = os.open(home / "verdict", os.O_WRONLY | os.O_CREAT)
+        try:
+            judge = _move_in(step, home / "room")
+            broken = seal() if step.piece.kind == "notebook" else str
+            verdict = judge()
+            said = [verdict.status, verdict.message, verdict.details]
+            if said[0] == "passed" and (name := broken()):
+                said = ["wrong", f"Your code replaces `{name}`, which the checks rely on.", []]
+        except BaseException as error:
+            said = ["wrong", "The check was cut short.", [("Got", describe_error(error))]]
+        if os.getpid() == me:  # and not a copy that the learner's code forked
+            write(report, dumps([token, *said]).encode())
+            ring(b"")
+            sleep(60)
+    finally:
+        leave(1)
+
+
+def reported(step: Step, home: Path, token: str) -> Verdict | None:
+    """The verdict that `perform` wrote, if it did."""
+    try:
+        with (home / "verdict").open("rb") as file:
+            signed, status, message, details = json.loads(file.read(MAX_REPORT))
+        lines = tuple((one_line(label), one_line(text)) for label, text in details)
+        if signed == token and status in MARKS:
+            # Extras were looked for before the start, so "not run" cannot lower the maximum.
+            judged: Status = "wrong" if status == "not run" else status
+            return Verdict(step.name, judged, one_line(message), lines)
+    except (OSError, ValueError, TypeError, RecursionError):
+        pass
+    return None
+
+
+def _move_in(step: Step, room: Path) -> Callable[[], Verdict]:
+    """Copy the work, close the doors, and return what is left to do."""
+    piece, seed = step.piece, step.settings.seed
+    work, tmp = room / "work", room / "tmp"
+    for folder in (work, tmp):
+        folder.mkdir(parents=True)
+    _detach(tmp, seed)
+    code = code_cells(*piece.files.values()) if piece.kind == "notebook" else []
+    for name, path in {**piece.helpers, **(piece.files if piece.kind == "folder" else {})}.items():
+        if len(name.encode()) < 255 and Path(name).name == name:
+            shutil.copyfile(path, work / on_disk(name))
+    if step.settings.private_tmp:
+        walls.hide_tmp(tmp, keep=room)
+    walls.confine(room)
+    os.chdir(work)
+    hand_in = labs.find(piece.lab).hand_in
+    exercise = step.exercise
+    if piece.kind == "folder" and hand_in:
+        scripts = Scripts(room, step.settings.fork)
+        return lambda: attempt(exercise, hand_in.load(work, scripts.run), seed)
+    sys.path.append(str(work))  # last, so that a learner's file cannot stand in for a library
+    return lambda: answers.judge(piece.lab, exercise, code, seed)
+
+
+def _detach(tmp: Path, seed: int) -> None:
+    if sys.platform != "win32":
+        import resource
+
+        os.setsid()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if resource.getrlimit(resource.RLIMIT_FSIZE)[1] == resource.RLIM_INFINITY:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE, MAX_FILE))
+    walls.adopt_orphans()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    faulthandler.disable()
+    redirect(os.devnull, os.devnull)
+    sys.argv = [""]
+    sys.dont_write_bytecode = True
+    tempfile.tempdir = str(tmp)
+    homes = ("TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR")
+    os.environ.update(dict.fromkeys(homes, str(tmp)), MPLBACKEND="agg")
+    # Code that draws unseeded numbers still gets the same grade from the same seed.
+    random.seed(seed)
+    import numpy as np
+
+    np.random.seed(seed)

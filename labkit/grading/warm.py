@@ -1,0 +1,43 @@
+"""Doing once, before any step is forked, what every step would otherwise do for itself."""
+
+import ast
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
+
+from labkit.course.lab import Lab
+from labkit.grading import answers
+from labkit.measure.runtime import captured_log
+
+__all__ = ["warm"]
+
+USUAL = ("argparse", "numpy.random", "onnx", "onnx.numpy_helper", "onnxruntime", "runpy")
+PICTURES = ("matplotlib", "IPython", "ipywidgets", "anywidget", "labkit.views")
+# What a library imports only on first use, at a cost of seconds.
+LATER = {
+    "torch": ("torch._dynamo", "torch.onnx._internal.exporter._compat", "onnxscript.optimizer")
+}
+
+
+def warm(lab: Lab, seed: int) -> None:
+    """Only the workbook's own code runs here, and it leaves no session or thread behind."""
+    trees: list[ast.AST] = [ast.parse(path.read_bytes()) for path in sorted(lab.home.glob("*.py"))]
+    trees += [statement for _, statement in answers.given(lab.name).setup]
+    modules = [*USUAL, *(module for tree in trees for module in _imports(tree))]
+    with captured_log(), warnings.catch_warnings(action="ignore"):
+        for module in modules:
+            with suppress(ImportError):  # an extra, whose exercises are being left out
+                import_module(module)
+        if lab.hand_in:
+            lab.hand_in.prepare(seed)
+
+
+def _imports(tree: ast.AST) -> Iterator[str]:
+    """What is imported anywhere in it, pictures apart: no check draws one."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            source = getattr(node, "module", None)
+            for name in [source] if source else [alias.name for alias in node.names]:
+                if not name.startswith(PICTURES):
+                    yield from (name, *LATER.get(name, ()))
