@@ -116,6 +116,8 @@ def _placement(name: str, target: str, answer: Answer, log: str) -> Placement:
         notes.append("XNNPACK runs on the CPU too: here, CPU means LiteRT's built-in kernels.")
     if others := answer["subgraphs"] - 1:
         notes.append(f"This is the main graph; the file has {plural(others, 'other subgraph')}.")
+    if any(tensor["free"] for tensor in answer["tensors"]):
+        notes.append("An axis of free size counts as the size stored in the file, usually 1.")
     names = _unique_names(answer["tensors"])
     types = {names[number]: _type(tensor) for number, tensor in enumerate(answer["tensors"])}
     why, taken = vela.reasons(log), set[int]().union(*partitions)
@@ -144,6 +146,7 @@ def _partitions(
 ) -> Partitions:
     """Each region's nodes. A backend names only the tensors that enter and leave a region."""
     producers = {tensor: index for index, node in enumerate(nodes) for tensor in node["outputs"]}
+    readers = Counter(tensor for node in nodes for tensor in set(node["inputs"]))
     settled, found = set(kept), []
     for inputs, outputs in regions:
         members, pending = set(), list(outputs)
@@ -153,9 +156,10 @@ def _partitions(
                 settled.add(index)
                 members.add(index)
                 pending += [tensor for tensor in nodes[index]["inputs"] if tensor not in inputs]
-        # Nothing leads back to a node whose result is unused. But if it reads a tensor that never
-        # leaves the region, it can only be inside.
+        # Nothing leads back to a node whose result is unused. But it can only be inside if it
+        # reads a tensor that never leaves the region, or is the only reader of one that enters.
         private = {tensor for index in members for tensor in nodes[index]["outputs"]} - {*outputs}
+        private.update(tensor for tensor in inputs if readers[tensor] == 1 and tensor >= 0)
         for index, node in enumerate(nodes):
             if index not in settled and not private.isdisjoint(node["inputs"]):
                 settled.add(index)

@@ -51,7 +51,8 @@ def _describe(model: Any) -> dict[str, Any]:
         {
             "name": text(tensor.name),
             "dtype": (type_to_name(tensor.type) or "unknown").lower(),
-            "shape": _numbers(tensor.shapeSignature) or _numbers(tensor.shape),
+            "shape": _numbers(tensor.shape),
+            "free": -1 in _numbers(tensor.shapeSignature),
         }
         for tensor in graph.tensors or ()
     ]

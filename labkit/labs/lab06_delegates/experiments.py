@@ -1,0 +1,217 @@
+"""What the notebook measures and shows. Without LiteRT each says "Not run" and how to get it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from labkit.course.card import Card
+from labkit.course.verdict import MARKS
+from labkit.errors import LabkitError
+from labkit.labs.lab06_delegates import running
+from labkit.labs.lab06_delegates.figures import Exhibit, bars, over_time
+from labkit.labs.lab06_delegates.flatfile import Array
+from labkit.labs.lab06_delegates.models import MODELS, pictures, sample_images
+from labkit.measure.backends import litert, vela
+from labkit.measure.backends.placement import Placement
+from labkit.measure.timing import Timing, duration, race, stopwatch
+from labkit.progress import working
+from labkit.text import Table
+from labkit.views.placement import picture
+from labkit.views.still import Still
+
+__all__ = [
+    "Raced",
+    "Sustained",
+    "compare_builds",
+    "compare_splits",
+    "drift",
+    "measure_options",
+    "not_run",
+    "placed",
+    "show_placement",
+    "sustain",
+    "time_starts",
+]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+STATES = {"XNNPACK off": False, "XNNPACK on": True}
+BUILDS = ("float32", "float16", "int8")
+
+
+@dataclass(frozen=True, repr=False)
+class Raced(Exhibit):
+    timing: Timing
+
+
+@dataclass(frozen=True, repr=False)
+class Sustained(Exhibit):
+    """For each setting, the milliseconds of every run, in order."""
+
+    traces: Mapping[str, Sequence[float]]
+
+
+def not_run(target: str = "xnnpack") -> Card | None:
+    """A card that says what `target` lacks here; or None, with LiteRT started quietly."""
+    for need in (litert.LITERT, vela.VELA)[: 1 + (target == "vela")]:
+        if not need.present():
+            return Card("Not run", (need.sentence,), MARKS["not run"][1])
+    running.greet(MODELS["convolutions"])
+    return None
+
+
+def _if_installed(experiment: Callable[P, T]) -> Callable[P, T | Card]:
+    @wraps(experiment)
+    def guarded(*args: P.args, **options: P.kwargs) -> T | Card:
+        return not_run() or experiment(*args, **options)
+
+    return guarded
+
+
+def placed(model: str, target: str = "xnnpack") -> Placement:
+    """The placement of one of `MODELS`, by its name, or of any .tflite file, by its path."""
+    if model in MODELS and target == "xnnpack":
+        return litert.place_trusted(Path(MODELS[model]))
+    return litert.place(Path(MODELS.get(model, model)), target)
+
+
+def show_placement(*models: str, target: str = "xnnpack") -> Still | Card:
+    """Draw where `target` puts each model's operators. A model is a name in `MODELS`, or a path."""
+    titles = [Path(model).stem for model in models]
+    return not_run(target) or picture(*(placed(model, target) for model in models), titles=titles)
+
+
+def _warm_job(model: str, xnnpack: bool = True) -> running.Job:
+    """One run, with the input already in the model's own type."""
+    interpreter = running.open_model(MODELS[model], xnnpack)
+    entry = interpreter.get_input_details()[0]
+    (image,) = pictures(np.random.default_rng(0), entry["shape"], 1)
+    return partial(running.infer, interpreter, running.as_input(interpreter, image))
+
+
+def _milliseconds(timing: Timing, names: Sequence[str]) -> list[float]:
+    return [timing.median(name) * 1000 for name in names]
+
+
+@_if_installed
+def time_starts(
+    cold_and_warm: Callable[[str, bool, Array], Sequence[running.Job]] | None = None,
+    seconds: float = 3,
+) -> Raced:
+    """Race cold and warm runs, XNNPACK off and on, made by `cold_and_warm` or else by ours."""
+    make, (image,) = cold_and_warm or running.cold_and_warm, sample_images(1)
+    pairs = {state: make(MODELS["float32"], on, image) for state, on in STATES.items()}
+    jobs = {f"warm, {state}": warm for state, (_, warm) in pairs.items()}
+    timing = race(jobs | {f"cold, {state}": cold for state, (cold, _) in pairs.items()}, seconds)
+    panels = {
+        f"{start.capitalize()}, ms": _milliseconds(timing, [f"{start}, {s}" for s in STATES])
+        for start in ("warm", "cold")
+    }
+    alt = "Warm and cold times with XNNPACK off and on."
+    return Raced(bars(list(STATES), panels, alt), timing.table(), timing)
+
+
+def _trace(name: str, job: running.Job, seconds: float) -> list[float]:
+    """The milliseconds of each run, back to back. Unlike a race, this lets heat build up."""
+    if not 0 < seconds < np.inf:
+        raise LabkitError(f"A load cannot last {seconds} seconds; give a number above 0.")
+    watch, times, spent = stopwatch(job), list[float](), 0.0
+    watch(3)
+    with working(f"Running {name}"):
+        while spent < seconds or len(times) < 40:
+            with working(f"Running {name}, {spent:.0f} of {seconds:g} seconds"):
+                block = watch(20)
+            spent += sum(block)
+            times += [taken * 1000 for taken in block]
+    return times
+
+
+def drift(times: Sequence[float]) -> tuple[float, float]:
+    """The median of the first fifth of the runs, and of the last."""
+    first, *_, last = np.array_split(np.asarray(times), 5)
+    return float(np.median(first)), float(np.median(last))
+
+
+@_if_installed
+def sustain(seconds: float = 4) -> Sustained:
+    """Run the float32 model without a pause for `seconds`, with XNNPACK off and then on."""
+    traces = {s: _trace(s, _warm_job("float32", on), seconds) for s, on in STATES.items()}
+    rows = [
+        (name, f"{len(ms):,}", *(duration(t / 1000) for t in (*drift(ms), np.percentile(ms, 95))))
+        for name, ms in traces.items()
+    ]
+    header = ["", "Runs", "First fifth, median", "Last fifth, median", "95th percentile"]
+    return Sustained(over_time(traces), Table(header, rows), traces)
+
+
+def _placement_cells(model: str) -> tuple[str, int]:
+    found = placed(model)
+    counted = f"{len(found.taken)} of {len(found.graph.nodes)}"
+    return f"{counted} ({found.share:.0%})", len(found.partitions)
+
+
+@_if_installed
+def compare_splits(seconds: float = 2) -> Raced:
+    """Race the two models with the same share, and their convolutions alone."""
+    names = ["together", "scattered", "convolutions"]
+    timing = race({name: _warm_job(name) for name in names}, seconds)
+    crossing = [sum(c.type.bytes or 0 for c in placed(name).crossings) for name in names]
+    rows = [
+        (name, *_placement_cells(name), f"{size:,}", *timed)
+        for size, (name, *timed) in zip(crossing, timing.table().rows, strict=True)
+        if isinstance(name, str)
+    ]
+    header = ["Model", "Delegated", "Partitions", "Bytes crossing", *timing.table().header[1:]]
+    panels = {
+        "Crossing, kB": [n / 1000 for n in crossing],
+        "Time, ms": _milliseconds(timing, names),
+    }
+    alt = "Bytes that cross, and time, for the three models."
+    return Raced(bars(names, panels, alt), Table(header, rows, notes=timing.table().notes), timing)
+
+
+def _error(model: str, xnnpack: bool = True) -> float:
+    def answers(interpreter: Any) -> list[Array]:
+        return [running.infer_any(interpreter, image) for image in sample_images()]
+
+    expected = answers(running.open_model(MODELS["float32"], xnnpack=False))
+    return running.relative_error(expected, answers(running.open_model(MODELS[model], xnnpack)))
+
+
+@_if_installed
+def compare_builds(seconds: float = 2) -> Raced:
+    """Size, error, time and delegation of the float32, float16 and int8 builds."""
+    timing = race({name: _warm_job(name) for name in BUILDS}, seconds)
+    sizes = [Path(MODELS[name]).stat().st_size for name in BUILDS]
+    errors = [_error(name) for name in BUILDS]
+    rows = [
+        (name, f"{size:,}", f"{error:.3%}", *_placement_cells(name), *timed[1:])
+        for name, size, error, timed in zip(BUILDS, sizes, errors, timing.table().rows, strict=True)
+    ]
+    header = ["Build", "Bytes", "Error", "Delegated", "Partitions", *timing.table().header[1:]]
+    panels = {
+        "Size, kB": [size / 1000 for size in sizes],
+        "Error, %": [round(error * 100, 3) for error in errors],
+        "Time, ms": _milliseconds(timing, BUILDS),
+    }
+    alt = "Size, error and time of the three builds."
+    return Raced(bars(BUILDS, panels, alt), Table(header, rows, notes=timing.table().notes), timing)
+
+
+@_if_installed
+def measure_options(seconds: float = 1.5) -> list[dict[str, Any]]:
+    """What can run here, simplest first: a name, each run's `ms` under load, and the `error`."""
+    options = {
+        "built-in kernels, float32": ("float32", False),
+        "XNNPACK, float32": ("float32", True),
+        "XNNPACK, int8": ("int8", True),
+    }
+    return [
+        {"name": name, "ms": _trace(name, _warm_job(*setting), seconds), "error": _error(*setting)}
+        for name, setting in options.items()
+    ]

@@ -1,0 +1,68 @@
+"""The lab's pictures of time and size."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from labkit.text import Table
+from labkit.views.figure import colour, plot
+from labkit.views.still import Still
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["Exhibit", "bars", "over_time"]
+
+WINDOWS = 20  # points on a line; each sums up the runs of its stretch of time
+
+
+@dataclass(frozen=True, repr=False)
+class Exhibit:
+    """A picture above the table of its figures."""
+
+    picture: Still
+    table: Table
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.picture._repr_html_() + self.table._repr_html_()
+
+
+def bars(names: Sequence[str], panels: Mapping[str, Sequence[float]], alt: str) -> Still:
+    """A panel of bars for each quantity, with one bar for each of `names`."""
+
+    def paint(figure: "Figure") -> None:
+        row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+        colours = [colour(name) for name in ("blue", "orange", "green", "purple")]
+        for axes, (title, values) in zip(row, panels.items(), strict=True):
+            drawn = axes.barh(names, values, color=colours, height=0.6)
+            axes.bar_label(drawn, fmt="%.3g", padding=3)
+            axes.set(title=title, xlim=(0, max(values) * 1.3 or 1), xticks=[])
+            axes.spines["bottom"].set_visible(False)
+        row[0].invert_yaxis()
+
+    return plot(paint, alt, (8.5, 0.7 + 0.45 * len(names)))
+
+
+def over_time(traces: Mapping[str, Sequence[float]]) -> Still:
+    """How each trace of milliseconds went: its median, and a band up to its 95th percentile."""
+
+    def paint(figure: "Figure") -> None:
+        row = figure.subplots(1, len(traces), squeeze=False)[0]
+        for axes, (name, times), ink in zip(row, traces.items(), ("blue", "orange"), strict=True):
+            stretches = np.array_split(np.asarray(times), min(WINDOWS, len(times)))
+            ends = np.cumsum([stretch.sum() for stretch in stretches]) / 1000
+            middle, slow = np.transpose([np.percentile(s, [50, 95]) for s in stretches])
+            axes.fill_between(
+                ends, middle, slow, color=colour(f"{ink}-tint"), label="up to the 95th percentile"
+            )
+            axes.plot(ends, middle, color=colour(ink), label="median")
+            axes.set(title=name, xlabel="seconds without a pause", ylabel="ms per run")
+            axes.set_ylim(0, slow.max() * 1.4)
+            axes.legend(loc="upper left", ncols=2, fontsize=9)
+
+    return plot(paint, "The time of a run under sustained load, XNNPACK off and on.", (8.5, 3))

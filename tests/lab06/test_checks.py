@@ -1,0 +1,116 @@
+"""Each check passes other right answers, and names the cause of the usual slips."""
+
+import pytest
+
+from labkit.course import sources
+from labkit.course.exercise import attempt
+from labkit.labs.lab06_delegates import LAB
+from tests.support import answers, verdict
+
+pytestmark = pytest.mark.usefixtures("extra")
+
+# Exercise, a piece of the solution, what replaces it, and words that the feedback must have.
+SLIPS = [
+    ("interpreter", "    interpreter.allocate_tensors()\n", "", "allocate_tensors"),
+    ("interpreter", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN", "should be off"),
+    ("interpreter", "model_path=path", "model_path=MODELS['float32']", "another model"),
+    ("interpreter", "    interpreter.invoke()\n", "", "The order is"),
+    (
+        "interpreter",
+        "return interpreter.get_tensor(",
+        "return (lambda i: interpreter.tensor(i)())(",
+        "view",
+    ),
+    ("starts", "return cold, warm", "return warm, cold", "not cold"),
+    ("starts", "return cold, warm", "return cold, cold", "prepares the model again"),
+    ("starts", "return cold, warm", "return cold(), warm()", "without calling"),
+    ("starts", "infer(ready, image)", "[infer(ready, image) for _ in range(3)][0]", "3 runs"),
+    ("starts", "ready = open_model(path, xnnpack)", "ready = open_model(path, True)", "off"),
+    ("delegation", "list(found.values())", "interpreter._get_ops_details()", "has replaced"),
+    ("delegation", "len(on_cpu) / total", "len(on_cpu) / len(names)", "`share` is off"),
+    ("delegation", 'names.count("DELEGATE")', "len(names)", "`partitions` is off"),
+    ("crossing", ' * np.dtype(tensor["dtype"]).itemsize', "", "counts elements"),
+    ("crossing", 'np.dtype(tensor["dtype"]).itemsize', "4", "one byte"),
+    ("crossing", " | (made[False] & read[True])", "", "one direction"),
+    ("crossing", "(made[True] & read[False])", "made[True]", "Count a tensor only"),
+    ("int8", "np.round(image / scale) + zero_point", "image / scale + zero_point", "round first"),
+    ("int8", "np.round(image / scale) + zero_point", "np.round(image / scale)", "input's zero"),
+    ("int8", "-128, 127)", "-999, 999).astype(int)", "wrap round"),
+    ("int8", ".astype(np.float32) - zero_point", " - zero_point", "overflows in int8"),
+    ("int8", ".astype(np.float32) - zero_point", "", "output's zero"),
+    ("int8", ".get_output_details()", ".get_input_details()", "scale of its own"),
+    ("assess", " / np.abs(expected).max()", "", "Divide by"),
+    ("assess", "expected).max() /", "expected).mean() /", "not the mean"),
+    ("assess", "float(error)", "error * 100", "percentage"),
+    ("assess", "in images", "in images[:1]", "all the images"),
+    ("assess", "getsize(path)", "getsize(reference)", "size of `path`"),
+    ("vela", ' if node["op_name"] != "ethos-u"', "", "leave it out"),
+    ("loader", "(OSError, ValueError, RuntimeError)", "(ValueError, RuntimeError)", "OSError"),
+    ("loader", "(OSError, ValueError, RuntimeError)", "(OSError, RuntimeError)", "ValueError"),
+    ("loader", "(OSError, ValueError, RuntimeError)", "(OSError, ValueError)", "RuntimeError"),
+    ("loader", "[load_delegate(library)] if library else []", "[]", "Pass its library"),
+    ("loader", "error <= tolerance", "not error > tolerance", "NaN > tolerance"),
+    ("loader", "error <= tolerance", "np.isfinite(error)", "Compare its answer"),
+    ("loader", "error <= tolerance", "error <= 0.1", "does not use `tolerance`"),
+    ("loader", " / np.abs(expected).max()", "", "as a share"),
+    ("loader", "open_model(reference, False)", "open_model(reference, True)", "wrong kernels"),
+    ("loader", "skipped[name] = str(failure)", "pass", "a reason for each"),
+    ("budget", 'np.percentile(option["ms"], 95)', 'np.median(option["ms"])', "hide slow runs"),
+    ("budget", 'np.percentile(option["ms"], 95)', 'np.mean(option["ms"])', "hide slow runs"),
+    ("budget", 'np.percentile(option["ms"], 95)', 'max(option["ms"])', "not its maximum"),
+    ("budget", ' and option["error"] <= tolerance', "", "within `tolerance`"),
+    ("budget", "return None", "return options[-1]['name']", "not the simplest"),
+]
+
+OTHER_WAYS = [
+    ("interpreter", "model_path=path", "model_content=Path(path).read_bytes()"),
+    ("interpreter", "OpResolverType.AUTO", "OpResolverType.BUILTIN"),
+    ("starts", "return cold, warm", "warm()\n    return [cold, warm]"),
+    ("delegation", "list(found.values())", "tuple(found[i] for i in sorted(found))"),
+    ("delegation", "1 - len(on_cpu) / total", "round(1 - len(on_cpu) / total, 2)"),
+    ("crossing", 'int(np.prod(tensor["shape"]))', 'np.prod(tensor["shape"], dtype=float)'),
+    ("int8", "np.round(image / scale) + zero_point", "np.floor(image / scale + zero_point + 0.5)"),
+    ("int8", "astype(np.float32)", "astype(np.int64)"),
+    ("assess", "float(error)", "error"),
+    ("loader", "str(failure)", "failure"),
+    ("loader", "(OSError, ValueError, RuntimeError)", "Exception"),
+    (
+        "budget",
+        'np.percentile(option["ms"], 95)',
+        'sorted(option["ms"])[len(option["ms"]) * 95 // 100]',
+    ),
+]
+
+
+def edited(exercise, old, new, seed=0):
+    code = sources.solution(LAB.name, exercise)
+    assert old in code
+    return verdict(LAB.name, exercise, code.replace(old, new), seed)
+
+
+@pytest.mark.parametrize(("exercise", "old", "new", "words"), SLIPS)
+def test_a_slip_fails_with_its_cause(exercise, old, new, words):
+    found = edited(exercise, old, new)
+    assert found.status == "wrong"
+    assert words in repr(found)
+
+
+@pytest.mark.parametrize(("exercise", "old", "new"), OTHER_WAYS)
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_another_right_answer_passes_quietly(exercise, old, new, capfd):
+    found = edited(exercise, old, new)
+    assert found, found
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_solutions_pass_for_many_seeds():
+    solved = answers(LAB.name)
+    for exercise in LAB.exercises:
+        for seed in range(1 if exercise.name == "vela" else 5):
+            found = attempt(exercise, solved, seed)
+            assert found, (seed, found)
+
+
+def test_the_notebooks_own_result_typed_in_fails():
+    code = "def left_by_vela(path, folder): return ['DEQUANTIZE', 'SIN', 'QUANTIZE']"
+    assert verdict(LAB.name, "vela", code).status == "wrong"
