@@ -1,0 +1,83 @@
+"""`labkit bench`: time models, levels or targets against each other."""
+
+import argparse
+import math
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+
+from labkit.cli.common import Parser, level, print_json, whole_number
+from labkit.measure import bench as measuring
+from labkit.measure.backends.web import WEB
+from labkit.measure.inputs import Recipe, read_npz
+from labkit.measure.levels import Level
+from labkit.measure.model import load
+
+__all__ = ["bench"]
+
+MAX_THREADS = 1024
+
+
+def bench(argv: Sequence[str]) -> None:
+    args = _parse(argv)
+    levels = list(dict.fromkeys(args.level or [Level.ALL]))
+    targets = list(dict.fromkeys(args.target or ["cpu"]))
+    if "web" in targets:
+        WEB.require()
+    models = [load(path) for path in args.models]
+    given = read_npz(args.inputs) if args.inputs else {}
+    feeds = measuring.feeds_for(models, Recipe(args.seed, args.rows, dict(args.dim), given))
+    entries = {}
+    for target, at, (name, model, fed) in product(
+        targets, levels, zip(_names(args.models), models, feeds, strict=True)
+    ):
+        label = name + f" at {at}" * (len(levels) > 1) + f" on {target}" * (len(targets) > 1)
+        entries[label] = measuring.Entry(model, fed, at, target, args.disable)
+    result = measuring.bench(entries, args.seconds or 1 + len(entries), args.threads)
+    if args.json:
+        print_json(result.as_json())
+    else:
+        print(result)
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = Parser("bench")
+    add = parser.add_argument
+    add("models", metavar="MODEL", type=Path, nargs="+", help="the first is the baseline")
+    add("--level", type=level, action="append", help="ORT_ENABLE_ALL; repeat it to compare levels")
+    add(
+        "--target",
+        choices=measuring.TARGETS,
+        action="append",
+        help="cpu, or web for onnxruntime-web under Node; repeat it to compare them",
+    )
+    add("--disable", action="append", default=[], metavar="PASS", help="switch a pass off")
+    add("--threads", type=whole_number(1), default=1, metavar="N", help="for each session (1)")
+    add("--seconds", type=_seconds, metavar="S", help="time to spend (1, and 1 more for each row)")
+    parser.add_inputs()
+    add("--json", action="store_true", help="print JSON instead of a table")
+    args = parser.parse_intermixed_args(argv)
+    if args.threads > MAX_THREADS:
+        parser.error(f"--threads can be at most {MAX_THREADS}")
+    return args
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """File names; paths where two would collide; and a number for a file given twice."""
+    short = len({path.name for path in paths}) == len(set(paths))
+    names: list[str] = []
+    for path in paths:
+        name = stem = path.name if short else str(path)
+        while name in names:
+            name = f"{stem} ({len(names) + 1})" if name == stem else f"{name}'"
+        names.append(name)
+    return names

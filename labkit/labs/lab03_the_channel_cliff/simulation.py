@@ -1,0 +1,44 @@
+"""Machines that misbehave on purpose, so that a timer can be judged without real timing."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+__all__ = ["COLD_RUNS", "Machine"]
+
+COLD_RUNS = 8
+SPIKE_EVERY = 11  # of a job's runs, so that no block or round has a majority of them
+
+
+@dataclass
+class Machine:
+    """Jobs that only move a clock. `costs` are their true seconds.
+
+    Each run takes `drift` of its cost longer than the one before. A job's first runs take `cold`
+    times as long, and now and then one takes `spike` times as long.
+    """
+
+    costs: dict[str, float]
+    drift: float = 0
+    cold: float = 1
+    spike: float = 1
+    now: float = 1000
+    readings: int = 0
+    order: list[str] = field(default_factory=list)
+    _runs: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def jobs(self) -> dict[str, Callable[[], None]]:
+        return {name: partial(self._run, name) for name in self.costs}
+
+    def clock(self) -> float:
+        self.readings += 1
+        return self.now
+
+    def _run(self, name: str) -> None:
+        self._runs[name] += 1
+        cold = self.cold if self._runs[name] <= COLD_RUNS else 1
+        spike = self.spike if self._runs[name] % SPIKE_EVERY == 0 else 1
+        self.now += self.costs[name] * (1 + self.drift * len(self.order)) * cold * spike
+        self.order.append(name)

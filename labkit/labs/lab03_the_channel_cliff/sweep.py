@@ -1,0 +1,76 @@
+"""Time against MACs for every width, with a slider that picks one out."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from labkit.kernel import watched
+from labkit.labs.lab03_the_channel_cliff.evidence import Evidence
+from labkit.labs.lab03_the_channel_cliff.experiments import PAIR
+from labkit.labs.lab03_the_channel_cliff.figures import footnote
+from labkit.measure.levels import Level
+from labkit.views.figure import colour, plot
+from labkit.views.still import Still
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["picture", "show_sweep"]
+
+LOOKS = {Level.ALL: ("blue", "o-"), Level.EXTENDED: ("orange", "s--")}
+
+
+def show_sweep(evidence: Evidence, extended: bool = False) -> None:
+    """The sweep at ORT_ENABLE_ALL, and at ORT_ENABLE_EXTENDED too if asked."""
+    from IPython.display import display
+
+    levels = list(LOOKS) if extended else [Level.ALL]
+    first = picture(evidence, levels, PAIR[1])
+    if not watched():
+        display(first)
+        return
+    import ipywidgets
+
+    widths = [point["width"] for point in evidence.result("sweep")]
+    slider = ipywidgets.IntSlider(
+        PAIR[1], min=widths[0], max=widths[-1], description="Width", layout={"width": "36em"}
+    )
+    slider.continuous_update = False
+    view = ipywidgets.HTML(first._repr_html_())
+
+    def move(change: Any) -> None:
+        view.value = picture(evidence, levels, change.new)._repr_html_()
+
+    slider.observe(move, "value")
+    # The still is what GitHub, and any viewer without widgets, falls back on.
+    still = {"image/svg+xml": first.svg, "text/plain": first.alt}
+    display(ipywidgets.VBox([slider, view])._repr_mimebundle_() | still, raw=True)
+
+
+def picture(evidence: Evidence, levels: Sequence[Level], width: int) -> Still:
+    points = {point["width"]: point for point in evidence.result("sweep")}
+    base, chosen = points[PAIR[0]], points[width]
+    times = " and ".join(f"{chosen[at] / base[at]:.2f}× at {at.name}" for at in levels)
+    title = (
+        f"Width {width} against {PAIR[0]}: MACs {chosen['macs'] / base['macs']:.2f}×, time {times}"
+    )
+
+    def place(point: dict[str, Any], level: Level) -> tuple[float, float]:
+        return point["macs"] / 1e6, point[level] * 1e3
+
+    def paint(figure: "Figure") -> None:
+        axes = figure.subplots()
+        for level in levels:
+            look, style = LOOKS[level]
+            line = zip(*(place(point, level) for point in points.values()), strict=True)
+            axes.plot(*line, style, ms=4, lw=1.2, color=colour(look), label=level.value)
+            axes.plot(*place(chosen, level), "o", ms=12, mfc="none", mec=colour("ink"), mew=1.5)
+        for size in (size for size in points if size % 4 == 0):
+            spot = place(points[size], Level.ALL)
+            axes.annotate(str(size), spot, (2, -16), textcoords="offset points", ha="center")
+        axes.set(title=title, xlabel="Millions of MACs", ylabel="Milliseconds")
+        axes.set(xlim=(0, None), ylim=(0, None))
+        axes.grid()
+        axes.legend(loc="upper left")
+        footnote(figure, f"{evidence.source()}. The numbers beside the points are widths.")
+
+    return plot(paint, f"{title}. {evidence.source()}.", (8, 4.2))

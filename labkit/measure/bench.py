@@ -1,0 +1,209 @@
+"""Timing models against each other, on this CPU or in WebAssembly."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+from labkit.errors import LabkitError
+from labkit.measure import machine
+from labkit.measure.backends import web
+from labkit.measure.inputs import Recipe
+from labkit.measure.layout import Layouts
+from labkit.measure.levels import Level
+from labkit.measure.model import Model
+from labkit.measure.runtime import Feeds, open_session, run
+from labkit.measure.snapshot import optimise
+from labkit.measure.study import Study
+from labkit.measure.timing import Stopwatch, Timing, race_with, stopwatch
+from labkit.progress import working
+from labkit.text import Displayed, Table
+
+__all__ = ["TARGETS", "Bench", "Entry", "bench", "feeds_for", "time_entries"]
+
+TARGETS = ("cpu", "web")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One thing to time. `disabled` names passes to switch off, which only the CPU target can."""
+
+    model: Model
+    feeds: Feeds
+    level: Level = Level.ALL
+    target: str = "cpu"
+    disabled: Collection[str] = ()
+
+    @property
+    def shapes(self) -> dict[str, list[int] | None]:
+        """None for a sequence or a map."""
+        return {
+            name: list(value.shape) if isinstance(value, np.ndarray) else None
+            for name, value in self.feeds.items()
+        }
+
+    @property
+    def fed(self) -> str:
+        named = (f"{name} {shape}" if shape else name for name, shape in self.shapes.items())
+        return ", ".join(named) or "none"
+
+
+@dataclass(frozen=True, repr=False)
+class Bench(Displayed):
+    """`layouts` covers the entries whose Convs the runtime could have put in NCHWc."""
+
+    entries: Mapping[str, Entry]
+    timing: Timing
+    layouts: Mapping[str, Layouts]
+    threads: int
+
+    @property
+    def rounds(self) -> int:
+        return len(self.timing.rounds[self.timing.baseline])
+
+    @property
+    def warnings(self) -> list[str]:
+        sizes = {str(sorted(map(str, entry.shapes.values()))) for entry in self.entries.values()}
+        unlike = "The inputs differ in shape, so the runs may not do comparable work."
+        return [unlike] if len(sizes) > 1 else []
+
+    def table(self) -> Table:
+        first = self.entries[self.timing.baseline]
+        shared = [
+            str(getattr(first, field))
+            for field in ("level", "target")
+            if len({getattr(entry, field) for entry in self.entries.values()}) == 1
+        ]
+        shared += [f"without {name}" for name in first.disabled]
+        shared += [f"{self.threads} thread{'s' * (self.threads > 1)}", f"{self.rounds} rounds"]
+        fed = dict.fromkeys((entry.model.name, entry.fed) for entry in self.entries.values())
+        notes = [f"Inputs of {name}: {shapes}." for name, shapes in fed]
+        if len({shapes for _, shapes in fed}) == 1:
+            notes = [f"Inputs: {first.fed}."]
+        if any(found.plain for found in self.layouts.values()):
+            notes += [f"{name}: {found}." for name, found in self.layouts.items()]
+        table = self.timing.table()
+        return replace(table, title=", ".join(shared), notes=[*notes, *self.warnings, *table.notes])
+
+    def as_json(self) -> dict[str, Any]:
+        environment = machine.environment()
+        if any(entry.target == "web" for entry in self.entries.values()):
+            environment["onnxruntime-web"] = web.version()
+        return {
+            "schema": 1,
+            "baseline": self.timing.baseline,
+            "threads": self.threads,
+            "rounds": self.rounds,
+            "runs": [self._run_as_json(name, entry) for name, entry in self.entries.items()],
+            "warnings": self.warnings,
+            "environment": environment,
+        }
+
+    def _run_as_json(self, name: str, entry: Entry) -> dict[str, Any]:
+        ratio = self.timing.ratio(name)
+        return {
+            "name": name,
+            "model": entry.model.name,
+            "level": entry.level,
+            "target": entry.target,
+            "disabled": list(entry.disabled),
+            "inputs": entry.shapes,
+            "median_seconds": self.timing.median(name),
+            "ratio": ratio.value,
+            "interval": [ratio.low, ratio.high],
+            "verdict": "baseline" if name == self.timing.baseline else ratio.verdict,
+            "layouts": asdict(self.layouts[name]) if name in self.layouts else None,
+        }
+
+
+def bench(entries: Mapping[str, Entry], seconds: float = 2, threads: int = 1) -> Bench:
+    """Time the entries against the first, and look for the usual cause of a surprise."""
+    layouts = {
+        name: Layouts.of(optimise(entry.model, entry.level, entry.disabled)[0].graph)
+        for name, entry in entries.items()
+        if (entry.target, entry.level) == ("cpu", Level.ALL)
+        and "Conv" in entry.model.graph.op_types
+        and machine.block_size()
+    }
+    return Bench(entries, time_entries(entries, seconds, threads), layouts, threads)
+
+
+def time_entries(entries: Mapping[str, Entry], seconds: float, threads: int = 1) -> Timing:
+    for entry in entries.values():
+        _check(entry, threads)
+    with working("Loading the models"), _stopwatches(entries, threads) as watches:
+        return race_with(watches, seconds)
+
+
+def feeds_for(models: Sequence[Model], recipe: Recipe) -> list[Feeds]:
+    """Inputs for each model. A size or an array goes to every model that has its name."""
+    inputs = [{value.name for value in model.outline.graph.input} for model in models]
+    axes = [
+        {
+            dim.dim_param
+            for value in model.outline.graph.input
+            for dim in value.type.tensor_type.shape.dim
+        }
+        for model in models
+    ]
+
+    def share(chosen: Mapping[str, Any], own: set[str], everyone: list[set[str]]) -> dict[str, Any]:
+        # A name that no model has is kept, so that the study refuses it.
+        return {k: v for k, v in chosen.items() if k in own or not any(k in s for s in everyone)}
+
+    return [
+        Study(
+            model,
+            seed=recipe.seed,
+            rows=recipe.rows,
+            dims=share(recipe.dims, own_axes, axes),
+            inputs=share(recipe.given, own_inputs, inputs),
+        ).baseline.feeds[0]
+        for model, own_inputs, own_axes in zip(models, inputs, axes, strict=True)
+    ]
+
+
+def _check(entry: Entry, threads: int) -> None:
+    if entry.target == "web" and (threads > 1 or entry.disabled):
+        raise LabkitError(
+            "The web target runs one thread and every pass; drop --threads and --disable."
+        )
+    # The runtime ignores a name that it does not know, which would pass for "no effect".
+    for name in entry.disabled:
+        if name not in machine.passes_at(Level.ALL):
+            raise LabkitError(
+                f"This runtime has no pass {name!r}; `labkit passes MODEL` names those that act."
+            )
+
+
+@contextmanager
+def _stopwatches(entries: Mapping[str, Entry], threads: int) -> Iterator[dict[str, Stopwatch]]:
+    with ExitStack() as stack:
+        wanted = any(entry.target == "web" for entry in entries.values())
+        node = stack.enter_context(web.worker()) if wanted else None
+        yield {
+            name: node.open(entry.model, entry.feeds, entry.level).time
+            if node and entry.target == "web"
+            else _on_the_cpu(entry, threads)
+            for name, entry in entries.items()
+        }
+
+
+def _on_the_cpu(entry: Entry, threads: int) -> Stopwatch:
+    def rest_between_runs(options: ort.SessionOptions) -> None:
+        # Otherwise a session's threads go on spinning, and slow whichever is timed next.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+
+    session = open_session(
+        entry.model,
+        entry.level,
+        disabled=entry.disabled,
+        threads=threads,
+        configure=rest_between_runs,
+    )
+    feeds = dict(entry.feeds)
+    run(session, feeds)  # a failure gets its sentence here, so the timed call can be bare
+    return stopwatch(lambda: session.run(None, feeds))

@@ -1,0 +1,38 @@
+"""Which nodes of a saved graph work in NCHWc, the layout that keeps channels in blocks."""
+
+from dataclasses import dataclass
+
+from labkit.measure.graph import Graph, Node
+
+__all__ = ["DOMAIN", "PASS", "Layouts", "layout_of"]
+
+DOMAIN = "com.microsoft.nchwc"
+PASS = "NchwcTransformer"
+
+
+def layout_of(node: Node) -> str:
+    """`blocked`, `plain`, or `reorder` for a node that copies a tensor from one to the other."""
+    if node.domain != DOMAIN:
+        return "plain"
+    return "reorder" if node.op_type.startswith("Reorder") else "blocked"
+
+
+@dataclass(frozen=True)
+class Layouts:
+    """The Convs in each layout, and the reorder nodes, of a top-level graph."""
+
+    blocked: int
+    plain: int
+    reorders: int
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Layouts":
+        convs = [layout_of(node) for node in graph.nodes if node.op_type in ("Conv", "FusedConv")]
+        reorders = sum(layout_of(node) == "reorder" for node in graph.nodes)
+        return cls(convs.count("blocked"), convs.count("plain"), reorders)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.blocked} of {self.blocked + self.plain} Convs in NCHWc, "
+            f"{self.reorders} reorder{'' if self.reorders == 1 else 's'}"
+        )

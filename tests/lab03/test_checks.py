@@ -1,0 +1,137 @@
+"""Each check against other right answers, and against the usual slips."""
+
+import pytest
+
+from labkit import labs
+from labkit.course import sources
+from labkit.course.exercise import attempt
+from tests.support import answers, verdict
+
+LAB = "03_the_channel_cliff"
+
+
+def edited(exercise, old, new):
+    """The solution with one piece of it replaced."""
+    code = sources.solution(LAB, exercise)
+    assert old in code
+    return code.replace(old, new)
+
+
+BLOCK_MEDIANS = """
+def time_rounds(jobs, rounds, clock):
+    def once(job):
+        start = clock(); job(); return clock() - start
+    for _ in range(30):
+        for job in jobs.values(): job()
+    out = {name: np.zeros(rounds) for name in jobs}
+    for r in range(rounds):
+        for name in [*jobs, *reversed(jobs)]:
+            out[name][r] += np.median([once(jobs[name]) for _ in range(7)]) / 2
+    return out
+"""
+A_THEN_B = """
+def time_rounds(jobs, rounds, clock):
+    def once(job):
+        start = clock(); job(); return clock() - start
+    return {n: [np.median([once(j) for _ in range(10)]) for _ in range(rounds + 1)][1:]
+            for n, j in jobs.items()}
+"""
+SIGN_TEST = """
+from labkit.measure.timing import Ratio
+def ratio_interval(a, b):
+    found = Ratio.of([y / x for x, y in zip(a, b)])
+    return [found.value, found.low, found.high]
+"""
+
+
+@pytest.mark.parametrize(
+    ("exercise", "code"),
+    [
+        ("timer", BLOCK_MEDIANS),
+        ("interval", SIGN_TEST),
+        ("interval", edited("interval", "default_rng(0)", "default_rng(5)")),
+        ("macs", edited("macs", "math.prod", "np.prod")),
+        (
+            "profile",
+            edited("profile", "totals = {}", "totals = __import__('collections').Counter()"),
+        ),
+        ("rule", edited("rule", "channels % 4 == 0", "np.int64(channels) & 3 == 0")),
+        ("width", "def better_width(w, b): return max(b, (w + b // 2 - 1) // b * b)"),
+    ],
+    ids=lambda value: value if value.isalpha() else "",
+)
+def test_other_right_answers_pass(exercise, code):
+    found = verdict(LAB, exercise, code)
+    assert found, found
+
+
+@pytest.mark.parametrize(
+    ("exercise", "old", "new", "cause"),
+    [
+        ("macs", '("Conv", "Gemm")', '("Conv",)', "Gemm nodes are left out"),
+        ("macs", "return total", "return 2 * total", "a MAC is the pair"),
+        ("macs", "node.output[0]", "node.input[0]", "output's shape"),
+        ("macs", "return total", "return 16261888", "The count is off"),
+        ("session", "intra_op", "inter_op", "another setting"),
+        ("session", "= level", "= options.graph_optimization_level", "`level` is not used"),
+        ("timer", "range(10)", "range(0)", "warm-up"),
+        ("timer", "names[::-1]", "names", "there and back"),
+        ("timer", "np.median", "np.mean", "take the median"),
+        ("timer", "np.median", "min", "not the least"),
+        ("timer", "np.median", "sum", "one run"),
+        ("timer", "clock()", "time.perf_counter()", "never read the clock"),
+        ("timer", "jobs[name]()", "jobs[name]", "not what it really takes"),
+        ("timer", "append(np.median(runs[name]))", "extend(runs[name])", "for each round"),
+        ("interval", "np.array(b) / np.array(a)", "np.array(a) / np.array(b)", "upside down"),
+        ("interval", "np.median(ratios)", "np.mean(ratios)", "take the median"),
+        ("interval", "np.median(resamples, axis=1)", "ratios", "not of the ratios"),
+        ("interval", "[2.5, 97.5]", "[25, 75]", "2.5 and 97.5"),
+        ("saved", "=disabled,", "=[],", "disabled_optimizers=disabled"),
+        ("saved", "ENABLE_ALL", "ENABLE_EXTENDED", "not ORT_ENABLE_ALL"),
+        ("saved", "onnx.load(options.optimized_model_filepath)", "model", "you were given"),
+        ("layouts", '("Conv", "FusedConv")', '("Conv",)', "FusedConv"),
+        ("layouts", 'node.op_type in ("Conv", "FusedConv")', '"Conv" in node.op_type', "else"),
+        ("layouts", '"ReorderInput", ', "", "two kinds"),
+        ("profile", "range(runs)", "range(1)", "exactly `runs` times"),
+        ("profile", "json.load(file)", "file.name", "read that file"),
+        ("profile", "totals.get(operator, 0) + ", "", "Add up"),
+        ("profile", 'event["args"]["op_name"]', 'event["name"]', "group by"),
+        ("rule", "channels < block or ", "", "special case"),
+        ("rule", "channels % 4", "channels % (block // 2)", "same on every CPU"),
+        ("rule", "channels % block", "channels % 8", "depends on `block`"),
+        ("width", "if not stays_blocked", "if stays_blocked", "is false"),
+        ("width", "width - distance, width + distance", "width + distance,", "both ways"),
+        ("web", "ENABLE_EXTENDED", "ENABLE_ALL", "one level short"),
+        ("web", "ENABLE_EXTENDED", "ENABLE_BASIC", "higher level"),
+        ("web", "options.optimized_model_filepath = path", "pass", "no model at"),
+    ],
+)
+def test_a_slip_fails_with_its_cause(exercise, old, new, cause):
+    found = verdict(LAB, exercise, edited(exercise, old, new))
+    assert found.status == "wrong"
+    assert cause in repr(found)
+
+
+def test_drift_fools_a_timer_that_runs_one_job_after_another():
+    assert "Drift changed the ratio" in repr(verdict(LAB, "timer", A_THEN_B))
+
+
+def test_the_solutions_pass_on_a_cpu_with_no_nchwc(no_nchwc):
+    solved = answers(LAB)
+    for exercise in labs.find(LAB).exercises:
+        found = attempt(exercise, solved, 3)
+        assert found or exercise.missing, found
+
+
+@pytest.mark.parametrize(
+    ("exercise", "old", "new"),
+    [
+        ("saved", "=disabled,", "=[],"),
+        ("saved", "ENABLE_ALL", "ENABLE_EXTENDED"),
+        ("layouts", '"ReorderInput", ', ""),
+        ("rule", "channels % block", "channels % 16"),
+        ("web", "ENABLE_EXTENDED", "ENABLE_ALL"),
+    ],
+)
+def test_slips_still_fail_on_a_cpu_with_no_nchwc(no_nchwc, exercise, old, new):
+    assert verdict(LAB, exercise, edited(exercise, old, new)).status == "wrong"
