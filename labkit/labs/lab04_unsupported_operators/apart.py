@@ -50,9 +50,9 @@ def check_apart(work: Work, name: str, check: Callable[[Work], str]) -> str:
     kind, message, details = pickle.loads((work.folder / OUTCOME).read_bytes())
     if kind is None:
         return str(message)
-    error = kind(message)
-    error.details = details
-    raise error
+    failure = kind(message)
+    failure.details = details
+    raise failure
 
 
 def _serve() -> None:

@@ -77,8 +77,8 @@ def _exported(
     try:
         answer = work.call(function, network.module, network.arguments(), str(path), *more)
     except Wrong as error:
-        got = dict(error.details).get("Got", "")
-        raise Wrong(str(error), given=given, got=got, cause=cause) from None
+        raised = dict(error.details).get("Got", "")
+        raise Wrong(str(error), given=given, got=raised, cause=cause) from None
     if not path.is_file():
         raise Wrong(f"`{function}` wrote no file at `path`.", given=given, cause=cause)
     got = scores_or_wrong("the exported file", path, *network.fresh.values())

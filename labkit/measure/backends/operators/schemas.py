@@ -104,7 +104,7 @@ def _kernels() -> dict[tuple[str, str], set[tuple[int, int]]]:
 
 @cache
 def _histories(runtime: bool) -> dict[tuple[str, str], History]:
-    source: list[Any] = (
+    source: Sequence[Any] = (
         registry.get_all_operator_schema() if runtime else onnx.defs.get_all_schemas_with_history()
     )
     found: dict[tuple[str, str], History] = {}
