@@ -5,12 +5,13 @@ through slots that are empty in its own scene.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import count, pairwise
 
+from labkit.views.drawing import Plan
 from labkit.views.layout import Edge, Spot, arrange
 from labkit.views.scene import Scene
-from labkit.views.svg import Plan
 
 __all__ = ["plans"]
 
@@ -19,22 +20,25 @@ def plans(scenes: Sequence[Scene], heirs: Sequence[Mapping[str, str]]) -> list[P
     """`heirs[i]` names, for boxes new in `scenes[i + 1]`, the old boxes whose slots they take."""
     fresh = count()
     seats: list[dict[str, int]] = []
+    busy: dict[Edge, set[int]] = defaultdict(set)  # the slots in use whenever an edge is
     for scene, inherited in zip(scenes, [{}, *heirs], strict=True):
         earlier = seats[-1] if seats else {}
         now = {key: earlier[key] for key in scene.boxes if key in earlier}
+        for key, old in inherited.items():
+            if key in scene.boxes and old in earlier and earlier[old] not in now.values():
+                now.setdefault(key, earlier[old])
         for key in (key for key in scene.boxes if key not in now):
-            slot = earlier.get(inherited.get(key, ""))
-            now[key] = next(fresh) if slot is None or slot in now.values() else slot
+            slot = _vacancy(key, scene, now, busy)
+            now[key] = next(fresh) if slot is None else slot
+        for arrow in scene.arrows:
+            busy[now[arrow.start], now[arrow.end]].update(now.values())
         seats.append(now)
 
     sizes = [(0.0, 0.0)] * next(fresh)
-    busy: dict[Edge, set[int]] = defaultdict(set)  # the slots in use whenever an edge is
     for scene, seat in zip(scenes, seats, strict=True):
         for key, slot in seat.items():
             (width, height), (wide, high) = scene.boxes[key].size, sizes[slot]
             sizes[slot] = max(width, wide), max(height, high)
-        for arrow in scene.arrows:
-            busy[seat[arrow.start], seat[arrow.end]].update(seat.values())
     detours = {}
     for edge in reversed(list(busy)):
         taken = busy.pop(edge)
@@ -52,15 +56,35 @@ def plans(scenes: Sequence[Scene], heirs: Sequence[Mapping[str, str]]) -> list[P
         steps = pairwise(detours[edge])
         return [spot for step in steps for spot in (*lane(step), layout.spots[step[1]])][:-1]
 
-    return [
-        Plan(
-            {key: layout.spots[slot] for key, slot in seat.items()},
-            {(a.start, a.end): lane((seat[a.start], seat[a.end])) for a in scene.arrows},
-            layout.width,
-            layout.height,
-        )
-        for scene, seat in zip(scenes, seats, strict=True)
-    ]
+    made = []
+    for scene, seat in zip(scenes, seats, strict=True):
+        spots = {key: layout.spots[slot] for key, slot in seat.items()}
+        lanes = {(a.start, a.end): lane((seat[a.start], seat[a.end])) for a in scene.arrows}
+        _straighten(lanes, scene, spots)
+        made.append(Plan(spots, lanes, layout.width, layout.height))
+    return made
+
+
+def _vacancy(
+    key: str, scene: Scene, seat: Mapping[str, int], edges: Collection[Edge]
+) -> int | None:
+    """An empty slot that already lies between a new box's neighbours."""
+    above = [seat.get(arrow.start) for arrow in scene.arrows if arrow.end == key]
+    below = [seat.get(arrow.end) for arrow in scene.arrows if arrow.start == key]
+    between = {b for a, b in edges if a in above} & {a for a, b in edges if b in below}
+    return min(between.difference(seat.values()), default=None)
+
+
+def _straighten(
+    lanes: dict[tuple[str, str], list[Spot]], scene: Scene, spots: Mapping[str, Spot]
+) -> None:
+    """An arrow need not go round boxes that are no longer there."""
+    for ends, lane in lanes.items():
+        x, rows = spots[ends[0]].x, {spot.y for spot in lane}
+        others = [(spots[key], box.size[0] / 2) for key, box in scene.boxes.items()]
+        others += [(spot, 0) for other in lanes.values() if other is not lane for spot in other]
+        if not any(spot.y in rows and abs(spot.x - x) < half + 8 for spot, half in others):
+            lane[:] = [replace(spot, x=x) for spot in lane]
 
 
 def _way(edge: Edge, edges: Sequence[Edge], taken: set[int]) -> list[int] | None:

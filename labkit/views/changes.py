@@ -9,10 +9,16 @@ import onnx
 from labkit.measure.diff import Diff, Rewrite
 from labkit.measure.graph import subgraphs
 from labkit.measure.history import Stage
+from labkit.measure.levels import Level
 
-__all__ = ["Change", "Comparison"]
+__all__ = ["Change", "Comparison", "doer"]
 
 ORDER = ("fused", "replaced", "new", "removed", "folded")
+
+
+def doer(name: str) -> str:
+    """What a stage is called as the cause of a change. No pass runs at ORT_DISABLE_ALL."""
+    return "Loading" if name == Level.DISABLE_ALL else name
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class Comparison:
                 keys = [previous.origins[index].key for index in rewrite.before]
                 keys += [stage.origins[index].key for index in rewrite.after]
                 heir.update({last(key): last(keys[-1]) for key in keys})
-                made.append((keys[-1], stage.name, rewrite))
+                made.append((keys[-1], doer(stage.name), rewrite))
         story = defaultdict(list)
         for key, name, rewrite in made:
             story[last(key)].append((name, rewrite))
@@ -75,6 +81,12 @@ class Comparison:
         """For each node of `after` that no pass touched, its index in `before`."""
         old = {origin.key: index for index, origin in enumerate(self.before.origins)}
         return {i: old[o.key] for i, o in enumerate(self.after.origins) if o.key in old}
+
+    @cached_property
+    def twins(self) -> list[tuple[int, int]]:
+        """Pairs of a node of `after` and a node of `before` that it is, or stands for."""
+        rewritten = [(c.after[-1], old) for c in self.changes if c.after for old in c.before]
+        return [*self.kept.items(), *rewritten]
 
     @cached_property
     def kinds(self) -> dict[str, list[Change]]:
@@ -102,7 +114,7 @@ class Comparison:
         found = []
         for stage in self.steps if any(map(_has_body, self.before.outline.graph.node)) else ():
             shown = set(map(stage.diff.describe, stage.diff.rewrites))
-            found += [(said, stage.name) for said, _ in stage.summary if said not in shown]
+            found += [(said, doer(stage.name)) for said, _ in stage.summary if said not in shown]
         return found
 
 

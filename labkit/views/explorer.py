@@ -7,8 +7,7 @@ from labkit.kernel import watched
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.study import Study
-from labkit.views import svg
-from labkit.views.picture import LARGE
+from labkit.views.picture import LARGE, refusal
 from labkit.views.poster import poster
 from labkit.views.still import Still
 
@@ -43,11 +42,11 @@ def explore(
 
     `large` is for a projector. Give a `Study` to choose the inputs that the answers come from.
     """
-    scale = LARGE if large else 1
+    scale, study = LARGE if large else 1, None
     try:
-        chosen = Level.parse(level)
+        chosen = Level.parse(str(level))
         study = model if isinstance(model, Study) else Study(model)
         still = poster(study, chosen, scale)
     except LabkitError as error:
-        return svg.notice(str(error), scale)
+        return refusal(str(error), study.model if study else None, scale)
     return Exploration(still.svg, still.alt, study, chosen, large)

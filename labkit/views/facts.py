@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from labkit.errors import LabkitError
+from labkit.measure.history import Stage
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.views.changes import Comparison
@@ -20,13 +21,16 @@ class Fact:
     tone: Literal["good", "bad", "plain"] = "plain"
 
 
-def facts(study: Study, comparison: Comparison) -> list[Fact]:
+def facts(study: Study, comparison: Comparison, level: Level | None) -> list[Fact]:
+    """`level` is the one being shown: above the stage's own, if it found nothing to change."""
     old, new = (len(stage.graph.nodes) for stage in (comparison.before, comparison.after))
+    if level and failure(study, level):
+        level = comparison.after.level
     found = comparison.after.portability
     more = f" And {len(found.reasons) - 1} more." if len(found.reasons) > 1 else ""
     return [
         Fact("Nodes", f"{old:,} → {new:,}" if comparison.steps else f"{new:,}"),
-        _answers(study, comparison),
+        _answers(study, comparison.after, level),
         Fact("Portable", "yes", "Standard operators only.", "good")
         if found.portable
         else Fact("Portable", "no", f"{found.reasons[0]}{more}", "bad"),
@@ -44,13 +48,12 @@ def failure(study: Study, level: Level) -> str:
     )
 
 
-def _answers(study: Study, comparison: Comparison) -> Fact:
-    stage = comparison.after
+def _answers(study: Study, stage: Stage, level: Level | None) -> Fact:
     try:
         doubt = study.baseline.doubt()
     except LabkitError as error:
         return Fact("Answers", "not run", str(error))
-    if stage.level in (None, Level.DISABLE_ALL):
+    if level in (None, Level.DISABLE_ALL):
         return Fact("Answers", "baseline", "Every other stage is compared with this one.")
     if stage.gap is None:
         if stage.agrees is None:

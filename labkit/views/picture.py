@@ -13,16 +13,18 @@ from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.snapshot import Snapshot
 from labkit.measure.study import Study
 from labkit.views import svg
+from labkit.views.drawing import paint
 from labkit.views.scene import Arrow, Box, Scene, scene_of, shorten, thinned, types_of
 from labkit.views.still import Still
 from labkit.views.theme import SERIES
 from labkit.views.wording import counted
 
-__all__ = ["Panel", "draw"]
+__all__ = ["LARGE", "Panel", "draw", "refusal"]
 
 Drawable = ModelLike | Study | Stage | Snapshot
 
 LABELLED = 12  # up to this many nodes, arrows carry their tensors' names
+LIMIT = 40
 LARGE = 1.4  # the scale for a projector
 
 
@@ -45,7 +47,7 @@ def draw(
     marked: Collection[str] = (),
     marked_as: str = "marked tensor",
     colours: Mapping[str, str] | None = None,
-    limit: int = 40,
+    limit: int = LIMIT,
     large: bool = False,
 ) -> Still:
     """Draw each model's graph: as its file stores it, or at a level, or at each of several.
@@ -77,7 +79,7 @@ def draw(
             Level.parse(panel.level) if panel.level else _name(panel.model, found)
         )
         scene, note = _scene(found, panel, looks, limit)
-        titled.append((shorten(caption, 120), note, svg.paint(scene)))
+        titled.append((shorten(caption, 120), note, paint(scene)))
         operators = one_line(tally(node.label for node in found.graph.nodes), 300)
         sizes = "".join(f" {n} in {name}." for name, n in Counter(_groups(panel).values()).items())
         described.append(f"{caption}: a graph of {note} ({operators}).{sizes}")
@@ -87,6 +89,16 @@ def draw(
     graphs = svg.panels(titled)
     whole = svg.stacked([graphs, *svg.flowed(legend, max(graphs.width, 260))])
     return svg.sheet(whole, " ".join(described), LARGE if large else 1)
+
+
+def refusal(sentence: str, model: Model | None, scale: float = 1) -> Still:
+    """Why a view has nothing to show, above the graph as its file stores it if that can be read."""
+    if model is None:
+        return svg.notice(sentence, scale)
+    scene, note = _scene(model, Panel(model), {}, LIMIT)
+    return svg.notice(
+        sentence, scale, [svg.panels([(shorten(model.name, 120), note, paint(scene))])]
+    )
 
 
 def _study(model: Drawable) -> Study:

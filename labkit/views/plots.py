@@ -94,7 +94,7 @@ def errors(model: ModelLike | Study, lang: str = "en") -> Still:
         axes = figure.subplots()
         axes.set(xscale="log", xlim=(low, high), ylim=(len(gaps) - 0.5, -0.6), title=title)
         axes.set_yticks(range(len(gaps)), [level.name for level in Level])
-        axes.tick_params(axis="y", length=0)
+        axes.tick_params(axis="y", length=0, pad=9)
         axes.minorticks_off()
         # Plain exponents: mathtext's parser takes longer to start than the plot takes to draw.
         axes.xaxis.set_major_formatter(lambda value, _: f"{value:.0e}")

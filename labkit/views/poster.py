@@ -7,6 +7,7 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.views import svg
 from labkit.views.changes import Change, Comparison
+from labkit.views.drawing import Drawing
 from labkit.views.facts import Fact, facts, failure
 from labkit.views.pairs import Artist
 from labkit.views.scene import shorten
@@ -25,7 +26,7 @@ def poster(
     """The facts are in English only; a report leaves them out, having said them itself."""
     history = study.history
     comparison = Comparison(history.stages[0], history.at(level))
-    artist = Artist(history.stages, lang)
+    artist = Artist([comparison.before, comparison.after], lang)
     kinds = comparison.kinds
     lines = [_line(comparison, said, found, lang) for said, found in kinds.items()]
     problem = failure(study, level)
@@ -40,7 +41,7 @@ def poster(
         notes = [f"{size} · {say(lang, 'example')}" for size in sizes]
         graphs = [svg.panels(list(zip(captions, notes, pair, strict=True)))]
 
-    found = facts(study, comparison) if with_facts else []
+    found = facts(study, comparison, level) if with_facts else []
     side = [svg.words(shorten(study.model.name, 30), "lk-heading", SIDE)]
     side += [svg.words(problem, "lk-note lk-bad", SIDE)] if problem and with_facts else []
     side += map(_fact, found)
@@ -69,11 +70,11 @@ def _line(comparison: Comparison, said: str, changes: Sequence[Change], lang: st
     return say(lang, "times", what=said, times=f"{len(changes):,}") if len(changes) > 1 else said
 
 
-def _fact(fact: Fact) -> svg.Drawing:
+def _fact(fact: Fact) -> Drawing:
     head = svg.words(f"{fact.name}: {fact.value}", f"lk-caption lk-{fact.tone}", SIDE)
     return svg.stacked([head, svg.words(fact.detail, width=SIDE)], 1) if fact.detail else head
 
 
-def _entry(look: str, line: str, passes: str) -> svg.Drawing:
+def _entry(look: str, line: str, passes: str) -> Drawing:
     text = [svg.words(line, "lk-note lk-plain", SIDE - 32), svg.words(passes, width=SIDE - 32)]
     return svg.beside([svg.swatch(look, ""), svg.stacked(text, 0)], 0)

@@ -9,6 +9,7 @@ import onnx
 
 from labkit.errors import one_line
 from labkit.measure.graph import Graph, Node, text
+from labkit.views.wording import say
 
 __all__ = ["Arrow", "Box", "Scene", "scene_of", "shorten", "text_width", "thinned", "types_of"]
 
@@ -78,10 +79,10 @@ class Scene:
 def types_of(model: onnx.ModelProto) -> dict[str, str]:
     """`float[N, 6]` for each of the graph's inputs and outputs that declares it."""
     found = {}
+    kinds = {number: name.lower() for name, number in onnx.TensorProto.DataType.items() if number}
     for value in (*model.graph.input, *model.graph.output):
         tensor = value.type.tensor_type
-        if tensor.elem_type and tensor.elem_type in onnx.TensorProto.DataType.values():
-            kind = onnx.TensorProto.DataType.Name(tensor.elem_type).lower()
+        if kind := kinds.get(tensor.elem_type):
             axes = [
                 shorten(text(axis.dim_param), 16) or str(axis.dim_value or "?")
                 for axis in tensor.shape.dim
@@ -90,12 +91,12 @@ def types_of(model: onnx.ModelProto) -> dict[str, str]:
     return found
 
 
-def _node_box(node: Node, graph: Graph, drawn: set[str]) -> Box:
+def _node_box(node: Node, graph: Graph, drawn: set[str], lang: str) -> Box:
     """A node, with its domain under its name if that is a vendor's, and otherwise its weights."""
-    weights = [name for name in node.inputs if name in graph.initializers and name not in drawn]
+    weights = [n for n in dict.fromkeys(node.inputs) if n in graph.initializers and n not in drawn]
     named = ", ".join(weights)
     if len(named) > 18:
-        named = "1 constant" if len(weights) == 1 else f"{len(weights)} constants"
+        named = say(lang, "constants" if len(weights) > 1 else "a_constant", count=len(weights))
     lines = [
         f"{node.label} {node.name}",
         f"reads {', '.join(filter(None, node.inputs)) or 'nothing'}",
@@ -110,19 +111,23 @@ def _node_box(node: Node, graph: Graph, drawn: set[str]) -> Box:
 
 
 def scene_of(
-    graph: Graph, names: Mapping[int, str], types: Mapping[str, str], stored: Iterable[str] = ()
+    graph: Graph,
+    names: Mapping[int, str],
+    types: Mapping[str, str],
+    stored: Iterable[str] = (),
+    lang: str = "en",
 ) -> Scene:
     """The nodes at these indices, under these keys, with the inputs and outputs that they touch.
 
     Initializers are named inside their readers, except that those in `stored` get a box.
     """
     drawn = {*stored, *graph.outputs}
-    boxes = {key: _node_box(graph.nodes[index], graph, drawn) for index, key in names.items()}
+    boxes = {key: _node_box(graph.nodes[index], graph, drawn, lang) for index, key in names.items()}
     arrows = []
 
     def end(side: str, tensor: str) -> str:
         weight = side == "in" and tensor in graph.initializers
-        detail = "constant" if weight else shorten(types.get(tensor, ""), 30)
+        detail = say(lang, "constant") if weight else shorten(types.get(tensor, ""), 30)
         look = "lk-end lk-stored" if weight else "lk-end"
         box = Box(shorten(tensor, 20, tail=True), detail, look, hint=one_line(tensor, 200))
         boxes.setdefault(f"{side}:{tensor}", box)

@@ -7,7 +7,7 @@ from labkit.measure.history import History, Stage
 from labkit.measure.levels import Level
 from labkit.measure.notes import explain_pass
 from labkit.measure.study import Study
-from labkit.views.changes import Comparison
+from labkit.views.changes import Comparison, doer
 from labkit.views.facts import facts, failure
 from labkit.views.pairs import Artist, Pair
 from labkit.views.wording import counted
@@ -29,17 +29,17 @@ def story(study: Study) -> Json:
     passes = []
     for stage in stops:
         comparison = Comparison(stage.previous or stage, stage)
-        frame = _frame(study, artist, comparison, "Before", _title(stage))
-        passes.append(frame | {"explanation": stage.explanation, "level": stage.level})
+        frame = _frame(study, artist, comparison, stage.level, "Before", _title(stage))
+        passes.append(frame | {"explanation": stage.explanation})
     levels = []
     for level in Level:
         stage, problem = history.at(level), failure(study, level)
         title = _title(stage) if problem else level
-        frame = _frame(study, artist, Comparison(source, stage), "The file", title)
+        frame = _frame(study, artist, Comparison(source, stage), level, "The file", title)
         stop = max(index for index, other in enumerate(stops) if other.number <= stage.number)
         levels.append(
             frame
-            | {"level": level, "name": level.name, "stop": stop, "problem": problem}
+            | {"name": level.name, "stop": stop, "problem": problem}
             | {"explanation": _explanation(history, level)}
         )
     return {
@@ -58,10 +58,17 @@ def _explanation(history: History, level: Level) -> str:
 
 
 def _title(stage: Stage) -> str:
-    return {0: "The file", 1: "Loading"}.get(stage.number, stage.name)
+    return doer(stage.name) if stage.previous else "The file"
 
 
-def _frame(study: Study, artist: Artist, comparison: Comparison, before: str, after: str) -> Json:
+def _frame(
+    study: Study,
+    artist: Artist,
+    comparison: Comparison,
+    level: Level | None,
+    before: str,
+    after: str,
+) -> Json:
     number = {change: index for index, change in enumerate(comparison.changes)}
     rows: list[Json] = []
     for said, changes in list(comparison.kinds.items())[:LISTED]:
@@ -80,12 +87,13 @@ def _frame(study: Study, artist: Artist, comparison: Comparison, before: str, af
         remarks.append("No node was added or removed.")
     stages = comparison.before, comparison.after
     return {
+        "level": level,
         "stages": [stage.number for stage in stages],
         "captions": [before if comparison.steps else "The file", after],
         "sizes": [counted(len(stage.graph.nodes)) for stage in stages],
         "nodes": len(comparison.after.graph.nodes),
         "vendor": sum(not node.standard for node in comparison.after.graph.nodes),
-        "facts": [asdict(fact) for fact in facts(study, comparison)],
+        "facts": [asdict(fact) for fact in facts(study, comparison, level)],
         "rows": rows,
         "remarks": remarks,
         "pictures": _elements(artist.whole(comparison)) if artist.small else None,
