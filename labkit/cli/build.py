@@ -1,0 +1,25 @@
+"""`labkit build`: the reference answer to the first step of lab 1."""
+
+from pathlib import Path
+
+from labkit import files
+from labkit.cli.common import Parser, print_json, whole_number
+from labkit.labs.lab01_six_nodes_to_two.models import six_nodes
+from labkit.measure.graph import Graph
+from labkit.measure.inputs import Recipe
+from labkit.report import objects
+
+__all__ = ["build"]
+
+
+def build(argv: list[str]) -> None:
+    parser = Parser("build")
+    parser.add_argument("out", metavar="OUT", help="the file to write")
+    parser.add_argument(
+        "--seed", type=whole_number(0), default=0, metavar="N", help="seed of the weights (0)"
+    )
+    args = parser.parse_args(argv)
+    files.check_output(Path(args.out))
+    model = six_nodes(Recipe(args.seed).seed)  # a recipe refuses a seed that numpy cannot take
+    files.write(Path(args.out), model.SerializeToString())
+    print_json({"out": args.out, **objects.listing(Graph.of(model))})

@@ -1,0 +1,189 @@
+"""What the notebook shows between the exercises, and the files that it shows it on."""
+
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnx
+
+from labkit import files
+from labkit.course.card import Card
+from labkit.course.exercise import Exercise, attempt
+from labkit.course.work import Work
+from labkit.errors import LabkitError, one_line
+from labkit.kernel import watched
+from labkit.labs.lab01_six_nodes_to_two import models
+from labkit.labs.lab01_six_nodes_to_two.discoveries import ROWS
+from labkit.labs.lab01_six_nodes_to_two.graph_check import built, unfused, valid
+from labkit.measure.levels import Level
+from labkit.measure.runtime import captured_log
+from labkit.measure.saving import save_optimised
+from labkit.measure.study import Study
+from labkit.text import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from labkit.views.still import Still
+
+__all__ = [
+    "example",
+    "level_toggle",
+    "rounding_plot",
+    "runtime_log",
+    "second_opinions",
+    "working_graph",
+]
+
+SCRATCH = "lab01_files"
+EXAMPLES: dict[str, Callable[[], onnx.ModelProto]] = {
+    "wide_layer": models.wide_layer,
+    "small_convnet": models.small_convnet,
+    "float32": lambda: models.variants()[0],
+    "int8": lambda: models.variants()[1],
+}
+
+
+def example(name: str) -> str:
+    """Write one of the lesson's models to `lab01_files`, and give its path."""
+    if name not in EXAMPLES:
+        raise LabkitError(f"There is no example {name!r}; use one of {', '.join(EXAMPLES)}.")
+    return _saved(name, EXAMPLES[name]().SerializeToString())
+
+
+def working_graph() -> str:
+    """The path of the graph for the later steps: the learner's if it fuses, else the reference."""
+    own: list[bytes] = []
+
+    def keep_if_it_fuses(work: Work, seed: int) -> str:
+        content = built(work).SerializeToString()
+        own.append(content)
+        return unfused(valid(content))
+
+    verdict = attempt(Exercise("graph", (), keep_if_it_fuses), sys._getframe(1).f_globals, 0)
+    if verdict and not verdict.message:
+        path = _saved("graph", own[0])
+        _show(Card("Going on with your graph", (f"It is saved as `{path}`.",)))
+        return path
+    path = _saved("reference", models.six_nodes().SerializeToString())
+    why = (
+        f"Yours is valid and keeps its point, but would hide what comes next. {verdict.message}"
+        if verdict
+        else "When yours passes its check, run this cell again to go on with your own."
+    )
+    _show(Card("Going on with the workbook's graph", (f"It is saved as `{path}`. {why}",)))
+    return path
+
+
+@contextmanager
+def runtime_log() -> Iterator[None]:
+    """Show what ONNX Runtime logs meanwhile. Left alone, it would go to standard error."""
+    with captured_log() as log:
+        yield
+    lines = [re.sub(r"^.*?\[\w:onnxruntime.*?\] ", "", line) for line in log.text.splitlines()]
+    said = tuple(filter(None, lines)) or ("Nothing, on this machine.",)
+    _show(Card("ONNX Runtime logged", said, "#c98a00"))
+
+
+def level_toggle(path: str) -> None:
+    """A button for each level, which redraws the graph. With nobody watching, all four at once."""
+    from labkit.views.picture import draw
+
+    study = Study(path, run=False)
+    still = draw(study, level=list(Level))
+    if not watched():
+        _show(still)
+        return
+    import ipywidgets
+
+    from labkit.views.live import show
+
+    buttons = ipywidgets.ToggleButtons(
+        options=[level.value for level in Level], style={"button_width": "auto"}
+    )
+    picture = ipywidgets.HTML()
+
+    def redraw(change: object = None) -> None:
+        captions = ["The file", buttons.value]
+        picture.value = draw(study, level=[None, buttons.value], captions=captions)._repr_html_()
+
+    buttons.observe(redraw, "value")
+    redraw()
+    show(ipywidgets.VBox([buttons, picture]).add_class("lk-live"), still)
+
+
+def rounding_plot(path: str) -> "Still":
+    """How far each number of the output moved, against its size."""
+    from labkit.views.figure import colour, plot
+
+    study = Study(path, rows=ROWS)
+    before, after = (study.answers(level)[0]["y"] for level in (Level.DISABLE_ALL, Level.ALL))
+    moved = before != after
+    size, gap = np.abs(before[moved]), np.abs(before - after)[moved]
+    failed = ~np.isclose(after, before)[moved]
+    largest = float(np.abs(before).max())
+
+    def paint(figure: "Figure") -> None:
+        axes = figure.subplots()
+        span = np.geomspace(size.min(initial=0.1) / 2 or 1e-3, largest * 1.5)
+        dots: dict[str, Any] = {"linestyle": "", "markeredgewidth": 0}
+        axes.loglog(size[~failed], gap[~failed], ".", alpha=0.35, **dots)
+        label = f"fails np.allclose ({failed.sum()} numbers)"
+        axes.loglog(size[failed], gap[failed], "o", color=colour("red"), label=label, **dots)
+        label = "what np.allclose allows"
+        axes.loglog(span, 1e-8 + 1e-5 * span, "--", color=colour("red"), label=label)
+        label = "the largest output's seventh digit"
+        axes.axhline(largest * 1e-7, color=colour("green"), label=label)
+        # Plain labels, because typesetting powers of ten takes longer than all the rest.
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+        axes.set(xlabel="Size of the number", ylabel="How far it moved")
+        axes.set_title("Small numbers move as far as large ones")
+        axes.legend(loc="upper left")
+
+    alt = (
+        f"{moved.sum():,} numbers moved, by at most {gap.max(initial=0):.2g}, whatever their "
+        f"size; {failed.sum()} small ones fail np.allclose."
+    )
+    return plot(paint, alt, (7.5, 3.6))
+
+
+def second_opinions(path: str) -> Table:
+    """What every other runtime that is installed makes of the BASIC file and of the ALL file."""
+    from labkit.measure.backends.verify import verify
+
+    study, levels = Study(path), (Level.BASIC, Level.ALL)
+    with tempfile.TemporaryDirectory(prefix="labkit-") as folder:
+        saved = [Path(folder) / f"{level}.onnx" for level in levels]
+        for level, out in zip(levels, saved, strict=True):
+            save_optimised(study.model, level, out)
+        basic, top = (verify(out, study) for out in saved)
+    rows = [
+        [pair[0].runtime]
+        + [
+            f"refuses: {one_line(o.message, 70)}" if o.result == "refuses" else o.result
+            for o in pair
+        ]
+        for pair in zip(basic.opinions, top.opinions, strict=True)
+    ]
+    header = ["Runtime", *(f"Saved at {level}" for level in levels)]
+    return replace(top.table(), header=header, rows=rows, title="")
+
+
+def _saved(name: str, content: bytes) -> str:
+    files.make_folder(Path(SCRATCH))
+    files.write(Path(SCRATCH, f"{name}.onnx"), content)
+    return f"{SCRATCH}/{name}.onnx"
+
+
+def _show(value: object) -> None:
+    from IPython.display import display
+
+    display(value)

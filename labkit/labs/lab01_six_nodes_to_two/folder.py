@@ -1,0 +1,34 @@
+"""A submission of five files, as the checks see it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from labkit.course.lab import RunScript
+from labkit.course.work import NotAttempted, Work
+
+__all__ = ["HAND_IN", "Folder", "from_folder"]
+
+HAND_IN = ("build_graph.py", "graph.onnx", "optlevel.py", "opt_report.json", "opt_report.md")
+KEY = "<folder>"  # no notebook has a variable of this name
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    run_script: RunScript
+
+    @staticmethod
+    def of(work: Work) -> "Folder | None":
+        """The folder that is being checked, or None for a notebook."""
+        return work.namespace.get(KEY)
+
+    def file(self, name: str) -> Path:
+        if not (self.path / name).is_file():
+            raise NotAttempted(f"The submission has no `{name}`.")
+        return self.path / name
+
+
+def from_folder(folder: Path, run_script: RunScript) -> dict[str, Any]:
+    """What to give the checks in place of a notebook's names."""
+    return {KEY: Folder(folder.absolute(), run_script)}

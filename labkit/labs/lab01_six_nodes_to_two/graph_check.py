@@ -1,0 +1,150 @@
+"""The check of the learner's own graph, and why a valid one may not fuse."""
+
+import onnx
+
+from labkit.course.work import Work, Wrong
+from labkit.errors import LabkitError
+from labkit.labs.lab01_six_nodes_to_two.folder import Folder
+from labkit.labs.lab01_six_nodes_to_two.models import PRODUCER
+from labkit.labs.lab01_six_nodes_to_two.unaided import BORROWED, call_unaided
+from labkit.measure.graph import tally
+from labkit.measure.levels import Level
+from labkit.measure.model import ModelLike
+from labkit.measure.study import Study
+
+__all__ = ["built", "graph", "unfused", "valid"]
+
+OPERATORS = ("MatMul", "Add", "Relu", "Identity", "Mul")
+VERSIONS = 'Give `make_model` `opset_imports=[helper.make_opsetid("", 17)]` and `ir_version=8`.'
+# What the checker or the runtime says: what usually lies behind it.
+CAUSES = {
+    "topologically sorted": (
+        "A node reads a name that nothing before it provides. Check the spelling, put each node "
+        "after those that it reads, and pass the initializers to `make_graph`."
+    ),
+    "single static assignment": "Two nodes write the same name; each output needs its own.",
+    "is not an output of any node": 'The last node must write the name "y".',
+    "No Op registered": "An op type is misspelt. Capitals matter: `MatMul`, `Relu`.",
+    "tensor(double)": "numpy makes float64. Give every weight `.astype(np.float32)`.",
+    "dimension": "The shapes do not fit. `x` is [rows, 6], so `W` is (6, 5) and the rest are (5,).",
+    "input size": 'A node has the wrong number of inputs. They are a list, such as `["x", "W"]`.',
+    "Field 'name'": 'A name is missing: `numpy_helper.from_array(array, "W")`.',
+    "same node name": "Two nodes have one `name`. Change one, or leave the names out.",
+    "opset": VERSIONS,
+    "IR version": VERSIONS,
+}
+
+
+def graph(work: Work, seed: int) -> str:
+    if folder := Folder.of(work):
+        folder.file("build_graph.py")
+        study = valid(folder.file("graph.onnx"))
+    else:
+        study = valid(built(work).SerializeToString())
+    passed = f"A valid model of {len(study.model.graph.nodes)} nodes, which the runtime accepts."
+    return passed if not (why := unfused(study)) else f"{passed} It earns the point. {why}"
+
+
+def built(work: Work) -> onnx.ModelProto:
+    """What the notebook's `build_graph` returns, if that is a model of the learner's own."""
+    model = call_unaided(work, "build_graph")
+    if not isinstance(model, onnx.ModelProto):
+        is_graph = isinstance(model, onnx.GraphProto)
+        raise Wrong(
+            "`build_graph` should return a model.",
+            expected="ModelProto",
+            got=type(model).__name__,
+            cause="Wrap it in `helper.make_model`." if is_graph else "End with `return model`.",
+        )
+    if model.producer_name == PRODUCER:
+        raise Wrong("That is the workbook's own graph.", cause=BORROWED)
+    return model
+
+
+def valid(model: ModelLike) -> Study:
+    """Everything that is asked of `graph.onnx`. Raises `Wrong` at the first thing missing."""
+    try:
+        study = Study(model, run=False)
+    except LabkitError as error:
+        raise _refused("The graph cannot be read.", error) from None
+    found = study.model.graph
+    _ends(study.model.outline.graph, found.inputs)
+    try:
+        onnx.checker.check_model(study.model.whole(), full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise _refused("`onnx.checker` refuses the graph.", error) from None
+    used = {node.op_type for node in found.nodes if node.standard}
+    if missing := [name for name in OPERATORS if name not in used]:
+        raise Wrong(
+            f"The graph has no {' and no '.join(missing)}.",
+            expected=", ".join(OPERATORS),
+            got=tally(found.op_types),
+        )
+    if not any(node.inputs and found.initializers.issuperset(node.inputs) for node in found.nodes):
+        raise Wrong(
+            "No node reads initializers alone.",
+            got=tally(found.op_types),
+            cause="`b * gain` is worked out in numpy. Store both, and let a Mul node do it.",
+        )
+    try:
+        after = study.at(Level.ALL).graph
+    except LabkitError as error:
+        raise _refused("ONNX Runtime cannot load the graph.", error) from None
+    if len(after.nodes) >= len(found.nodes):
+        raise Wrong(
+            f"The graph should have fewer nodes after {Level.ALL}.",
+            expected=f"fewer than {len(found.nodes)}",
+            got=tally(after.op_types),
+            cause="A weight that is also listed as a graph input is no constant to the runtime.",
+        )
+    return study
+
+
+def _refused(message: str, error: Exception) -> Wrong:
+    cause = next((cause for sign, cause in CAUSES.items() if sign in str(error)), "")
+    return Wrong(message, got=str(error).partition("==>")[0], cause=cause)
+
+
+def _ends(proto: onnx.GraphProto, fed: tuple[str, ...]) -> None:
+    inputs = [value for value in proto.input if value.name in fed]
+    for role, values, name, width in (("input", inputs, "x", 6), ("output", proto.output, "y", 5)):
+        kind = values[0].type.tensor_type if values else onnx.TypeProto.Tensor()
+        dims = kind.shape.dim
+        if [value.name for value in values] != [name]:
+            cause = f'Name it "{name}". Weights go in the initializers, and not in this list.'
+        elif kind.elem_type != onnx.TensorProto.FLOAT:
+            cause = "Its type is `TensorProto.FLOAT`."
+        elif len(dims) != 2 or not dims[0].dim_param or dims[1].dim_value != width:
+            cause = f'Its shape is `["rows", {width}]`: a name lets any number of rows through.'
+        else:
+            continue
+        raise Wrong(
+            f"The graph should have one {role}, `{name}`.",
+            expected=f"{name}: FLOAT {['rows', width]}",
+            got=", ".join(map(_described, values)) or "none",
+            cause=cause,
+        )
+
+
+def _described(value: onnx.ValueInfoProto) -> str:
+    kind = value.type.tensor_type
+    sizes = [dim.dim_param or dim.dim_value or None for dim in kind.shape.dim]
+    names = {number: name for name, number in onnx.TensorProto.DataType.items()}
+    return f"{value.name}: {names.get(kind.elem_type)} {sizes}"
+
+
+def unfused(study: Study) -> str:
+    """Why a valid graph will not show what the later steps are about; empty if it will."""
+    if "FusedGemm" in study.at(Level.EXTENDED).graph.op_types:
+        return ""
+    basic = study.at(Level.BASIC).graph
+    heads = [node for node in basic.nodes if node.op_type in ("MatMul", "Gemm")]
+    rule = "The runtime merges MatMul, Add and Relu only when each feeds the next and nothing else"
+    if not heads:
+        return f"{rule}, and your MatMul does not depend on `x`."
+    head = heads[0]
+    readers = [basic.nodes[i].op_type for i in basic.consumers.get(head.outputs[0], ())]
+    last, wanted = ("MatMul", "Add") if head.op_type == "MatMul" else ("Add", "Relu")
+    if readers == [wanted]:
+        return f"{rule}, and the shapes are those of a plain layer; yours are not."
+    return f"{rule}; your {last} feeds {' and '.join(readers) or 'the output'}."

@@ -1,0 +1,101 @@
+"""Comparing a learner's JSON with the reference, and pointing at the first difference."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from labkit.course.work import Wrong
+
+__all__ = ["About", "AnyOrder", "Mismatch", "mismatch", "require"]
+
+ROUNDING = 1e-5  # allowed both absolutely, and as a share of the magnitudes involved
+
+
+@dataclass(frozen=True, repr=False)
+class About:
+    """A number that may differ by rounding."""
+
+    value: float
+    magnitude: float
+
+    def __repr__(self) -> str:
+        return f"{self.value:.7g}"
+
+    def matches(self, got: object) -> bool:
+        if isinstance(got, bool) or not isinstance(got, int | float):
+            return False
+        allowed = ROUNDING * (1 + self.magnitude)
+        return self.value - allowed <= got <= self.value + allowed
+
+
+class AnyOrder(list[str]):
+    """Names that may come in any order."""
+
+    def matches(self, got: object) -> bool:
+        return isinstance(got, list) and sorted(map(repr, got)) == sorted(map(repr, self))
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    path: tuple[str | int, ...]
+    expected: Any
+    got: Any
+
+    @property
+    def key(self) -> str:
+        """The innermost key of the path."""
+        return next((part for part in reversed(self.path) if isinstance(part, str)), "")
+
+    def wrong(self, given: str, cause: str, whole: str = "result") -> Wrong:
+        place = whole + "".join(f'["{p}"]' if isinstance(p, str) else f"[{p}]" for p in self.path)
+        expected, got = self.expected, self.got
+        expected = list(expected) if isinstance(expected, AnyOrder) else expected
+        if isinstance(expected, dict) and isinstance(got, dict) and self.key != "count":
+            message = f"`{place}` should have exactly these keys."
+            return Wrong(message, given=given, expected=list(expected), got=list(got))
+        if isinstance(expected, str) or isinstance(got, str):
+            expected, got = repr(expected), repr(got)
+        message = f"`{place}` is not what was measured."
+        return Wrong(message, given=given, expected=expected, got=got, cause=cause)
+
+
+def mismatch(expected: Any, got: Any) -> Mismatch | None:
+    return next(_mismatches(expected, got, ()), None)
+
+
+def require(
+    expected: Any, got: Any, given: str, slips: Iterable[tuple[Any, str]], causes: dict[str, str]
+) -> None:
+    """Raise `Wrong` unless they match.
+
+    `slips` are the results of known mistakes, each with its cause; they are only read after a
+    mismatch, so they may be slow to make. Failing those, `causes` has advice by key.
+    """
+    if found := mismatch(expected, got):
+        for slip, cause in slips:
+            with suppress(LookupError):  # a slip need only cover the keys that it touches
+                if mismatch(reduce(getitem, found.path, slip), found.got) is None:
+                    raise found.wrong(given, cause)
+        raise found.wrong(given, causes.get(found.key, ""))
+
+
+def _mismatches(expected: Any, got: Any, path: tuple[str | int, ...]) -> Iterator[Mismatch]:
+    here = Mismatch(path, expected, got)
+    if isinstance(expected, About | AnyOrder):
+        if not expected.matches(got):
+            yield here
+    elif isinstance(expected, dict) and isinstance(got, dict) and expected.keys() == got.keys():
+        if here.key == "count":  # easier to read whole
+            yield from [here] if expected != got else []
+        else:
+            for key in expected:
+                yield from _mismatches(expected[key], got[key], (*path, key))
+    elif expected != got or isinstance(expected, bool) != isinstance(got, bool):
+        records = isinstance(expected, list) and all(isinstance(e, dict) for e in expected)
+        if records and isinstance(got, list) and len(got) == len(expected):
+            for index, pair in enumerate(zip(expected, got, strict=True)):
+                yield from _mismatches(*pair, (*path, index))
+        yield here

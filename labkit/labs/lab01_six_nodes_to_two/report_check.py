@@ -1,0 +1,198 @@
+"""The check of the two reports: files in a folder, or the functions that write them."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from labkit.course.work import Work, Wrong
+from labkit.errors import LabkitError
+from labkit.labs.lab01_six_nodes_to_two.folder import Folder
+from labkit.labs.lab01_six_nodes_to_two.matching import About, AnyOrder, Mismatch, mismatch
+from labkit.labs.lab01_six_nodes_to_two.probes import probe
+from labkit.labs.lab01_six_nodes_to_two.unaided import call_unaided
+from labkit.measure.levels import Level
+from labkit.measure.study import Study
+from labkit.report import objects
+from labkit.report.wording import HEADINGS
+
+__all__ = ["report", "reports"]
+
+MAX_BYTES = 2**22
+MAX_ROWS = 10**6
+MEASURED_BY = ("levels", "fusion", "equal", "portable")
+STALE = "A value is typed in, or the report is about another graph. Write it from a measurement."
+NUMBER_WORDS = {
+    5: "five|다섯|五",
+    6: "six|여섯|六",
+    7: "seven|일곱|七",
+    8: "eight|여덟|八",
+    9: "nine|아홉|九",
+    10: "ten|열 ?개|十",
+}
+
+
+def report(work: Work, seed: int) -> str:
+    if folder := Folder.of(work):
+        return _files(folder)
+    # The measurements are the reference's, so that a broken command costs only its own point.
+    for found, tolerance in ((probe("fusing", seed), 2e-5), (probe("portable", seed), 5e-5)):
+        measured = {name: getattr(objects, name)(found.study) for name in MEASURED_BY}
+        given = f"the measurements of {found.description}"
+        as_json, markdown = reports(work, measured | {"tolerance": tolerance}, given)
+        _check_json(json.loads(as_json), found.study, given)
+        text = _normal(markdown)
+        _check_markdown(text, found.study, given)
+        _check_own_words(work, text, tolerance, given)
+    return "Both reports follow the measurements of two random graphs, one of them portable."
+
+
+def reports(work: Work, measured: dict[str, Any], given: str) -> tuple[str, str]:
+    """The text of both files, from a notebook's two functions. Each gets its own copy."""
+    plain = json.dumps(measured)
+    data = call_unaided(work, "report_json", json.loads(plain), given=given)
+    markdown = call_unaided(work, "report_markdown", json.loads(plain), given=given)
+    for name, value, kind in (("report_json", data, dict), ("report_markdown", markdown, str)):
+        if not isinstance(value, kind):
+            raise Wrong(f"`{name}` should return a {kind.__name__}.", got=type(value).__name__)
+    try:
+        return json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n", markdown
+    except (TypeError, ValueError) as error:
+        raise Wrong("`report_json` returns what JSON cannot hold.", got=str(error)) from None
+
+
+def _files(folder: Folder) -> str:
+    as_json, markdown = (_read(folder.file(f"opt_report.{ext}")) for ext in ("json", "md"))
+    try:
+        data = json.loads(next(_decodings(as_json)))
+    except (ValueError, RecursionError) as error:
+        cause = "Write it with `json.dump`."
+        raise Wrong("`opt_report.json` is not JSON.", got=str(error), cause=cause) from None
+    seed, rows = (_at(data, "equality", key) for key in ("seed", "rows"))
+    if type(seed) is not int or type(rows) is not int or rows > MAX_ROWS:
+        message = f"The report's seed and rows should be whole numbers, rows at most {MAX_ROWS:,}."
+        raise Wrong(message, got={"seed": seed, "rows": rows})
+    given = "your graph.onnx, measured again"
+    try:
+        study = Study(folder.file("graph.onnx"), seed=seed, rows=rows)
+        _check_json(data, study, given)
+    except LabkitError as error:
+        raise Wrong("The report's measurement cannot be repeated.", got=str(error)) from None
+    # A legacy encoding cannot be told from its bytes, but the right one shows the headings.
+    _check_markdown(min(_decodings(markdown), key=lambda t: len(_missing(t))), study, given)
+    return "Both reports agree with a fresh measurement of your graph.onnx."
+
+
+def _read(path: Path) -> bytes:
+    if path.stat().st_size > MAX_BYTES:
+        raise Wrong(f"`{path.name}` is over {MAX_BYTES // 2**20} MB; a report is a few pages.")
+    return path.read_bytes()
+
+
+def _decodings(content: bytes) -> Iterator[str]:
+    """The text in Unicode, which goes by its BOM or its zeros, then as Windows may save it."""
+    unicode = json.detect_encoding(content)
+    wide = ("utf-16-le", "utf-16-be") if b"\0" in content else ()
+    for encoding in (unicode, *wide, "cp949", "cp932"):
+        with suppress(UnicodeError):
+            yield _normal(content.decode(encoding))
+    yield _normal(content.decode(errors="replace"))
+
+
+def _normal(text: str) -> str:
+    """Composed Hangul and kana, plain digits and spaces, and one kind of line end."""
+    visible = re.sub("[\ufeff\u200b\x1a]", "", text)
+    return "\n".join(unicodedata.normalize("NFKC", visible).splitlines())
+
+
+def _at(data: Any, *path: str) -> Any:
+    for depth, key in enumerate(path, 1):
+        if not isinstance(data, dict) or key not in data:
+            place = "".join(f'["{part}"]' for part in path[:depth])
+            got = list(data) if isinstance(data, dict) else data
+            raise Wrong(f"The JSON report has no `{place}`.", got=got)
+        data = data[key]
+    return data
+
+
+def _check_json(data: Any, study: Study, given: str) -> None:
+    """Only the keys that are asked for. Nodes may come in any order, as versions differ in it."""
+    equal, portable = objects.equal(study), objects.portable(study)
+    expected: dict[tuple[str, ...], Any] = {}
+    for level in Level:
+        saved, at = study.at(level).graph, ("levels", level.value)
+        if isinstance(_at(data, *at), list):
+            expected[at] = AnyOrder(saved.op_types)
+        else:
+            expected |= {(*at, "nodes"): AnyOrder(saved.op_types), (*at, "count"): saved.count}
+    magnitude = equal["levels"][Level.DISABLE_ALL]["max"]
+    expected |= {
+        ("nondefault_domains",): AnyOrder(portable["nondefault_domains"]),
+        ("portable",): portable["portable"],
+        ("equality", "seed"): equal["seed"],
+        ("equality", "rows"): equal["rows"],
+        ("equality", "max_abs_diff"): About(equal["max_abs_diff"], magnitude),
+    }
+    for path, value in expected.items():
+        if mismatch(value, got := _at(data, *path)):
+            raise Mismatch(path, value, got).wrong(given, STALE, "report")
+
+
+def _missing(text: str) -> list[str]:
+    """The headings that the text lacks, in the language that it comes nearest to."""
+    found = {" ".join(line.split()) for line in text.split("\n")}
+    found |= {line.rstrip("# ") for line in found}
+    return min(
+        ([f"## {h}" for h in headings if f"## {h}" not in found] for headings in HEADINGS.values()),
+        key=len,
+    )
+
+
+def _check_markdown(text: str, study: Study, given: str) -> None:
+    if missing := _missing(text):
+        raise Wrong(
+            "The Markdown report lacks a heading.",
+            expected=", ".join(missing),
+            got=", ".join(re.findall(r"^#.*", text, re.MULTILINE)) or "no headings",
+            cause="The four headings are exact, all in one language, each on a line of its own.",
+        )
+    body = re.sub(r"^ *## .*|\\", "", text, flags=re.MULTILINE)
+    # A Constant node becomes an initializer on loading, so "before" has two fair readings.
+    before = (len(study.model.graph.nodes), len(study.at(Level.DISABLE_ALL).graph.nodes))
+    spellings = "|".join(filter(None, [*map(str, before), *map(NUMBER_WORDS.get, before)]))
+    if not re.search(rf"(?<![a-z\d.])(?<!\de[-+])({spellings})(?![a-z\d]|\.\d)", body, re.I):
+        raise Wrong(
+            "The Markdown report should say how many nodes there were before optimisation.",
+            given=given,
+            expected=before[0],
+            cause=STALE,
+        )
+    for domain in study.portability.nondefault_domains:
+        if not re.search(rf"{re.escape(domain)}(?!\.?[a-z])", body):
+            raise Wrong(
+                "The Markdown report should name each non-standard domain that remains.",
+                given=given,
+                expected=domain,
+                cause=STALE,
+            )
+
+
+def _check_own_words(work: Work, text: str, tolerance: float, given: str) -> None:
+    if re.search(r"^## .*\s*(\n## |\Z)", text, re.MULTILINE):
+        raise Wrong("One of the four sections of the Markdown report is empty.")
+    reason = work.value("REASON")
+    if not isinstance(reason, str) or len(reason.strip()) < 15:
+        raise Wrong("`REASON` should be a sentence on why you chose your tolerance.", got=reason)
+    if "".join(_normal(reason).split()) not in "".join(text.split()):
+        raise Wrong("The Markdown report should give your `REASON` for the tolerance.")
+    numbers = {float(n) for n in re.findall(r"\d+(?:\.\d+)?(?:e-\d+)?", text, re.IGNORECASE)}
+    if numbers.isdisjoint({tolerance, round(tolerance * 100, 9), work.namespace.get("TOLERANCE")}):
+        raise Wrong(
+            "The Markdown report should state the tolerance.",
+            given=given,
+            expected=tolerance,
+            cause='Put `measured["tolerance"]` in the third section.',
+        )

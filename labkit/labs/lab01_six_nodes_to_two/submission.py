@@ -1,0 +1,152 @@
+"""The hand-in: five files made from a learner's own work, and never written over a hand edit."""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from labkit import files
+from labkit.course.exercise import Exercise, attempt
+from labkit.course.work import Work, Wrong
+from labkit.errors import LabkitError
+from labkit.labs.lab01_six_nodes_to_two import scripts
+from labkit.labs.lab01_six_nodes_to_two.discoveries import ROWS
+from labkit.labs.lab01_six_nodes_to_two.folder import HAND_IN
+from labkit.labs.lab01_six_nodes_to_two.graph_check import built
+from labkit.labs.lab01_six_nodes_to_two.report_check import reports
+from labkit.labs.lab01_six_nodes_to_two.unaided import call_unaided
+from labkit.text import Table
+
+__all__ = ["hand_in", "write"]
+
+SCHEMA = 1
+FOLDER, ZIP = "submission", "submission.zip"
+
+
+def hand_in() -> Table:
+    """Write `submission/` and its zip beside this notebook, from the cells that have been run."""
+    from IPython.core.getipython import get_ipython
+
+    shell: Any = get_ipython()
+    if shell is None:
+        raise LabkitError("hand_in() reads a notebook's cells; call it from the lab's notebook.")
+    return write(Path(shell.starting_dir), shell.history_manager.input_hist_raw, shell.user_ns)
+
+
+def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Table:
+    """Write whichever files the learner's work gives so far, and say what became of each."""
+    desk = _Desk(home)
+
+    def made(make: Callable[[Work], Mapping[str, str | bytes]], *names: str) -> None:
+        contents: dict[str, str | bytes] = {}
+
+        def keep(work: Work, seed: int) -> str:
+            contents.update(make(work))
+            return ""
+
+        verdict = attempt(Exercise("hand-in", (), keep), namespace, 0)
+        for name in names:
+            if verdict:
+                desk.put(f"{FOLDER}/{name}", contents[name])
+            else:
+                why = [verdict.message, *(text for _, text in verdict.details[:2])]
+                desk.skip(f"{FOLDER}/{name}", " ".join(why).replace("`", ""))
+
+    made(lambda work: _graph(work, cells), "build_graph.py", "graph.onnx")
+    commands = ("main", *scripts.COMMANDS)
+    to_do = [name for name in commands if not scripts.started(cells, name)]
+    notes = []
+    if len(to_do) == len(commands):
+        desk.skip(f"{FOLDER}/optlevel.py", "No command is written yet.")
+    else:
+        made(lambda work: _script("optlevel.py", cells, commands), "optlevel.py")
+        notes += [f"optlevel.py still lacks {', '.join(to_do)}."] * bool(to_do)
+    if scripts.uses_labkit(cells, ["build_graph", *commands]):
+        notes.append(
+            "Your code uses labkit, which the scripts must do without; that part will fail."
+        )
+    made(lambda work: _reports(work, home / FOLDER / "graph.onnx"), *HAND_IN[3:])
+
+    present = [name for name in HAND_IN if (home / FOLDER / name).is_file()]
+    if desk.offered:
+        desk.put(ZIP, _zipped(home / FOLDER, present))
+    title = f"{len(present)} of {len(HAND_IN)} files are in {FOLDER}/"
+    return Table(["File", "State"], desk.rows, title, notes)
+
+
+def _script(file: str, cells: Sequence[str], names: Sequence[str]) -> dict[str, str | bytes]:
+    return {file: scripts.assemble(file, cells, names)}
+
+
+def _graph(work: Work, cells: Sequence[str]) -> dict[str, str | bytes]:
+    content = built(work).SerializeToString()
+    return {"graph.onnx": content} | _script("build_graph.py", cells, ["build_graph"])
+
+
+def _reports(work: Work, graph: Path) -> dict[str, str | bytes]:
+    """From the learner's own commands, on a copy of the graph that is being handed in."""
+    if not graph.is_file():
+        raise Wrong("It is about graph.onnx, which is not written yet.")
+    Path(graph.name).write_bytes(graph.read_bytes())
+    measured = {
+        name: call_unaided(work, name, graph.name, *((0, ROWS) if name == "equal" else ()))
+        for name in ("levels", "fusion", "equal", "portable")
+    }
+    if not isinstance(tolerance := work.value("TOLERANCE"), Real):
+        raise Wrong("`TOLERANCE` should be a number.")
+    work.value("REASON")
+    texts = reports(work, measured | {"tolerance": float(tolerance)}, "your graph")
+    return dict(zip(HAND_IN[3:], texts, strict=True))
+
+
+def _zipped(folder: Path, names: Sequence[str]) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name in names:
+            entry = zipfile.ZipInfo(name)  # undated, so that the same files give the same zip
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, (folder / name).read_bytes(), zipfile.ZIP_DEFLATED)
+    return content.getvalue()
+
+
+class _Desk:
+    """Writes files, remembering their digests: any other content is the learner's own edit."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.rows: list[tuple[str, str]] = []
+        self.offered = False
+        self.record = home / ".progress" / "01_submission.json"
+        self.digests: dict[str, str] = {}
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            stored = json.loads(self.record.read_bytes())
+            self.digests = dict(stored["written"]) if stored["schema"] == SCHEMA else {}
+
+    def put(self, name: str, content: str | bytes) -> None:
+        self.offered = True
+        path = self.home / name
+        new = content.encode(errors="replace") if isinstance(content, str) else content
+        old = path.read_bytes() if path.is_file() else None
+        if old is not None and old != new and _digest(old) != self.digests.get(name):
+            state = "Kept, because you edited it. Delete or rename it to get it from your cells."
+        else:
+            files.make_folder(path.parent)
+            files.write(path, new)
+            self.digests[name] = _digest(new)
+            files.make_folder(self.record.parent)
+            files.write(self.record, json.dumps({"schema": SCHEMA, "written": self.digests}))
+            state = "Written." if old is None else "Up to date." if old == new else "Refreshed."
+        self.rows.append((name, state))
+
+    def skip(self, name: str, why: str) -> None:
+        state = "An earlier one is kept." if (self.home / name).exists() else "Not written."
+        self.rows.append((name, f"{state} {why}"))
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,63 @@
+"""Calling a learner's code so that labkit cannot do the work for it."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from labkit.course.work import Work, Wrong
+
+__all__ = ["BORROWED", "call_unaided", "environment", "hidden_from_children"]
+
+BORROWED = "The work must be done with onnx, onnxruntime and numpy alone, without labkit."
+# Everything that knows an answer. The rest, such as the capture of output, is plumbing.
+OFF_LIMITS = tuple(f"labkit.{part}" for part in ("cli", "labs", "measure", "report", "views"))
+DECOY = 'open(__file__ + ".used", "w").close()\nraise ImportError("No module named \'labkit\'")\n'
+
+
+def call_unaided(work: Work, name: str, *args: Any, **options: Any) -> Any:
+    """`work.call`, watching whether the function calls into labkit by any route."""
+    borrowed: list[str] = []
+
+    def watch(frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and str(frame.f_globals.get("__name__")).startswith(OFF_LIMITS):
+            borrowed.append(f"{frame.f_globals['__name__']}.{frame.f_code.co_qualname}")
+
+    previous = sys.getprofile()
+    sys.setprofile(watch)
+    try:
+        result = work.call(name, *args, **options)
+    finally:
+        sys.setprofile(previous)
+    if borrowed:
+        raise Wrong("Your code calls labkit.", got=f"a call of `{borrowed[0]}`", cause=BORROWED)
+    return result
+
+
+@contextmanager
+def hidden_from_children(folder: Path) -> Iterator[None]:
+    """A process started meanwhile finds a decoy, in `folder`, where it looks for labkit."""
+    decoy = folder / "labkit.py"
+    decoy.write_text(DECOY, encoding="utf-8")
+    search = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    try:
+        with environment("PYTHONPATH", search):
+            yield
+    except Wrong:
+        if decoy.with_suffix(".py.used").exists():
+            raise Wrong("Your code runs labkit.", cause=BORROWED) from None
+        raise
+
+
+@contextmanager
+def environment(name: str, value: str) -> Iterator[None]:
+    previous, os.environ[name] = os.environ.get(name), value
+    try:
+        yield
+    finally:
+        os.environ[name] = previous or ""
+        if previous is None:
+            del os.environ[name]

@@ -1,0 +1,108 @@
+"""What the notebook writes to `submission/`, and what it shows on the way."""
+
+import re
+import zipfile
+
+import onnx
+import pytest
+
+from labkit.labs import lab01_six_nodes_to_two as lesson
+from tests.lab01.support import hand_in, lost
+from tests.support import answers, cli
+
+OWN_NODES = "def nodes(path):\n    return {}  # mine"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_the_five_files_and_their_zip(tmp_path):
+    assert hand_in(tmp_path).title.startswith("5 of 5")
+    with zipfile.ZipFile(tmp_path / "submission.zip") as archive:
+        zipped = {name: archive.read(name) for name in archive.namelist()}
+    assert zipped == contents(tmp_path / "submission")
+    assert tuple(zipped) == lesson.HAND_IN
+    for name in ("build_graph.py", "optlevel.py"):
+        text = zipped[name].decode()
+        assert text.index("ORT_DISABLE_TELEMETRY") < re.search("(import|from) onnx", text).start()
+        assert not any(word in text for word in ("labkit", "SOLUTION", "MODEL =", "tiny"))
+    assert {state for _, state in hand_in(tmp_path).rows} == {"Up to date."}
+
+
+def test_the_untouched_notebook_writes_nothing(tmp_path):
+    assert hand_in(tmp_path, solved=False).title.startswith("0 of 5")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_blank_notebook_leaves_earlier_work_alone(tmp_path):
+    hand_in(tmp_path)
+    before = contents(tmp_path / "submission")
+    hand_in(tmp_path, solved=False)
+    assert contents(tmp_path / "submission") == before
+
+
+def test_part_of_the_work_gives_only_that_part(tmp_path):
+    table = hand_in(tmp_path, OWN_NODES, solved=False)
+    assert list(contents(tmp_path / "submission")) == ["optlevel.py"]
+    assert "lacks main, optimize" in table.notes[0]
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_running_again_refreshes_but_never_over_a_hand_edit(tmp_path, forgotten):
+    hand_in(tmp_path)
+    report = tmp_path / "submission" / "opt_report.md"
+    report.write_bytes(mine := report.read_bytes() + b"My own words.\n")
+    if forgotten:
+        (tmp_path / ".progress" / "01_submission.json").write_bytes(b"[")
+    states = dict(hand_in(tmp_path, OWN_NODES, "LANGUAGE = 'ko'").rows)
+    assert report.read_bytes() == mine and states["submission/opt_report.md"].startswith("Kept")
+    assert (b"# mine" in contents(report.parent)["optlevel.py"]) != forgotten
+    if not forgotten:
+        with zipfile.ZipFile(tmp_path / "submission.zip") as archive:
+            assert archive.read("opt_report.md") == mine
+
+
+def test_a_command_that_uses_labkit_is_handed_in_without_it(tmp_path):
+    borrowed = "def fusion(path):\n    return labkit.Study(path).table()"
+    assert "uses labkit" in hand_in(tmp_path, borrowed).notes[0]
+    assert lost(tmp_path / "submission") == ["fusion", "report"]
+
+
+@pytest.mark.parametrize(
+    ("change", "name", "words"),
+    [
+        ("pass", "graph", "your graph"),
+        ("raise NotImplementedError", "reference", "run this cell again"),
+        ("m.graph.node[2].op_type, m.graph.node[5].op_type = 'Mul', 'Add'", "reference", "feeds"),
+    ],
+)
+def test_later_steps_use_a_graph_that_fuses(tmp_path, monkeypatch, capsys, change, name, words):
+    monkeypatch.chdir(tmp_path)
+    namespace = answers(lesson.LAB.name)
+    exec(f"m = build_graph()\ndef build_graph():\n    {change}\n    return m", namespace)
+    path = eval("lesson.working_graph()", namespace)
+    assert path == f"lab01_files/{name}.onnx" and words in capsys.readouterr().out
+    assert "FusedGemm" in cli("levels", path).json["ORT_ENABLE_EXTENDED"]["nodes"]
+
+
+def test_the_discoveries_that_hold_on_every_cpu(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("build", "g.onnx")
+    cli("optimize", "g.onnx", "all", "all.onnx")
+    cli("optimize", "g.onnx", "basic", "basic.onnx")
+    measure = lesson.LAB.predictions
+    assert measure["constant"]("g.onnx").choice == "stores"
+    assert measure["top_level"]("g.onnx").choice == "same"
+    assert measure["checker"]("all.onnx").choice == "passes"
+    assert measure["elsewhere"]("all.onnx").choice == "refuses"
+    assert measure["elsewhere"]("basic.onnx").choice == "runs"
+    assert measure["bits"](lesson.example("wide_layer")).choice == "last_digits"
+    convnet = lesson.example("small_convnet")
+    blocked = "com.microsoft.nchwc" in cli("portable", convnet).json["nondefault_domains"]
+    assert measure["convolutions"](convnet).choice == ("more" if blocked else "same")
+    variants = [lesson.example(name) for name in ("float32", "int8")]
+    fused = "MatMulNBits" in cli("levels", variants[1]).json["ORT_ENABLE_ALL"]["nodes"]
+    assert measure["variants"](*variants).choice == ("smaller" if fused else "same")
+    for path in (convnet, *variants):
+        onnx.checker.check_model(path, full_check=True)
