@@ -11,13 +11,25 @@ if TYPE_CHECKING:
     from labkit.errors import LabkitError
     from labkit.labs import start
     from labkit.labs.checkup import doctor
+    from labkit.measure.ship import ship
     from labkit.measure.study import Study
+    from labkit.report.document import write_report
     from labkit.views.explorer import explore
     from labkit.views.netron import netron
     from labkit.views.picture import draw
 
 __version__ = "0.1.0"
-__all__ = ["LabkitError", "Study", "doctor", "draw", "explore", "netron", "start"]
+__all__ = [
+    "LabkitError",
+    "Study",
+    "doctor",
+    "draw",
+    "explore",
+    "netron",
+    "ship",
+    "start",
+    "write_report",
+]
 
 # Imported on first use: the JSON commands must not pay for widgets and plots.
 _HOMES = {
@@ -27,7 +39,9 @@ _HOMES = {
     "draw": "labkit.views.picture",
     "explore": "labkit.views.explorer",
     "netron": "labkit.views.netron",
+    "ship": "labkit.measure.ship",
     "start": "labkit.labs",
+    "write_report": "labkit.report.document",
 }
 
 

@@ -1,5 +1,7 @@
 """The one error type for bad input."""
 
+import re
+
 __all__ = ["LabkitError", "one_line"]
 
 
@@ -16,6 +18,11 @@ class LabkitError(Exception):
 
 def one_line(text: object, limit: int = 2000) -> str:
     """Text made safe for one line of a terminal: no breaks, no control codes, bounded."""
-    flat = " ".join(str(text).split())
+    # In a non-UTF-8 locale, a UTF-8 file name arrives as surrogates; make it letters again.
+    flat = re.sub("[\udc80-\udcff]+", lambda run: _decoded(run[0]), " ".join(str(text).split()))
     flat = "".join(char if char.isprintable() else "?" for char in flat[: limit + 1])
     return flat if len(flat) <= limit else flat[: limit - 3] + "..."
+
+
+def _decoded(surrogates: str) -> str:
+    return surrogates.encode(errors="surrogateescape").decode(errors="replace")

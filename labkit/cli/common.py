@@ -48,6 +48,9 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--inputs", type=Path, metavar="FILE.npz", help="arrays to feed, by input name"
         )
+        self.add_dims()
+
+    def add_dims(self) -> None:
         self.add_argument(
             "--dim",
             type=_dim,

@@ -1,8 +1,10 @@
 """Timing models against each other, on this CPU or in WebAssembly."""
 
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from labkit.measure.model import Model
 from labkit.measure.runtime import Feeds, open_session, run
 from labkit.measure.snapshot import optimise
 from labkit.measure.study import Study
-from labkit.measure.timing import Stopwatch, Timing, race_with, stopwatch
+from labkit.measure.timing import Stopwatch, Timing, race_with, stopwatch, thread_clock
 from labkit.progress import working
 from labkit.text import Displayed, Table
 
@@ -65,6 +67,10 @@ class Bench(Displayed):
         return len(self.timing.rounds[self.timing.baseline])
 
     @property
+    def clock(self) -> str:
+        return "cpu" if _cpu_time(self.threads) else "wall"
+
+    @property
     def warnings(self) -> list[str]:
         sizes = {str(sorted(map(str, entry.shapes.values()))) for entry in self.entries.values()}
         unlike = "The inputs differ in shape, so the runs may not do comparable work."
@@ -79,6 +85,7 @@ class Bench(Displayed):
         ]
         shared += [f"without {name}" for name in first.disabled]
         shared += [f"{self.threads} thread{'s' * (self.threads > 1)}", f"{self.rounds} rounds"]
+        shared += ["CPU time" if self.clock == "cpu" else "wall time"]
         fed = dict.fromkeys((entry.model.name, entry.fed) for entry in self.entries.values())
         notes = [f"Inputs of {name}: {shapes}." for name, shapes in fed]
         if len({shapes for _, shapes in fed}) == 1:
@@ -96,6 +103,7 @@ class Bench(Displayed):
             "schema": 1,
             "baseline": self.timing.baseline,
             "threads": self.threads,
+            "clock": self.clock,
             "rounds": self.rounds,
             "runs": [self._run_as_json(name, entry) for name, entry in self.entries.items()],
             "warnings": self.warnings,
@@ -185,7 +193,9 @@ def _stopwatches(entries: Mapping[str, Entry], threads: int) -> Iterator[dict[st
         wanted = any(entry.target == "web" for entry in entries.values())
         node = stack.enter_context(web.worker()) if wanted else None
         yield {
-            name: node.open(entry.model, entry.feeds, entry.level).time
+            name: partial(
+                node.open(entry.model, entry.feeds, entry.level).time, cpu=_cpu_time(threads)
+            )
             if node and entry.target == "web"
             else _on_the_cpu(entry, threads)
             for name, entry in entries.items()
@@ -206,4 +216,9 @@ def _on_the_cpu(entry: Entry, threads: int) -> Stopwatch:
     )
     feeds = dict(entry.feeds)
     run(session, feeds)  # a failure gets its sentence here, so the timed call can be bare
-    return stopwatch(lambda: session.run(None, feeds))
+    clock = thread_clock() if _cpu_time(threads) else time.perf_counter
+    return stopwatch(lambda: session.run(None, feeds), clock)
+
+
+def _cpu_time(threads: int) -> bool:
+    return threads == 1 and thread_clock() is time.thread_time

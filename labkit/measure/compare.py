@@ -78,8 +78,9 @@ def arrays(value: Any) -> Iterator[NDArray[Any]]:
         for item in value:
             yield from arrays(item)
     elif isinstance(value, dict):
-        yield np.array([str(key) for key in value])  # as text: keys are labels, not amounts
-        yield np.array(list(value.values()))
+        keys = sorted(value)
+        yield np.array([str(key) for key in keys])  # as text: keys are labels, not amounts
+        yield np.array([value[key] for key in keys])
     elif value is not None:
         yield np.asarray(value)
 

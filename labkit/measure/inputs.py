@@ -203,6 +203,7 @@ class _Maker:
         if dtype.kind == "b":
             return self.rng.random_sample(shape) < 0.5 if math.prod(shape) > 1 else np.ones(shape)
         if limit := self.roles.index_limit(name):
+            limit = max(limit // 2, 1) if self.plain else limit  # room for an offset
             return self.rng.randint(0, min(limit, np.iinfo(dtype).max), shape, dtype=np.int64)
         if self.plain:
             return np.ones(shape)

@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError, EncodeError
 
-from labkit.errors import LabkitError
+from labkit.errors import LabkitError, one_line
 from labkit.measure.graph import Graph, all_tensors, subgraphs, text
 
 __all__ = ["MAX_FILE_BYTES", "SMALL_BYTES", "Model", "ModelLike", "is_hollow", "load"]
@@ -90,7 +90,7 @@ def load(given: ModelLike) -> Model:
         name, content, source = "The model", given, given
     elif isinstance(given, str | os.PathLike):
         path = Path(given).expanduser()
-        name, content, source = path.name, _read(path), path.absolute()
+        name, content, source = one_line(path.name), _read(path), path.absolute()
     else:
         raise LabkitError(
             f"A {type(given).__name__} is not a model; give a path or an onnx.ModelProto."

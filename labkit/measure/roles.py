@@ -9,9 +9,9 @@ from labkit.measure.graph import all_graphs, all_nodes, subgraphs, text
 
 __all__ = ["Roles"]
 
-# These pass on their first input's values unchanged, in another shape or type.
+# These pass on their first input's values in another shape or type, or with an offset.
 CARRIERS = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
-CARRIERS |= {"Expand", "Slice", "Split", "Tile", "Gather", "Concat"}
+CARRIERS |= {"Expand", "Slice", "Split", "Tile", "Gather", "Concat", "Add"}
 LOOKUPS = {"Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"}
 WORD_LISTS = {"keys_strings", "cats_strings", "pool_strings", "string_vocabulary"}
 
@@ -46,7 +46,7 @@ class Roles:
             for node, slot in self.readers.get(pending.pop(), ()):
                 yield node, slot
                 onward: list[str] = []
-                if node.op_type in CARRIERS and (slot == 0 or node.op_type == "Concat"):
+                if node.op_type in CARRIERS and (slot == 0 or node.op_type in ("Concat", "Add")):
                     onward = list(node.output)
                 elif node.op_type in ("Loop", "Scan"):
                     onward = [v.name for body in subgraphs(node) for v in body.input[slot:][:1]]

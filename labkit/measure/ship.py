@@ -1,5 +1,6 @@
 """Finding the most optimised file that is safe to hand to someone else."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,13 +14,13 @@ from labkit.measure.compare import Gap
 from labkit.measure.equality import Answers, Verdict
 from labkit.measure.graph import all_nodes
 from labkit.measure.levels import Level
-from labkit.measure.model import Model
+from labkit.measure.model import Model, ModelLike
 from labkit.measure.notes import Note, note
 from labkit.measure.portability import assess, tied_to_a_cpu, unused_imports
 from labkit.measure.runtime import Refusal, open_session, run
 from labkit.measure.saving import draft, publish
 from labkit.measure.snapshot import optimise
-from labkit.measure.study import Study
+from labkit.measure.study import Study, as_study
 from labkit.progress import working
 from labkit.text import Displayed, Table
 
@@ -48,8 +49,9 @@ class Shipment(Displayed):
         return Table([], rows, f"Shipped {self.out}", [*self.gave_up, *self.warnings])
 
 
-def ship(study: Study, out: Path) -> Shipment:
+def ship(model: ModelLike | Study, out: str | os.PathLike[str]) -> Shipment:
     """Write the best candidate that proves itself when reloaded and rerun."""
+    study, out = as_study(model), Path(out)
     source = study.model
     files.check_output(out, source.files)
     if tied_to_a_cpu(source.outline):

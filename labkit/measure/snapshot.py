@@ -71,4 +71,18 @@ def optimise(
             session = open_session(model, level, disabled=disabled, save_to=path, severity=INFO)
     except Refusal as refusal:
         return Snapshot(level, refusal.with_traceback(None), log.text), None
+    if "modified: 1" not in log.text:
+        _keep_order(path, model)
     return Snapshot(level, load(path), log.text), session
+
+
+def _keep_order(path: Path, source: Model) -> None:
+    """Put an untouched graph's nodes back in the source's order, as a plain save leaves them.
+
+    Saving with a data file sorts them, and our lists must match a learner's.
+    """
+    saved = onnx.ModelProto.FromString(path.read_bytes())
+    place = {tuple(node.output): i for i, node in enumerate(source.outline.graph.node)}
+    if not source.outline.functions and all(tuple(n.output) in place for n in saved.graph.node):
+        saved.graph.node.sort(key=lambda node: place[tuple(node.output)])
+        path.write_bytes(saved.SerializeToString())

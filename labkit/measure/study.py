@@ -21,7 +21,7 @@ from labkit.measure.trials import trials
 from labkit.progress import working
 from labkit.text import Displayed, Table
 
-__all__ = ["Study"]
+__all__ = ["Study", "as_study"]
 
 
 class Study(Displayed):
@@ -149,12 +149,12 @@ class Study(Displayed):
 
     def _first_run(self, loaded: Snapshot, session: Session | None) -> Answers | None:
         """Find inputs that the model accepts. Failing that, its structure can still be studied."""
-        loaded.require()
+        outline = loaded.outline  # with functions inlined, and Constants as initializers
         if self._cannot_run or session is None:
             return None
         needed = list(self.model.graph.inputs)
         try:
-            found = list(trials(session, self.model.outline, needed, self.recipe))
+            found = list(trials(session, outline, needed, self.recipe))
         except LabkitError as error:
             self._cannot_run = str(error)
             return None
@@ -194,3 +194,8 @@ class Study(Displayed):
             return replace(stage, agrees=False if step.error else None)
         gap, tolerance = self.baseline.weigh(step.answers)
         return replace(stage, gap=gap, agrees=gap.within(tolerance.relative))
+
+
+def as_study(model: ModelLike | Study) -> Study:
+    """The study that was given, or a new one of the model that was."""
+    return model if isinstance(model, Study) else Study(model)

@@ -1,5 +1,6 @@
 """The report on one model: `opt_report.json` and `opt_report.md`."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,13 +8,14 @@ from pathlib import Path
 from labkit import files
 from labkit.measure.levels import Level
 from labkit.measure.machine import environment
-from labkit.measure.study import Study
+from labkit.measure.model import ModelLike
+from labkit.measure.study import Study, as_study
 from labkit.report import objects
 from labkit.report.sections import Block, Section, fed, remarks, sections
 from labkit.report.wording import say
 from labkit.text import Displayed, Table, markdown_text, strict_json
 
-__all__ = ["Report"]
+__all__ = ["Report", "write_report"]
 
 SCHEMA = 1
 
@@ -100,6 +102,15 @@ class Report(Displayed):
         saved, error = self.study.at(level), self.study.error(level)
         entry = {"nodes": [], "count": {}} if saved.error else objects.listing(saved.graph)
         return entry | ({"error": error, "pass": self.study.blame(level)} if error else {})
+
+
+def write_report(
+    model: ModelLike | Study, folder: str | os.PathLike[str], lang: str = "en"
+) -> Report:
+    """Write `opt_report.json` and `opt_report.md` in `folder`."""
+    report = Report(as_study(model), lang)
+    report.write(Path(folder))
+    return report
 
 
 def _markdown(block: Block) -> str:

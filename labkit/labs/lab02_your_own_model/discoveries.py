@@ -1,0 +1,121 @@
+"""The measurements behind lab 2's predictions, and the files that its notebook opens."""
+
+from pathlib import Path
+
+import numpy as np
+
+from labkit import files
+from labkit.course.lab import Outcome
+from labkit.errors import LabkitError
+from labkit.labs.lab02_your_own_model import models
+from labkit.measure import compare
+from labkit.measure.levels import Level
+from labkit.measure.machine import block_size
+from labkit.measure.model import load
+from labkit.measure.portability import assess
+from labkit.measure.runtime import Refusal, open_session, run
+from labkit.measure.snapshot import optimise
+from labkit.measure.study import Study
+from labkit.text import Table
+
+__all__ = [
+    "example",
+    "misspelt",
+    "other_cpu",
+    "own_model",
+    "quantised",
+    "saved_elsewhere",
+    "zero_mask",
+]
+
+UPLOADS = Path("my_models")
+
+
+def example(name: str) -> str:
+    """The path of a model that comes with the workbook, such as `transformer`."""
+    return str(files.bundled("data") / f"{name}.onnx")
+
+
+def own_model(path: str = "", **options: object) -> Study:
+    """A study of `path`, or else of the newest upload. If that fails, say why and go on."""
+    files.make_folder(UPLOADS)
+    uploads = sorted(UPLOADS.glob("*.onnx"), key=lambda file: file.stat().st_mtime)
+    chosen = path.strip().strip("\"'") or (str(uploads[-1]) if uploads else "")
+    if chosen:
+        try:
+            study = Study(chosen, **options)  # type: ignore[arg-type]
+            study.answers(Level.DISABLE_ALL)
+            return study
+        except LabkitError as error:
+            print(error)
+    print("Going on with the workbook's CNN until you give a model that runs.")
+    return Study(example("cnn"))
+
+
+def zero_mask() -> Outcome:
+    ids = np.arange(32).reshape(4, 8)
+    twins = [load(example("transformer")), load(models.transformer(np.random.RandomState(99)))]
+    sessions = [open_session(model, Level.DISABLE_ALL) for model in twins]
+
+    def apart(mask: int) -> float:
+        feeds = {"input_ids": ids, "attention_mask": np.full_like(ids, mask)}
+        return compare.gaps(*(run(session, feeds) for session in sessions))[0].difference
+
+    measured = f"They differ by {apart(0):.3g} with a mask of zeros, and {apart(1):.3g} with ones."
+    return Outcome("apart" if apart(0) else "equal", measured)
+
+
+def misspelt() -> Outcome:
+    model = load(example("cnn"))
+    usual, wrong, right = (
+        optimise(model, Level.EXTENDED, off)[0]
+        for off in ([], ["ConvActivationFusoin"], ["ConvActivationFusion"])
+    )
+    if wrong.error:
+        return Outcome("error", f"The runtime refused: {wrong.error}.")
+    counts = [len(saved.graph.nodes) for saved in (usual, wrong, right)]
+    measured = "{} nodes with every pass on, {} with the misspelt name off, {} with the right one."
+    warned = any("Fusoin" in line and "[W:" in line for line in wrong.log.splitlines())
+    return Outcome("warning" if warned else "nothing", measured.format(*counts))
+
+
+def quantised(study: Study) -> Outcome:
+    share = max(gap.relative for gap in study.equality.levels.values())
+    choice = "more" if study.equality.verdict == "different" else "rounding" if share else "none"
+    return Outcome(choice, f"The answer moves by {share:.2%} of its magnitude.")
+
+
+def _trial(block: int) -> tuple[bool, compare.Gap | Refusal]:
+    """Whether the checker passes the Conv saved with this block size, and how it runs here."""
+    source, saved = Study(example("conv")), load(example(f"conv_block{block}"))
+    checked = assess(saved.outline).checker_ok
+    try:
+        outputs = run(open_session(saved, Level.DISABLE_ALL), source.baseline.feeds[0])
+    except Refusal as refusal:
+        return checked, refusal
+    return checked, source.baseline.weigh([outputs])[0]
+
+
+def other_cpu() -> Outcome:
+    block = 8 if block_size() == 16 else 16
+    checked, result = _trial(block)
+    if not checked:
+        return Outcome("checker", "onnx.checker rejects the file.")
+    if isinstance(result, Refusal):
+        return Outcome("refused", f"This CPU has no blocked layout at all, so: {result.cause}.")
+    measured = (
+        f"The file for blocks of {block} passes the checker, loads here (blocks of {block_size()}) "
+        f"and runs. It is off by {result.difference:.3g} on a magnitude of {result.magnitude:.3g}."
+    )
+    return Outcome("right" if result.within(1e-5) else "wrong", measured)
+
+
+def saved_elsewhere() -> Table:
+    """The same Conv as two kinds of CPU save it, each run here against its source."""
+    rows = []
+    for block, cpu in ((8, "AVX2"), (16, "AVX-512")):
+        checked, result = _trial(block)
+        answer = "does not load" if isinstance(result, Refusal) else f"{result.relative:.2g}"
+        rows.append((f"{cpu}, blocks of {block}", "passes" if checked else "fails", answer))
+    title = f"This CPU's block size: {block_size() or 'none'}"
+    return Table(["Saved on", "onnx.checker", "Relative gap here"], rows, title)

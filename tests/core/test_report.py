@@ -1,0 +1,106 @@
+"""The report's headings, languages and escaping."""
+
+import re
+import string
+
+import mistune
+import pytest
+
+import labkit
+from labkit.measure.notes import english
+from labkit.report.wording import wording
+from labkit.text import Table, markdown_text
+from tests.cases import CASES, model
+from tests.support import cli
+
+HEADINGS = {
+    "en": [
+        "What shrank",
+        "What changes at which level",
+        "Are the answers the same",
+        "Can this file be moved",
+    ],
+    "ko": ["무엇이 줄었나", "어느 단계에서 무엇이 바뀌나", "답은 같은가", "이 파일을 옮겨도 되나"],
+    "ja": [
+        "何が減ったか",
+        "どのレベルで何が変わるか",
+        "答えは同じか",
+        "このファイルを移してよいか",
+    ],
+}
+HOSTILE = "<script>x</script>\n## H | [a](http://e.test) ![i](u) **b** _e_ `c` www.e.test $m$ \\"
+NOT_IN_REPORTS = re.compile(
+    "no_replay|gave_up.*|ship_differs|skipped_pass|keeps_.*|grew|reopen|data_file"
+)
+
+
+def markdown(tmp_path):
+    return (tmp_path / "report" / "opt_report.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("lang", HEADINGS)
+def test_the_headings_and_the_facts(lang, lab_graph, report, tmp_path):
+    found = report(lab_graph, "--lang", lang, "--seed", 3, "--rows", 2)
+    assert (found["schema"], found["checker"], found["nondefault_domains"]) == (
+        1,
+        "ok",
+        ["com.microsoft"],
+    )
+    assert (found["equality"]["seed"], found["equality"]["rows"]) == (3, 2)
+    assert {"onnxruntime", "onnx", "cpu"} <= set(found["environment"])
+    assert "ai.onnx.ml" in found["warnings"][0]
+    _, *parts = re.split("^## ", markdown(tmp_path), flags=re.MULTILINE)
+    assert [part.partition("\n")[0] for part in parts] == HEADINGS[lang]
+    assert " 6 " in parts[0].split("\n\n")[1]
+    assert "com.microsoft" in parts[3]
+
+
+@pytest.mark.parametrize("lang", ["ko", "ja"])
+def test_every_sentence_is_translated_with_the_same_values(lang):
+    def blanks(sentences):
+        return {
+            k: {name for _, name, _, _ in string.Formatter().parse(v) if name}
+            for k, v in sentences.items()
+        }
+
+    notes = {key: text for key, text in english().items() if not NOT_IN_REPORTS.fullmatch(key)}
+    assert blanks(wording(lang)["notes"]) == blanks(notes)
+    assert blanks(wording(lang)["report"]) == blanks(wording("en")["report"])
+
+
+def test_markdown_text_renders_as_itself():
+    html = mistune.html(f"See {markdown_text(HOSTILE)}")
+    assert set(re.findall(r"<(\w+)", html)) == {"p"}
+    assert markdown_text("ORT_ENABLE_ALL: com.microsoft") == "ORT_ENABLE_ALL: com.microsoft"
+
+
+def test_names_in_a_model_stay_text(saved, report, tmp_path):
+    built = CASES["second_output_differs"]()
+    built.graph.output[1].name = built.graph.node[-1].output[0] = HOSTILE
+    path = saved(built, "<b>_x_ [a](b).onnx")
+    assert report(path)["equality"]["verdict"] == "different"
+    tags = re.findall(r"<(\w+)", mistune.html(markdown(tmp_path)))
+    assert set(tags) <= {"h1", "h2", "p", "ul", "li", "table", "thead", "tbody", "tr", "th", "td"}
+    assert tags.count("h2") == 4
+    study = labkit.Study(path)
+    assert not any(
+        "<script" in shown._repr_html_() for shown in (study.equality, study.model.graph)
+    )
+    assert "\x1b" not in repr(Table(["a"], [["\x1b[2J"]]))
+
+
+def test_names_that_are_not_utf8_do_not_crash(tmp_path, report):
+    built = model("g (float[N] x) => (float[N] y) { QQQQ = Relu(x)  y = Neg(QQQQ) }")
+    built.graph.node[0].name = "QQQQ"
+    (tmp_path / "m.onnx").write_bytes(
+        built.SerializeToString().replace(b"QQQQ", b"\xb8\xf0\xb5\xa8")
+    )
+    assert cli("nodes", tmp_path / "m.onnx").json["count"] == {"Relu": 1, "Neg": 1}
+    assert report(tmp_path / "m.onnx")["equality"]["verdict"] == "same"
+
+
+def test_the_report_never_lands_on_its_model(lab_graph, tmp_path):
+    path = lab_graph.rename(tmp_path / "opt_report.md")
+    assert "overwrite" in cli("report", path, "--out", tmp_path).refusal()
+    assert "cannot be made" in cli("report", path, "--out", path).refusal()
+    assert list(tmp_path.iterdir()) == [path]

@@ -1,0 +1,130 @@
+"""Lab 2's checks know the usual slips, and its files are what they claim to be."""
+
+import runpy
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+from labkit.labs.lab02_your_own_model import discoveries, example, own_model
+from labkit.measure.levels import Level
+from labkit.measure.machine import block_size
+from labkit.measure.model import load
+from labkit.measure.saving import save_optimised
+from tests.support import ROOT, verdict
+
+LAB = "02_your_own_model"
+FEEDS = "def make_feeds(s, v, r, n): return {{i.name: {} for i in s.get_inputs()}}"
+GAP = "def relative_gap(xs, ys): return {}"
+SHIP = """
+def ship(source, out, feeds):
+    for level in {levels}:
+        answers(source, feeds, level, save_to=out)
+        model = {clean}(onnx.load(out))
+        onnx.save(model, out)
+        if domains_in(model.graph) == {{""}} and {fit}:
+            return level
+def checks(model):
+    try:
+        onnx.checker.check_model(model)
+        return True
+    except onnx.checker.ValidationError:
+        return False
+def agrees(source, out, feeds):
+    return relative_gap(*(answers(p, feeds, LEVELS[0]) for p in (source, out))) < 1e-5
+"""
+
+
+def shipping(
+    levels="LEVELS[::-1]",
+    clean="drop_unused_imports",
+    fit="checks(model) and agrees(source, out, feeds)",
+):
+    return SHIP.format(levels=levels, clean=clean, fit=fit)
+
+
+SLIPS = [
+    ("feeds", FEEDS.format("np.zeros((r, n), np.int64)"), "should vary"),
+    ("feeds", FEEDS.format("np.random.randint(0, v, (r, n))"), "between 0 and 1"),
+    ("feeds", FEEDS.format("np.ones((r, n))"), "shape or type"),
+    ("feeds", "def make_feeds(s, v, r, n): return {'input_ids': 0}", "typed in"),
+    (
+        "without",
+        "def nodes_without(p, off): return [n.op_type for n in onnx.load(p).graph.node]",
+        "source file",
+    ),
+    ("without", "real = nodes_without\ndef nodes_without(p, off): return real(p, [])", "still ran"),
+    ("gap", GAP.format("abs(xs[0] - ys[0]).max() / abs(xs[0]).max()"), "first output"),
+    ("gap", GAP.format("max((a - b).max() / abs(a).max() for a, b in zip(xs, ys))"), "`abs`"),
+    ("gap", GAP.format("max(abs(a - b).max() for a, b in zip(xs, ys))"), "absolute difference"),
+    (
+        "gap",
+        GAP.format("max(abs(a - b).max() / a.max() for a, b in zip(xs, ys))"),
+        "largest absolute",
+    ),
+    ("culprit", "def find_culprit(p, f, passes): return passes[-1]", "Rounding"),
+    ("culprit", GAP.format("abs(xs[0] - ys[0]).max() / abs(xs[0]).max()"), "first output"),
+    (
+        "tied",
+        "def is_tied(m): return any('nchwc' in i.domain for i in m.opset_import)",
+        "opset_import",
+    ),
+    ("tied", "def domains_in(g): return {n.domain for n in g.node}", "inside an If"),
+    ("imports", "def domains_in(g): return {n.domain for n in g.node}", "nested"),
+    ("imports", "def drop_unused_imports(m): pass", "Return the model"),
+    ("ship", shipping(levels="LEVELS"), "more optimised"),
+    ("ship", shipping(clean=""), "unused imports"),
+    ("ship", shipping(fit="checks(model)"), "other answers"),
+    ("ship", shipping(fit="agrees(source, out, feeds)"), "not portable"),
+    ("ship", "def ship(source, out, feeds): pass", "Nothing was written"),
+]
+LEAVE_ONE_OUT = """
+def find_culprit(path, feeds, passes):
+    def moves(off):
+        return relative_gap(answers(path, feeds, LEVELS[0]), answers(path, feeds, LEVELS[3], off)) > 1e-4
+    return next(name for name in passes if not moves([name])) if moves([]) else None
+"""
+
+
+@pytest.mark.parametrize(("exercise", "code", "words"), SLIPS)
+def test_a_slip_gets_its_cause(exercise, code, words):
+    found = verdict(LAB, exercise, code)
+    assert found.status == "wrong"
+    assert words in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("exercise", "code"),
+    [
+        ("culprit", LEAVE_ONE_OUT),
+        ("ship", shipping()),
+        ("tied", "def is_tied(m): return 'nchwc' in str(m.graph)"),
+    ],
+)
+def test_another_right_answer_passes(exercise, code):
+    assert verdict(LAB, exercise, code, seed=3)
+
+
+def test_the_bundled_models_are_what_their_script_makes():
+    for name, model in runpy.run_path(str(ROOT / "data" / "make_models.py"))["build"]().items():
+        assert onnx.load(example(name)) == model, name
+
+
+def test_the_file_for_this_cpu_is_what_the_runtime_saves_and_the_other_is_wrong(tmp_path):
+    assert discoveries.other_cpu().choice == ("wrong" if block_size() else "refused")
+    if block_size() in (8, 16):
+        save_optimised(load(example("conv")), Level.ALL, tmp_path / "saved.onnx")
+        paths = (tmp_path / "saved.onnx", example(f"conv_block{block_size()}"))
+        kernels = [onnx.numpy_helper.to_array(onnx.load(p).graph.initializer[0]) for p in paths]
+        assert np.array_equal(*kernels)
+
+
+def test_a_path_an_upload_and_a_bad_file(cases, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert own_model().model.name == "cnn.onnx"
+    shutil.copy(cases / "token_ids.onnx", tmp_path / "my_models")
+    assert own_model().model.name == "token_ids.onnx"
+    assert own_model(f' "{cases / "conv.onnx"}"').model.name == "conv.onnx"
+    assert own_model(str(cases / "lfs_pointer.onnx")).model.name == "cnn.onnx"
+    assert "Git LFS" in capsys.readouterr().out

@@ -1,0 +1,152 @@
+"""Checks, hints, predictions and the learner's folder, on a lab made for the purpose."""
+
+import json
+
+import pytest
+
+from labkit import LabkitError, labs
+from labkit.course import sources
+from labkit.course.exercise import Exercise, attempt
+from labkit.course.lab import Lab, Outcome
+from labkit.course.notebook import LabNotebook
+from labkit.course.work import Wrong
+from labkit.needs import packages
+from tests.support import ROOT, cli
+
+LESSON = """
+title = "Toy"
+exercises.double = { title = "Double it", hints = ["first hint", "second hint"] }
+exercises.absent = { title = "Needs an extra", hints = [] }
+predictions.coin = { question = "Which?", choices = { heads = "Heads", tails = "Tails" } }
+"""
+
+
+def check_double(work, seed):
+    got = work.call("double", seed, given=seed)
+    if got + 0 != 2 * seed:
+        raise Wrong("Not double.", given=seed, expected=2 * seed, got=got, cause="<b>Maths</b>")
+    return "Doubled."
+
+
+DOUBLE = Exercise("double", ("double",), check_double)
+ABSENT = Exercise("absent", (), check_double, (packages("Swirl", ["no_such_module"], "swirl"),))
+
+
+def defined(code):
+    namespace = {}
+    exec(code, namespace)
+    return namespace
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lab99_toy").mkdir()
+    (tmp_path / "lab99_toy" / "lesson.toml").write_text(LESSON)
+    lab = Lab(
+        tmp_path / "lab99_toy",
+        [DOUBLE, ABSENT],
+        {"coin": lambda: Outcome("tails", "It was tails.")},
+    )
+    return lambda code="": LabNotebook(lab, defined(code))
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "words"),
+    [
+        ("return n + n", "passed", "Doubled"),
+        ("import os; os.write(2, b'noise'); print('noise'); return 2 * n", "passed", "Doubled"),
+        ("raise NotImplementedError", "not attempted", "in `double`"),
+        ("raise NotImplementedError('no kernel')", "wrong", "no kernel"),
+        ("return 4", "wrong", "Expected: 14"),
+        ("return None", "wrong", "could not use"),
+        ("return 1 / 0", "wrong", "ZeroDivisionError"),
+        ("return input()", "wrong", "nobody to answer"),
+        ("raise SystemExit", "wrong", "sys.exit"),
+        ("while True: print('x' * 999)", "wrong", "keeps printing"),
+    ],
+)
+def test_verdicts(body, status, words, capfd):
+    verdict = attempt(DOUBLE, defined(f"def double(n):\n    {body}"), 7)
+    assert (verdict.status, bool(verdict)) == (status, status == "passed")
+    assert words in repr(verdict)
+    assert "labkit/" not in repr(verdict)
+    assert "<b>Maths" not in verdict._repr_html_()
+    assert capfd.readouterr() == ("", "")
+
+
+def test_an_endless_loop_is_stopped_even_if_it_catches_errors():
+    code = "def double(n):\n  while True:\n    try: sum(range(99))\n    except Exception: pass"
+    hasty = Exercise("double", ("double",), check_double, seconds=0.1)
+    assert "endless loop" in repr(attempt(hasty, defined(code), 7))
+
+
+def test_a_check_leaves_the_learners_folder_alone(start, tmp_path):
+    assert start("def double(n):\n  open('graph.onnx', 'w').close()\n  return 2 * n").check(
+        "double"
+    )
+    assert not (tmp_path / "graph.onnx").exists()
+
+
+def test_hints_come_one_at_a_time_and_outlive_the_kernel(start):
+    assert "second" not in repr(start().hint("double"))
+    assert all(
+        words in repr(start().hint("double")) for words in ("first", "second", "lab.solution")
+    )
+    with pytest.raises(LabkitError, match="use one of double"):
+        start().hint("duoble")
+
+
+def test_the_reveal_waits_for_a_prediction_and_then_locks_it(start):
+    assert "tails" not in repr(start().reveal("coin"))
+    start().predict("coin", "a")
+    assert repr(start().reveal("coin")).startswith("A surprise")
+    start().predict("coin", "B")
+    assert "You predicted: Heads" in repr(start().reveal("coin"))
+
+
+@pytest.mark.parametrize("content", ['{"schema": 2}', "{broken", "[]"])
+def test_a_progress_file_that_cannot_be_read_is_kept(content, start, tmp_path):
+    path = tmp_path / ".progress" / "99_toy.json"
+    path.parent.mkdir()
+    path.write_text(content)
+    assert "first hint" in repr(start().hint("double"))
+    assert path.read_text() == content
+
+
+def test_the_score_file_and_the_strict_switch(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("LABKIT_STRICT", "1")
+    assert start("def double(n): return 2 * n").finish().title == "Score: 1 of 1"
+    with pytest.raises(LabkitError, match="0 of 1"):
+        start().finish()
+    scores = json.loads((tmp_path / "scores" / "99_toy.json").read_text())
+    assert [(t["name"], t["score"], t["max_score"]) for t in scores["tests"]] == [
+        ("double", 0, 1),
+        ("absent", 0, 0),
+    ]
+    assert "pip install swirl" in scores["tests"][1]["output"]
+
+
+def test_starters_hide_the_answers():
+    source = "A = 1\n### BEGIN SOLUTION\nB = 41\n### END SOLUTION\ndef f():\n    ### BEGIN SOLUTION\n    return 42\n    ### END SOLUTION"
+    (cell,) = sources.for_learners({"cells": [{"cell_type": "code", "source": source}]})["cells"]
+    namespace = defined(sources.source_of(cell))
+    assert (namespace["A"], namespace["B"]) == (1, ...)
+    with pytest.raises(NotImplementedError):
+        namespace["f"]()
+
+
+def test_init_adds_what_is_missing_and_touches_nothing(tmp_path):
+    first, *_, last = (tmp_path / f"{name}.ipynb" for name in labs.names())
+    assert cli("init", tmp_path).code == 0
+    assert first.read_bytes() == (ROOT / "notebooks" / first.name).read_bytes()
+    first.write_text("my work")
+    last.unlink()
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
+    assert "Copied 1 " in cli("init", tmp_path, "--solutions").out
+    assert "BEGIN SOLUTION" in last.read_text(encoding="utf-8")
+    for suffix in ("_fresh", "_fresh2"):
+        assert f"{first.stem}{suffix}.ipynb" in cli("init", tmp_path, "--fresh", "1").out
+    assert first.read_text() == "my work"
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+    assert "does not name" in cli("init", tmp_path, "--fresh", "77").refusal()

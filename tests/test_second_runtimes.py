@@ -1,0 +1,56 @@
+"""`--verify`."""
+
+import pytest
+
+import labkit
+from labkit.measure.backends.runtimes import RUNTIMES
+from labkit.measure.backends.verify import verify
+from tests.support import cli, python, require
+
+
+def results(found):
+    return {opinion["runtime"]: opinion["result"] for opinion in found["verify"]}
+
+
+def test_the_fused_file_is_refused_with_the_runtimes_own_words(cases):
+    found = cli("portable", cases / "constant_nodes.onnx", "--verify").json
+    assert "FusedGemm" in found["verify"][0]["message"]
+    assert set(results(found)) | set(found["not_installed"]) == set(RUNTIMES)
+    require(*(runtime.need for runtime in RUNTIMES.values()))
+    assert results(found) == {
+        "onnx.reference": "refuses",
+        "tract": "refuses",
+        "OpenVINO": "agrees",
+        "onnxruntime-web": "agrees",
+    }
+
+
+def test_the_shipped_file_agrees_everywhere(cases, tmp_path):
+    ran = python("-m", "labkit", "ship", cases / "conv.onnx", tmp_path / "내 파일.onnx", "--verify")
+    assert set(results(ran.json).values()) == {"agrees"}
+
+
+@pytest.mark.parametrize(
+    ("file", "source", "result"),
+    [
+        ("token_ids", "token_ids", "agrees"),
+        ("external_data", "external_data", "agrees"),
+        ("constant_nodes", "initializers_as_inputs", "differs"),
+    ],
+)
+def test_each_runtime_is_compared_with_the_source(file, source, result, cases):
+    found = verify(cases / f"{file}.onnx", labkit.Study(cases / f"{source}.onnx"))
+    assert {opinion.result for opinion in found.opinions} == {result}, found
+
+
+def test_a_random_model_never_agrees(cases):
+    assert verify(cases / "random_noise.onnx").opinions[0].result == "undecided"
+
+
+def test_openvino_is_imported_without_its_telemetry(cases):
+    require(RUNTIMES["OpenVINO"].need)
+    code = (
+        "import sys; from labkit.measure.backends.verify import verify; verify(sys.argv[1]);"
+        "print('openvino' in sys.modules, 'openvino_telemetry' in sys.modules)"
+    )
+    assert python("-c", code, cases / "conv.onnx").out == "True False\n"
