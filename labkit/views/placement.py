@@ -51,6 +51,13 @@ def _stand_in(found: Placement) -> onnx.ModelProto:
             input=node.inputs,
             output=node.outputs,
         )
+    # `draw` marks all of a tensor's arrows, so those that stay on their side get a second name.
+    for crossing in found.crossings:
+        name, twin = crossing.tensor, f"{crossing.tensor} "
+        if staying := set(graph.consumers[name]).difference(crossing.readers):
+            model.graph.node[crossing.source].output.append(twin)
+        for reader in (model.graph.node[index] for index in staying):
+            reader.input[:] = [twin if read == name else read for read in reader.input]
     for name in graph.initializers:
         model.graph.initializer.add(name=name)
     model.graph.input.extend(_value(found, name) for name in graph.inputs)

@@ -21,6 +21,7 @@ __all__ = [
     "gated",
     "loop",
     "plain",
+    "scaled",
     "wide_types",
     "windows",
 ]
@@ -65,22 +66,23 @@ class _Builder:
 
 def _detect(b: _Builder, x: str, tail: str = "NonMaxSuppression") -> None:
     b.dense(x, "raw_boxes", 4)
-    b.dense(x, "raw_scores", 1)
+    # Positive weights, summing to 1: whatever the seed, some boxes score above `least`.
+    shares = np.abs(b.matrix(1))
+    b.add(f"raw_scores = MatMul({x}, W_scores)", W_scores=shares / shares.sum())
     b.add("boxes = Sigmoid(raw_boxes)", "scores = Transpose<perm = [0, 2, 1]>(raw_scores)")
     if tail == "NonZero":
         b.add(
             "good = Greater(scores, least)",
             "chosen = NonZero(good)",
             "index = Gather<axis = 0>(chosen, last)",
-            least=np.float32(0.1),
+            least=np.float32(0.4),
         )
     else:
         b.add(
-            "chosen = NonMaxSuppression(boxes, scores, most, overlap, least)",
+            "chosen = NonMaxSuppression(boxes, scores, most, overlap)",
             "index = Gather<axis = 1>(chosen, last)",
-            most=np.int64([5]),
-            overlap=np.float32([0.5]),
-            least=np.float32([0]),
+            most=np.array([5], np.int64),
+            overlap=np.array([0.5], np.float32),
         )
     b.add(
         "kept = Gather<axis = 1>(boxes, index)",

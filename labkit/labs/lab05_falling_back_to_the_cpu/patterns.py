@@ -109,7 +109,9 @@ def select(work: Work, seed: int) -> str:
     original = models.branch(seed)
     changed = judge.fixed(work, "select", original)
     cause = "`Where(flag, a, b)` gives `a` when the flag is set, so the then-branch comes first."
-    apart = judge.same_answers(original, [changed], proof.trials(original, seed), cause)
+    inputs = proof.trials(original, seed)
+    judge.same_answers(original, [changed], inputs[:1], cause)  # here a swap gives no NaN
+    apart = judge.same_answers(original, [changed], inputs, cause)
     after = judge.placed_whole(changed, "coreml", "The If node is still there.")
     return judge.improvement(original, after, apart)
 

@@ -46,7 +46,9 @@ def profile(work: Work, seed: int) -> str:
         got = work.call("profile", model, list(providers), given, given=about)
         if not isinstance(got, dict) or not all(isinstance(v, list) for v in got.values()):
             raise Wrong("Return a dict from each provider to a list of operators.", got=got)
-        counted = {provider: Counter(ops) for provider, ops in got.items() if ops}
+        counted: dict[str, Counter[str]] = {
+            provider: Counter(ops) for provider, ops in got.items() if ops
+        }
         if counted != expected:
             cause = "List `op_name` once for each event that has a `provider`, from one run."
             if counted.keys() != expected.keys():

@@ -29,17 +29,21 @@ TARGETS = ("nnapi", "coreml", "webgpu")
 
 
 @dataclass(frozen=True, repr=False)
-class Stack:
-    """Several things, shown one below the other."""
+class Spread:
+    """A picture and its table, side by side where the page is wide enough."""
 
-    parts: tuple[Still | Table | Placement | Card, ...]
+    parts: tuple[Still | Table | Placement, ...]
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self.parts))
 
     def _repr_html_(self) -> str:
-        shown = (f'<div style="margin-bottom:.6em">{p._repr_html_()}</div>' for p in self.parts)
-        return "".join(shown)
+        cells = "".join(
+            f'<div style="flex:{"0 1 auto" if isinstance(part, Still) else "1 1 22em"}">'
+            f"{part._repr_html_()}</div>"
+            for part in self.parts
+        )
+        return f'<div style="display:flex;flex-wrap:wrap;gap:.6em 1.5em">{cells}</div>'
 
 
 def _lacks(target: str) -> bool:
@@ -50,12 +54,12 @@ def _not_run() -> Card:
     return Card("Not run", (webgpu.WEBGPU.sentence,), MARKS["not run"][1])
 
 
-def show(model: ModelLike, target: str = "nnapi", **options: Any) -> Stack | Card:
+def show(model: ModelLike, target: str = "nnapi", **options: Any) -> Spread | Card:
     """The picture and the table of one placement. `options` are `level` and `dims`."""
     if _lacks(target):
         return _not_run()
     found = place(model, target, **options)
-    return Stack((picture(found), found))
+    return Spread((picture(found), found))
 
 
 def survey(*models: onnx.ModelProto) -> Table:
@@ -81,11 +85,11 @@ def _cell(found: Placement) -> str:
     return f"{partitions}; on the CPU: {tally(found.on_cpu)}" if found.left else partitions
 
 
-def prove(before: onnx.ModelProto, after: object, target: str) -> Stack | Card:
+def prove(before: onnx.ModelProto, after: object, target: str) -> Spread | Card:
     """One of the lab's models beside its fix: a model, or a pair `network, post`."""
     if isinstance(after, Card):  # from `lab.run`, for an answer that is not written yet
         return after
-    stages = list(after) if isinstance(after, tuple | list) else [after]
+    stages: list[Any] = list(after) if isinstance(after, tuple | list) else [after]
     if not stages or not all(isinstance(stage, onnx.ModelProto) for stage in stages):
         return _nothing(f"Your function returned a {type(after).__name__}, and not a model.")
     try:
@@ -93,11 +97,11 @@ def prove(before: onnx.ModelProto, after: object, target: str) -> Stack | Card:
         apart = proof.gap(proof.answers([before], inputs), proof.answers(stages, inputs)).relative
         table = _survey({"Before": before, "After": stages[0]}, _verdict(apart))
         if _lacks(target):
-            return Stack((table,))
+            return Spread((table,))
         pair = place(before, target), place(stages[0], target)
     except LabkitError as error:
         return _nothing(f"Your model does not run: {getattr(error, 'cause', error)}")
-    return Stack((picture(*pair, titles=("Before", "After")), table))
+    return Spread((picture(*pair, titles=("Before", "After")), table))
 
 
 def _nothing(why: str) -> Card:

@@ -61,10 +61,13 @@ class Offer:
 
 
 def with_shapes(outline: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy with every shape that can be inferred, added to those that the runtime saved."""
+    """A copy with every shape that can be inferred."""
+    model = onnx.ModelProto.FromString(outline.SerializeToString())
+    # Under IR 3 inference ignores the weights that the runtime folded, as they are not inputs.
+    model.ir_version = max(model.ir_version, 4)
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-        return onnx.shape_inference.infer_shapes(outline)
-    return onnx.ModelProto.FromString(outline.SerializeToString())
+        return onnx.shape_inference.infer_shapes(model)
+    return model
 
 
 def types_of(model: onnx.ModelProto) -> dict[str, TensorType]:

@@ -14,6 +14,7 @@ __all__ = ["Crossing", "Partitions", "Placement", "TensorType", "group", "plural
 Partitions = tuple[tuple[int, ...], ...]
 
 MAX_ROWS = 12  # of each kind in the table; the JSON has them all
+MAX_OPERATORS = 6  # in one row
 
 
 def plural(count: int, noun: str) -> str:
@@ -119,15 +120,16 @@ class Placement(Displayed):
         return f"{taken}; {plural(len(sizes), 'tensor')} cross{'es' * (len(sizes) == 1)}{size}"
 
     def table(self) -> Table:
-        nodes = self.graph.nodes
         taken = [
-            (f"Partition {n}", plural(len(part), "node"), tally(nodes[i].label for i in part))
-            for n, part in enumerate(self.partitions, 1)
+            (f"Partition {number}", plural(len(part), "node"), self._operators(part))
+            for number, part in enumerate(self.partitions, 1)
         ]
-        stay = Counter((nodes[i].label, self.reasons.get(i, "")) for i in self.left)
+        stay: dict[str, list[int]] = {}
+        for index in self.left:
+            stay.setdefault(self.reasons.get(index, ""), []).append(index)
         left = [
-            ("CPU", plural(count, "node"), f"{label}: {why}" if why else label)
-            for (label, why), count in stay.items()
+            ("CPU", plural(len(part), "node"), self._operators(part) + f": {why}" * bool(why))
+            for why, part in stay.items()
         ]
         crossing = [
             ("To the CPU" if c.to_cpu else "From the CPU", str(c.type), c.tensor)
@@ -135,13 +137,19 @@ class Placement(Displayed):
         ]
         rows = [
             *_shortened(taken, "partitions"),
-            *_shortened(left, "operators on the CPU"),
+            *_shortened(left, "reasons"),
             *_shortened(crossing, "tensors that cross"),
         ]
         title = f"{self.model} on {self.target}: {self.summary}"
         return Table(
             ["Where", "Size", "What"], rows, title, [f"Asked: {self.backend}.", *self.notes]
         )
+
+    def _operators(self, indices: Collection[int]) -> str:
+        counts = Counter(self.graph.nodes[index].op_type for index in indices)
+        shown = dict(counts.most_common(MAX_OPERATORS))
+        rest = f" and {len(counts) - len(shown)} more" * (len(counts) > len(shown))
+        return tally(operator for operator in counts.elements() if operator in shown) + rest
 
     def json(self) -> dict[str, object]:
         """What `labkit place --json` prints. Nodes and partitions are counted from 0."""

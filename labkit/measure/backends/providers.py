@@ -19,6 +19,7 @@ __all__ = ["CPU", "find", "place", "require", "short"]
 
 CPU = "CPUExecutionProvider"
 COPIES = ("MemcpyToHost", "MemcpyFromHost")
+CHANNELS_LAST = "com.ms.internal.nhwc"
 WHEELS = {
     "cuda": "onnxruntime-gpu",
     "tensorrt": "onnxruntime-gpu",
@@ -56,7 +57,14 @@ def place(offer: Offer, provider: str) -> Placement:
             f"ONNX Runtime {ort.__version__} does not record where nodes go; run "
             "`python -m pip install --upgrade onnxruntime`."
         )
-    opened, compiled = _open(offer, provider)
+    try:
+        opened, compiled = _open(offer, provider)
+    except Refusal as refusal:
+        offer.open(save=False)  # if the CPU refuses too, the fault is the model's
+        raise LabkitError(
+            f"{provider} fails on {offer.model.name}, which loads on the CPU ({refusal.cause}); "
+            "replace the operator that it names, or try another target."
+        ) from None
     if provider not in opened.session.get_providers():
         raise LabkitError(f"{provider} is installed but did not start; check its driver.")
     outline = opened.saved.outline
@@ -113,10 +121,10 @@ def _claims(opened: Opened) -> list[tuple[str, list[Key]]]:
 
 def _types(offer: Offer, saved: onnx.ModelProto) -> dict[str, TensorType]:
     """Shape inference stops at the runtime's own operators, so the source fills the gaps."""
-    source, placed = (with_shapes(outline) for outline in (offer.model.outline, saved))
-    for node in placed.graph.node:
-        if node.op_type in COPIES:
-            node.op_type = "Identity"
+    source, placed = with_shapes(offer.model.outline), with_shapes(saved)
+    nodes = [plain for node in saved.graph.node for plain in _standard(node)]
+    del placed.graph.node[:]
+    placed.graph.node.extend(nodes)
     types = {}
     for name, kind in types_of(source).items():
         shape = kind.shape and tuple(offer.dims.get(str(axis), axis) for axis in kind.shape)
@@ -125,6 +133,23 @@ def _types(offer: Offer, saved: onnx.ModelProto) -> dict[str, TensorType]:
         if kind.bytes is not None or name not in types:
             types[name] = kind
     return types
+
+
+def _standard(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+    """Standard nodes that give the same shapes as one that the runtime wrote."""
+    make = onnx.helper.make_node
+    if node.op_type in COPIES:
+        return [make("Identity", node.input, node.output)]
+    if node.domain != CHANNELS_LAST:
+        return [node]
+    before, after = f"{node.output[0]}#before", f"{node.output[0]}#after"
+    inner = make(node.op_type, [before, *node.input[1:]], [after])
+    inner.attribute.extend(node.attribute)
+    return [
+        make("Transpose", node.input[:1], [before], perm=[0, 3, 1, 2]),
+        inner,
+        make("Transpose", [after], node.output[:1], perm=[0, 2, 3, 1]),
+    ]
 
 
 def _named(offer: Offer) -> Offer:

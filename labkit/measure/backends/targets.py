@@ -59,8 +59,9 @@ def place(
             raise LabkitError(f"{path.name} is a LiteRT model; leave out --dim and --level.")
         return _place_litert(path, target or LITERT[0])
     loaded, target = load(model), target or ONNX[0]
-    if target == "vela":
-        raise LabkitError(f"vela reads .tflite files; for ONNX use one of {', '.join(ONNX)}.")
+    # Some builds of the runtime have an XNNPACK provider of their own.
+    if target in LITERT and providers.find(target) not in ort.get_available_providers():
+        raise LabkitError(f"{target} reads .tflite files; for ONNX use one of {', '.join(ONNX)}.")
     next(attempts(loaded.outline, [], Recipe(dims=dims or {})))  # refuses an unknown axis
     with (
         working(f"Asking {target} about {loaded.name}"),
@@ -95,9 +96,11 @@ def _is_litert(path: Path) -> bool:
         return True
     if path.suffix.lower() != ".tflite":
         return False
-    with suppress(LabkitError):
-        return not load(path)
-    return True
+    try:
+        load(path)
+    except LabkitError:
+        return True
+    return False
 
 
 def _place_litert(path: Path, target: str) -> Placement:

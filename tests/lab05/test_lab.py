@@ -1,0 +1,209 @@
+"""Lab 5's checks against other right answers and the usual slips, and the lab without WebGPU."""
+
+import json
+import re
+import shutil
+
+import onnx
+import pytest
+
+from labkit.course import sources
+from labkit.course.exercise import attempt
+from labkit.labs.lab05_falling_back_to_the_cpu import LAB, models, proof, prove
+from labkit.measure.backends.targets import place
+from labkit.measure.backends.webgpu import WEBGPU
+from tests.support import ROOT, answers, nbconvert, python, require, verdict
+
+SOLVED = ROOT / "notebooks" / "solutions" / f"{LAB.name}.ipynb"
+
+
+def edited(exercise, old, new):
+    """The solution with one piece of it changed."""
+    code = sources.solution(LAB.name, exercise)
+    assert old in code
+    return code.replace(old, new)
+
+
+RIGHT = [
+    ("split", '["boxes", "scores"]', '["scores", "boxes"]'),
+    (
+        "fits",
+        "bool(limits.min <= values.min() and values.max() <= limits.max)",
+        "((values >= limits.min) & (values <= limits.max)).all()",
+    ),
+    ("narrow", "copy.deepcopy(model)", "model"),
+    (
+        "activations",
+        'step("Tanh", step("Log", step("Add", step("Exp", x), 1)))',
+        'step("Sub", step("Div", 2, step("Add", step("Pow", '
+        'step("Sigmoid", step("Neg", x)), 2), 1)), 1)',
+    ),
+    ("drift", "float(np.abs(got - expected).max()", "np.float32(np.abs(expected - got).max()"),
+    ("merge_axes", "return sizes,", "return np.array(sizes),"),
+    ("lower_ranks", "copy.deepcopy(model)", "model"),
+    ("unroll", 'f"{name}_{trip}"', 'f"trip{trip}/{name}"'),
+    ("select", "*yes.node, *no.node", "*no.node, *yes.node"),
+    ("profile", "    return ran", "    return {name: sorted(ops) for name, ops in ran.items()}"),
+    ("strict", "providers=[provider]", "providers=[(provider, {})]"),
+    (
+        "repair",
+        "unroll, select, replace_activations, narrow",
+        "narrow, replace_activations, select, unroll",
+    ),
+]
+
+MASK = (
+    'make_node("Cast", node.input, ["on"], to=1), constant("one", 1), '
+    'make_node("Sub", ["one", "on"], ["off"]), make_node("Mul", ["on", inputs[1]], ["p"]), '
+    'make_node("Mul", ["off", inputs[2]], ["q"]), make_node("Add", ["p", "q"], node.output)'
+)
+TANH_GELU = 'step("Mul", step("Add", step("Tanh", step("Mul", inner, 0.7978846)), 1), 0.5)'
+SLIPS = [
+    ("split", '["boxes", "scores"]', '["features"]', "cut is too early"),
+    ("split", '["boxes", "scores"]', '["kept"]', "must come before NonZero"),
+    ("split", ', extractor.extract_model(cut, ["y"])', "", "two ModelProtos"),
+    ("fits", "limits.min <= values.min() and ", "", "smallest value"),
+    ("fits", "values.max() <= limits.max", "values.max() < limits.max", "ends of the range"),
+    (
+        "fits",
+        "limits.min <= values.min() and values.max() <= limits.max",
+        "(values.astype(dtype) == values).all()",
+        "only rounded",
+    ),
+    ("narrow", "tensor.name in operands and ", "", "must stay int64"),
+    ("narrow", "if not fits(values, dtype)", "if False", "ask `fits` first"),
+    ("narrow", "to.i = NARROWER.get(to.i, to.i)", "pass", "differ in type"),
+    ("narrow", "model, operands =", "return model; model, operands =", "64-bit tensor"),
+    ("activations", TANH_GELU, 'step("Sigmoid", step("Mul", x, 1.702))', "formula for Gelu"),
+    ("activations", '"Add", x, 3', '"Add", x, 2', "formula for HardSwish"),
+    ("activations", 'step("Log", step("Add", step("Exp", x), 1))', 'step("Softplus", x)', "no Erf"),
+    (
+        "activations",
+        'step("Tanh", step("Log", step("Add", step("Exp", x), 1)))',
+        'step("Div", step("Sub", n := step("Pow", step("Add", step("Exp", x), 1), 2), 1), '
+        'step("Add", n, 1))',
+        "overflow",
+    ),
+    ("activations", "{node.output[0]}_", "t", "same name"),
+    ("drift", " / np.abs(expected).max()", "", "not divided"),
+    ("drift", "np.abs(got - expected).max()", "np.abs(got - expected).mean()", "mean difference"),
+    ("drift", "np.abs(got - expected).max()", "(got - expected).max()", "np.abs"),
+    ("drift", "np.abs(expected).max()", "expected.max()", "np.abs"),
+    ("merge_axes", "if size > 1", "", "axes are enough"),
+    (
+        "merge_axes",
+        "before.index(run) for run in runs",
+        "runs.index(run) for run in before",
+        "another order",
+    ),
+    ("lower_ranks", "shape, perm[:] =", "shape, _ =", "cannot run"),
+    (
+        "lower_ranks",
+        "in reshapes:",
+        "in reshapes and len(node.attribute[0].ints) > 5:",
+        "four axes",
+    ),
+    ("unroll", "weights(model)[node.input[0]]", "3", "makes 2 trips"),
+    ("unroll", "{name}_{trip}", "{name}_copy", "same name"),
+    ("unroll", "{body.input[2].name: state}", "{body.input[2].name: node.input[2]}", "the state"),
+    ("select", 'make_node("Where", inputs, node.output)', MASK, "0 times NaN"),
+    ("select", "yes, no =", "no, yes =", "then-branch comes first"),
+    ("select", '!= "If"', '!= "if"', "If node is still there"),
+    (
+        "profile",
+        "providers=providers",
+        'providers=["CPUExecutionProvider"]',
+        "not given `providers`",
+    ),
+    (
+        "profile",
+        "session.run(None, inputs)",
+        "session.run(None, inputs), session.run(None, inputs)",
+        "one run",
+    ),
+    ("strict", '"1"', '"0"', "adds the CPU"),
+    ("strict", "[provider]", '[provider, "CPUExecutionProvider"]', "both listed and forbidden"),
+    ("repair", "narrow, ", "", "64 bits"),
+    ("repair", "replace_activations, ", "", "nothing but Where"),
+    ("repair", "unroll, ", "", "Loop"),
+    ("repair", ", lower_ranks", "", "6 axes"),
+    (
+        "repair",
+        "return split(model)",
+        "return split(model)[0], split(models.detector())[1]",
+        "boxes changed",
+    ),
+]
+
+
+@pytest.mark.parametrize(("exercise", "old", "new"), RIGHT, ids=[case[0] for case in RIGHT])
+def test_another_right_answer_passes(exercise, old, new):
+    found = verdict(LAB.name, exercise, edited(exercise, old, new))
+    assert found, found
+
+
+@pytest.mark.parametrize(("exercise", "old", "new", "words"), SLIPS, ids=[s[0] for s in SLIPS])
+def test_a_slip_is_named(exercise, old, new, words):
+    found = verdict(LAB.name, exercise, edited(exercise, old, new))
+    assert found.status == "wrong"
+    assert words in repr(found)
+
+
+def test_a_model_made_in_advance_fails():
+    code = "done = select(models.branch())\ndef select(model): return done"
+    assert verdict(LAB.name, "select", code, seed=5).status == "wrong"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_detectors_find_boxes_so_that_comparing_them_means_something(seed):
+    for model in (models.detector(seed), models.detector(seed, "NonZero"), models.everything(seed)):
+        assert all(out["y"].size for out in proof.answers([model], proof.trials(model, seed)))
+
+
+def test_each_prediction_comes_out_as_the_solution_says():
+    require(WEBGPU)
+    code = "".join(map(sources.source_of, sources.read(SOLVED)["cells"]))
+    said = dict(re.findall(r'lab\.predict\("(\w+)", answer="(\w+)"\)', code))
+    assert {name: measure().choice for name, measure in LAB.predictions.items()} == said
+
+
+@pytest.mark.parametrize("answer", [None, (), "model.onnx", onnx.ModelProto(), models.branch()])
+def test_a_broken_answer_is_shown_kindly(answer):
+    assert "Nothing to show yet" in repr(prove(models.loop(), answer, "coreml"))
+
+
+def test_a_proof_owns_up_to_changed_answers():
+    shown = repr(prove(models.branch(), models.branch(mask=True), "nnapi"))
+    assert "The answers differ" in shown
+
+
+def test_a_fix_for_one_backend_splits_another():
+    fixed = answers(LAB.name)["replace_activations"](models.activations())
+    assert (place(fixed, "nnapi").on_cpu, place(fixed, "coreml").on_cpu) == ([], ["Log"])
+
+
+def test_the_largest_seed_works():
+    solved = answers(LAB.name)
+    for exercise in LAB.exercises:
+        assert attempt(exercise, solved, 2**31 - 1).status in ("passed", "not run")
+
+
+def test_without_the_extra_the_rest_still_scores(tmp_path):
+    # None in sys.modules is how Python itself marks a module that cannot be imported.
+    hide = "import sys\nsys.modules['onnxruntime_ep_webgpu'] = None\n"
+    (tmp_path / "sitecustomize.py").write_text(hide, encoding="utf-8")
+    env = {"PYTHONPATH": str(tmp_path)}
+    path = shutil.copy(SOLVED, tmp_path / SOLVED.name)
+    ran = nbconvert(path, LABKIT_STRICT="1", **env)
+    assert ran.code == 0, ran.err
+    shown = [out for cell in sources.read(path)["cells"] for out in cell.get("outputs", ())]
+    assert [out for out in shown if out.get("name") == "stderr"] == []
+    scores = json.loads((tmp_path / "scores" / f"{LAB.name}.json").read_bytes())
+    left_out = [test for test in scores["tests"] if not test["max_score"]]
+    assert [test["name"] for test in left_out] == ["narrow", "profile", "strict"]
+    assert scores["score"] == len(LAB.exercises) - 3
+    assert all("pip install onnxruntime-ep-webgpu" in test["output"] for test in left_out)
+
+    onnx.save(models.plain(), model := tmp_path / "plain.onnx")
+    ran = python("-m", "labkit", "place", model, "--target", "webgpu", env=env)
+    assert "pip install onnxruntime-ep-webgpu" in ran.refusal()
