@@ -38,6 +38,7 @@ def open_session(
     *,
     disabled: Collection[str] = (),
     save_to: Path | None = None,
+    weights_apart: bool = True,
     threads: int = 0,
     severity: int = FATAL,
     configure: Callable[[ort.SessionOptions], None] | None = None,
@@ -45,7 +46,7 @@ def open_session(
 ) -> Session:
     """Open `model` at `level`, on the CPU unless `providers` says otherwise.
 
-    `save_to` gets the optimised graph, with its large tensors in `NAME.data` beside it.
+    `save_to` gets the optimised graph; with `weights_apart`, large tensors go in `NAME.data`.
     `configure` has the last word on the options; if it adds providers, pass `providers=[]`.
     """
     options = ort.SessionOptions()
@@ -56,6 +57,7 @@ def open_session(
     setting("session.load_model_format", "ONNX")  # or the file's extension would decide
     if save_to is not None:
         options.optimized_model_filepath = _native(save_to)
+    if save_to is not None and weights_apart:
         external = "session.optimized_model_external_initializers"
         setting(f"{external}_file_name", f"{save_to.name}.data")
         setting(f"{external}_min_size_in_bytes", str(SMALL_BYTES + 1))
@@ -95,7 +97,7 @@ def _native(path: Path) -> str:
 def _tidy(error: Exception) -> str:
     """The runtime's message without its status code, paths and C++ signatures."""
     message = one_line(error, 4000)
-    message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
+    message = re.sub(r"(const )?\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
     message = re.sub(r"^Load model from .*? failed:", "", message)
     message = re.sub(
         r"\S+\.(?:cc|h|cpp):\d+ .*?\)(?: const)?(?: \[with .*?\])? (?!\[)", "", message

@@ -65,15 +65,27 @@ def optimise(
     if folder is None:
         with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as scratch:
             return optimise(model, level, disabled, Path(scratch))
-    path = Path(tempfile.mkdtemp(dir=folder)) / "optimised.onnx"
-    try:
-        with working(f"Optimising {model.name} at {level}"), captured_log() as log:
-            session = open_session(model, level, disabled=disabled, save_to=path, severity=INFO)
-    except Refusal as refusal:
-        return Snapshot(level, refusal.with_traceback(None), log.text), None
-    if "modified: 1" not in log.text:
-        _keep_order(path, model)
-    return Snapshot(level, load(path), log.text), session
+    # Weights saved apart need not be read back. But some versions cannot save every model that
+    # way, and the model must not get the blame, so a refusal is tried again as one file.
+    for apart in (True,) if model.data_files else (True, False):
+        path = Path(tempfile.mkdtemp(dir=folder)) / "optimised.onnx"
+        try:
+            with working(f"Optimising {model.name} at {level}"), captured_log() as log:
+                session = open_session(
+                    model,
+                    level,
+                    disabled=disabled,
+                    severity=INFO,
+                    save_to=path,
+                    weights_apart=apart,
+                )
+        except Refusal as refusal:
+            failed = Snapshot(level, refusal.with_traceback(None), log.text)
+            continue
+        if apart and "modified: 1" not in log.text:
+            _keep_order(path, model)
+        return Snapshot(level, load(path), log.text), session
+    return failed, None
 
 
 def _keep_order(path: Path, source: Model) -> None:

@@ -51,6 +51,8 @@ def test_the_report_is_right(name, cases, report):
     found = report(path)
     for level in LEVELS:
         assert found["levels"][level]["nodes"] == oracle.operators(path, level)
+    if name == "fp16" and "FusedGemm" not in oracle.operators(path, LEVELS[-1]):
+        why_not = None  # older runtimes do not fuse it
     equality = found["equality"]
     assert (equality["verdict"], equality["first_level"]) == (verdict, first_level)
     assert (equality["pass"] is not None) == (verdict == "different")
