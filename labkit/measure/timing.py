@@ -5,13 +5,23 @@ import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from labkit.errors import LabkitError
 from labkit.progress import working
 from labkit.text import Displayed, Table
 
-__all__ = ["Ratio", "Stopwatch", "Timing", "duration", "race", "race_with", "stopwatch"]
+__all__ = [
+    "Ratio",
+    "Stopwatch",
+    "Timing",
+    "duration",
+    "race",
+    "race_with",
+    "stopwatch",
+    "thread_clock",
+]
 
 Clock = Callable[[], float]
 Stopwatch = Callable[[int], Sequence[float]]  # runs a job so many times; the seconds of each run
@@ -90,7 +100,7 @@ class Timing(Displayed):
 
 def duration(seconds: float) -> str:
     """Three figures, in a unit that suits them."""
-    for unit, size in (("us", 1e-6), ("ms", 1e-3)):
+    for unit, size in (("µs", 1e-6), ("ms", 1e-3)):
         if seconds < 999.5 * size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds:.3g} s"
@@ -101,6 +111,17 @@ def race(
 ) -> Timing:
     """Time `jobs` against the first, for about `seconds` in all but never under eight rounds."""
     return race_with({name: stopwatch(job, clock) for name, job in jobs.items()}, seconds)
+
+
+@cache
+def thread_clock() -> Clock:
+    """The best clock for a job that runs wholly on the calling thread.
+
+    The thread's CPU time leaves out the moments when another program had the core, which fall
+    on long runs more than on short ones. Windows counts it too coarsely, and gets the wall clock.
+    """
+    readings = {time.thread_time() for _ in range(2000)}
+    return time.thread_time if len(readings) > 50 else time.perf_counter
 
 
 def stopwatch(job: Callable[[], object], clock: Clock = time.perf_counter) -> Stopwatch:

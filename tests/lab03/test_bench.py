@@ -34,6 +34,10 @@ def test_json_has_a_row_for_each_model_and_level(pair):
     assert all(0 < run["interval"][0] <= run["ratio"] <= run["interval"][1] for run in others)
 
 
+def test_several_threads_are_timed_by_the_wall_clock(pair):
+    assert bench(pair[0], "--threads", 2, "--json").json["clock"] == "wall"
+
+
 def test_the_table_points_to_convs_left_out_of_nchwc(pair, block):
     assert "w17.onnx: 2 of 5 Convs in NCHWc, 3 reorders." in bench(*pair).out
     assert "NCHWc" not in bench(pair[0]).out

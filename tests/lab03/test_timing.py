@@ -1,6 +1,7 @@
 """The timer, on simulated machines."""
 
 import math
+import time
 from itertools import groupby
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 from labkit.errors import LabkitError
 from labkit.labs.lab03_the_channel_cliff.simulation import Machine
-from labkit.measure.timing import Ratio, duration, race, race_with
+from labkit.measure.timing import Ratio, duration, race, race_with, thread_clock
 
 
 def timed(machine, seconds=1):
@@ -79,6 +80,11 @@ def test_a_noisy_table_says_what_to_do():
     assert "close other programs" in table
 
 
+def test_a_coarse_cpu_clock_is_not_used(monkeypatch):
+    monkeypatch.setattr(time, "thread_time", lambda: 0.015625)
+    assert thread_clock.__wrapped__() is time.perf_counter
+
+
 def test_durations_keep_three_figures_and_no_exponent():
     found = [duration(s) for s in (1.234e-5, 9.9999e-4, 0.0456, 12.34)]
-    assert found == ["12.3 us", "1 ms", "45.6 ms", "12.3 s"]
+    assert found == ["12.3 µs", "1 ms", "45.6 ms", "12.3 s"]

@@ -51,17 +51,22 @@ def duel(
 
 
 def sweep(seconds: float) -> list[dict[str, Any]]:
-    """Every width at both levels in one race, so that any two points can be compared."""
+    """Every width at both levels in one race, so that any two points can be compared.
+
+    A level's seconds come with the two ends of their interval.
+    """
     levels = (Level.ALL, Level.EXTENDED)
     entries = {f"{width} {level}": _entry(width, level) for width in WIDTHS for level in levels}
     timing = time_entries(entries, 3 * seconds)
     # Each run is scaled by its own round, which takes the machine's drift out of the curve.
     unit = timing.median(timing.baseline)
-    return [
-        {"width": width, "macs": network(width).macs}
-        | {level.value: unit * timing.ratio(f"{width} {level}").value for level in levels}
-        for width in WIDTHS
-    ]
+    points = [{"width": width, "macs": network(width).macs} for width in WIDTHS]
+
+    def seconds_at(width: int, level: Level) -> list[float]:
+        ratio = timing.ratio(f"{width} {level}")
+        return [unit * ratio.value, unit * ratio.low, unit * ratio.high]
+
+    return [point | {at.value: seconds_at(point["width"], at) for at in levels} for point in points]
 
 
 def graphs(_: float) -> dict[str, list[list[Any]]]:

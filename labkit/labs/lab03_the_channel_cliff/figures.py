@@ -4,6 +4,7 @@ import statistics
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import onnx
 
 from labkit.labs.lab03_the_channel_cliff import rule
@@ -16,7 +17,7 @@ from labkit.measure.layout import PASS, Layouts, layout_of
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import open_session
-from labkit.measure.timing import stopwatch
+from labkit.measure.timing import stopwatch, thread_clock
 from labkit.views.figure import colour, literal, plot
 from labkit.views.picture import Panel, draw
 from labkit.views.still import Still
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["footnote", "show_drift", "show_graphs", "show_probe", "show_profile", "show_targets"]
 
 LOOKS = {"blocked": "blue", "plain": "orange", "reorder": "red"}
+RUNS = 400
 DRIFT = 0.6  # how much slower the simulated laptop is by its last run
 
 
@@ -38,38 +40,32 @@ def show_drift() -> Still:
     """One model timed against itself in two orders, on a clock that drifts."""
     proto = cnn(PAIR[0])
     session = open_session(load(proto), Level.ALL, threads=1)
-    watch = stopwatch(partial(session.run, None, feeds(proto)))
+    watch = stopwatch(partial(session.run, None, feeds(proto)), thread_clock())
     watch(20)
-    real = watch(120)
+    real = np.random.default_rng(0).permutation(watch(RUNS))  # so that the only drift is ours
     times = [1000 * t * (1 + DRIFT * i / len(real)) for i, t in enumerate(real)]
     orders = {
-        "All of A, then all of B": "A" * 60 + "B" * 60,
-        "ABBA blocks": "AAAAABBBBBBBBBBAAAAA" * 6,
+        "All of A, then all of B": "A" * (RUNS // 2) + "B" * (RUNS // 2),
+        "ABBA blocks": "AAAAABBBBBBBBBBAAAAA" * (RUNS // 20),
     }
     runs = {
         title: {job: [i for i, turn in enumerate(order) if turn == job] for job in "AB"}
         for title, order in orders.items()
     }
 
-    def ratio(title: str, span: int) -> float:
-        """The median, over rounds of `span` runs, of B's median over A's."""
-        a, b = ([times[i] for i in runs[title][job]] for job in "AB")
-        rounds = [slice(i, i + span // 2) for i in range(0, len(a), span // 2)]
-        return statistics.median(statistics.median(b[r]) / statistics.median(a[r]) for r in rounds)
-
-    titles = [
-        f"{title}: B ÷ A = {ratio(title, span):.2f}"
-        for title, span in zip(orders, (120, 20), strict=True)
-    ]
+    titles = []
+    for title, jobs in runs.items():
+        a, b = (statistics.median(times[i] for i in jobs[job]) for job in "AB")
+        titles.append(f"{title}: B ÷ A = {b / a:.2f}")
 
     def paint(figure: "Figure") -> None:
         panels = figure.subplots(1, 2, sharey=True)
         for axes, title, jobs in zip(panels, titles, runs.values(), strict=True):
             for (job, places), marker in zip(jobs.items(), "o^", strict=True):
-                axes.plot(places, [times[i] for i in places], marker, ms=3.5, label=job)
+                axes.plot(places, [times[i] for i in places], marker, ms=2.5, label=job)
             axes.set(title=title, xlabel="Run", ylim=(0, 1.8 * statistics.median(times)))
         panels[0].set_ylabel("Milliseconds")
-        panels[0].legend(loc="lower right", ncols=2)
+        panels[0].legend(loc="lower right", ncols=2, markerscale=2.5)
         footnote(figure, f"Real runs of one model, stretched by a simulated drift of {DRIFT:.0%}")
 
     return plot(paint, f"One model against itself as the machine slows. {'. '.join(titles)}.")
@@ -99,13 +95,15 @@ def show_graphs(evidence: Evidence) -> Still:
 
 def show_profile(evidence: Evidence) -> Still:
     """Where the time goes in each of the two, layer by layer."""
-    narrow, wide = (evidence.result("profile")[str(width)] for width in PAIR)
+    profiles = evidence.result("profile", afresh=True)
+    narrow, wide = (profiles[str(width)] for width in PAIR)
     saved = Graph.of(_saved(evidence, PAIR[1]))
     kinds = {rule.layer_name(node.name): layout_of(node) for node in saved.nodes}
     extra = {name: wide[name] - narrow[name] for name in wide}
     plain = sum(more for name, more in extra.items() if kinds.get(name) == "plain")
     title = (
-        f"Width {PAIR[1]} takes {sum(extra.values()):+.0f} µs: {plain:+.0f} in its plain layers, "
+        f"Width {PAIR[1]} against {PAIR[0]}: {sum(extra.values()):+.0f} µs in all, "
+        f"{plain:+.0f} in plain layers, "
         f"{extra['reorders']:+.0f} in reorders"
     )
     kinds["reorders"] = "reorder"

@@ -16,6 +16,7 @@ __all__ = ["Network", "assorted", "cnn", "feeds", "layers", "lone_layers", "netw
 
 MAX_WIDTH = 512
 SIDE = 64
+POOLS = 3  # one after each of the first Convs
 
 
 @dataclass(frozen=True)
@@ -86,16 +87,19 @@ class _Builder:
         return list(arrays)
 
 
+def _convs(width: int) -> list[tuple[int, int]]:
+    """The output channels and the filter size of each Conv."""
+    return [(width, 5), (2 * width, 3), (4 * width, 3), (6 * width, 3), (256, 1)]
+
+
 def network(width: int) -> Network:
     if not isinstance(width, int | np.integer) or not 1 <= width <= MAX_WIDTH:
         raise LabkitError(f"{width!r} is not a width; use a whole number from 1 to {MAX_WIDTH}.")
-    width = int(width)
     net = _Builder(np.random.default_rng(0), 1, SIDE)
-    stages = [(width, 5), (2 * width, 3), (4 * width, 3), (6 * width, 3), (256, 1)]
-    for number, (out, kernel) in enumerate(stages, 1):
+    for number, (out, kernel) in enumerate(_convs(int(width)), 1):
         net.conv(f"conv{number}", out, kernel)
         net.relu()
-        if number <= 3:
+        if number <= POOLS:
             net.pool(f"pool{number}")
     built = net.head(256, 35)
     built.proto.graph.name = f"width {width}"
@@ -109,14 +113,12 @@ def cnn(width: int) -> onnx.ModelProto:
 
 def layers(width: int) -> list[tuple[str, str, int]]:
     """The name, operator and input channels of each Conv and MaxPool in `cnn(width)`."""
-    graph = cnn(width).graph
-    shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
     found, channels = [], 1
-    for node in graph.node:
-        if node.op_type in ("Conv", "MaxPool"):
-            found.append((node.name, node.op_type, channels))
-        if node.op_type == "Conv":
-            channels = shapes[node.input[1]][0]
+    for number, (out, _) in enumerate(_convs(width), 1):
+        found.append((f"conv{number}", "Conv", channels))
+        if number <= POOLS:
+            found.append((f"pool{number}", "MaxPool", out))
+        channels = out
     return found
 
 

@@ -28,8 +28,10 @@ def _outcome(
     work = network(widths[1]).macs / network(widths[0]).macs
     sentence = (
         f"width {widths[1]} takes {ratio} the time of width {widths[0]}, for {work:.2f}× the "
-        f"MACs: {second} against {first}. {evidence.source(name)}."
+        f"MACs: {second} against {first}."
     )
+    if evidence.recorded:
+        sentence += f" {evidence.source(name)}."
     if choice(ratio.low) != choice(ratio.high):
         sentence += " The interval spans two answers, so another run may fall the other way."
     return Outcome(choice(ratio.value), sentence)

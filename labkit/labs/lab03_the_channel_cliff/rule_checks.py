@@ -16,7 +16,7 @@ COUNTS = range(1, 65)
 
 def _blocks() -> list[int]:
     """This machine's block size first: that is the one the learner has evidence for."""
-    return sorted(rule.BLOCKS, key=lambda block: block != machine.block_size())
+    return list(dict.fromkeys(filter(None, [machine.block_size(), *rule.BLOCKS])))
 
 
 def _judge() -> str:

@@ -24,6 +24,7 @@ def show_sweep(evidence: Evidence, extended: bool = False) -> None:
     from IPython.display import display
 
     levels = list(LOOKS) if extended else [Level.ALL]
+    evidence.result("sweep", afresh=not extended)  # the second picture adds to the first
     first = picture(evidence, levels, PAIR[1])
     if not watched():
         display(first)
@@ -49,13 +50,13 @@ def show_sweep(evidence: Evidence, extended: bool = False) -> None:
 def picture(evidence: Evidence, levels: Sequence[Level], width: int) -> Still:
     points = {point["width"]: point for point in evidence.result("sweep")}
     base, chosen = points[PAIR[0]], points[width]
-    times = " and ".join(f"{chosen[at] / base[at]:.2f}× at {at.name}" for at in levels)
+    times = " and ".join(f"{chosen[at][0] / base[at][0]:.2f}× at {at.name}" for at in levels)
     title = (
         f"Width {width} against {PAIR[0]}: MACs {chosen['macs'] / base['macs']:.2f}×, time {times}"
     )
 
     def place(point: dict[str, Any], level: Level) -> tuple[float, float]:
-        return point["macs"] / 1e6, point[level] * 1e3
+        return point["macs"] / 1e6, point[level][0] * 1e3
 
     def paint(figure: "Figure") -> None:
         axes = figure.subplots()
@@ -63,14 +64,19 @@ def picture(evidence: Evidence, levels: Sequence[Level], width: int) -> Still:
             look, style = LOOKS[level]
             line = zip(*(place(point, level) for point in points.values()), strict=True)
             axes.plot(*line, style, ms=4, lw=1.2, color=colour(look), label=level.value)
+            for point in points.values():
+                ends = [1e3 * end for end in point[level][1:]]
+                axes.vlines(point["macs"] / 1e6, *ends, color=colour(look), alpha=0.5)
             axes.plot(*place(chosen, level), "o", ms=12, mfc="none", mec=colour("ink"), mew=1.5)
         for size in (size for size in points if size % 4 == 0):
             spot = place(points[size], Level.ALL)
-            axes.annotate(str(size), spot, (2, -16), textcoords="offset points", ha="center")
+            axes.annotate(str(size), spot, (9, -13), textcoords="offset points", ha="center")
         axes.set(title=title, xlabel="Millions of MACs", ylabel="Milliseconds")
         axes.set(xlim=(0, None), ylim=(0, None))
         axes.grid()
         axes.legend(loc="upper left")
-        footnote(figure, f"{evidence.source()}. The numbers beside the points are widths.")
+        footnote(
+            figure, f"{evidence.source()}. Numbers are widths; upright lines are 95% intervals."
+        )
 
     return plot(paint, f"{title}. {evidence.source()}.", (8, 4.2))

@@ -59,12 +59,16 @@ const requests = {
     return outputs.map(([name, tensor], index) => [name, encode(tensor, `output${index}`)]);
   },
 
-  async time({ job, runs }) {
+  async time({ job, runs, cpu }) {
     const seconds = [];
     while (seconds.length < runs) {
+      const before = process.cpuUsage();
       const started = performance.now();
       await opened[job]();
-      seconds.push((performance.now() - started) / 1000);
+      const wall = (performance.now() - started) / 1e3;
+      const { user, system } = process.cpuUsage(before);
+      // Wall time also counts other programs, and CPU time Node's compiler threads.
+      seconds.push(cpu ? Math.min(wall, (user + system) / 1e6) : wall);
     }
     return seconds;
   },

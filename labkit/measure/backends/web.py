@@ -139,9 +139,12 @@ class Job:
         outputs = self.worker.ask("run", self.name, job=self.number)
         return {name: self.worker.decode(name, tensor) for name, tensor in outputs}
 
-    def time(self, runs: int) -> list[float]:
-        """A `timing.Stopwatch`. The clock is Node's, so the trip from Python is not counted."""
-        return list(self.worker.ask("time", self.name, job=self.number, runs=runs))
+    def time(self, runs: int, cpu: bool = False) -> list[float]:
+        """A `timing.Stopwatch`. The clock is Node's, so the trip from Python is not counted.
+
+        With `cpu`, neither are the moments when another program had the core.
+        """
+        return list(self.worker.ask("time", self.name, job=self.number, runs=runs, cpu=cpu))
 
 
 def _utf8(path: Path) -> str:
