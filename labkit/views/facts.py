@@ -25,7 +25,7 @@ def facts(study: Study, comparison: Comparison, level: Level | None) -> list[Fac
     """`level` is the one being shown: above the stage's own, if it found nothing to change."""
     old, new = (len(stage.graph.nodes) for stage in (comparison.before, comparison.after))
     if level and failure(study, level):
-        level = comparison.after.level
+        return [Fact("Answers", "none", tone="bad"), Fact("Portable", "no file", tone="bad")]
     found = comparison.after.portability
     more = f" And {len(found.reasons) - 1} more." if len(found.reasons) > 1 else ""
     return [

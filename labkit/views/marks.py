@@ -83,7 +83,9 @@ class Marks:
         if new:
             says = f"{passes} made {new}{self._from(after.origins[change.after[0]])}."
         elif change.kind == "folded":
-            says = f"{passes} put a stored constant in the place of {old}."
+            says = (
+                f"{passes} put an initializer, a value stored in the file, in the place of {old}."
+            )
         else:
             says = f"{passes} removed {old}."
         return {"change": str(number), "says": says}

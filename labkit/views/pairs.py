@@ -17,6 +17,7 @@ __all__ = ["WHOLE", "Artist", "Pair"]
 
 WHOLE = 36  # a graph that never has more nodes than this is drawn whole
 NEIGHBOURS = 2  # drawn on each side of an example
+TALL = 420  # above this an example's sides are laid out apart, to keep the result in sight
 
 Pair = tuple[Drawing, Drawing]
 
@@ -45,8 +46,11 @@ class Artist:
         old = old or set({i: j for i, j in twins if i in new}.values())
         results = [name for i in change.before for name in before.graph.nodes[i].outputs]
         scenes = [self._scene(before, old, ()), self._scene(after, new, results)]
-        heirs = _heirs(comparison, scenes[0], scenes[1])
-        return self._painted(comparison, scenes, board.plans(scenes, [heirs]), [change])
+        plans = board.plans(scenes, [_heirs(comparison, scenes[0], scenes[1])])
+        if plans[0].height <= TALL:
+            return self._painted(comparison, scenes, plans, [change])
+        marks = self._marks(comparison, [change])
+        return paint(marks.before(scenes[0])), paint(marks.after(scenes[1]))
 
     @cached_property
     def _board(self) -> dict[Stage, tuple[Scene, Plan]]:
@@ -70,6 +74,9 @@ class Artist:
         names = {index: stage.origins[index].key for index in sorted(indices)}
         return thinned(scene_of(stage.graph, names, self._types, stored, self.lang))
 
+    def _marks(self, comparison: Comparison, changes: Sequence[Change]) -> Marks:
+        return Marks(comparison, changes, self.stages[0].graph, self.lang, faded=not self.small)
+
     def _painted(
         self,
         comparison: Comparison,
@@ -77,7 +84,7 @@ class Artist:
         plans: Sequence[Plan],
         changes: Sequence[Change],
     ) -> Pair:
-        marks = Marks(comparison, changes, self.stages[0].graph, self.lang, faded=not self.small)
+        marks = self._marks(comparison, changes)
         old, new = marks.before(scenes[0]), marks.after(scenes[1])
         taken = {plans[1].spots[key] for key in new.boxes}
         gone = [

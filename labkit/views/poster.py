@@ -56,7 +56,7 @@ def poster(
         f"{study.model.name}: {captions[0]}, {sizes[0]}; {captions[1]}, {sizes[1]}",
         *lines[:LISTED],
     ]
-    said += [f"{fact.name}: {fact.value}" for fact in found[1:]]
+    said += [f"{fact.name}: {fact.value}" for fact in found if fact.name != "Nodes"]
     alt = f"{'. '.join(said)}. {problem if with_facts else ''}"
     return svg.sheet(svg.beside([*graphs, svg.stacked(side, 10)]), alt, scale)
 

@@ -17,7 +17,6 @@ __all__ = ["story"]
 Json = dict[str, Any]
 
 LISTED = 60  # kinds of change in one frame
-INVITATION = "Select a node or a change to see which pass did it."
 
 
 def story(study: Study) -> Json:
@@ -34,13 +33,17 @@ def story(study: Study) -> Json:
     levels = []
     for level in Level:
         stage, problem = history.at(level), failure(study, level)
-        title = _title(stage) if problem else level
+        title = stage.name if problem else level
         frame = _frame(study, artist, Comparison(source, stage), level, "The file", title)
         stop = max(index for index, other in enumerate(stops) if other.number <= stage.number)
         levels.append(
             frame
             | {"name": level.name, "stop": stop, "problem": problem}
-            | {"explanation": _explanation(history, level)}
+            | {
+                "explanation": stage.explanation
+                if problem
+                else _explanation(history, level, artist.small)
+            }
         )
     return {
         "name": study.model.name,
@@ -50,11 +53,14 @@ def story(study: Study) -> Json:
     }
 
 
-def _explanation(history: History, level: Level) -> str:
-    idle = level is not level.below and history.at(level) is history.at(level.below)
-    if idle and not history.failure:
-        return f"{level.name} finds nothing more to do here than {level.below.name}. {INVITATION}"
-    return f"{explain_pass(level)} {INVITATION}"
+def _explanation(history: History, level: Level, small: bool) -> str:
+    said = explain_pass(level)
+    if level is not level.below and history.at(level) is history.at(level.below):
+        said = f"{level.name} finds nothing more to do here than {level.below.name}."
+    if history.at(level).number < 2:
+        return said
+    invitation = "a node to see which pass made it" if small else "a change to see an example"
+    return f"{said} Select {invitation}."
 
 
 def _title(stage: Stage) -> str:

@@ -73,7 +73,7 @@ class Explorer {
     });
     this.part("track").style.setProperty("--stops", passes.length);
     this.part("scrub").max = passes.length - 1;
-    this.part("scrub").disabled = this.part("play").disabled = passes.length < 2;
+    if (passes.length < 2) this.part("timeline").style.display = "none";
   }
 
   listen() {
@@ -182,7 +182,7 @@ class Explorer {
   }
 
   row(row) {
-    const times = row.times > 1 ? [make("b", "", `, ${row.times.toLocaleString("en")} times`)] : [];
+    const times = row.times > 1 ? [", ", make("b", "", `${row.times.toLocaleString("en")} times`)] : [];
     const said = make("span", "", row.text, ...times, make("small", "", row.passes));
     const button = make("button", "", make("i", `lk-chip lk-${row.kind}`, row.kind), said);
     button.onclick = () => {
@@ -203,13 +203,17 @@ class Explorer {
     this.root.classList.toggle("lk-empty", !pictures);
     sides.forEach((side, index) => {
       side.innerHTML = pictures?.[index] ?? "";
-      side.style.setProperty("--width", side.firstChild?.getAttribute("width"));
+      for (const size of ["width", "height"]) {
+        side.style.setProperty(`--${size}`, side.firstChild?.getAttribute(size));
+      }
       const boxes = [...side.querySelectorAll("[data-says]")];
       for (const box of boxes) box.setAttribute("role", "button");
       rove(boxes);
     });
-    if (old && this.frame.pictures) animate(old, sides[1].firstChild);
-    if (old && pictures) this.reveal(this.root.querySelector(".lk-box[data-change]"));
+    if (old && this.frame.pictures) {
+      animate(old, sides[1].firstChild);
+      this.reveal(this.root.querySelector(".lk-box[data-change]"));
+    }
   }
 
   // Scroll the pictures to a box, and leave the page where it is.
@@ -225,8 +229,9 @@ class Explorer {
 
   select(box) {
     const rows = this.all(".lk-rows button");
-    const example = this.frame.pictures ? undefined : rows.find((row) => row.ariaPressed === "true");
-    if (!box) return this.highlight([], this.frame.explanation, this.frame.pictures ? undefined : (example ?? rows[0]));
+    const pressed = rows.find((row) => row.ariaPressed === "true");
+    const example = this.frame.pictures ? undefined : (pressed ?? rows[0]);
+    if (!box) return this.highlight([], this.frame.explanation, example);
     this.pause();
     const { change, key, says } = box.dataset;
     const related = (other) => (change ? other.dataset.change === change : other.dataset.key === key);

@@ -1,0 +1,153 @@
+import json
+from collections import defaultdict
+
+import nbformat
+import numpy as np
+import onnx
+import pytest
+
+import labkit
+from labkit.measure.levels import Level
+from labkit.views.changes import Comparison
+from labkit.views.story import story
+from tests import cases as build
+from tests.support import light, nbconvert
+from tests.views.support import elements, nasty_model, overlaps, places, titles, words
+
+LOADABLE = [
+    *("constant_nodes", "conv", "external_data", "fails_when_optimised", "fp16", "if_branch"),
+    *("initializers_as_inputs", "int4_matmul", "layernorm_opset13", "local_function", "old_ir3"),
+    *("nan_output", "rmsnorm", "second_output_differs", "sequence_output", "token_ids"),
+]
+
+
+def told(model, **options):
+    return story(labkit.Study(model, **options))
+
+
+def facts(frame):
+    return {fact["name"]: fact["value"] for fact in frame["facts"]}
+
+
+def test_each_fate_is_marked_by_a_word():
+    before, after = told(build.lab())["levels"][2]["pictures"]
+    assert titles(before, "lk-fused") == ["MatMul", "Add", "Relu"]
+    assert titles(before, "lk-folded") == ["Add"]
+    assert titles(before, "lk-removed") == ["Identity"]
+    tags = [tag.text for tag in elements(before, "lk-tag-text")]
+    assert tags == ["fused", "folded", "fused", "fused", "removed"]
+    assert titles(after, "lk-fused") == titles(after, "lk-vendor") == ["FusedGemm"]
+    assert titles(after, "lk-stored") == ["b"]
+
+
+def test_the_facts_follow_the_level():
+    assert [list(facts(frame).values()) for frame in told(build.lab())["levels"]] == [
+        ["6 → 6", "baseline", "yes"],
+        ["6 → 3", "same", "yes"],
+        ["6 → 2", "same", "no"],
+        ["6 → 2", "same", "no"],
+    ]
+
+
+@pytest.mark.parametrize("name", LOADABLE)
+def test_a_node_has_one_place_in_every_picture(cases, name):
+    study = labkit.Study(cases / f"{name}.onnx")
+    whole = story(study)
+    json.dumps(whole, allow_nan=False)
+    seen = defaultdict(set)
+    for frame in whole["levels"] + whole["passes"]:
+        for number, svg in zip(frame["stages"], frame["pictures"], strict=True):
+            nodes = study.history.stages[number].graph.nodes
+            assert len(titles(svg)) - len(titles(svg, "lk-end")) == len(nodes)
+            assert overlaps(svg) == []
+            for key, place in places(svg).items():
+                seen[key].add(place)
+    assert {len(found) for found in seen.values()} == {1}
+
+
+def accounted_for(study):
+    history = study.history
+    for level in Level:
+        found = Comparison(history.stages[0], history.at(level))
+        old = [*found.kept.values(), *(i for change in found.changes for i in change.before)]
+        new = [*found.kept, *(i for change in found.changes for i in change.after)]
+        assert sorted(old) == list(range(len(found.before.graph.nodes)))
+        assert sorted(new) == list(range(len(found.after.graph.nodes)))
+
+
+@pytest.mark.parametrize("name", LOADABLE)
+def test_every_node_is_kept_or_in_one_change(cases, name):
+    accounted_for(labkit.Study(cases / f"{name}.onnx", run=False))
+
+
+def test_a_large_model_shows_each_kind_of_change_once_with_a_small_example():
+    study = labkit.Study(light("resnet50"), run=False)
+    accounted_for(study)
+    whole = story(study)
+    first = whole["levels"][2]["rows"][0]
+    assert first["text"] == "Conv + BatchNormalization + Relu became FusedConv"
+    assert first["times"] == study.at("extended").graph.count["FusedConv"]
+    assert titles(first["pictures"][0], "lk-fused") == ["Conv", "BatchNormalization", "Relu"]
+    for row in (row for frame in whole["levels"] + whole["passes"] for row in frame["rows"]):
+        assert any(titles(svg, f"lk-{row['kind']}") for svg in row["pictures"]), row["text"]
+        assert all(len(titles(svg)) < 15 and not overlaps(svg) for svg in row["pictures"])
+    assert f"{first['text']}, {first['times']} times" in labkit.explore(study, "extended").alt
+
+
+def test_the_pass_that_changes_the_answer_is_the_first_to_say_so(cases):
+    study = labkit.Study(cases / "second_output_differs.onnx")
+    different = [f for f in story(study)["passes"] if facts(f)["Answers"] == "different"]
+    assert different[0]["captions"][1] == study.equality.pass_name
+
+
+def test_a_random_model_is_never_called_the_same(cases):
+    assert facts(told(cases / "random_noise.onnx")["levels"][3])["Answers"] == "undecided"
+
+
+def test_a_model_that_cannot_be_fed_still_shows_its_structure():
+    frame = told(build.lab(), inputs={"x": np.zeros((2, 99), np.float32)})["levels"][2]
+    assert facts(frame) == {"Nodes": "6 → 2", "Answers": "not run", "Portable": "no"}
+    assert "FusedGemm" in titles(frame["pictures"][1])
+
+
+def test_a_level_that_fails_names_its_pass_and_claims_nothing(cases):
+    study = labkit.Study(cases / "fails_when_optimised.onnx")
+    loaded, basic, *_ = story(study)["levels"]
+    assert not loaded["problem"]
+    assert study.history.failure.pass_name in basic["problem"]
+    assert facts(basic) == {"Answers": "none", "Portable": "no file"}
+    assert "no longer loads" in words(labkit.explore(study).svg)
+
+
+def test_a_change_inside_a_body_is_told(cases):
+    frame = told(cases / "if_branch.onnx")["levels"][2]
+    assert titles(frame["pictures"][1], "lk-replaced") == ["If"]
+    assert "FusedGemm" in frame["remarks"][-1]
+
+
+@pytest.mark.parametrize("name", ["html_page", "truncated", "absent", "unknown_operator"])
+def test_a_bad_model_gives_its_sentence_in_the_view(cases, name):
+    with pytest.raises(labkit.LabkitError) as refusal:
+        labkit.Study(cases / f"{name}.onnx").at("all")
+    view = labkit.explore(cases / f"{name}.onnx")
+    assert words(view.svg).startswith(str(refusal.value))
+    assert ("Swirl" in titles(view.svg)) == (name == "unknown_operator")
+
+
+def test_names_stay_text():
+    study = labkit.Study(nasty_model())
+    for svg in (labkit.explore(study).svg, *story(study)["levels"][2]["pictures"]):
+        assert "<img" not in svg
+        assert any('onerror="' in box.get("data-says", "") for box in elements(svg, "lk-box"))
+
+
+def test_nbconvert_gets_a_picture_and_no_widget(tmp_path):
+    onnx.save(build.lab(), tmp_path / "lab.onnx")
+    cell = nbformat.v4.new_code_cell("import labkit\nlabkit.explore('lab.onnx')")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "one.ipynb")
+    assert nbconvert(tmp_path / "one.ipynb").code == 0
+    notebook = nbformat.read(tmp_path / "one.ipynb", 4)
+    [output] = notebook.cells[0].outputs
+    assert set(output.data) == {"text/html", "image/svg+xml", "text/plain"}
+    assert "FusedGemm" in titles(output.data["image/svg+xml"])
+    assert "widgets" not in notebook.metadata
