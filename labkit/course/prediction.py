@@ -11,6 +11,14 @@ __all__ = ["ask", "tell"]
 
 PURPLE = "#8a63d2"
 
+# A reopened notebook has no buttons, and JupyterLab puts "model not found" in their place.
+_NO_BUTTONS = ".jp-OutputArea-child:has(.labkit-question) + :not(:has(button))"
+_RUN_AGAIN = "Run this cell to choose."
+_STYLE = (
+    f'<style class="labkit-question">{_NO_BUTTONS} .jp-OutputArea-output{{display:none}}'
+    f'{_NO_BUTTONS}::after{{content:"{_RUN_AGAIN}";color:var(--jp-ui-font-color2)}}</style>'
+)
+
 
 def ask(question: Question, record: Record) -> None:
     """The question as a still card, then buttons if there is someone to press them."""
@@ -49,8 +57,8 @@ def ask(question: Question, record: Record) -> None:
         button.on_click(refresh)
     refresh()
     bundle = ipywidgets.HBox([*buttons.values(), status])._repr_mimebundle_()
-    display(card)
-    display(bundle | {"text/plain": "Run this cell to choose."}, raw=True)
+    display({"text/html": card._repr_html_() + _STYLE, "text/plain": repr(card)}, raw=True)
+    display(bundle | {"text/plain": _RUN_AGAIN}, raw=True)
 
 
 def tell(question: Question, chosen: str, outcome: Outcome) -> Card:

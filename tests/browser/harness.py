@@ -25,7 +25,17 @@ from playwright.sync_api import expect, sync_playwright
 
 from labkit.needs import Need
 
-__all__ = ["CHROMIUM", "LAPTOP", "PROJECTOR", "Server", "Tab", "chromium", "expect", "jupyterlab"]
+__all__ = [
+    "CHROMIUM",
+    "LAPTOP",
+    "PROJECTOR",
+    "Server",
+    "Tab",
+    "chromium",
+    "expect",
+    "jupyterlab",
+    "netron_nodes",
+]
 
 LAPTOP, PROJECTOR = (1366, 768), (1920, 1080)
 PATIENCE = 180  # seconds; only a failing test waits this long
@@ -104,6 +114,11 @@ def _announcement(process, runtime, log):
     raise RuntimeError(f"JupyterLab did not start:\n{log.read_text(encoding='utf-8')}")
 
 
+def netron_nodes(output, pane=0):
+    """The operators that one of an output's Netron frames has drawn."""
+    return output.locator("iframe").nth(pane).content_frame.locator(".graph-node .node-item-type")
+
+
 class Tab:
     """One browser tab on a server. `page` is Playwright's; `requests` is every URL asked for."""
 
@@ -170,7 +185,7 @@ class Tab:
         nbformat.write(notebook, self.server.folder / name)
         self.open(name)
         self.run_all()
-        assert self.errors() == []
+        assert not self.errors(), self.errors()
         return name
 
     def run_all(self):
@@ -203,6 +218,12 @@ class Tab:
 
     def stop_kernel(self):
         self._panel("panel?.sessionContext?.shutdown()")
+
+    def reopen(self, name):
+        """Save the notebook, stop its kernel and open it again, as on the next day."""
+        self.command("docmanager:save")
+        self.stop_kernel()
+        self.open(name)
 
     def close(self):
         if self.page.evaluate("Boolean(window.jupyterapp)"):

@@ -35,11 +35,13 @@ def netron(
     """
     from IPython.display import display
 
-    from labkit.text import Table
+    from labkit.views import svg
     from labkit.views.netron.panes import choose
-    from labkit.views.picture import draw
+    from labkit.views.picture import LARGE, draw
 
     try:
+        if not isinstance(height, int | float) or not 100 <= height <= 10_000:
+            raise LabkitError(f"{height!r} is not a height; give 100 to 10,000 pixels.")
         panes = choose([model] if other is None else [model, other], level)
         still = draw(*(p.model for p in panes), captions=[p.title for p in panes], large=large)
         if watched():
@@ -50,4 +52,4 @@ def netron(
         else:
             display(still)
     except LabkitError as error:
-        display(Table([], [], notes=[error]))
+        display(svg.notice(str(error), LARGE if large else 1))

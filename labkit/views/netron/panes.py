@@ -8,12 +8,13 @@ from math import prod
 from pathlib import Path
 
 import onnx
+from google.protobuf.message import DecodeError
 
 from labkit.errors import LabkitError
 from labkit.measure.graph import all_tensors
 from labkit.measure.history import Stage
 from labkit.measure.levels import Level
-from labkit.measure.model import Model, ModelLike, is_hollow
+from labkit.measure.model import Model, ModelLike, is_hollow, load
 from labkit.measure.snapshot import optimise
 from labkit.measure.study import Study
 
@@ -37,9 +38,16 @@ class Pane:
         outline = self.model.outline
         missing = sum(prod(tensor.dims) for tensor in all_tensors(outline) if is_hollow(tensor))
         if self.whole and 0 < missing <= MOST_VALUES:
-            with suppress(OSError, LabkitError):  # a study can outlive its file
-                return self.whole().SerializeToString(), True
+            # A study can outlive its file, so check that this is still the model that it measured.
+            with suppress(OSError, DecodeError, LabkitError):
+                content = self.whole().SerializeToString()
+                if _shape(load(content)) == _shape(self.model):
+                    return content, True
         return outline.SerializeToString(), not missing
+
+
+def _shape(model: Model) -> object:
+    return model.graph, {tensor.name: list(tensor.dims) for tensor in all_tensors(model.outline)}
 
 
 def choose(subjects: Sequence[Subject], level: str | Sequence[str | None] | None) -> list[Pane]:

@@ -6,7 +6,6 @@ from pathlib import Path
 import anywidget
 import traitlets
 
-from labkit.errors import LabkitError
 from labkit.views.netron.panes import Pane
 
 __all__ = ["Viewer"]
@@ -22,8 +21,6 @@ class Viewer(anywidget.AnyWidget):
     large = traitlets.Bool().tag(sync=True)
 
     def __init__(self, panes: Sequence[Pane], height: float, large: bool) -> None:
-        if not isinstance(height, int | float) or not 100 <= height <= 10_000:
-            raise LabkitError(f"{height!r} is not a height; give 100 to 10,000 pixels.")
         super().__init__(panes=list(map(_state, panes)), height=height, large=bool(large))
 
 
