@@ -7,7 +7,7 @@ import linecache
 import os
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -46,18 +46,31 @@ def given(lab: str) -> Given:
     return Given(tuple(setup), frozenset(starters))
 
 
-def judge(lab: str, exercise: Exercise, code: Sequence[str], seed: int) -> Verdict:
-    """The verdict on a notebook's code cells. If it fails, it says which statements did too."""
+def judge(
+    lab: str,
+    exercise: Exercise,
+    code: Sequence[str],
+    seed: int,
+    fatal: Mapping[int, Verdict],
+    at: Callable[[int], object],
+) -> Verdict:
+    """The verdict on a notebook's code cells. If it fails, it says which statements did too.
+
+    `at` hears the place of each statement as it starts, and then -1. The `fatal` ones have ended
+    an earlier process, and are passed over.
+    """
     module = sys.modules["__main__"] = types.ModuleType("__main__")  # as in a kernel, for pickle
     namespace = vars(module)
     namespace["display"] = lambda *values, **options: None
     notes = []
     for place, statement in enumerate(cells.needed(_repaired(given(lab), code), exercise.answers)):
-        ran = _run(statement, place, namespace, exercise)
+        at(place)
+        ran = fatal[place] if place in fatal else _run(statement, place, namespace, exercise)
         if ran.status == "wrong":
             where = f"Code cell {statement.cell}" if statement.cell else "Set-up"
             line = one_line(ast.unparse(statement.node), 60)
             notes.append((where, f"`{line}` failed. {dict(ran.details).get('Got', ran.message)}"))
+    at(-1)
     verdict = attempt(exercise, namespace, seed)
     if verdict:
         return verdict

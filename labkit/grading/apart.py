@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Generator, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -18,12 +19,13 @@ import psutil
 
 from labkit.course.verdict import Verdict
 from labkit.grading.scripts import ending
-from labkit.grading.step import Settings, Step, perform, reported
+from labkit.grading.step import Settings, Step, perform, reached, reported
 
 __all__ = ["can_fork", "cores", "run_apart"]
 
 TICK = 0.1  # seconds between looks at a step's time and memory
 MAX_PROCESSES = 64
+MAX_RETRIES = 2
 
 
 def can_fork() -> bool:
@@ -50,9 +52,15 @@ def run_apart(
             rung = wait([job.bell for job in running], TICK)
             for job in list(running):
                 if (verdict := job.look(job.bell in rung)) is not None:
+                    step, place = job.step, reached(job.home)
                     job.end()
                     running.remove(job)
-                    yield job.step, verdict
+                    if not verdict and place >= 0 and len(step.fatal) < MAX_RETRIES:
+                        # The answer may not need the statement that the process ended in.
+                        again = replace(step, fatal={**step.fatal, place: verdict})
+                        running.append(_Running(again, scratch))
+                    else:
+                        yield step, verdict
     finally:
         for job in running:
             job.end()

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from multiprocessing import Pipe
@@ -100,7 +101,7 @@ class Scripts:
     def _forked(self, script: Path, args: list[str], cwd: Path) -> Callable[[], int | None]:
         server = self._server
         assert server is not None
-        server.send_bytes(json.dumps([str(script), args, str(cwd)]).encode())
+        server.send_bytes(json.dumps([str(script), args, str(cwd), dict(os.environ)]).encode())
 
         def poll() -> int | None:
             try:
@@ -117,10 +118,13 @@ class Scripts:
             os.closerange(3, requests.fileno())
             os.closerange(requests.fileno() + 1, 2**16)
             while True:
-                script, args, cwd = json.loads(requests.recv_bytes())
+                script, args, cwd, environment = json.loads(requests.recv_bytes())
                 if (child := os.fork()) == 0:
                     requests.close()
                     os.chdir(cwd)
+                    os.environ.clear()
+                    os.environ.update(environment)
+                    tempfile.tempdir = None
                     redirect(self._out, self._err)
                     as_main.run(script, args)
                 code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

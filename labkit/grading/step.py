@@ -9,8 +9,8 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
@@ -26,7 +26,7 @@ from labkit.grading.pieces import Piece, code_cells
 from labkit.grading.scripts import Scripts, redirect
 from labkit.grading.seal import seal
 
-__all__ = ["Settings", "Step", "perform", "reported"]
+__all__ = ["Settings", "Step", "perform", "reached", "reported"]
 
 MAX_FILE = 2**30  # bytes in any one file that a learner's code writes
 MAX_REPORT = 2**18
@@ -46,9 +46,12 @@ class Settings:
 
 @dataclass(frozen=True)
 class Step:
+    """`fatal` says how a notebook's statements, by place, ended the earlier tries."""
+
     piece: Piece
     name: str
     settings: Settings
+    fatal: Mapping[int, Verdict] = field(default_factory=dict)
 
     @property
     def exercise(self) -> Exercise:
@@ -67,7 +70,8 @@ def perform(step: Step, home: Path, token: str, bell: Connection) -> NoReturn:
     try:
         report = os.open(home / "verdict", os.O_WRONLY | os.O_CREAT)
         try:
-            judge = _move_in(step, home / "room")
+            trace = os.open(home / "trace", os.O_WRONLY | os.O_CREAT)
+            judge = _move_in(step, home / "room", lambda place: write(trace, b"%d " % place))
             broken = seal() if step.piece.kind == "notebook" else str
             verdict = judge()
             said = [verdict.status, verdict.message, verdict.details]
@@ -98,7 +102,16 @@ def reported(step: Step, home: Path, token: str) -> Verdict | None:
     return None
 
 
-def _move_in(step: Step, room: Path) -> Callable[[], Verdict]:
+def reached(home: Path) -> int:
+    """The place of the notebook's statement that was running, or -1 if none was."""
+    try:
+        with (home / "trace").open("rb") as file:
+            return int(file.read(MAX_REPORT).split()[-1])
+    except (OSError, ValueError, IndexError):
+        return -1
+
+
+def _move_in(step: Step, room: Path, at: Callable[[int], object]) -> Callable[[], Verdict]:
     """Copy the work, close the doors, and return what is left to do."""
     piece, seed = step.piece, step.settings.seed
     work, tmp = room / "work", room / "tmp"
@@ -119,7 +132,7 @@ def _move_in(step: Step, room: Path) -> Callable[[], Verdict]:
         scripts = Scripts(room, step.settings.fork)
         return lambda: attempt(exercise, hand_in.load(work, scripts.run), seed)
     sys.path.append(str(work))  # last, so that a learner's file cannot stand in for a library
-    return lambda: answers.judge(piece.lab, exercise, code, seed)
+    return lambda: answers.judge(piece.lab, exercise, code, seed, step.fatal, at)
 
 
 def _detach(tmp: Path, seed: int) -> None:
