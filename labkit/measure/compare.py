@@ -12,7 +12,17 @@ from numpy.typing import NDArray
 from labkit.measure.graph import all_nodes
 from labkit.measure.notes import Note, note
 
-__all__ = ["Gap", "Outputs", "Tolerance", "arrays", "gaps", "tolerance_for", "totals", "worst"]
+__all__ = [
+    "Gap",
+    "Outputs",
+    "Tolerance",
+    "arrays",
+    "gaps",
+    "tolerance_for",
+    "totals",
+    "vacuous",
+    "worst",
+]
 
 Outputs = Mapping[str, Any]
 
@@ -83,6 +93,12 @@ def arrays(value: Any) -> Iterator[NDArray[Any]]:
         yield np.array([value[key] for key in keys])
     elif value is not None:
         yield np.asarray(value)
+
+
+def vacuous(outputs: Outputs) -> bool:
+    """Whether there is no finite value at all, so that any two models would agree."""
+    values = arrays(list(outputs.values()))
+    return not any(np.isfinite(a).any() if a.dtype.kind == "f" else a.size for a in values)
 
 
 def totals(outputs: Outputs) -> tuple[float, float]:

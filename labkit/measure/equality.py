@@ -81,10 +81,7 @@ class Baseline:
         """Why agreement would prove nothing, if it would not."""
         if self.randomness[0]:
             return note("random", operators=", ".join(self.randomness[0]))
-        values = compare.arrays([list(outputs.values()) for outputs in self.answers])
-        if not any(np.isfinite(a).any() if a.dtype.kind == "f" else a.size for a in values):
-            return note("no_values")
-        return None
+        return note("no_values") if all(map(compare.vacuous, self.answers)) else None
 
     @cached_property
     def _precision(self) -> Tolerance:

@@ -31,6 +31,7 @@ class Recipe:
     rows: int = 4
     dims: Mapping[str, int] = field(default_factory=dict)
     given: Feeds = field(default_factory=dict)
+    plain: bool = False  # only positive floats and ones
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**32:
@@ -60,7 +61,7 @@ def attempts(
     dims = _settle_dims(declared, recipe)
     given = {name: _fit(name, value, declared[name]) for name, value in recipe.given.items()}
     roles, seen = Roles(model), set[object]()
-    for plain in (False, True):
+    for plain in (True,) if recipe.plain else (False, True):
         for rows in (recipe.rows, 1):
             for size in sizes:
                 maker = _Maker(
@@ -201,7 +202,9 @@ class _Maker:
                 return self.rng.uniform(0.5, 1, shape) if len(shape) > 1 else np.ones(shape)
             return self.rng.standard_normal(shape)
         if dtype.kind == "b":
-            return self.rng.random_sample(shape) < 0.5 if math.prod(shape) > 1 else np.ones(shape)
+            flags = self.rng.random_sample(math.prod(shape)) < 0.5
+            flags[:1] = True
+            return flags.reshape(shape)
         if limit := self.roles.index_limit(name):
             limit = max(limit // 2, 1) if self.plain else limit  # room for an offset
             return self.rng.randint(0, min(limit, np.iinfo(dtype).max), shape, dtype=np.int64)

@@ -78,10 +78,9 @@ def open_session(
 
 def run(session: Session, feeds: Feeds) -> dict[str, Any]:
     """Every output of one run, by name."""
-    options = ort.RunOptions()
-    options.log_severity_level = FATAL
     try:
-        values = session.run(None, dict(feeds), options)
+        with captured_log():  # it warns, say, when an output is not the shape that was declared
+            values = session.run(None, dict(feeds))
     except Exception as error:
         cause = _tidy(error)
         sentence = f"The model fails on these inputs ({cause}); give others with --inputs or --dim."

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from labkit.errors import LabkitError
-from labkit.measure.compare import Outputs
+from labkit.measure.compare import Outputs, vacuous
 from labkit.measure.graph import all_nodes
 from labkit.measure.inputs import Recipe, attempts
 from labkit.measure.runtime import Feeds, Refusal, Session, run
@@ -27,6 +27,9 @@ def trials(
     yield feeds, outputs
     if recipe.given:
         return
+    if vacuous(outputs):  # such as the sum of a Log of negative numbers
+        with suppress(Refusal):
+            yield _first_that_runs(session, attempts(model, needed, replace(recipe, plain=True)))
     operators = {node.op_type for node in all_nodes(model)}
     if "If" in operators:  # one run sees only one branch
         with suppress(Refusal):

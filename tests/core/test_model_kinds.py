@@ -119,6 +119,10 @@ KINDS = {
         p=one(0.5),
         off=one(False, bool),
     ),
+    "wrong_declared_shape": lambda: model("g (float[N,6] x) => (float[1,6] y) { y = Relu(x) }"),
+    "needs_positive_numbers": lambda: model(
+        "g (float[N,6] x) => (float[1,1] y) { r = Log(x) y = ReduceSum(r) }"
+    ),
     "opset_7": lambda: lab(opset=7, ir=4),
 }
 
