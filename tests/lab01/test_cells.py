@@ -1,6 +1,5 @@
 """Which statements some names depend on. Each case runs what was chosen."""
 
-# ruff: noqa: E501
 
 import pytest
 

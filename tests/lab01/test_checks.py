@@ -1,6 +1,5 @@
 """The eight checks on a notebook's functions: other right answers, and the usual slips."""
 
-# ruff: noqa: E501
 
 import os
 
@@ -75,7 +74,7 @@ SLIPS = [
     ("optimize", "del COMMANDS['optimize']", "does not know this command"),
     ("levels", after("levels", "optimize(a[0], LEVELS[0], 'tmp.onnx')"), "no file behind"),
     ("levels", after("levels", "optimize(a[0], LEVELS[0], tempfile.mktemp('.onnx'))"), "behind"),
-    ("levels", "def optimised(path, level): return onnx.load(path)", "source file"),
+    ("levels", "def model_at(path, level): return onnx.load(path)", "source file"),
     ("levels", STORED.format("levels"), "not what was measured"),
     ("levels", "def levels(p):\n    import labkit.report.objects as o\n    return o.levels(labkit.Study(p))", "calls labkit"),
     ("levels", "import subprocess\ndef levels(p): return json.loads(subprocess.check_output([sys.executable, '-m', 'labkit', 'levels', p]))", "runs labkit"),
@@ -100,7 +99,7 @@ SLIPS = [
     ("equal", "TOLERANCE = 0.01", "too loose"),
     ("equal", "TOLERANCE = '1e-5'", "should be a number"),
     ("portable", edited(DOMAINS, "{e.domain for e in model.opset_import}"), "used or not"),
-    ("portable", edited('optimised(path, "ORT_ENABLE_ALL")', "onnx.load(path)"), "source file"),
+    ("portable", edited('model_at(path, "ORT_ENABLE_ALL")', "onnx.load(path)"), "source file"),
     ("portable", edited('not domains and checker == "ok"', 'checker == "ok"'), "no proof alone"),
     ("portable", edited('not domains and checker == "ok"', "False"), "True only if"),
     ("portable", edited('checker = "error"', 'checker = "ok"'), "if it raises"),
@@ -160,7 +159,9 @@ def test_each_slip_fails_with_its_cause_and_each_other_right_answer_passes(seed)
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_probes_are_portable_and_not_and_differ_by_level(seed):
-    fusing, plain, invalid = (probe(k, seed).study for k in ("fusing", "portable", "invalid"))
+    fusing, plain, invalid = (
+        probe(k, seed, run=True).study for k in ("fusing", "portable", "invalid")
+    )
     assert plain.portability.portable
     assert fusing.portability.checker_ok and not fusing.portability.portable
     assert not invalid.portability.checker_ok and invalid.portability.nondefault_domains

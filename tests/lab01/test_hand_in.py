@@ -6,9 +6,10 @@ import zipfile
 import onnx
 import pytest
 
+from labkit.course import sources
 from labkit.labs import lab01_six_nodes_to_two as lesson
 from tests.lab01.support import hand_in, lost
-from tests.support import answers, cli
+from tests.support import ROOT, answers, cli, nbconvert
 
 OWN_NODES = "def nodes(path):\n    return {}  # mine"
 
@@ -28,6 +29,18 @@ def test_the_five_files_and_their_zip(tmp_path):
         assert text.index("ORT_DISABLE_TELEMETRY") < re.search("(import|from) onnx", text).start()
         assert not any(word in text for word in ("labkit", "SOLUTION", "MODEL =", "tiny"))
     assert {state for _, state in hand_in(tmp_path).rows} == {"Up to date."}
+
+
+def test_nbconvert_writes_a_submission_that_gets_full_marks(tmp_path):
+    """The kernel's own history is the source here, a first try and an experiment included."""
+    notebook = sources.read(ROOT / "notebooks" / "solutions" / f"{lesson.LAB.name}.ipynb")
+    first_try = notebook["cells"][1] | {"id": "try", "source": f"%pwd\n{OWN_NODES}\nnodes('x')"}
+    notebook["cells"].insert(2, first_try)
+    path = tmp_path / "my lab.ipynb"
+    path.write_text(sources.dumps(notebook), encoding="utf-8")
+    assert nbconvert(path).code == 0
+    assert sorted(contents(tmp_path / "submission")) == sorted(lesson.HAND_IN)
+    assert lost(tmp_path / "submission") == []
 
 
 def test_the_untouched_notebook_writes_nothing(tmp_path):
@@ -64,8 +77,8 @@ def test_running_again_refreshes_but_never_over_a_hand_edit(tmp_path, forgotten)
 
 
 def test_a_command_that_uses_labkit_is_handed_in_without_it(tmp_path):
-    borrowed = "def fusion(path):\n    return labkit.Study(path).table()"
-    assert "uses labkit" in hand_in(tmp_path, borrowed).notes[0]
+    borrowed = "Study = labkit.Study\ndef fusion(path):\n    return Study(path).table()"
+    assert "must do without Study" in hand_in(tmp_path, borrowed).notes[0]
     assert lost(tmp_path / "submission") == ["fusion", "report"]
 
 

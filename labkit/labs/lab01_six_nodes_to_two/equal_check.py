@@ -16,7 +16,7 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.report import objects
 
-__all__ = ["TIGHTEST", "WIDEST", "equal"]
+__all__ = ["equal"]
 
 TIGHTEST, WIDEST = 1e-6, 1e-4  # float32's last digit, times ten and times a thousand
 RECIPE = "`np.random.RandomState(seed).standard_normal((rows, width)).astype(np.float32)`"
@@ -33,7 +33,7 @@ CAUSES = {
 
 
 def equal(work: Work, seed: int) -> str:
-    for found in (probe("portable", seed), probe("invalid", seed)):
+    for found in (probe("portable", seed, run=True), probe("invalid", seed, run=True)):
         recipe = found.study.recipe
         reply = ask(work, "equal", found, recipe.seed, recipe.rows)
         require(_expected(found.study), reply.value, reply.given, _slips(found), CAUSES)

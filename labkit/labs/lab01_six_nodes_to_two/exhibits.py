@@ -14,13 +14,13 @@ import onnx
 
 from labkit import files
 from labkit.course.card import Card
-from labkit.course.exercise import Exercise, attempt
 from labkit.course.work import Work
 from labkit.errors import LabkitError, one_line
 from labkit.kernel import watched
 from labkit.labs.lab01_six_nodes_to_two import models
 from labkit.labs.lab01_six_nodes_to_two.discoveries import ROWS
 from labkit.labs.lab01_six_nodes_to_two.graph_check import built, unfused, valid
+from labkit.labs.lab01_six_nodes_to_two.unaided import produce
 from labkit.measure.levels import Level
 from labkit.measure.runtime import captured_log
 from labkit.measure.saving import save_optimised
@@ -59,22 +59,20 @@ def example(name: str) -> str:
 
 def working_graph() -> str:
     """The path of the graph for the later steps: the learner's if it fuses, else the reference."""
-    own: list[bytes] = []
 
-    def keep_if_it_fuses(work: Work, seed: int) -> str:
+    def examine(work: Work) -> tuple[bytes, str]:
         content = built(work).SerializeToString()
-        own.append(content)
-        return unfused(valid(content))
+        return content, unfused(valid(content))
 
-    verdict = attempt(Exercise("graph", (), keep_if_it_fuses), sys._getframe(1).f_globals, 0)
-    if verdict and not verdict.message:
+    own, _ = produce(examine, sys._getframe(1).f_globals)
+    if own and not own[1]:
         path = _saved("graph", own[0])
         _show(Card("Going on with your graph", (f"It is saved as `{path}`.",)))
         return path
     path = _saved("reference", models.six_nodes().SerializeToString())
     why = (
-        f"Yours is valid and keeps its point, but would hide what comes next. {verdict.message}"
-        if verdict
+        f"Yours is valid and keeps its point, but would hide what comes next. {own[1]}"
+        if own
         else "When yours passes its check, run this cell again to go on with your own."
     )
     _show(Card("Going on with the workbook's graph", (f"It is saved as `{path}`. {why}",)))
@@ -133,24 +131,26 @@ def rounding_plot(path: str) -> "Still":
         axes = figure.subplots()
         span = np.geomspace(size.min(initial=0.1) / 2 or 1e-3, largest * 1.5)
         dots: dict[str, Any] = {"linestyle": "", "markeredgewidth": 0}
-        axes.loglog(size[~failed], gap[~failed], ".", alpha=0.35, **dots)
+        axes.loglog(
+            size[~failed], gap[~failed], ".", alpha=0.35, label="a number that moved", **dots
+        )
         label = f"fails np.allclose ({failed.sum()} numbers)"
         axes.loglog(size[failed], gap[failed], "o", color=colour("red"), label=label, **dots)
         label = "what np.allclose allows"
         axes.loglog(span, 1e-8 + 1e-5 * span, "--", color=colour("red"), label=label)
-        label = "the largest output's seventh digit"
+        label = "1e-7 of the largest output"
         axes.axhline(largest * 1e-7, color=colour("green"), label=label)
         # Plain labels, because typesetting powers of ten takes longer than all the rest.
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
         axes.minorticks_off()
         axes.set(xlabel="Size of the number", ylabel="How far it moved")
-        axes.set_title("Small numbers move as far as large ones")
+        axes.set_title("Near zero, rounding is large beside the number itself")
         axes.legend(loc="upper left")
 
     alt = (
-        f"{moved.sum():,} numbers moved, by at most {gap.max(initial=0):.2g}, whatever their "
-        f"size; {failed.sum()} small ones fail np.allclose."
+        f"{moved.sum():,} numbers moved, by at most {gap.max(initial=0):.2g}; "
+        f"{failed.sum()} of them fail np.allclose."
     )
     return plot(paint, alt, (7.5, 3.6))
 

@@ -32,6 +32,7 @@ CAUSES = {
     "same node name": "Two nodes have one `name`. Change one, or leave the names out.",
     "opset": VERSIONS,
     "IR version": VERSIONS,
+    "ir_version": VERSIONS,
 }
 
 

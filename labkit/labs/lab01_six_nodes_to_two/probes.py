@@ -4,7 +4,6 @@ A seed changes the topology, the widths, the weights and every name, but never w
 there to catch, so that a slip fails for all seeds alike.
 """
 
-import string
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -53,7 +52,7 @@ class _Chain:
 
     def name(self) -> str:
         self.names += 1
-        return "".join(self.rng.choice(list(string.ascii_lowercase), 3)) + str(self.names)
+        return "".join(map(chr, self.rng.randint(ord("a"), ord("z"), 3))) + str(self.names)
 
     def pick(self, *options: str) -> str:
         return options[self.rng.randint(len(options))]
@@ -156,16 +155,17 @@ KINDS: dict[Kind, tuple[Callable[[np.random.RandomState], onnx.ModelProto], int]
 
 
 @lru_cache(maxsize=6)
-def probe(kind: Kind, seed: int) -> Probe:
+def probe(kind: Kind, seed: int, run: bool = False) -> Probe:
+    """With `run`, its answers are measured too, which takes several times as long."""
     make, sign = KINDS[kind]
     rng = np.random.RandomState([seed % 2**32, list(KINDS).index(kind)])
     for _ in range(40):  # about half are fit; a runtime that never differs gets the last
         model = make(rng)
         content = model.SerializeToString()
-        rows = rng.randint(2, 6) + 5 * (sign > 0)
-        study = Study(content, seed=rng.randint(100, 10**6), rows=rows)
+        rows = rng.randint(2, 6) + 5 * (sign > 0)  # the two that `equal` gets never share ROWS
+        study = Study(content, seed=rng.randint(100, 10**6), rows=rows, run=run)
         found = Probe(f"{model.graph.name}.onnx", content, study)
-        if not sign or _leans(found, sign):
+        if not (run and sign) or _leans(found, sign):
             break
     return found
 
@@ -176,6 +176,7 @@ def _leans(found: Probe, sign: int) -> bool:
 
 
 def prepare(seed: int) -> None:
+    """Measure every probe now, so that processes forked from this one need not."""
     for kind in KINDS:
-        probe(kind, seed).study.portability  # noqa: B018  (measured on first use)
-        probe(kind, seed).study.table()
+        for found in (probe(kind, seed), probe(kind, seed, run=True)):
+            found.study.table()

@@ -19,7 +19,7 @@ from labkit.measure.study import Study
 from labkit.report import objects
 from labkit.report.wording import HEADINGS
 
-__all__ = ["report", "reports"]
+__all__ = ["MEASURED_BY", "report", "reports"]
 
 MAX_BYTES = 2**22
 MAX_ROWS = 10**6
@@ -39,7 +39,8 @@ def report(work: Work, seed: int) -> str:
     if folder := Folder.of(work):
         return _files(folder)
     # The measurements are the reference's, so that a broken command costs only its own point.
-    for found, tolerance in ((probe("fusing", seed), 2e-5), (probe("portable", seed), 5e-5)):
+    probes = probe("fusing", seed, run=True), probe("portable", seed, run=True)
+    for found, tolerance in zip(probes, (2e-5, 5e-5), strict=True):
         measured = {name: getattr(objects, name)(found.study) for name in MEASURED_BY}
         given = f"the measurements of {found.description}"
         as_json, markdown = reports(work, measured | {"tolerance": tolerance}, given)

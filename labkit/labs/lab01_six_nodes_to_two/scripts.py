@@ -1,12 +1,13 @@
 """A learner's own cells as the two scripts of a submission."""
 
 import ast
+import builtins
 import re
 from collections.abc import Sequence
 
 from labkit.course.cells import Statement, needed, script
 
-__all__ = ["COMMANDS", "assemble", "started", "uses_labkit"]
+__all__ = ["COMMANDS", "assemble", "lacking", "started"]
 
 COMMANDS = ("nodes", "optimize", "levels", "fusion", "equal", "portable")
 OPENING = '''"""{purpose}"""
@@ -42,14 +43,20 @@ def started(cells: Sequence[str], name: str) -> bool:
     )
 
 
-def uses_labkit(cells: Sequence[str], names: Sequence[str]) -> bool:
-    return any(map(_imports_labkit, needed(cells, names)))
+def lacking(cells: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The names that a script of `names` reads, but that only the notebook has."""
+    statements = _standalone(cells, names)
+    known = {name for statement in statements for name in statement.names.binds}
+    if "*" in known:
+        return []
+    known |= {*names, "__file__", "os", "sys", *vars(builtins)} - {"display", "get_ipython"}
+    return sorted({name for s in statements for name in s.names.reads | s.names.later} - known)
 
 
 def assemble(file: str, cells: Sequence[str], names: Sequence[str]) -> str:
-    """The text of one script. An import of labkit is left out, so it costs only its users."""
+    """The text of one script."""
     purpose, action = SCRIPTS[file]
-    statements = [s for s in needed(cells, names) if not _imports_labkit(s)]
+    statements = _standalone(cells, names)
     future = [s for s in statements if getattr(s.node, "module", "") == "__future__"]
     rest = [s for s in statements if s not in future and s.text not in ("import os", "import sys")]
     opening = OPENING.format(purpose=purpose, future="".join(f"\n{s.text}\n" for s in future))
@@ -58,7 +65,13 @@ def assemble(file: str, cells: Sequence[str], names: Sequence[str]) -> str:
     return f'{opening}{MARKERS.sub("", script(rest))}\n\nif __name__ == "__main__":\n    {action}\n'
 
 
-def _imports_labkit(statement: Statement) -> bool:
-    node = statement.node
-    is_import = isinstance(node, ast.Import | ast.ImportFrom)
-    return is_import and bool(re.match(r"(import|from) labkit\b", ast.unparse(node)))
+def _standalone(cells: Sequence[str], names: Sequence[str]) -> list[Statement]:
+    """Without labkit's imports and what is made from them, which then cost only their users."""
+    kept, gone = [], set[str]()
+    for statement in needed(cells, names):
+        imports_labkit = re.match(r"(import|from) labkit\b", ast.unparse(statement.node))
+        if imports_labkit or gone & statement.names.reads:
+            gone |= statement.names.binds
+        else:
+            kept.append(statement)
+    return kept

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from labkit import files
-from labkit.course.exercise import Exercise, attempt
-from labkit.course.work import Work, Wrong
+from labkit.course.card import Card
+from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.lab01_six_nodes_to_two import scripts
 from labkit.labs.lab01_six_nodes_to_two.discoveries import ROWS
 from labkit.labs.lab01_six_nodes_to_two.folder import HAND_IN
 from labkit.labs.lab01_six_nodes_to_two.graph_check import built
-from labkit.labs.lab01_six_nodes_to_two.report_check import reports
-from labkit.labs.lab01_six_nodes_to_two.unaided import call_unaided
+from labkit.labs.lab01_six_nodes_to_two.report_check import MEASURED_BY, reports
+from labkit.labs.lab01_six_nodes_to_two.unaided import call_unaided, produce
 from labkit.text import Table
 
 __all__ = ["hand_in", "write"]
@@ -28,50 +28,55 @@ SCHEMA = 1
 FOLDER, ZIP = "submission", "submission.zip"
 
 
-def hand_in() -> Table:
+def hand_in() -> None:
     """Write `submission/` and its zip beside this notebook, from the cells that have been run."""
     from IPython.core.getipython import get_ipython
+    from IPython.display import display
 
     shell: Any = get_ipython()
     if shell is None:
         raise LabkitError("hand_in() reads a notebook's cells; call it from the lab's notebook.")
-    return write(Path(shell.starting_dir), shell.history_manager.input_hist_raw, shell.user_ns)
+    home = Path(shell.starting_dir)
+    display(write(home, shell.history_manager.input_hist_raw, shell.user_ns))
+    if (report := home / FOLDER / "opt_report.md").is_file():
+        display(Card(report.name, code=report.read_text(encoding="utf-8", errors="replace")))
 
 
 def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Table:
     """Write whichever files the learner's work gives so far, and say what became of each."""
-    desk = _Desk(home)
+    desk, notes = _Desk(home), []
 
-    def made(make: Callable[[Work], Mapping[str, str | bytes]], *names: str) -> None:
-        contents: dict[str, str | bytes] = {}
-
-        def keep(work: Work, seed: int) -> str:
-            contents.update(make(work))
-            return ""
-
-        verdict = attempt(Exercise("hand-in", (), keep), namespace, 0)
-        for name in names:
-            if verdict:
-                desk.put(f"{FOLDER}/{name}", contents[name])
+    def offer(names: Sequence[str], make: Callable[[Work], Sequence[str | bytes]]) -> None:
+        contents, why = produce(make, namespace)
+        for place, name in enumerate(names):
+            if contents:
+                desk.put(f"{FOLDER}/{name}", contents[place])
             else:
-                why = [verdict.message, *(text for _, text in verdict.details[:2])]
-                desk.skip(f"{FOLDER}/{name}", " ".join(why).replace("`", ""))
+                desk.skip(f"{FOLDER}/{name}", why.replace("`", ""))
 
-    made(lambda work: _graph(work, cells), "build_graph.py", "graph.onnx")
-    commands = ("main", *scripts.COMMANDS)
-    to_do = [name for name in commands if not scripts.started(cells, name)]
-    notes = []
-    if len(to_do) == len(commands):
-        desk.skip(f"{FOLDER}/optlevel.py", "No command is written yet.")
-    else:
-        made(lambda work: _script("optlevel.py", cells, commands), "optlevel.py")
-        notes += [f"optlevel.py still lacks {', '.join(to_do)}."] * bool(to_do)
-    if scripts.uses_labkit(cells, ["build_graph", *commands]):
-        notes.append(
-            "Your code uses labkit, which the scripts must do without; that part will fail."
-        )
-    made(lambda work: _reports(work, home / FOLDER / "graph.onnx"), *HAND_IN[3:])
+    def script(file: str, *names: str) -> str:
+        if lacking := scripts.lacking(cells, names):
+            notes.append(
+                f"{file} must do without {', '.join(lacking)}; the part that uses it will fail."
+            )
+        return scripts.assemble(file, cells, names)
 
+    def graph(work: Work) -> tuple[str, bytes]:
+        content = built(work).SerializeToString()
+        return script("build_graph.py", "build_graph"), content
+
+    def tool(work: Work) -> tuple[str]:
+        names = ("main", *scripts.COMMANDS)
+        to_do = [name for name in names if not scripts.started(cells, name)]
+        if len(to_do) == len(names):
+            raise NotAttempted("No command is written yet.")
+        if to_do:
+            notes.append(f"optlevel.py still lacks {', '.join(to_do)}.")
+        return (script("optlevel.py", *names),)
+
+    offer(["build_graph.py", "graph.onnx"], graph)
+    offer(["optlevel.py"], tool)
+    offer(["opt_report.json", "opt_report.md"], lambda w: _reports(w, home / FOLDER / "graph.onnx"))
     present = [name for name in HAND_IN if (home / FOLDER / name).is_file()]
     if desk.offered:
         desk.put(ZIP, _zipped(home / FOLDER, present))
@@ -79,29 +84,19 @@ def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Tab
     return Table(["File", "State"], desk.rows, title, notes)
 
 
-def _script(file: str, cells: Sequence[str], names: Sequence[str]) -> dict[str, str | bytes]:
-    return {file: scripts.assemble(file, cells, names)}
-
-
-def _graph(work: Work, cells: Sequence[str]) -> dict[str, str | bytes]:
-    content = built(work).SerializeToString()
-    return {"graph.onnx": content} | _script("build_graph.py", cells, ["build_graph"])
-
-
-def _reports(work: Work, graph: Path) -> dict[str, str | bytes]:
+def _reports(work: Work, graph: Path) -> tuple[str, str]:
     """From the learner's own commands, on a copy of the graph that is being handed in."""
     if not graph.is_file():
         raise Wrong("It is about graph.onnx, which is not written yet.")
     Path(graph.name).write_bytes(graph.read_bytes())
     measured = {
         name: call_unaided(work, name, graph.name, *((0, ROWS) if name == "equal" else ()))
-        for name in ("levels", "fusion", "equal", "portable")
+        for name in MEASURED_BY
     }
     if not isinstance(tolerance := work.value("TOLERANCE"), Real):
         raise Wrong("`TOLERANCE` should be a number.")
     work.value("REASON")
-    texts = reports(work, measured | {"tolerance": float(tolerance)}, "your graph")
-    return dict(zip(HAND_IN[3:], texts, strict=True))
+    return reports(work, measured | {"tolerance": float(tolerance)}, "your graph")
 
 
 def _zipped(folder: Path, names: Sequence[str]) -> bytes:

@@ -1,16 +1,20 @@
 """Calling a learner's code so that labkit cannot do the work for it."""
 
+import gc
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
+from labkit.course.exercise import Exercise, attempt
 from labkit.course.work import Work, Wrong
 
-__all__ = ["BORROWED", "call_unaided", "environment", "hidden_from_children"]
+__all__ = ["BORROWED", "call_unaided", "environment", "hidden_from_children", "produce"]
+
+T = TypeVar("T")
 
 BORROWED = "The work must be done with onnx, onnxruntime and numpy alone, without labkit."
 # Everything that knows an answer. The rest, such as the capture of output, is plumbing.
@@ -26,15 +30,31 @@ def call_unaided(work: Work, name: str, *args: Any, **options: Any) -> Any:
         if event == "call" and str(frame.f_globals.get("__name__")).startswith(OFF_LIMITS):
             borrowed.append(f"{frame.f_globals['__name__']}.{frame.f_code.co_qualname}")
 
-    previous = sys.getprofile()
+    previous, collecting = sys.getprofile(), gc.isenabled()
+    gc.disable()  # collecting our own garbage meanwhile would look like a call
     sys.setprofile(watch)
     try:
         result = work.call(name, *args, **options)
     finally:
         sys.setprofile(previous)
+        if collecting:
+            gc.enable()
     if borrowed:
         raise Wrong("Your code calls labkit.", got=f"a call of `{borrowed[0]}`", cause=BORROWED)
     return result
+
+
+def produce(make: Callable[[Work], T], namespace: Mapping[str, Any]) -> tuple[T | None, str]:
+    """What `make` gets from a learner's work under a check's guards, or None and why not."""
+    made: list[T] = []
+
+    def keep(work: Work, seed: int) -> str:
+        made.append(make(work))
+        return ""
+
+    verdict = attempt(Exercise("", (), keep), namespace, 0)
+    why = [verdict.message, *(text for label, text in verdict.details if label == "Got")]
+    return made[0] if made else None, " ".join(why)
 
 
 @contextmanager
