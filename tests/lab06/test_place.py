@@ -129,6 +129,15 @@ def test_a_well_formed_file_with_impossible_wiring_is_refused(target, tmp_path):
     assert "changed.tflite" in cli("place", path, "--target", target).refusal()
 
 
+@each_target
+def test_a_file_that_crashes_a_backend_does_not_crash_labkit(target, tmp_path):
+    def stall(graph):
+        graph.operators[0].builtinOptions.strideH = 0  # Vela 5.2 divides by it, in native code
+
+    path = rewritten(tmp_path, "int8", stall)
+    assert "cannot prepare" in cli("place", path, "--target", target).refusal()
+
+
 def test_a_missing_file_a_folder_and_a_target_for_onnx(tmp_path):
     for path, target, words in [
         (tmp_path / "none.tflite", "xnnpack", "does not exist"),

@@ -10,8 +10,8 @@ import numpy as np
 
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab06_delegates import running
-from labkit.labs.lab06_delegates.flatfile import Array, encode
-from labkit.labs.lab06_delegates.models import pictures, quantised, random_network
+from labkit.labs.lab06_delegates.flatfile import Array, Network, encode
+from labkit.labs.lab06_delegates.models import conv, pictures, quantised, random_network
 
 __all__ = [
     "check_assess",
@@ -208,8 +208,8 @@ def _int8_slips(interpreter: Any, image: Array) -> Iterator[tuple[Array, str]]:
 
 def check_int8(work: Work, seed: int) -> str:
     random = np.random.default_rng(seed)
-    network = random_network(random)
-    # Calibrated off centre, so that the input's zero point is far from 0.
+    # A final Relu and images off centre keep both zero points far from 0, where they would hide.
+    network = Network((1, 8, 8, 3), [conv(random, 3, 8), conv(random, 8, 8)])
     calibration = [image + np.float32(0.6) for image in pictures(random, network.shape, 8)]
     path = saved(work, "model", quantised(network, calibration))
     reference = running.open_model(path)

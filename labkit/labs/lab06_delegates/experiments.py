@@ -1,5 +1,6 @@
 """What the notebook measures and shows. Without LiteRT each says "Not run" and how to get it."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, wraps
@@ -17,7 +18,7 @@ from labkit.labs.lab06_delegates.flatfile import Array
 from labkit.labs.lab06_delegates.models import MODELS, pictures, sample_images
 from labkit.measure.backends import litert, vela
 from labkit.measure.backends.placement import Placement
-from labkit.measure.timing import Timing, duration, race, stopwatch
+from labkit.measure.timing import Timing, duration, race, stopwatch, thread_clock
 from labkit.progress import working
 from labkit.text import Table
 from labkit.views.placement import picture
@@ -42,6 +43,7 @@ T = TypeVar("T")
 
 STATES = {"XNNPACK off": False, "XNNPACK on": True}
 BUILDS = ("float32", "float16", "int8")
+BOXES = 11  # a longer chain is drawn in stretches, to fit a screen
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,8 +84,10 @@ def placed(model: str, target: str = "xnnpack") -> Placement:
 
 def show_placement(*models: str, target: str = "xnnpack") -> Still | Card:
     """Draw where `target` puts each model's operators. A model is a name in `MODELS`, or a path."""
-    titles = [Path(model).stem for model in models]
-    return not_run(target) or picture(*(placed(model, target) for model in models), titles=titles)
+    if lacking := not_run(target):
+        return lacking
+    found = [placed(model, target) for model in models]
+    return picture(*found, titles=[Path(model).stem for model in models], limit=BOXES)
 
 
 def _warm_job(model: str, xnnpack: bool = True) -> running.Job:
@@ -107,13 +111,15 @@ def time_starts(
     make, (image,) = cold_and_warm or running.cold_and_warm, sample_images(1)
     pairs = {state: make(MODELS["float32"], on, image) for state, on in STATES.items()}
     jobs = {f"warm, {state}": warm for state, (_, warm) in pairs.items()}
-    timing = race(jobs | {f"cold, {state}": cold for state, (cold, _) in pairs.items()}, seconds)
-    panels = {
-        f"{start.capitalize()}, ms": _milliseconds(timing, [f"{start}, {s}" for s in STATES])
-        for start in ("warm", "cold")
-    }
+    timing = race(
+        jobs | {f"cold, {state}": cold for state, (cold, _) in pairs.items()},
+        seconds,
+        thread_clock(),
+    )
+    names = list(timing.rounds)
+    panels = {"Time, ms": _milliseconds(timing, names)}
     alt = "Warm and cold times with XNNPACK off and on."
-    return Raced(bars(list(STATES), panels, alt), timing.table(), timing)
+    return Raced(bars(names, panels, alt), timing.table(), timing)
 
 
 def _trace(name: str, job: running.Job, seconds: float) -> list[float]:
@@ -140,12 +146,16 @@ def drift(times: Sequence[float]) -> tuple[float, float]:
 @_if_installed
 def sustain(seconds: float = 4) -> Sustained:
     """Run the float32 model without a pause for `seconds`, with XNNPACK off and then on."""
-    traces = {s: _trace(s, _warm_job("float32", on), seconds) for s, on in STATES.items()}
-    rows = [
-        (name, f"{len(ms):,}", *(duration(t / 1000) for t in (*drift(ms), np.percentile(ms, 95))))
-        for name, ms in traces.items()
-    ]
-    header = ["", "Runs", "First fifth, median", "Last fifth, median", "95th percentile"]
+    traces, rows = {}, []
+    for state, xnnpack in STATES.items():
+        job = _warm_job("float32", xnnpack)
+        started, worked = time.perf_counter(), time.thread_time()
+        times = traces[state] = _trace(state, job, seconds)
+        # A throttled core is still ours all the time; one shared with other programs is not.
+        ours = min((time.thread_time() - worked) / (time.perf_counter() - started), 1)
+        figures = [duration(ms / 1000) for ms in (*drift(times), np.percentile(times, 95))]
+        rows.append((state, f"{len(times):,}", *figures, f"{ours:.0%}"))
+    header = ["", "Runs", "First fifth", "Last fifth", "95th percentile", "Had the core"]
     return Sustained(over_time(traces), Table(header, rows), traces)
 
 
@@ -159,12 +169,11 @@ def _placement_cells(model: str) -> tuple[str, int]:
 def compare_splits(seconds: float = 2) -> Raced:
     """Race the two models with the same share, and their convolutions alone."""
     names = ["together", "scattered", "convolutions"]
-    timing = race({name: _warm_job(name) for name in names}, seconds)
+    timing = race({name: _warm_job(name) for name in names}, seconds, thread_clock())
     crossing = [sum(c.type.bytes or 0 for c in placed(name).crossings) for name in names]
     rows = [
         (name, *_placement_cells(name), f"{size:,}", *timed)
-        for size, (name, *timed) in zip(crossing, timing.table().rows, strict=True)
-        if isinstance(name, str)
+        for name, size, (_, *timed) in zip(names, crossing, timing.table().rows, strict=True)
     ]
     header = ["Model", "Delegated", "Partitions", "Bytes crossing", *timing.table().header[1:]]
     panels = {
@@ -186,7 +195,7 @@ def _error(model: str, xnnpack: bool = True) -> float:
 @_if_installed
 def compare_builds(seconds: float = 2) -> Raced:
     """Size, error, time and delegation of the float32, float16 and int8 builds."""
-    timing = race({name: _warm_job(name) for name in BUILDS}, seconds)
+    timing = race({name: _warm_job(name) for name in BUILDS}, seconds, thread_clock())
     sizes = [Path(MODELS[name]).stat().st_size for name in BUILDS]
     errors = [_error(name) for name in BUILDS]
     rows = [
@@ -204,7 +213,7 @@ def compare_builds(seconds: float = 2) -> Raced:
 
 
 @_if_installed
-def measure_options(seconds: float = 1.5) -> list[dict[str, Any]]:
+def measure_options(seconds: float = 1) -> list[dict[str, Any]]:
     """What can run here, simplest first: a name, each run's `ms` under load, and the `error`."""
     options = {
         "built-in kernels, float32": ("float32", False),
