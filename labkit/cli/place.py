@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from labkit import files
-from labkit.cli.common import Parser, _dim, level, print_json
+from labkit.cli.common import Parser, level, print_json
 from labkit.errors import LabkitError
 from labkit.measure.backends import targets
 from labkit.measure.levels import Level
@@ -34,14 +34,7 @@ def place(argv: list[str]) -> None:
         help=f"for ONNX: {', '.join(targets.ONNX)} or any installed execution provider "
         f"({targets.ONNX[0]}); for .tflite: {', '.join(targets.LITERT)} ({targets.LITERT[0]})",
     )
-    parser.add_argument(
-        "--dim",
-        type=_dim,
-        action="append",
-        default=[],
-        metavar="NAME=N",
-        help="fix the size of a named axis; may be repeated",
-    )
+    parser.add_dims()
     parser.add_argument(
         "--level",
         type=level,

@@ -4,6 +4,7 @@ import numpy as np
 
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab05_falling_back_to_the_cpu import judge, models, proof
+from labkit.labs.lab05_falling_back_to_the_cpu.blocks import WIDTH
 from labkit.measure.backends import webgpu
 from labkit.measure.backends.targets import place
 from labkit.measure.graph import Graph, tally
@@ -78,8 +79,8 @@ def activations(work: Work, seed: int) -> str:
 def lower_ranks(work: Work, seed: int) -> str:
     a, b, c, d = np.random.RandomState(seed).permutation([2, 3, 4, 5]).tolist()
     shuffles = [
-        ((1, a, models.WIDTH, b, c), (0, 2, 1, 3, 4)),
-        ((1, a, b, c, d, models.WIDTH), (0, 1, 3, 2, 4, 5)),
+        ((1, a, WIDTH, b, c), (0, 2, 1, 3, 4)),
+        ((1, a, b, c, d, WIDTH), (0, 1, 3, 2, 4, 5)),
     ]
     for shape, perm in shuffles:
         original = models.windows(seed, shape, perm)
