@@ -38,7 +38,8 @@ def plot_opset_change(change_opset: Callable[..., Any]) -> "Still":
 def plot_encoders(encode: Callable[..., Any]) -> "Still":
     """Exported rewrites of the text encoder, against the packed one in PyTorch."""
     original = networks.text(0)
-    steps = {name: step for name, step in networks.TEMPTING.items() if "all" not in name}
+    shown = ("Mean of the real steps", "Last step, padding included")
+    steps = {name: networks.TEMPTING[name] for name in shown}
     models = _exports(original, steps | {YOURS: encode})
     results = {name: scores(model, original.fresh) for name, model in models.items()}
     return _against(original.scores(), results, "Packed encoder's score", "Exported model's score")
@@ -69,7 +70,7 @@ def plot_limiter(limit: Callable[..., Any]) -> "Still":
             axes.set(title=title, xlabel="Peak of the recording")
             axes.axvline(1, color=colour("line"), linestyle=":")
         right.set_ylim(0, 105)
-        left.legend(loc="upper left")
+        right.legend(loc="lower right")
 
     return plot(paint, "The error of each exported limiter against the loudness of its input.")
 

@@ -86,7 +86,7 @@ class Operator:
 
 @dataclass(frozen=True)
 class Target:
-    """Another opset of the standard domain. The errors are None where the step succeeds."""
+    """Another opset of the standard domain. `absent` are the operators that it lacks."""
 
     opset: int
     runtime_accepts: bool
