@@ -7,9 +7,12 @@ WITHOUT_NCHWC = """
 import labkit
 import onnxruntime
 
-def without_nchwc(self, *args, disabled_optimizers=None, _real=onnxruntime.InferenceSession.__init__, **more):
-    _real(self, *args, disabled_optimizers=[*(disabled_optimizers or ()), "NchwcTransformer"], **more)
-"""  # noqa: E501
+real_init = onnxruntime.InferenceSession.__init__
+
+def without_nchwc(self, *args, disabled_optimizers=None, **more):
+    disabled = [*(disabled_optimizers or ()), "NchwcTransformer"]
+    real_init(self, *args, disabled_optimizers=disabled, **more)
+"""
 
 
 @pytest.fixture
