@@ -15,6 +15,7 @@ __all__ = ["main"]
 COMMANDS = {
     "lab": ("workbook", "copy the notebooks to a folder and open JupyterLab there"),
     "init": ("workbook", "copy the notebooks to a folder; never overwrites"),
+    "slides": ("slides", "run the demo and write it as slides that work offline"),
     "report": ("reporting", "write a JSON and a Markdown report on a model"),
     "passes": ("reporting", "replay the optimiser one pass at a time"),
     "ship": ("reporting", "write the most optimised file that is portable and agrees"),
