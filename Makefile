@@ -9,7 +9,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 
 # uv is several times faster, but knows nothing of pip's settings, such as a private index.
 install = { ! $(PIP) config list | grep -q '\.index-url' && $(PIP) install -q -c $(PINS) uv \
-	&& $(BIN)/uv pip install -q --python $(BIN)/python -c $(PINS) $(1); } \
+	&& $(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c $(PINS) $(1); } \
 	|| $(PIP) install -q -c $(PINS) $(1)
 
 .PHONY: lab test lint extras notebooks bench test-oldest test-newest
@@ -41,14 +41,14 @@ TESTERS := pytest pytest-xdist hypothesis huggingface-hub
 
 test-oldest: $(VENV)/.test  ## On the lowest onnx and onnxruntime that pyproject.toml allows.
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-oldest
-	$(BIN)/uv pip install -q --python .venv-oldest -e . $(TESTERS) \
+	$(BIN)/uv pip install -q --compile-bytecode --python .venv-oldest -e . $(TESTERS) \
 		$$(sed -En 's/^ *"(onnx|onnxruntime|numpy)>=(.*)",$$/\1==\2/p' pyproject.toml)
 	.venv-oldest/bin/python -m pytest $(CORE)
 
 NEWEST ?= python3.14
 test-newest: $(VENV)/.test  ## On the newest Python that onnxruntime supports.
 	$(BIN)/uv venv -q --allow-existing --no-python-downloads --python $(NEWEST) .venv-newest
-	$(BIN)/uv pip install -q --python .venv-newest -c $(PINS) -e . $(TESTERS)
+	$(BIN)/uv pip install -q --compile-bytecode --python .venv-newest -c $(PINS) -e . $(TESTERS)
 	.venv-newest/bin/python -m pytest $(CORE)
 
 $(PINS): requirements.txt pyproject.toml

@@ -104,7 +104,8 @@ class LabNotebook:
 
     def finish(self) -> Table:
         """Check everything again and write `scores/<lab>.json`."""
-        verdicts = [self._attempt(exercise.name) for exercise in self._lab.exercises]
+        seed = _seed()
+        verdicts = [attempt(exercise, self._namespace, seed) for exercise in self._lab.exercises]
         path = Path("scores") / f"{self._lab.name}.json"
         files.make_folder(self._folder / path.parent)
         files.write(self._folder / path, strict_json(results(verdicts), indent=1) + "\n")
@@ -120,6 +121,9 @@ class LabNotebook:
         return Table(["Exercise", "Task", "Result"], rows, f"Score: {score} of {worth}", notes)
 
     def _attempt(self, name: str) -> Verdict:
-        fixed = os.environ.get("LABKIT_SEED", "")
-        seed = int(fixed) % 2**31 if fixed.isdecimal() else secrets.randbelow(2**31)
-        return attempt(self._lab.exercise(name), self._namespace, seed)
+        return attempt(self._lab.exercise(name), self._namespace, _seed())
+
+
+def _seed() -> int:
+    fixed = os.environ.get("LABKIT_SEED", "")
+    return int(fixed) % 2**31 if fixed.isdecimal() else secrets.randbelow(2**31)

@@ -1,6 +1,8 @@
 """Reading a model, and saying what is wrong with a file that is not one."""
 
+import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +12,13 @@ from google.protobuf.message import DecodeError, EncodeError
 
 from labkit.errors import LabkitError, one_line
 from labkit.measure.graph import Graph, all_tensors, subgraphs, text
+from labkit.measure.skim import skim
 
 __all__ = ["MAX_FILE_BYTES", "SMALL_BYTES", "Model", "ModelLike", "is_hollow", "load"]
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit; external data has none
 MAX_NESTING = 24  # If and Loop bodies; protobuf itself gives up at about 32
+SKIM_BYTES = 2**22  # larger files are read without their weights
 SMALL_BYTES = 1024  # tensors up to this size, such as shapes and scales, stay in an outline
 
 _DATA_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data")
@@ -79,7 +83,7 @@ class Model:
 ModelLike = str | os.PathLike[str] | onnx.ModelProto | bytes | Model
 
 
-def load(given: ModelLike) -> Model:
+def load(given: ModelLike, check_data: bool = True) -> Model:
     """Read a path, a `ModelProto` or a file's bytes. What was given is never changed."""
     if isinstance(given, Model):
         return given
@@ -99,9 +103,12 @@ def load(given: ModelLike) -> Model:
     data_files: dict[Path, None] = {}
     for tensor in all_tensors(proto):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            data_files[_data_file(name, tensor, source)] = None
+            if check_data:
+                data_files[_data_file(name, tensor, source)] = None
             _hollow(tensor)
-        elif _elements(tensor) * 4 > SMALL_BYTES and tensor.data_type != onnx.TensorProto.STRING:
+        elif (
+            math.prod(tensor.dims) * 4 > SMALL_BYTES and tensor.data_type != onnx.TensorProto.STRING
+        ):
             _hollow(tensor)
     # Protobuf frees memory only with the whole message, so keep a copy and drop the original.
     outline = onnx.ModelProto()
@@ -112,14 +119,7 @@ def load(given: ModelLike) -> Model:
 def is_hollow(tensor: onnx.TensorProto) -> bool:
     """Whether an outline left this tensor's values out."""
     stored = any(getattr(tensor, name) for name in (*_DATA_FIELDS, "string_data"))
-    return not stored and _elements(tensor) > 0
-
-
-def _elements(tensor: onnx.TensorProto) -> int:
-    count = 1
-    for size in tensor.dims:
-        count *= size
-    return count
+    return not stored and math.prod(tensor.dims) > 0
 
 
 def _hollow(tensor: onnx.TensorProto) -> None:
@@ -141,13 +141,16 @@ def _read(path: Path) -> bytes:
     try:
         if path.is_dir():
             raise LabkitError(f"{path} is a folder; give the .onnx file inside it.")
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
             raise LabkitError(
                 f"{path} is over the 2 GB that one ONNX file can hold; export it again "
                 "with its weights as external data."
             )
         if not path.is_file():
             raise LabkitError(f"{path} is not an ordinary file; save the model to a file first.")
+        if size > SKIM_BYTES:
+            with path.open("rb") as file, suppress(DecodeError):  # if corrupt, `_parse` says how
+                return skim(file, size, keep=4 * SMALL_BYTES) or path.read_bytes()
         return path.read_bytes()
     except FileNotFoundError:
         raise LabkitError(f"{path} does not exist; check the path.") from None

@@ -1,5 +1,6 @@
 """Optimising a model once, and reading back what the runtime saved."""
 
+import os
 import re
 import tempfile
 from collections.abc import Collection
@@ -61,30 +62,35 @@ class Snapshot:
 def optimise(
     model: Model, level: Level, disabled: Collection[str] = (), folder: Path | None = None
 ) -> tuple[Snapshot, Session | None]:
-    """Open one session, and return what it saved along with the session itself."""
-    if folder is None:
-        with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as scratch:
-            return optimise(model, level, disabled, Path(scratch))
-    # Weights saved apart need not be read back. But some versions cannot save every model that
-    # way, and the model must not get the blame, so a refusal is tried again as one file.
-    for apart in (True,) if model.data_files else (True, False):
-        path = Path(tempfile.mkdtemp(dir=folder)) / "optimised.onnx"
-        try:
-            with working(f"Optimising {model.name} at {level}"), captured_log() as log:
-                session = open_session(
-                    model,
-                    level,
-                    disabled=disabled,
-                    severity=INFO,
-                    save_to=path,
-                    weights_apart=apart,
-                )
-        except Refusal as refusal:
-            failed = Snapshot(level, refusal.with_traceback(None), log.text)
-            continue
-        if apart and "modified: 1" not in log.text:
-            _keep_order(path, model)
-        return Snapshot(level, load(path), log.text), session
+    """Open one session, and return what it saved along with the session itself.
+
+    The saved file and its weights are kept only if a `folder` is given for them.
+    """
+    # Weights saved apart need not be read back, nor even written. But some versions cannot save
+    # every model that way, and the model must not get the blame, so a refusal is tried again.
+    ways = ["discarded"] * (folder is None and os.name == "posix") + ["apart"]
+    with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as scratch:
+        for weights in ways + ["inside"] * (not model.data_files):
+            path = Path(tempfile.mkdtemp(dir=folder or scratch)) / "optimised.onnx"
+            if weights == "discarded":
+                path.with_suffix(".onnx.data").symlink_to(os.devnull)
+            apart = weights != "inside"
+            try:
+                with working(f"Optimising {model.name} at {level}"), captured_log() as log:
+                    session = open_session(
+                        model,
+                        level,
+                        disabled=disabled,
+                        severity=INFO,
+                        save_to=path,
+                        weights_apart=apart,
+                    )
+            except Refusal as refusal:
+                failed = Snapshot(level, refusal.with_traceback(None), log.text)
+                continue
+            if apart and "modified: 1" not in log.text:
+                _keep_order(path, model)
+            return Snapshot(level, load(path, check_data=folder is not None), log.text), session
     return failed, None
 
 

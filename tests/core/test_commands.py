@@ -109,7 +109,10 @@ def test_a_missing_file_a_folder_and_other_formats(tmp_path):
         assert words in cli("nodes", tmp_path / "m.onnx").refusal()
 
 
-def test_a_file_cut_anywhere_is_refused(lab_graph):
+@pytest.mark.parametrize("skimmed", [False, True])
+def test_a_file_cut_anywhere_is_refused(skimmed, lab_graph, monkeypatch):
+    if skimmed:
+        monkeypatch.setattr(loading, "SKIM_BYTES", 0)
     whole = lab_graph.read_bytes()
     for size in range(1, len(whole)):
         lab_graph.write_bytes(whole[:size])
@@ -147,6 +150,16 @@ def test_weights_travel_to_another_folder(
         oracle.session(file).run(None, feeds)[0] for file in (moved / "out.onnx", path)
     )
     np.testing.assert_allclose(got, expected, atol=1e-4)
+
+
+def test_skimming_a_large_file_gives_the_same_outline(saved):
+    weights = {"W": builder.normal(1100, 1000), "b": builder.normal(1000), "g": builder.normal(1)}
+    text = f"g (float[N,1100] x) => (float[N,1000] y) {{ {builder.DENSE}  y = Mul(r, g) }}"
+    built = builder.model(text, **weights)
+    path = saved(built)
+    assert path.stat().st_size > loading.SKIM_BYTES
+    assert loading.load(path).outline == loading.load(built).outline != built
+    assert loading.load(path).whole() == built
 
 
 def test_data_that_is_short_or_outside_the_folder_is_refused(cases, tmp_path, saved):
