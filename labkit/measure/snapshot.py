@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -84,6 +85,7 @@ def optimise(
                         severity=INFO,
                         save_to=path,
                         weights_apart=apart,
+                        configure=_frugal,
                     )
             except Refusal as refusal:
                 failed = Snapshot(level, refusal.with_traceback(None), log.text)
@@ -92,6 +94,12 @@ def optimise(
                 _keep_order(path, model)
             return Snapshot(level, load(path, check_data=folder is not None), log.text), session
     return failed, None
+
+
+def _frugal(options: Any) -> None:
+    """These sessions run once, so spare memory and threads that wait busily would be wasted."""
+    options.enable_cpu_mem_arena = False
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
 
 
 def _keep_order(path: Path, source: Model) -> None:
