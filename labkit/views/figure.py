@@ -73,7 +73,7 @@ def _style() -> dict[str, Any]:
 
 def _theme_rules() -> str:
     dark = "".join(
-        f'[style*="{part}: {light}"]{{{part}:{other}!important}}'
+        f'[style*="{part}: {light}"],[{part}="{light}"]{{{part}:{other}!important}}'
         for light, other in [*COLOURS.values(), ("#000000", COLOURS["ink"][1])]
         for part in ("fill", "stroke")
     )

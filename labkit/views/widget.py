@@ -1,4 +1,8 @@
-"""The live explorer. Its script has every picture, and calls Python only to open Netron."""
+"""The live explorer. Its script has every picture, and calls Python only to open Netron.
+
+Its state is never updated: anywidget drops the kernel's messages to a widget whose script took
+over two seconds to load, as it may on a busy laptop.
+"""
 
 from typing import Any
 

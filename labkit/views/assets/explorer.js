@@ -117,6 +117,16 @@ class Explorer {
     this.inNetron = open;
     this.part("to-netron").setAttribute("aria-pressed", open);
     this.model.send({ netron: open ? [...panes] : [], large: this.large });
+    if (!open) return;
+    // It arrives below us, often out of sight, where the button would seem to have done nothing.
+    const box = this.root.closest(".widget-vbox");
+    new MutationObserver((_, observer) => {
+      const viewer = box.querySelector(".lk-netron:not([data-seen])");
+      if (!viewer) return;
+      observer.disconnect();
+      viewer.dataset.seen = "";
+      viewer.scrollIntoView({ block: "nearest" });
+    }).observe(box, { childList: true, subtree: true });
   }
 
   play() {
@@ -165,7 +175,7 @@ class Explorer {
       button.classList.toggle("lk-within", this.story.levels[index].level === frame.level);
     });
     this.all(".lk-captions > div").forEach((caption, side) => {
-      caption.firstChild.replaceChildren(...breakable(frame.captions[side]));
+      caption.firstChild.textContent = caption.title = frame.captions[side];
       caption.lastChild.textContent = frame.sizes[side];
     });
     this.part("problem").textContent = frame.problem ?? "";
@@ -206,6 +216,7 @@ class Explorer {
       for (const size of ["width", "height"]) {
         side.style.setProperty(`--${size}`, side.firstChild?.getAttribute(size));
       }
+      side.firstChild?.setAttribute("role", "none"); // as an image it would hide its buttons
       const boxes = [...side.querySelectorAll("[data-says]")];
       for (const box of boxes) box.setAttribute("role", "button");
       rove(boxes);
