@@ -19,7 +19,7 @@ from labkit.measure.runtime import captured_log
 from tests.grading.support import LAB, Grades, hand_in, notebook, save
 
 CLASS = 20
-SAMPLE = 5  # nbgrader marks one notebook at a time, and all twenty would take minutes
+SAMPLE = 4  # nbgrader marks one notebook at a time, and all twenty would take minutes
 
 
 def timed(*args: object, cwd: Path | None = None) -> tuple[float, float]:

@@ -16,7 +16,7 @@ __all__ = ["grade", "gradescope"]
 
 
 def grade(argv: list[str]) -> None:
-    # Each step gets one core. Set before numpy loads, this also leaves no thread pool to fork.
+    # Each step gets one core, and PyTorch, which is loaded later, then starts no threads.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     from labkit.grading import apart, marking

@@ -76,7 +76,8 @@ def judge(
         return verdict
     undefined = verdict.status == "not attempted" or "NameError" in repr(verdict)
     for number, error in cells.unreadable(code).items() if undefined else ():
-        notes.append((f"Code cell {number + 1}", f"Python cannot read it: {one_line(error, 200)}"))
+        why = f"Python cannot read it: {one_line(error.msg, 200)}, on line {error.lineno or 1}."
+        notes.append((f"Code cell {number + 1}", why))
     return replace(verdict, details=(*verdict.details, *notes[:5]))
 
 

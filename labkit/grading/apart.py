@@ -77,6 +77,7 @@ class _Running:
         self.bell, theirs = multiprocessing.Pipe(duplex=False)
         start = multiprocessing.get_context("fork" if fork else "spawn").Process  # type: ignore[attr-defined]
         self.process = start(target=perform, args=(step, self.home, self.token, theirs))
+        self.seen = set(psutil.pids())
         self.process.start()
         theirs.close()
         self.started = self.looked = time.monotonic()
@@ -133,13 +134,26 @@ class _Running:
         return self._wrong(f"Your code {ending(self.process.exitcode)}.", cause)
 
     def _members(self) -> list[psutil.Process]:
-        members = []
-        with suppress(psutil.Error):
-            if self.process.is_alive():
-                process = psutil.Process(self.process.pid)
-                members = [process, *process.children(recursive=True)]
-        self.family.update(members)
-        return members
+        """The step's living processes.
+
+        psutil's own `children` reads every process on the machine, which costs more than a step.
+        This reads only those that have appeared since the last look.
+        """
+        now = set(psutil.pids())
+        parents = {}
+        for number in now - self.seen:
+            with suppress(psutil.Error):
+                process = psutil.Process(number)
+                parents[process] = process.ppid()
+        self.seen = now
+        ours = {self.process.pid, *(member.pid for member in self.family)}
+        while new := [p for p, parent in parents.items() if ours & {p.pid, parent}]:
+            for process in new:
+                del parents[process]
+                ours.add(process.pid)
+                self.family.add(process)
+        self.family = {member for member in self.family if member.pid in now}
+        return list(self.family)
 
     def _memory(self, process: psutil.Process) -> int:
         try:

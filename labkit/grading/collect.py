@@ -77,6 +77,8 @@ def _within(
         return [Submission(trail, problems=[node.problem])]
     own, others = _sorted_out(node, trail)
     real = [submission for submission in others if not submission.is_empty]
+    # Nor does a report alone, such as a later lab writes, show that there is a second learner.
+    real = [s for s in real if not _is_output(s, (".py", ".onnx"))] or real
     if not real or not (given or _are_rivals(real, bool(own))):
         return [_merged(trail, [*own, *real])]
     # A folder without work is a learner who handed in none, unless this is someone's workbook.
@@ -102,10 +104,20 @@ def _sorted_out(folder: Node, trail: Trail) -> tuple[list[Submission], list[Subm
             own += [submission for submission in inside if not submission.is_empty]
         else:
             others += inside
-    # A stray file or two, such as the report of a later lab, makes no submission beside real work.
-    if len([s for s in (*own, *others) if s.pieces]) > 1:
-        own = [s for s in own if s.trail != trail or len(s.pieces[0].files) > 2]
+    # A graph or a report that a notebook left lying about is no submission beside real work.
+    if any(s.pieces and not _is_output(s) for s in (*own, *others)):
+        own = [s for s in own if s.trail != trail or not _is_output(s)]
+    if any(not _is_output(s) for s in own):
+        others = [s for s in others if not _is_output(s)]
     return own, others
+
+
+def _is_output(submission: Submission, lacking: tuple[str, ...] = (".py",)) -> bool:
+    """Whether it has files of a lab, but none of these kinds."""
+    return bool(submission.pieces) and all(
+        piece.kind == "folder" and not any(name.endswith(lacking) for name in piece.files)
+        for piece in submission.pieces
+    )
 
 
 def _candidates(folder: Node) -> Iterator[Node]:
@@ -115,11 +127,10 @@ def _candidates(folder: Node) -> Iterator[Node]:
         is_folder = child.path is None and not child.problem
         # A learner who hands in the whole checkout hands in our solutions too.
         ours = child.name == "solutions" and folder.name == "notebooks"
-        results = "results.json" in child.children and len(child.children) == 1
+        results = list(child.children) == ["results.json"]  # of an earlier run
         holds_work = is_folder or child.is_zip or child.name.lower().endswith(".ipynb")
-        if (holds_work or not Path(child.name).suffix) and not (
-            ours or results or child.name in ungraded
-        ):
+        unreadable = child.problem and not pieces.is_wanted(child.name)  # so it is a folder
+        if (holds_work or unreadable) and not (ours or results or child.name in ungraded):
             yield child
 
 

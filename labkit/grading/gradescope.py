@@ -60,8 +60,9 @@ def _package() -> Iterator[tuple[str, Path]]:
     for prefix, home in {"labkit": Path(__file__).parents[1], **homes}.items():
         for path in sorted(home.rglob("*")):
             parts = path.relative_to(home).parts
-            litter = any(re.match(r"\.|__pycache__|scores$|submission", part) for part in parts)
-            if path.is_file() and not litter:
+            litter = any(part.startswith((".", "__pycache__")) for part in parts)
+            ran_there = home.name == "notebooks" and path.suffix != ".ipynb"
+            if path.is_file() and not litter and not ran_there:
                 yield "/".join([prefix, *parts]), path
 
 

@@ -26,6 +26,7 @@ _SCOPE_SIGNAL = 1 << 1
 _PDEATHSIG, _CHILD_SUBREAPER, _NO_NEW_PRIVS = 1, 36, 38
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 1, 32, 4096, 16384, 1 << 18
+_LOCKED = 2 | 4 | 8  # nosuid, nodev and noexec, which an ordinary user may not drop
 
 
 @cache
@@ -102,9 +103,9 @@ def hide_tmp(private: Path, keep: Path) -> None:
         if path == keep or not path.exists():
             path.mkdir(parents=True, exist_ok=True)
             _call("mount", b"/proc/self/fd/%d" % handle, bytes(path), None, _BIND, None)
-            with suppress(OSError):
-                if path != keep:
-                    _call("mount", None, bytes(path), None, _REMOUNT | _BIND | _READ_ONLY, None)
+            if path != keep:
+                flags = _REMOUNT | _BIND | _READ_ONLY | (os.statvfs(path).f_flag & _LOCKED)
+                _call("mount", None, bytes(path), None, flags, None)
         os.close(handle)
 
 

@@ -47,6 +47,8 @@ WORKBOOK = {
     f".ipynb_checkpoints/{LAB}-checkpoint.ipynb": NB,
     f"scores/{LAB}.json": b"{}",
     "opt_report.json": b"{}",
+    "lab01_files/graph.onnx": b"x",
+    "report/opt_report.json": b"{}",
     "submission.zip": zipped(five()),
     **five("submission/"),
 }
@@ -67,11 +69,13 @@ LAYOUTS = {
         {"ann": "1n 1n"},
     ),
     "renamed inside": (
-        {"ann/my work.ipynb": NB, "ann/two.ipynb": NB2, **five("bo/final/v2/")},
+        {"ann/my work.ipynb": NB, "ann/two.ipynb": NB2, "ann/lab2/opt_report.md": b"x"}
+        | five("bo/final/v2/"),
         {"ann": "1n 2n", "bo": "1f"},
     ),
     "nbgrader": ({f"ann/a/{ONE}": NB, f"ann/b/{TWO}": NB2}, {"ann": "1n 2n"}),
     "nothing handed in": ({"ann/essay.pdf": b"x", "bo.ipynb": NB}, {"ann": "", "bo": "1n"}),
+    "only a graph": ({"ann/graph.onnx": b"x", "bo.ipynb": NB}, {"ann": "1f", "bo": "1n"}),
     "from a Mac": (
         {"ann.zip": zipped({f"work/{ONE}": NB, f"__MACOSX/work/._{ONE}": b"\0"})},
         {"ann": "1n"},

@@ -175,7 +175,7 @@ def autograde(archive, root):
     shutil.copy(root / "source" / "run_autograder", root)
     (root / "results").mkdir()
     scripts = without_labkit(root / "source" / "venv")
-    shell("python -c 'import labkit'", root, scripts, code=1, PYTHONPATH="")
+    shell("python -c 'import labkit.cli'", root, scripts, code=1, PYTHONPATH="")
     shell("bash -n source/setup.sh; bash run_autograder", root)
     return json.loads((root / "results" / "results.json").read_bytes())
 
