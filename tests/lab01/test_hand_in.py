@@ -119,3 +119,9 @@ def test_the_discoveries_that_hold_on_every_cpu(tmp_path, monkeypatch):
     assert measure["variants"](*variants).choice == ("smaller" if fused else "same")
     for path in (convnet, *variants):
         onnx.checker.check_model(path, full_check=True)
+
+
+def test_the_rounding_plot_counts_what_moved_even_if_nothing_did(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert lesson.rounding_plot(lesson.example("float32")).alt.startswith("0 numbers moved")
+    assert re.match("[1-9]", lesson.rounding_plot(lesson.example("wide_layer")).alt)

@@ -43,7 +43,8 @@ def graph(work: Work, seed: int) -> str:
     else:
         study = valid(built(work).SerializeToString())
     passed = f"A valid model of {len(study.model.graph.nodes)} nodes, which the runtime accepts."
-    return passed if not (why := unfused(study)) else f"{passed} It earns the point. {why}"
+    why = unfused(study)
+    return f"{passed} It earns the point, but it will not fully merge. {why}" if why else passed
 
 
 def built(work: Work) -> onnx.ModelProto:

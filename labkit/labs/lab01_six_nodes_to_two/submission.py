@@ -39,7 +39,8 @@ def hand_in() -> None:
     home = Path(shell.starting_dir)
     display(write(home, shell.history_manager.input_hist_raw, shell.user_ns))
     if (report := home / FOLDER / "opt_report.md").is_file():
-        display(Card(report.name, code=report.read_text(encoding="utf-8", errors="replace")))
+        lines = report.read_text(encoding="utf-8", errors="replace").splitlines()
+        display(Card(report.name, tuple(lines)))
 
 
 def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Table:
@@ -63,6 +64,8 @@ def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Tab
 
     def graph(work: Work) -> tuple[str, bytes]:
         content = built(work).SerializeToString()
+        if not scripts.started(cells, "build_graph"):
+            raise NotAttempted("Define `build_graph` in a cell, so that it can be copied.")
         return script("build_graph.py", "build_graph"), content
 
     def tool(work: Work) -> tuple[str]:
