@@ -1,6 +1,5 @@
 """Which statements some names depend on. Each case runs what was chosen."""
 
-
 import pytest
 
 from labkit.course.cells import needed, script, unreadable

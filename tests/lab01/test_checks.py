@@ -1,6 +1,5 @@
 """The eight checks on a notebook's functions: other right answers, and the usual slips."""
 
-
 import os
 
 import pytest
