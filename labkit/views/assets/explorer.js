@@ -16,6 +16,10 @@ function breakable(name) {
   return name.split(/(?<=[a-z])(?=[A-Z])|(?<=_)/).flatMap((part) => [part, make("wbr", "")]);
 }
 
+function wrapped(sentence) {
+  return sentence.split(/(?<= )/).flatMap((word) => (word.length > 22 ? breakable(word) : word));
+}
+
 // One of a group is in the tab order, and the arrow keys reach the rest.
 function rove(members, current) {
   for (const member of members) member.tabIndex = member === (current ?? members[0]) ? 0 : -1;
@@ -193,7 +197,8 @@ class Explorer {
 
   row(row) {
     const times = row.times > 1 ? [", ", make("b", "", `${row.times.toLocaleString("en")} times`)] : [];
-    const said = make("span", "", row.text, ...times, make("small", "", row.passes));
+    const passes = make("small", "", ...wrapped(row.passes));
+    const said = make("span", "", ...wrapped(row.text), ...times, passes);
     const button = make("button", "", make("i", `lk-chip lk-${row.kind}`, row.kind), said);
     button.onclick = () => {
       this.pause();
