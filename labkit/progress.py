@@ -13,7 +13,7 @@ from labkit.kernel import watched
 
 __all__ = ["working"]
 
-PATIENCE = 1.0  # seconds before anything is shown, so that quick work stays silent
+PATIENCE = 1.0  # seconds before a notebook shows anything, so that quick work does not flicker
 
 
 @dataclass
@@ -23,9 +23,9 @@ class _Line:
     handle: Any = None
 
     def show(self, text: str) -> None:
-        if time.monotonic() - self.started < PATIENCE:
-            return
         if watched():
+            if time.monotonic() - self.started < PATIENCE:
+                return
             bundle = {"text/plain": text} if text else {}
             if self.handle is not None:
                 self.handle.update(bundle, raw=True)

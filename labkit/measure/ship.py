@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from labkit import files
 from labkit.errors import LabkitError
 from labkit.measure.compare import Gap
 from labkit.measure.equality import Answers, Verdict
-from labkit.measure.graph import all_nodes
+from labkit.measure.graph import STANDARD_DOMAINS, all_nodes
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike
 from labkit.measure.notes import Note, note
@@ -96,9 +97,7 @@ def _candidates(
         if error:
             gave_up[level] = note("gave_up_failing", level=level, error=error)
         else:
-            outline = _cleaned(
-                onnx.ModelProto.FromString(study.at(level).outline.SerializeToString()), study.model
-            )
+            outline = _cleaned(deepcopy(study.at(level).outline), study.model)
             if objection := _objection(study, level, outline, study.answers(level)):
                 gave_up[level] = objection
             elif whole := _whole(study, level, ()):
@@ -129,9 +128,9 @@ def _cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
         v for v in original.graph.input if v.name in source.graph.inputs or v.name in optional
     ]
     proto.ir_version = max(proto.ir_version, 4)
-    for values, wanted in ((graph.input, inputs), (graph.output, original.graph.output)):
+    for values, ends in ((graph.input, inputs), (graph.output, original.graph.output)):
         del values[:]
-        values.extend(wanted)
+        values.extend(ends)
     while True:
         called = {(node.domain, node.op_type) for node in all_nodes(proto)}
         idle = [f for f in proto.functions if (f.domain, f.name) not in called]
@@ -140,6 +139,10 @@ def _cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
         for function in idle:
             proto.functions.remove(function)
     unused = unused_imports(proto)
+    # A model of ai.onnx.ml nodes alone would gain the standard import, at the newest opset.
+    wanted = {entry.domain for entry in original.opset_import} | {domain for domain, _ in called}
+    if wanted.isdisjoint(STANDARD_DOMAINS):
+        unused += STANDARD_DOMAINS
     for entry in [entry for entry in proto.opset_import if entry.domain in unused]:
         proto.opset_import.remove(entry)
     return proto
@@ -154,14 +157,13 @@ def _rerun(study: Study, drafted: Model, level: Level) -> Answers | Refusal:
 
 
 def _faults(model: onnx.ModelProto) -> dict[tuple[str, str], Note]:
-    """Reasons against portability, keyed so that a copy's can be matched with its source's."""
-    return {
-        (
-            reason.key,
-            dict(reason.values).get("operator", "") + dict(reason.values).get("operators", ""),
-        ): reason
-        for reason in assess(model).reasons
-    }
+    """Reasons against portability, by kind and operator, to match a copy's with its source's."""
+    found = {}
+    for reason in assess(model).reasons:
+        values = dict(reason.values)
+        for operator in values.get("operators", values.get("operator", "")).split(", "):
+            found[reason.key, operator] = reason
+    return found
 
 
 def _objection(

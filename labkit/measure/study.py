@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+from onnx.helper import tensor_dtype_to_np_dtype
+
 from labkit.errors import LabkitError
 from labkit.measure.equality import Answers, Baseline, Equality, judge
 from labkit.measure.graph import tally
@@ -165,9 +168,18 @@ class Study(Displayed):
         if session is None or self._cannot_run:
             return None
         try:
-            return [run(session, feeds) for feeds in self._feeds]
+            return [run(session, {**self._leftovers(session), **feeds}) for feeds in self._feeds]
         except Refusal as refusal:
             return refusal.with_traceback(None)
+
+    def _leftovers(self, session: Session) -> Feeds:
+        """Zeros for the inputs that a saved IR 3 graph lists after their weights have gone."""
+        wanted = {value.name for value in session.get_inputs()}
+        return {
+            weight.name: np.zeros(weight.dims, tensor_dtype_to_np_dtype(weight.data_type))
+            for weight in self.model.outline.graph.initializer
+            if weight.name in wanted
+        }
 
     def _result(self, level: Level) -> Answers | Refusal:
         step = self._level(level)

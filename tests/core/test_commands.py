@@ -1,7 +1,10 @@
 """The six commands' exact keys, exit codes and care for files."""
 
+import json
 import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -224,3 +227,15 @@ def test_doctor_gives_a_fix_for_every_extra():
     table = cli("doctor").out
     for extra in found["extras"]:
         assert (extra["fix"] in table) == (not extra["present"]), extra
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it needs a pseudo-terminal")
+def test_progress_goes_to_a_terminal_and_never_to_stdout(lab_graph):
+    ours, theirs = os.openpty()
+    command = [sys.executable, "-m", "labkit", "passes", lab_graph]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=theirs, check=True)
+    shown = os.read(ours, 2**16)
+    os.close(ours)
+    os.close(theirs)
+    assert b"Optimising" in shown
+    assert json.loads(done.stdout)["passes"]

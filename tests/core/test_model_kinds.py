@@ -217,3 +217,10 @@ def test_shipping_keeps_the_metadata(saved, tmp_path):
     onnx.helper.set_model_props(source, {"labels": "cat,dog"})
     assert cli("ship", saved(source), tmp_path / "out.onnx").json["gave_up"]
     assert onnx.load(tmp_path / "out.onnx").metadata_props == source.metadata_props
+
+
+def test_shipping_adds_no_standard_import_to_a_model_without_one(saved, tmp_path):
+    source = KINDS["strings_in"]()
+    del source.opset_import[0]
+    assert cli("ship", saved(source), tmp_path / "out.onnx").json["level"] == "ORT_ENABLE_ALL"
+    assert onnx.load(tmp_path / "out.onnx").opset_import == source.opset_import

@@ -15,7 +15,7 @@ import labkit
 from labkit.measure import snapshot
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size, passes_at
-from tests.cases import lab, model, normal
+from tests.cases import lab, list_weights_as_inputs, model, normal
 from tests.core import oracle
 from tests.support import cli
 
@@ -64,11 +64,16 @@ def test_a_layout_change_keeps_each_convs_own_sources():
     assert ("ReorderOutput" in last.graph.op_types) == bool(block_size())
 
 
-def test_a_pass_that_acts_twice_gets_the_credit_twice():
+@pytest.mark.parametrize("old_ir", [False, True])
+def test_a_pass_that_acts_twice_gets_the_credit_twice(old_ir):
     text = """g (float[1,4,8,8] x) => (float[1,4,8,8] y) {
         i = Identity(x)  K = Add(A, B)  c = Conv(i, K)  y = BatchNormalization(c, v, v, v, v) }"""
     built = model(text, A=normal(4, 4, 1, 1), B=normal(4, 4, 1, 1), v=abs(normal(4)))
+    if old_ir:
+        built.ir_version, built.opset_import[0].version = 3, 9
+        list_weights_as_inputs(built)
     stages = [stage for stage in labkit.Study(built).history.passes if stage.level is Level.BASIC]
+    assert all(stage.agrees for stage in stages)
     assert [(stage.name, stage.summary) for stage in stages] == [
         ("Level1_RuleBasedTransformer", [("Identity was removed", 1)]),
         ("ConstantFolding", [("Add became an initializer", 1)]),
