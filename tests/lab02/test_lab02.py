@@ -44,6 +44,17 @@ def shipping(
     return SHIP.format(levels=levels, clean=clean, fit=fit)
 
 
+BY_INDEX = """
+real = find_culprit
+def find_culprit(path, feeds, passes):
+    name = real(path, feeds, passes)
+    return name and passes.index(name)
+"""
+ONE_DEEP = """
+def domains_in(graph):
+    nested = [n for node in graph.node for a in node.attribute for n in a.g.node]
+    return {node.domain for node in [*graph.node, *nested]}
+"""
 SLIPS = [
     ("feeds", FEEDS.format("np.zeros((r, n), np.int64)"), "should vary"),
     ("feeds", FEEDS.format("np.random.randint(0, v, (r, n))"), "between 0 and 1"),
@@ -78,6 +89,15 @@ SLIPS = [
     ("ship", shipping(fit="checks(model)"), "other answers"),
     ("ship", shipping(fit="agrees(source, out, feeds)"), "not portable"),
     ("ship", "def ship(source, out, feeds): pass", "Nothing was written"),
+    ("ship", shipping().replace("return level", "return"), "`return` is missing"),
+    ("ship", shipping().replace("return level", "return LEVELS[3]"), "this level saves"),
+    ("ship", shipping().replace("LEVELS[0]", "LEVELS[3 * (p == out)]"), "no level passed"),
+    ("feeds", "def make_feeds(s, v, r, n): pass", "Return a dict"),
+    ("without", "def nodes_without(p, off): return ['fused', '']", "not its name"),
+    ("culprit", BY_INDEX, "pass's name"),
+    ("tied", ONE_DEEP, "an If in an If"),
+    ("tied", "def domains_in(g): return [n.domain for n in g.node]", "return a set"),
+    ("tied", "def domains_in(g): return {n.domain for n in g.node if n.domain}", "standard"),
 ]
 LEAVE_ONE_OUT = """
 def find_culprit(path, feeds, passes):
@@ -106,6 +126,11 @@ def test_another_right_answer_passes(exercise, code):
     assert verdict(LAB, exercise, code, seed=3)
 
 
+def test_the_magnitude_of_the_wrong_list_fails_for_every_seed():
+    code = GAP.format("max(abs(a - b).max() / abs(b).max() for a, b in zip(xs, ys))")
+    assert {verdict(LAB, "gap", code, seed).status for seed in range(20)} == {"wrong"}
+
+
 def test_the_bundled_models_are_what_their_script_makes():
     for name, model in runpy.run_path(str(ROOT / "data" / "make_models.py"))["build"]().items():
         assert onnx.load(example(name)) == model, name
@@ -125,6 +150,7 @@ def test_a_path_an_upload_and_a_bad_file(cases, tmp_path, monkeypatch, capsys):
     assert own_model().model.name == "cnn.onnx"
     shutil.copy(cases / "token_ids.onnx", tmp_path / "my_models")
     assert own_model().model.name == "token_ids.onnx"
+    assert own_model("token_ids.onnx").model.name == "token_ids.onnx"
     assert own_model(f' "{cases / "conv.onnx"}"').model.name == "conv.onnx"
     assert own_model(str(cases / "lfs_pointer.onnx")).model.name == "cnn.onnx"
     assert "Git LFS" in capsys.readouterr().out

@@ -36,6 +36,7 @@ def time_rounds(jobs, rounds, clock):
     return {n: [np.median([once(j) for _ in range(10)]) for _ in range(rounds + 1)][1:]
             for n, j in jobs.items()}
 """
+KEEPS_RUNS = "runs = runs if results[names[0]] else {name: [] for name in names}"
 SIGN_TEST = """
 from labkit.measure.timing import Ratio
 def ratio_interval(a, b):
@@ -70,6 +71,7 @@ def test_other_right_answers_pass(exercise, code):
     [
         ("macs", '("Conv", "Gemm")', '("Conv",)', "Gemm nodes are left out"),
         ("macs", "return total", "return 2 * total", "a MAC is the pair"),
+        ("macs", "[2:]", "[1:]", "not its channels"),
         ("macs", "node.output[0]", "node.input[0]", "output's shape"),
         ("macs", "return total", "return 16261888", "The count is off"),
         ("session", "intra_op", "inter_op", "another setting"),
@@ -80,12 +82,15 @@ def test_other_right_answers_pass(exercise, code):
         ("timer", "np.median", "min", "not the least"),
         ("timer", "np.median", "sum", "one run"),
         ("timer", "clock()", "time.perf_counter()", "never read the clock"),
-        ("timer", "jobs[name]()", "jobs[name]", "not what it really takes"),
+        ("timer", "jobs[name]()", "jobs[name]", "Call the job"),
+        ("timer", "runs = {name: [] for name in names}", KEEPS_RUNS, "earlier rounds"),
         ("timer", "append(np.median(runs[name]))", "extend(runs[name])", "for each round"),
         ("interval", "np.array(b) / np.array(a)", "np.array(a) / np.array(b)", "upside down"),
         ("interval", "np.median(ratios)", "np.mean(ratios)", "take the median"),
         ("interval", "np.median(resamples, axis=1)", "ratios", "not of the ratios"),
         ("interval", "[2.5, 97.5]", "[25, 75]", "2.5 and 97.5"),
+        ("interval", "[2.5, 97.5]", "[0.025, 0.975]", "from 0 to 100"),
+        ("interval", "(2000, len(ratios))", "(500, 2000)", "as many ratios"),
         ("saved", "=disabled,", "=[],", "disabled_optimizers=disabled"),
         ("saved", "ENABLE_ALL", "ENABLE_EXTENDED", "not ORT_ENABLE_ALL"),
         ("saved", "onnx.load(options.optimized_model_filepath)", "model", "you were given"),

@@ -1,13 +1,10 @@
-"""The measurements behind lab 2's predictions, and the files that its notebook opens."""
-
-from pathlib import Path
+"""The measurements behind lab 2's predictions."""
 
 import numpy as np
 
-from labkit import files
 from labkit.course.lab import Outcome
-from labkit.errors import LabkitError
 from labkit.labs.lab02_your_own_model import models
+from labkit.labs.lab02_your_own_model.examples import example
 from labkit.measure import compare
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size
@@ -19,37 +16,12 @@ from labkit.measure.study import Study
 from labkit.text import Table
 
 __all__ = [
-    "example",
     "misspelt",
     "other_cpu",
-    "own_model",
     "quantised",
     "saved_elsewhere",
     "zero_mask",
 ]
-
-UPLOADS = Path("my_models")
-
-
-def example(name: str) -> str:
-    """The path of a model that comes with the workbook, such as `transformer`."""
-    return str(files.bundled("data") / f"{name}.onnx")
-
-
-def own_model(path: str = "", **options: object) -> Study:
-    """A study of `path`, or else of the newest upload. If that fails, say why and go on."""
-    files.make_folder(UPLOADS)
-    uploads = sorted(UPLOADS.glob("*.onnx"), key=lambda file: file.stat().st_mtime)
-    chosen = path.strip().strip("\"'") or (str(uploads[-1]) if uploads else "")
-    if chosen:
-        try:
-            study = Study(chosen, **options)  # type: ignore[arg-type]
-            study.answers(Level.DISABLE_ALL)
-            return study
-        except LabkitError as error:
-            print(error)
-    print("Going on with the workbook's CNN until you give a model that runs.")
-    return Study(example("cnn"))
 
 
 def zero_mask() -> Outcome:
@@ -76,13 +48,14 @@ def misspelt() -> Outcome:
     counts = [len(saved.graph.nodes) for saved in (usual, wrong, right)]
     measured = "{} nodes with every pass on, {} with the misspelt name off, {} with the right one."
     warned = any("Fusoin" in line and "[W:" in line for line in wrong.log.splitlines())
-    return Outcome("warning" if warned else "nothing", measured.format(*counts))
+    said = "A warning" if warned else "No error and no warning"
+    return Outcome("warning" if warned else "nothing", f"{said}. {measured.format(*counts)}")
 
 
 def quantised(study: Study) -> Outcome:
     share = max(gap.relative for gap in study.equality.levels.values())
     choice = "more" if study.equality.verdict == "different" else "rounding" if share else "none"
-    return Outcome(choice, f"The answer moves by {share:.2%} of its magnitude.")
+    return Outcome(choice, f"The answer moves by {100 * share:.2g}% of its magnitude.")
 
 
 def _trial(block: int) -> tuple[bool, compare.Gap | Refusal]:

@@ -1,5 +1,6 @@
 """Lab 2's models: real architectures at toy size, with random weights."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,18 @@ __all__ = [
     "normalised",
     "requantised",
     "transformer",
+    "written",
 ]
 
 Rng = np.random.RandomState
 Weights = dict[str, NDArray[Any]]
+
+
+def written(folder: Path, rng: Rng, model: onnx.ModelProto) -> str:
+    """The path of the model, saved under a name that tells a learner's code nothing."""
+    path = folder / f"model_{rng.randint(10**9)}.onnx"
+    onnx.save(model, path)
+    return str(path)
 
 
 def _model(text: str, weights: Weights, opset: int = 17, imports: str = "") -> onnx.ModelProto:

@@ -46,7 +46,7 @@ def show_drift() -> Still:
     times = [1000 * t * (1 + DRIFT * i / len(real)) for i, t in enumerate(real)]
     orders = {
         "All of A, then all of B": "A" * (RUNS // 2) + "B" * (RUNS // 2),
-        "ABBA blocks": "AAAAABBBBBBBBBBAAAAA" * (RUNS // 20),
+        "Taking turns, ABBA": "AAAAABBBBBBBBBBAAAAA" * (RUNS // 20),
     }
     runs = {
         title: {job: [i for i, turn in enumerate(order) if turn == job] for job in "AB"}

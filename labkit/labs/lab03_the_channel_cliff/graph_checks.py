@@ -31,10 +31,11 @@ ROUNDING = 1e-4
 def macs(work: Work, seed: int) -> str:
     rng = np.random.default_rng(seed)
     width = int(rng.integers(3, 16))
+    positions = "Multiply the number of weights by the output's rows × columns, not its channels."
     cases = [
-        (f"cnn({width})", network(width), "Each weight is used once at each output position."),
+        (f"cnn({width})", network(width), positions),
         (
-            "a network with a stride of 2 and a depthwise Conv",
+            "a network where one Conv halves the image, and one's filters each read one channel",
             assorted(rng),
             "Take the positions from the output's shape, and the rest from the weight's own.",
         ),
@@ -49,8 +50,9 @@ def macs(work: Work, seed: int) -> str:
                 2 * net.macs: "That counts multiplications and additions apart; a MAC is the pair.",
             }
             cause = next((why for slip, why in slips.items() if got == slip), cause)
-            raise Wrong("The count is off.", given=given, expected=net.macs, got=got, cause=cause)
-    return f"cnn({width}) has {cases[0][1].macs:,} MACs, and strides and groups count rightly too."
+            expected, found = f"{net.macs:,}", f"{float(got):,.0f}"
+            raise Wrong("The count is off.", given=given, expected=expected, got=found, cause=cause)
+    return f"cnn({width}) has {cases[0][1].macs:,} MACs, and other kinds of Conv count rightly too."
 
 
 def saved(work: Work, seed: int) -> str:
@@ -60,7 +62,7 @@ def saved(work: Work, seed: int) -> str:
         given = f"a small CNN, disabled={disabled}"
         got = work.call("saved_graph", model.whole(), list(disabled), given=given)
         if not isinstance(got, onnx.ModelProto):
-            cause = "Read the saved file back with `onnx.load`."
+            cause = "Return all that `onnx.load` gives for the saved file, not only its `.graph`."
             raise Wrong("Return a ModelProto.", given=given, got=type(got).__name__, cause=cause)
         expected = optimise(model, Level.ALL, disabled)[0].graph
         if _operators(Graph.of(got)) != _operators(expected):

@@ -51,7 +51,7 @@ def _likely(op: str, count: int, block: int) -> str:
         return "A MaxPool has a stricter rule than a Conv, and it depends on `block`."
     if count < block:
         return "A Conv with few channels is a special case, and `block` says what is few."
-    return "From one block up, a Conv's pattern repeats at a step that is the same on every CPU."
+    return "From one block up, the spacing of a Conv's pattern is the same on every CPU."
 
 
 def width(work: Work, seed: int) -> str:

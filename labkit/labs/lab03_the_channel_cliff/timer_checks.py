@@ -58,7 +58,7 @@ def timer(work: Work, seed: int) -> str:
         (
             Machine(costs),
             "a perfectly steady machine",
-            "Each figure is the seconds of one run: not a block's total, nor milliseconds.",
+            "Each figure is the seconds of one run: not a turn's total, nor milliseconds.",
         ),
         (
             Machine(costs, cold=20),
@@ -79,7 +79,7 @@ def timer(work: Work, seed: int) -> str:
                     given=given,
                     expected=f"{costs[name]:.5f} in every round",
                     got=times.round(5).tolist(),
-                    cause=cause,
+                    cause=cause if times.any() else "Call the job between two readings of `clock`.",
                 )
     drifting, given = Machine(costs, drift=0.02), "a machine that gets steadily slower"
     found = _time(work, drifting, rounds, given)
@@ -93,6 +93,13 @@ def timer(work: Work, seed: int) -> str:
                 got=ratios.round(3).tolist(),
                 cause=_why_drift_won(drifting.order),
             )
+    before_last_round = len(drifting.order) * (rounds - 1) / rounds
+    if found["A"][-1] < costs["A"] * (1 + drifting.drift * before_last_round):
+        raise Wrong(
+            "The last round's figure is faster than any run in that round.",
+            given=given,
+            cause="Runs from earlier rounds are mixed in; start each round with empty lists.",
+        )
     return "It found the true times through a cold start and stalls, and the true ratios in drift."
 
 
@@ -114,7 +121,7 @@ def _time(work: Work, machine: Machine, rounds: int, given: str) -> Rounds:
                 f"Job {name} should have one figure for each round.",
                 expected=f"a list of {rounds} numbers",
                 got=found[name],
-                cause="A job has two blocks in a round; take one median over both.",
+                cause="A job has two turns in a round; take one median over both.",
             )
     return times
 
@@ -122,7 +129,7 @@ def _time(work: Work, machine: Machine, rounds: int, given: str) -> Rounds:
 def _why_drift_won(order: list[str]) -> str:
     turns = "".join(name for name, _ in groupby(order))
     if "CBA" in turns:
-        return "Use both of a job's blocks alike: the median of its ten runs, not the least."
+        return "Use both of a job's turns alike: the median of its ten runs, not the least."
     return f"The jobs took turns as {turns[-12:]}, so A always ran earliest. Go there and back."
 
 
@@ -148,7 +155,8 @@ def interval(work: Work, seed: int) -> str:
             }
             known = (why for slip, why in slips.items() if math.isclose(ratio, slip, rel_tol=1e-3))
             cause = next(known, "Divide round by round first, and then take the median.")
-            raise Wrong("The ratio is off.", given=given, expected=truth, got=ratio, cause=cause)
+            expected, got = f"{truth:.3f}", f"{ratio:.3f}"
+            raise Wrong("The ratio is off.", given=given, expected=expected, got=got, cause=cause)
         reach = truth * noise * 1.96 * math.sqrt(math.pi / 2 / count)  # of a median's interval
         sides = ((ratio - low) / reach, (high - ratio) / reach)
         if not all(0.6 < side < 1.5 for side in sides):
@@ -157,9 +165,20 @@ def interval(work: Work, seed: int) -> str:
                 given=given,
                 expected=f"about {truth - reach:.3f} to {truth + reach:.3f}",
                 got=f"{low:.3f} to {high:.3f}",
-                cause="Take percentiles of the resampled medians, not of the ratios themselves; "
-                "and resample the ratios, not a and b apart."
-                if max(sides) > 1
-                else "Resample with replacement, and take the percentiles 2.5 and 97.5.",
+                cause=_why_this_wide(sides),
             )
     return "The ratio ignores drift and stalls, and the interval is as wide as it should be."
+
+
+def _why_this_wide(sides: tuple[float, float]) -> str:
+    if min(sides) < 0:
+        return "`np.percentile` counts from 0 to 100: `low` is at 2.5 and `high` at 97.5."
+    if max(sides) > 1:
+        return (
+            "Take percentiles of the resampled medians, not of the ratios themselves; "
+            "and resample the ratios, not a and b apart."
+        )
+    return (
+        "Each draw holds as many ratios as there are rounds, taken with replacement; "
+        "the percentiles are 2.5 and 97.5."
+    )

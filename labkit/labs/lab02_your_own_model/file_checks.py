@@ -1,0 +1,162 @@
+"""Checks of the exercises on which saved files are safe to hand on."""
+
+from collections.abc import Set
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from labkit.course.work import Work, Wrong
+from labkit.errors import LabkitError
+from labkit.labs.lab02_your_own_model import models
+from labkit.measure.graph import all_nodes, tally
+from labkit.measure.levels import Level
+from labkit.measure.model import load
+from labkit.measure.portability import assess, tied_to_a_cpu, unused_imports
+from labkit.measure.runtime import open_session, run
+from labkit.measure.snapshot import optimise
+from labkit.measure.study import Study
+
+__all__ = ["imports", "ship", "tied"]
+
+Rng = np.random.RandomState
+
+
+def tied(work: Work, seed: int) -> str:
+    rng = Rng(seed)
+    source = models.conv(rng)
+    saved = models.blocked(source, int(rng.choice([8, 16])))
+    fused = optimise(load(source), Level.EXTENDED)[0]
+    trials = {
+        "a plain Conv": source,
+        "a Conv saved at ALL": saved,
+        "a Conv saved at EXTENDED": fused.outline,
+        "a plain Conv inside an If": models.branching(source),
+        "a Conv saved at ALL, inside an If": models.branching(saved),
+        "a Conv saved at ALL, inside an If in an If": models.branching(models.branching(saved)),
+    }
+    for given, model in trials.items():
+        used = {node.domain for node in all_nodes(model)}
+        found = work.call("domains_in", model.graph, given=given)
+        if not isinstance(found, Set):
+            raise Wrong("`domains_in` should return a set.", given=given, expected=used, got=found)
+        if found != used:
+            cause = (
+                'Keep the domain of every node, the standard `""` included.'
+                if used == {node.domain for node in model.graph.node}
+                else "Nodes inside an If are not in `graph.node`; call `domains_in` on each "
+                "attribute's `g`, and add what it returns."
+            )
+            message = "These are not the domains that the nodes use."
+            raise Wrong(message, given=given, expected=used, got=found, cause=cause)
+        expected, got = tied_to_a_cpu(model), work.call("is_tied", model, given=given)
+        if got is None or bool(got) != expected:
+            cause = (
+                "You look at `opset_import`, or at any foreign domain; only nodes in "
+                "`com.microsoft.nchwc` tie a file to a CPU."
+                if got
+                else "Return whether `com.microsoft.nchwc` is in `domains_in(model.graph)`."
+            )
+            message = "`is_tied` is wrong about this file."
+            raise Wrong(message, given=given, expected=expected, got=got, cause=cause)
+    return "You find the tie wherever it hides, and only where it is."
+
+
+def imports(work: Work, seed: int) -> str:
+    rng = Rng(seed)
+    source = load(models.dense(rng))
+    plain, fused = (
+        optimise(source, level, folder=work.folder)[0].require().whole()
+        for level in (Level.DISABLE_ALL, Level.EXTENDED)
+    )
+    trials = {
+        "a file with only standard nodes": plain,
+        "a file that uses FusedGemm": fused,
+        "a file that uses FusedGemm inside an If": models.branching(fused),
+    }
+    for given, model in trials.items():
+        unused, nodes = unused_imports(model), list(map(str, all_nodes(model)))
+        expected = {e.domain: e.version for e in model.opset_import if e.domain not in unused}
+        result = work.call("drop_unused_imports", model, given=given)
+        if not isinstance(result, onnx.ModelProto):
+            raise Wrong("Return the model.", given=given, got=type(result).__name__)
+        got = {entry.domain: entry.version for entry in result.opset_import}
+        if got != expected or len(got) != len(result.opset_import):
+            cause = (
+                "An import that a node needs is gone; nested nodes count too."
+                if expected.keys() - got.keys()
+                else "Removing from a list while looping over it skips entries; keep each version."
+            )
+            raise Wrong(
+                "The imports are wrong.", given=given, expected=expected, got=got, cause=cause
+            )
+        if list(map(str, all_nodes(result))) != nodes:
+            raise Wrong("The nodes changed; only the imports should.", given=given)
+    return "Only the imports that some node uses are left."
+
+
+def ship(work: Work, seed: int) -> str:
+    rng = Rng(seed)
+    trials = {
+        "a dense layer that EXTENDED fuses": models.dense(rng),
+        "a dense layer with nothing to fuse": models.dense(rng, fusable=False),
+        "a model whose second output changes at BASIC": models.requantised(rng),
+        "layer normalisation written out, at opset 14": models.normalised(rng),
+    }
+    for given, model in trials.items():
+        path, out = (
+            models.written(work.folder, rng, model),
+            work.folder / f"shipped_{rng.randint(10**9)}.onnx",
+        )
+        study = Study(path, seed=int(rng.randint(1000)))
+        named = work.call("ship", path, str(out), dict(study.baseline.feeds[0]), given=given)
+        if Path(path).read_bytes() != model.SerializeToString():
+            raise Wrong(
+                "The source file was changed.", given=given, cause="It was the output path."
+            )
+        if not out.is_file():
+            raise Wrong("Nothing was written at `out`.", given=given)
+        if named not in list(Level):
+            cause = (
+                "The `return` is missing, or no level passed: test 3 runs both the source and "
+                "the saved file at ORT_DISABLE_ALL."
+            )
+            message = "Return the level's name, as it is in `LEVELS`."
+            raise Wrong(message, given=given, got=named, cause=cause if named is None else "")
+        _inspect(study, out, Level(named), given)
+    return "Your four files are portable, agree with their sources, and give up nothing needlessly."
+
+
+def _inspect(study: Study, out: Path, named: Level, given: str) -> None:
+    try:
+        shipped = load(out)
+        outputs = run(open_session(shipped, Level.DISABLE_ALL), study.baseline.feeds[0])
+    except LabkitError as error:
+        raise Wrong("The file does not run.", given=given, got=str(error)) from None
+    found = assess(shipped.outline)
+    if found.reasons:
+        cause = "Test both the nodes' domains and `onnx.checker`: each misses what the other sees."
+        raise Wrong(
+            "The file is not portable.", given=given, got=str(found.reasons[0]), cause=cause
+        )
+    if not study.baseline.agrees([outputs]):
+        cause = "A portable file can still differ; run each candidate and compare every output."
+        raise Wrong("The file gives other answers than its source.", given=given, cause=cause)
+    if unused := unused_imports(shipped.outline):
+        cause = "The cleaned model was not saved."
+        raise Wrong("The file still has unused imports.", given=given, got=unused, cause=cause)
+    fit = [
+        study.at(level).graph
+        for level in Level
+        if assess(study.at(level).outline).portable and study.baseline.agrees(study.answers(level))
+    ]
+    if len(shipped.graph.nodes) > len(fit[-1].nodes):
+        raise Wrong(
+            "A more optimised file would have been safe too.",
+            given=given,
+            expected=tally(fit[-1].op_types),
+            got=tally(shipped.graph.op_types),
+            cause="Try the levels from the highest down, and stop at the first that is fit.",
+        )
+    if shipped.graph.count != study.at(named).graph.count:
+        raise Wrong("The file is not the one that this level saves.", given=given, got=named.value)
