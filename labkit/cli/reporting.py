@@ -28,9 +28,7 @@ def report(argv: list[str]) -> None:
 
         parts = made.title, made.subtitle, made.sections
         more["opt_report.html"] = page(made.study, *parts, made.lang)
-    written = made.write(args.out, keep=[args.inputs] if args.inputs else [], more=more)
-    print(made)
-    print("Wrote", ", ".join(map(str, written)))
+    print(made.write(args.out, keep=[args.inputs] if args.inputs else [], more=more))
 
 
 def passes(argv: list[str]) -> None:

@@ -79,13 +79,26 @@ def ship(model: ModelLike | Study, out: str | os.PathLike[str]) -> Shipment:
                 len(drafted.graph.nodes),
                 baseline.weigh(answers)[0],
                 disabled,
-                (*gave_up.values(), *(note("skipped_pass", name=name) for name in disabled)),
+                (
+                    *_merged(gave_up, above=level),
+                    *(note("skipped_pass", name=name) for name in disabled),
+                ),
                 warnings,
             )
     raise LabkitError(
         f"No copy of {source.name} gives its own answers again, so nothing was written; "
         "`labkit report` shows where they change."
     )
+
+
+def _merged(gave_up: dict[Level, Note], above: Level) -> Iterator[Note]:
+    """One sentence for the higher levels that were given up for one reason."""
+    levels: dict[Note, list[Level]] = {}
+    for level, why in gave_up.items():
+        if level is not above:
+            levels.setdefault(note(why.key, **dict(why.values, level="")), []).append(level)
+    for why, sharing in levels.items():
+        yield note(why.key, **dict(why.values, level=", ".join(sharing)))
 
 
 def _candidates(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from labkit import files
@@ -26,6 +26,7 @@ class Report(Displayed):
 
     study: Study
     lang: str = "en"
+    written: tuple[Path, ...] = ()
 
     @property
     def title(self) -> str:
@@ -71,7 +72,7 @@ class Report(Displayed):
 
     def write(
         self, folder: Path, keep: Iterable[Path] = (), more: Mapping[str, str] | None = None
-    ) -> list[Path]:
+    ) -> "Report":
         """Write both files, and `more` by name, never over the model or any file in `keep`."""
         contents = {
             "opt_report.json": strict_json(self.json(), indent=2) + "\n",
@@ -84,7 +85,7 @@ class Report(Displayed):
             files.check_output(folder / name, inputs)
         for name, content in contents.items():
             files.write(folder / name, content)
-        return [folder / name for name in contents]
+        return replace(self, written=tuple(folder / name for name in contents))
 
     def table(self) -> Table:
         study = self.study
@@ -96,7 +97,8 @@ class Report(Displayed):
             ("Answers", f"{equality.verdict}. {equality.reason}{blame}"),
             ("Portable", "yes" if portability.portable else f"no. {portability.reasons[0]}"),
         ]
-        return Table([], rows, study.model.name)
+        wrote = [f"Wrote {', '.join(map(str, self.written))}"] if self.written else []
+        return Table([], rows, study.model.name, wrote)
 
     def _level(self, level: Level) -> objects.Json:
         saved, error = self.study.at(level), self.study.error(level)
@@ -108,9 +110,7 @@ def write_report(
     model: ModelLike | Study, folder: str | os.PathLike[str], lang: str = "en"
 ) -> Report:
     """Write `opt_report.json` and `opt_report.md` in `folder`."""
-    report = Report(as_study(model), lang)
-    report.write(Path(folder))
-    return report
+    return Report(as_study(model), lang).write(Path(folder))
 
 
 def _markdown(block: Block) -> str:

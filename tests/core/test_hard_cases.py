@@ -152,3 +152,11 @@ def test_each_refusal_names_its_cause(name, cases, tmp_path):
 def test_nodes_lists_an_operator_that_the_runtime_lacks(cases):
     listed = cli("nodes", cases / "unknown_operator.onnx").json["nodes"]
     assert listed == [{"op_type": "Swirl", "domain": "com.example", "name": ""}]
+
+
+def test_ship_says_each_thing_it_gave_up_once(cases, tmp_path):
+    said = cli("ship", cases / "fails_when_optimised.onnx", tmp_path / "out.onnx").json
+    failing, skipped = said["gave_up"]
+    assert f"ORT_ENABLE_ALL, {EXTENDED}," in failing
+    assert (said["level"], said["disabled_passes"]) == (BASIC, ["Level1_RuleBasedTransformer"])
+    assert "Level1_RuleBasedTransformer" in skipped
