@@ -19,14 +19,16 @@ def main() -> None:
         chromium() as browser,
     ):
         labkit.cli.main(["build", str(server.folder / "model.onnx")])
-        tab = Tab(browser, server, size=(1140, 1100), scale=1.5)
+        tab = Tab(browser, server, size=(1140, 1100), scale=2)
         tab.run("import labkit", 'labkit.explore("model.onnx")')
         tab.widen()
+        tab.command("notebook:move-cursor-up")  # the current cell has a blue frame
         cell = tab.cell(1)
         expect(cell.locator(".lk-after .lk-fused")).to_be_visible()
         clutter = """
             .jp-cell-toolbar, .jp-Collapser, .jp-InputPrompt, .jp-OutputPrompt,
             .jp-OutputArea-promptOverlay { display: none !important }
+            .jp-Cell { margin-top: 10px !important }
         """
         tab.page.add_style_tag(content=clutter)
         cell.screenshot(path=PICTURE, animations="disabled")

@@ -10,6 +10,7 @@ from hashlib import sha256
 from html import escape
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import jinja2
 import nbformat
@@ -29,6 +30,12 @@ Notebook = Any  # nbformat's nodes are untyped
 class _Part:
     html: str
     step: int  # how many presses of a key it takes to appear on its slide
+
+
+class _Renderer(IPythonRenderer):
+    def image(self, text: str, url: str, title: str | None = None) -> str:
+        # nbconvert looks for the file under its escaped name, and so misses spaces and Hangul.
+        return super().image(text, unquote(url), title)
 
 
 def read(path: Path) -> Notebook:
@@ -84,14 +91,13 @@ def deck(notebook: Notebook, title: str, folder: Path) -> str:
         for suffix in ("html", "css", "js")
     )
     digest = b64encode(sha256(script.encode()).digest()).decode()
-    return jinja2.Template(page, autoescape=True).render(
-        title=title, slides=slides, style=style, script=script, digest=digest
-    )
+    template: jinja2.Template = jinja2.Template(page, autoescape=True)
+    return template.render(title=title, slides=slides, style=style, script=script, digest=digest)
 
 
 def _cell(cell: Notebook, folder: Path) -> str:
     if cell.cell_type == "markdown":
-        renderer = IPythonRenderer(
+        renderer = _Renderer(
             escape=False,
             embed_images=True,
             exclude_anchor_links=True,
@@ -99,7 +105,7 @@ def _cell(cell: Notebook, folder: Path) -> str:
             attachments=cell.get("attachments", {}),
         )
         try:
-            return MarkdownWithMath(renderer=renderer).render(cell.source)
+            return str(MarkdownWithMath(renderer=renderer).render(cell.source))
         except InvalidNotebook as error:
             raise LabkitError(f"A cell has a {error}; attach the picture again.") from None
     if cell.cell_type != "code":

@@ -31,7 +31,7 @@ def netron(
 
     A model is a path, a `ModelProto`, a `Study` or a stage of its history. `level` is a level such
     as "extended", the name of a pass, or "source" for the file as it is; a pair shows two.
-    `height` is in pixels, and `large` is for a projector.
+    `height` is in pixels, and `large` enlarges the whole view for a projector.
     """
     from IPython.display import display
 

@@ -24,11 +24,6 @@ function fitGraph() {
     (view.clientHeight - 16) / size().height,
     (view.clientWidth - 16) / size().width,
   );
-  const zoom = (way, wanted) => {
-    for (let step = 0; step < 5 && wanted(); step++) {
-      document.getElementById(`zoom-${way}-button`).click();
-    }
-  };
   if (spare() < 0.6) {
     // Old files keep inputs that nothing reads, often hundreds, and Netron would centre on those.
     const nodes = [...graph.querySelectorAll(".graph-node")].map((n) => n.getBoundingClientRect());
@@ -36,8 +31,9 @@ function fitGraph() {
     view.scrollBy(first.left + (first.width - view.clientWidth) / 2, 0);
     return;
   }
-  if (new URLSearchParams(location.search).has("large")) zoom("in", () => spare() > 1.1);
-  zoom("out", () => spare() < 1);
+  for (let step = 0; step < 5 && spare() < 1; step++) {
+    document.getElementById("zoom-out-button").click();
+  }
   const { left, top, width, height } = size();
   view.scrollBy(left + (width - view.clientWidth) / 2, top + (height - view.clientHeight) / 2);
 }

@@ -26,13 +26,13 @@ function render({ model, el }) {
     const blob = URL.createObjectURL(new Blob([content]));
     // Netron adds a query to the address, which the "#" makes harmless.
     const query = new URLSearchParams({ identifier: "model.onnx", url: `${blob}#` });
-    if (large) query.set("large", "");
     const frame = element("iframe", { title: `Netron: ${title}`, height: model.get("height") });
     const caption = element("figcaption", {}, element("b", {}, title), element("span", {}, note));
     return { blob, frame, source: `${page}?${query}`, figure: element("figure", {}, caption, frame) };
   });
   const view = element("div", {}, ...panes.map((pane) => pane.figure));
   view.className = `lk-live lk-netron mathjax_ignore tex2jax_ignore ${large ? "lk-large" : ""}`;
+  view.style.setProperty("--height", `${model.get("height")}px`);
   el.append(view);
 
   // Netron measures its text as it draws, so it must not start while it is out of sight.
