@@ -10,7 +10,7 @@ from pathlib import Path
 import onnxruntime as ort
 
 from labkit.errors import LabkitError
-from labkit.measure.backends import mobile, providers
+from labkit.measure.backends import litert, mobile, providers
 from labkit.measure.backends.offered import Offer
 from labkit.measure.backends.placement import Placement
 from labkit.measure.inputs import Recipe, attempts
@@ -22,7 +22,7 @@ from labkit.progress import working
 __all__ = ["LITERT", "ONNX", "parse", "place"]
 
 ONNX = (*mobile.CHECKS, "webgpu")  # the first of each is the default
-LITERT = ("xnnpack", "vela")
+LITERT = tuple(litert.TARGETS)
 
 
 def parse(target: str) -> str:
@@ -57,7 +57,7 @@ def place(
     if isinstance(model, str | os.PathLike) and _is_litert(path := Path(model).expanduser()):
         if dims or level is not Level.BASIC:
             raise LabkitError(f"{path.name} is a LiteRT model; leave out --dim and --level.")
-        return _place_litert(path, target or LITERT[0])
+        return litert.place(path, target or LITERT[0])
     loaded, target = load(model), target or ONNX[0]
     # Some builds of the runtime have an XNNPACK provider of their own.
     if target in LITERT and providers.find(target) not in ort.get_available_providers():
@@ -87,13 +87,9 @@ def _ask(offer: Offer, target: str) -> Placement:
 
 def _is_litert(path: Path) -> bool:
     """By content. The extension decides only for a file that is neither kind."""
-    start = b""
     with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                start = file.read(8)
-    if start[4:] == b"TFL3":
-        return True
+        if path.is_file() and litert.marked(path):
+            return True
     if path.suffix.lower() != ".tflite":
         return False
     try:
@@ -101,13 +97,3 @@ def _is_litert(path: Path) -> bool:
     except LabkitError:
         return True
     return False
-
-
-def _place_litert(path: Path, target: str) -> Placement:
-    from labkit.measure.backends import litert
-
-    if target not in LITERT:
-        raise LabkitError(
-            f"{path.name} is a LiteRT model and {target} reads ONNX; use {' or '.join(LITERT)}."
-        )
-    return litert.place(path, target)

@@ -1,7 +1,6 @@
 """The WebGPU execution provider: whether it can run here, and making it available."""
 
 import os
-import subprocess
 import sys
 from dataclasses import replace
 from functools import cache
@@ -12,6 +11,7 @@ import onnx.parser
 import onnxruntime as ort
 
 from labkit.errors import LabkitError
+from labkit.measure.backends.child import run_python
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Session, captured_log, open_session
@@ -52,17 +52,13 @@ def _settings() -> dict[str, str] | None:
 
 
 def _works(settings: dict[str, str]) -> bool:
-    # -P: a learner's own numpy.py, in the current folder, must not be imported.
-    command = [sys.executable, "-P", "-m", __name__]
     paths = [str(Path(__file__).parents[3]), os.environ.get("PYTHONPATH", "")]
-    env = os.environ | settings | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    env = settings | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
     try:
-        done = subprocess.run(
-            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=PROBE_SECONDS
-        )
-    except (OSError, subprocess.TimeoutExpired):
+        done = run_python("-m", __name__, seconds=PROBE_SECONDS, env=env)
+    except OSError:
         return False
-    return done.returncode == 0
+    return done is not None and done.returncode == 0
 
 
 def _need() -> Need:
