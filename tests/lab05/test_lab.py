@@ -62,6 +62,8 @@ SLIPS = [
     ("split", '["boxes", "scores"]', '["features"]', "cut is too early"),
     ("split", '["boxes", "scores"]', '["kept"]', "must come before NonZero"),
     ("split", ', extractor.extract_model(cut, ["y"])', "", "two ModelProtos"),
+    ("split", '["boxes", "scores"]', '["boxes"]', "cut there too"),
+    ("split", "onnx.shape_inference.infer_shapes(model)", "model", "run shape inference first"),
     ("fits", "limits.min <= values.min() and ", "", "smallest value"),
     ("fits", "values.max() <= limits.max", "values.max() < limits.max", "ends of the range"),
     (
@@ -74,6 +76,11 @@ SLIPS = [
     ("narrow", "if not fits(values, dtype)", "if False", "ask `fits` first"),
     ("narrow", "to.i = NARROWER.get(to.i, to.i)", "pass", "differ in type"),
     ("narrow", "model, operands =", "return model; model, operands =", "64-bit tensor"),
+    ("narrow", '"Mul", ', "", "differ in type"),
+    ("narrow", ', "Div"', "", "differ in type"),
+    ("narrow", "astype(dtype), tensor.name", "astype(dtype)", "keep the old one"),
+    ("activations", "return [node]", "return node", "even of one node"),
+    ("activations", "return [node]", "return", "for every node"),
     ("activations", TANH_GELU, 'step("Sigmoid", step("Mul", x, 1.702))', "formula for Gelu"),
     ("activations", '"Add", x, 3', '"Add", x, 2', "formula for HardSwish"),
     ("activations", 'step("Log", step("Add", step("Exp", x), 1))', 'step("Softplus", x)', "no Erf"),
@@ -96,7 +103,8 @@ SLIPS = [
         "runs.index(run) for run in before",
         "another order",
     ),
-    ("lower_ranks", "shape, perm[:] =", "shape, _ =", "cannot run"),
+    ("lower_ranks", "shape, perm[:] =", "shape, _ =", "must change together"),
+    ("lower_ranks", "shape, perm[:] =", "shape, node.attribute[0].ints =", "list in place"),
     (
         "lower_ranks",
         "in reshapes:",
@@ -107,6 +115,15 @@ SLIPS = [
     ("unroll", "{name}_{trip}", "{name}_copy", "same name"),
     ("unroll", "{body.input[2].name: state}", "{body.input[2].name: node.input[2]}", "the state"),
     ("select", 'make_node("Where", inputs, node.output)', MASK, "0 times NaN"),
+    ("unroll", "body.output[0].name not in inner.output", "True", "Leave out the node"),
+    (
+        "select",
+        'branches["then_branch"], branches["else_branch"]',
+        "branches.values()",
+        "either order",
+    ),
+    ("select", "yes.output[0].name", "yes.output[0]", "in `.name`"),
+    ("profile", "session.run(None, inputs)", "pass", "run the session before"),
     ("select", "yes, no =", "no, yes =", "then-branch comes first"),
     ("select", '!= "If"', '!= "if"', "If node is still there"),
     (
@@ -147,6 +164,11 @@ def test_a_slip_is_named(exercise, old, new, words):
     found = verdict(LAB.name, exercise, edited(exercise, old, new))
     assert found.status == "wrong"
     assert words in repr(found)
+
+
+def test_a_split_that_drops_an_input_is_named_when_the_repair_fails():
+    code = edited("split", "[value.name for value in model.graph.input]", '["x"]')
+    assert "`split` must keep every one" in repr(verdict(LAB.name, "repair", code))
 
 
 def test_a_model_made_in_advance_fails():

@@ -1,5 +1,6 @@
 """What every fixed model must do: load, give the same answers, and be placed better."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,24 +16,57 @@ from labkit.measure.backends.targets import place
 from labkit.measure.graph import tally
 from labkit.measure.runtime import Feeds
 
-__all__ = ["fixed", "improvement", "placed_whole", "raised", "ran", "same_answers", "stages"]
+__all__ = [
+    "call",
+    "fixed",
+    "improvement",
+    "placed_whole",
+    "raised",
+    "ran",
+    "same_answers",
+    "stages",
+]
 
-# Words in the runtime's refusal, and the slip behind them.
+# Words in an error, and the slip behind them. The first that matches is given.
 SLIPS = {
     "Duplicate definition": "Two nodes write the same name; make each new name unique.",
     "same node name": "Two nodes have the same `name`; a copy needs a new one, or none.",
-    "is not a graph input": "A node reads a name that nothing writes any more.",
+    "Node input 'x'": "`post` needs a tensor that is not among its inputs; cut there too.",
+    "Node input 'flag'": "This model has a second input, and `split` must keep every one.",
+    "Node input 'going'": "Leave out the node whose output is `body.output[0].name`.",
+    "is not a graph input": "Nothing has that name any more; a replacement must keep the old one.",
+    "Invalid attribute perm": "The Reshape's shape and the `perm` must change together.",
     "does not exist in the graph": "No node writes the model's output; keep the old output name.",
     "'tensor(int32)' of input parameter": "Shapes, indices and trip counts must stay int64.",
-    "Type Error": "A node's inputs differ in type. `np.float32(3)` is float32; `3.0` is float64.",
+    "Type Error": "A node's inputs differ in type; a Cast or a constant has the wrong one.",
     "Required inputs": "It needs an input that the original did not have.",
+    "not found in value_infos": "`Extractor` needs those types; run shape inference first.",
+    "'NodeProto' object is not iterable": "`rule` must return a list, even of one node: `[node]`.",
+    "'NoneType' object is not iterable": "`rule` must return a list for every node.",
+    "Assignment not allowed": "Change a list in place, as in `field[:] = values`.",
+    "bad argument type": "Nodes take names, and a graph's outputs have theirs in `.name`.",
+    "explicitly added the CPU EP": "The CPU cannot be both listed and forbidden; use `[provider]`.",
 }
+
+
+def _slip(said: str) -> str:
+    return next((slip for words, slip in SLIPS.items() if words in said), "")
+
+
+def call(work: Work, name: str, *args: Any, given: str) -> Any:
+    """As `work.call`, with the likely cause of an error that is a usual slip."""
+    try:
+        return work.call(name, *args, given=given)
+    except Wrong as error:
+        if cause := _slip(raised(error)):
+            raise Wrong(str(error), given=given, got=raised(error), cause=cause) from None
+        raise
 
 
 def _call(work: Work, name: str, model: onnx.ModelProto) -> Any:
     """The learner gets a copy, and may change it in place."""
-    copy = onnx.ModelProto.FromString(model.SerializeToString())
-    return work.call(name, copy, given=f"the {model.graph.name} model, with fresh weights")
+    given = f"the {model.graph.name} model, with fresh weights"
+    return call(work, name, copy.deepcopy(model), given=given)
 
 
 def fixed(work: Work, name: str, model: onnx.ModelProto) -> onnx.ModelProto:
@@ -64,8 +98,7 @@ def ran(
         return proof.answers(parts, inputs, provider)
     except LabkitError as error:
         said = str(getattr(error, "cause", error))
-        cause = next((slip for words, slip in SLIPS.items() if words in said), "")
-        raise Wrong("ONNX Runtime cannot run your model.", got=said, cause=cause) from None
+        raise Wrong("ONNX Runtime cannot run your model.", got=said, cause=_slip(said)) from None
 
 
 def same_answers(

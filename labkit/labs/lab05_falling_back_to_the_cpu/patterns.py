@@ -29,7 +29,8 @@ def split(work: Work, seed: int) -> str:
         parts = judge.stages(work, "split", original)
         cause = "`post` should read the outputs of `network`, and do all the rest."
         apart = judge.same_answers(original, parts, proof.trials(original, seed), cause)
-        after = judge.placed_whole(parts[0], "nnapi", f"The cut must come before {tail}.")
+        cause = f"The cut must come before {tail}, and before any node that NNAPI lacks."
+        after = judge.placed_whole(parts[0], "nnapi", cause)
         _only_the_tail(Graph.of(parts[1]))
     return judge.improvement(original, after, apart)
 
@@ -41,6 +42,10 @@ def narrow(work: Work, seed: int) -> str:
     judge.same_answers(original, [narrowed], inputs, cause)
     after = judge.placed_whole(narrowed, "webgpu", "A Cast still makes a 64-bit tensor.")
     apart = judge.same_answers(original, [narrowed], inputs, cause, provider=webgpu.PROVIDER)
+    scaling = models.wide_types(seed, mean=2)
+    for node in scaling.graph.node:
+        node.op_type = {"Add": "Mul", "Sub": "Div"}.get(node.op_type, node.op_type)
+    judge.same_answers(scaling, [judge.fixed(work, "narrow", scaling)], inputs, cause)
     too_large = {
         "offset": models.wide_types(seed, offset=2**40),
         "mean": models.wide_types(seed, mean=1e60),
@@ -108,12 +113,17 @@ def unroll(work: Work, seed: int) -> str:
 
 def select(work: Work, seed: int) -> str:
     original = models.branch(seed)
-    changed = judge.fixed(work, "select", original)
-    cause = "`Where(flag, a, b)` gives `a` when the flag is set, so the then-branch comes first."
     inputs = proof.trials(original, seed)
-    judge.same_answers(original, [changed], inputs[:1], cause)  # here a swap gives no NaN
-    apart = judge.same_answers(original, [changed], inputs, cause)
-    after = judge.placed_whole(changed, "coreml", "The If node is still there.")
+    (choice,) = (node for node in original.graph.node if node.op_type == "If")
+    for cause in (
+        "`Where(flag, a, b)` gives `a` when the flag is set, so the then-branch comes first.",
+        "An If's attributes come in either order; find each branch by its `.name`.",
+    ):
+        changed = judge.fixed(work, "select", original)
+        judge.same_answers(original, [changed], inputs[:1], cause)  # here a swap gives no NaN
+        apart = judge.same_answers(original, [changed], inputs, cause)
+        after = judge.placed_whole(changed, "coreml", "The If node is still there.")
+        choice.attribute.reverse()
     return judge.improvement(original, after, apart)
 
 

@@ -51,7 +51,9 @@ def profile(work: Work, seed: int) -> str:
         }
         if counted != expected:
             cause = "List `op_name` once for each event that has a `provider`, from one run."
-            if counted.keys() != expected.keys():
+            if not counted:
+                cause = "No node's event was found; run the session before you end the profile."
+            elif counted.keys() != expected.keys():
                 cause = "The session was not given `providers`, or the keys are not their names."
             lists = {provider: list(ops.elements()) for provider, ops in expected.items()}
             message = "The profile says otherwise."
@@ -64,13 +66,7 @@ def strict(work: Work, seed: int) -> str:
     webgpu.enable()
     whole = models.plain(seed)
     about = "a model that WebGPU takes whole"
-    try:
-        session = work.call("open_strictly", whole, webgpu.PROVIDER, given=about)
-    except Wrong as error:
-        if "explicitly added the CPU EP" not in judge.raised(error):
-            raise
-        cause = "The CPU cannot be both listed and forbidden; list only `provider`."
-        raise Wrong(str(error), given=about, got=judge.raised(error), cause=cause) from None
+    session = judge.call(work, "open_strictly", whole, webgpu.PROVIDER, given=about)
     if not isinstance(session, ort.InferenceSession):
         raise Wrong("Return the InferenceSession.", got=type(session).__name__)
     if session.get_providers()[0] != webgpu.PROVIDER:
