@@ -1,10 +1,13 @@
 """Each check passes other right answers, and names the cause of the usual slips."""
 
+import gc
+from dataclasses import replace
+
 import pytest
 
 from labkit.course import sources
 from labkit.course.exercise import attempt
-from labkit.labs.lab06_delegates import LAB
+from labkit.labs.lab06_delegates import LAB, sustain
 from tests.support import answers, verdict
 
 pytestmark = pytest.mark.usefixtures("extra")
@@ -21,6 +24,7 @@ SLIPS = [
         "return (lambda i: interpreter.tensor(i)())(",
         "view",
     ),
+    ("interpreter", "num_threads=1", "num_threads=4", "one thread"),
     ("starts", "return cold, warm", "return warm, cold", "not cold"),
     ("starts", "return cold, warm", "return cold, cold", "prepares the model again"),
     ("starts", "return cold, warm", "return cold(), warm()", "without calling"),
@@ -43,6 +47,18 @@ SLIPS = [
     ("assess", "expected).max() /", "expected).mean() /", "not the mean"),
     ("assess", "float(error)", "error * 100", "percentage"),
     ("assess", "in images", "in images[:1]", "all the images"),
+    ("assess", "np.abs(expected).max()", "expected.max()", "np.abs"),
+    ("assess", "np.abs(got - expected)", "(got - expected)", "np.abs"),
+    ("assess", "np.abs(got - expected)", "(expected - got)", "np.abs"),
+    ("assess", "np.abs(expected)", "np.abs(got)", "not the build's"),
+    (
+        "assess",
+        "np.abs(got - expected).max() / np.abs(expected).max()",
+        "max(np.abs(a - b).max() / np.abs(b).max() for a, b in zip(got, expected))",
+        "all the images",
+    ),
+    ("loader", "got = infer_any(", "got = infer(", "with `infer_any`"),
+    ("loader", "(OSError, ValueError, RuntimeError)", "KeyError", "all three errors"),
     ("assess", "getsize(path)", "getsize(reference)", "size of `path`"),
     ("vela", ' if node["op_name"] != "ethos-u"', "", "leave it out"),
     ("loader", "(OSError, ValueError, RuntimeError)", "(ValueError, RuntimeError)", "OSError"),
@@ -65,6 +81,7 @@ SLIPS = [
 OTHER_WAYS = [
     ("interpreter", "model_path=path", "model_content=Path(path).read_bytes()"),
     ("interpreter", "OpResolverType.AUTO", "OpResolverType.BUILTIN"),
+    ("interpreter", "num_threads=1, ", ""),
     ("starts", "return cold, warm", "warm()\n    return [cold, warm]"),
     ("delegation", "list(found.values())", "tuple(found[i] for i in sorted(found))"),
     ("delegation", "1 - len(on_cpu) / total", "round(1 - len(on_cpu) / total, 2)"),
@@ -101,6 +118,19 @@ def test_another_right_answer_passes_quietly(exercise, old, new, capfd):
     found = edited(exercise, old, new)
     assert found, found
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_loading_no_library_is_named_without_a_traceback():
+    found = edited("loader", " if library else []", "")
+    gc.collect()
+    assert "only when `library` is not `None`" in repr(found)
+
+
+@pytest.mark.parametrize(("share", "doubted"), [(0.3, True), (1.0, False)])
+def test_a_shared_core_is_not_taken_for_heat(share, doubted):
+    load = replace(sustain(0.01), had_core={"XNNPACK on": share})
+    assert ("says little about heat" in repr(LAB.predictions["heat"](load))) == doubted
 
 
 def test_the_solutions_pass_for_many_seeds():

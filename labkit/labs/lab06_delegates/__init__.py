@@ -4,7 +4,7 @@ from pathlib import Path
 
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
-from labkit.labs.lab06_delegates import checks, deciding, placing
+from labkit.labs.lab06_delegates import builds, checks, deciding, placing
 from labkit.labs.lab06_delegates.experiments import (
     compare_builds,
     compare_splits,
@@ -43,8 +43,8 @@ LAB = Lab(
             "delegation", ("running_nodes", "delegation"), placing.check_delegation, (LITERT,)
         ),
         Exercise("crossing", ("crossing_bytes",), placing.check_crossing, (LITERT,)),
-        Exercise("int8", ("infer_any",), checks.check_int8, (LITERT,)),
-        Exercise("assess", ("assess",), checks.check_assess, (LITERT,)),
+        Exercise("int8", ("infer_any",), builds.check_int8, (LITERT,)),
+        Exercise("assess", ("assess",), builds.check_assess, (LITERT,)),
         Exercise("vela", ("left_by_vela",), placing.check_vela, (LITERT, VELA), seconds=90),
         Exercise("loader", ("load_first",), deciding.check_loader, (LITERT,)),
         Exercise("budget", ("choose",), deciding.check_budget),

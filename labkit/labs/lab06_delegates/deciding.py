@@ -7,13 +7,24 @@ import numpy as np
 
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab06_delegates import running
-from labkit.labs.lab06_delegates.checks import require_interpreter, same, saved
 from labkit.labs.lab06_delegates.flatfile import Array, Layer, Network, encode
+from labkit.labs.lab06_delegates.judge import require_interpreter, same, saved
 from labkit.labs.lab06_delegates.models import conv, pictures, quantised
 
 __all__ = ["check_budget", "check_loader"]
 
 FALLBACK = "built-in"
+INT8_INPUT = "expected type INT8"
+USE_INFER_ANY = "A candidate may be an int8 build; run it with `infer_any`."
+# Words in an error that got out of the loader, and the slip behind them.
+ESCAPES = {
+    "tflite_plugin_create_delegate": "Call `load_delegate` only when `library` is not `None`.",
+    INT8_INPUT: USE_INFER_ANY,
+    **dict.fromkeys(
+        ("libmissing_delegate", "Flatbuffer", "unresolved custom op"),
+        "Load, allocate and run inside one `try`, and catch all three errors of the table.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -85,7 +96,7 @@ def check_loader(work: Work, seed: int) -> str:
         listed = "; ".join(f"{c.name} {c.nature}" for c in candidates) or "no candidates"
         given = f"tolerance {tolerance:.2g}; {listed}"
         offered = [(c.name, c.path, c.library) for c in candidates]
-        got = work.call("load_first", offered, reference, image, tolerance, given=given)
+        got = _load(work, offered, reference, image, tolerance, given=given)
         interpreter = _judge_choice(got, candidates, winner, given)
         require_interpreter("load_first", interpreter)
         if not same(answers[winner] if winner else expected, running.infer_any(interpreter, image)):
@@ -96,6 +107,16 @@ def check_loader(work: Work, seed: int) -> str:
     return (
         "It survived three kinds of failure to load, refused wrong answers and NaN, and fell back."
     )
+
+
+def _load(work: Work, *args: Any, given: str) -> Any:
+    try:
+        return work.call("load_first", *args, given=given)
+    except Wrong as error:
+        said = dict(error.details).get("Got", "")
+        if cause := next((slip for words, slip in ESCAPES.items() if words in said), ""):
+            raise Wrong(str(error), given=given, got=said, cause=cause) from None
+        raise
 
 
 def _judge_choice(
@@ -113,6 +134,8 @@ def _judge_choice(
             if winner
             else f'When none passes, the name is "{FALLBACK}".'
         )
+        if INT8_INPUT in str(skipped.get(expected)):
+            otherwise = USE_INFER_ANY
         cause = next((c.cause for c in before if c.name == name), otherwise)
         raise Wrong(
             "It chose the wrong one.", given=given, expected=expected, got=name, cause=cause
@@ -140,7 +163,7 @@ OPTIONS = {
 }
 CAUSES = {
     "is always too slow": "It does not compare the times with `budget`.",
-    "slows down when hot": "The mean and the median hide slow runs; use the 95th percentile.",
+    "slows down when hot": "The mean and the median hide slow runs; use `np.percentile(ms, 95)`.",
     "is quick but inaccurate": "An option must also keep its error within `tolerance`.",
     "is the quickest": "Take the first whose 95th percentile, not its maximum, is good enough.",
 }

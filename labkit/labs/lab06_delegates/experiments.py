@@ -53,9 +53,10 @@ class Raced(Exhibit):
 
 @dataclass(frozen=True, repr=False)
 class Sustained(Exhibit):
-    """For each setting, the milliseconds of every run, in order."""
+    """For each setting, the milliseconds of every run, and the share of the core it had."""
 
     traces: Mapping[str, Sequence[float]]
+    had_core: Mapping[str, float]
 
 
 def not_run(target: str = "xnnpack") -> Card | None:
@@ -146,17 +147,18 @@ def drift(times: Sequence[float]) -> tuple[float, float]:
 @_if_installed
 def sustain(seconds: float = 4) -> Sustained:
     """Run the float32 model without a pause for `seconds`, with XNNPACK off and then on."""
-    traces, rows = {}, []
+    traces, had_core, rows = {}, {}, []
     for state, xnnpack in STATES.items():
         job = _warm_job("float32", xnnpack)
         started, worked = time.perf_counter(), time.thread_time()
         times = traces[state] = _trace(state, job, seconds)
         # A throttled core is still ours all the time; one shared with other programs is not.
         ours = min((time.thread_time() - worked) / (time.perf_counter() - started), 1)
+        had_core[state] = ours
         figures = [duration(ms / 1000) for ms in (*drift(times), np.percentile(times, 95))]
         rows.append((state, f"{len(times):,}", *figures, f"{ours:.0%}"))
     header = ["", "Runs", "First fifth", "Last fifth", "95th percentile", "Had the core"]
-    return Sustained(over_time(traces), Table(header, rows), traces)
+    return Sustained(over_time(traces), Table(header, rows), traces, had_core)
 
 
 def _placement_cells(model: str) -> tuple[str, int]:

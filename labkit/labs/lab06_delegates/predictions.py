@@ -11,6 +11,7 @@ from labkit.measure.timing import duration
 __all__ = ["PREDICTIONS"]
 
 NOTICEABLE = 1.2  # the questions ask about a change of a fifth
+UNDISTURBED = 0.9  # with less of the core than this, other programs decide the times
 
 
 def _band(ratio: float) -> str:
@@ -36,7 +37,12 @@ def heat(load: Sustained) -> Outcome:
     LITERT.require()
     first, last = drift(load.traces["XNNPACK on"])
     times = f"{duration(first / 1000)} at the start and {duration(last / 1000)} at the end"
-    return Outcome(_band(last / first), f"With XNNPACK the median run took {times}.")
+    said = f"With XNNPACK the median run took {times}."
+    if (share := load.had_core["XNNPACK on"]) < UNDISTURBED:
+        said += (
+            f" But it had the core only {share:.0%} of the time, so this says little about heat."
+        )
+    return Outcome(_band(last / first), said)
 
 
 def leftovers(splits: Raced) -> Outcome:

@@ -1,6 +1,8 @@
 """Running a .tflite file on the real interpreter: what the checks and the figures compare with."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +43,23 @@ def open_model(path: str | Path, xnnpack: bool = True) -> Any:
 def greet(path: str) -> None:
     """Get LiteRT's two unasked-for messages out of the way, since graders count stderr."""
     LITERT.require()
-    from ai_edge_litert.interpreter import Delegate
-
-    # A delegate whose library is missing never sets this, and its `__del__` prints a traceback.
-    Delegate._library = None
+    _mend_delegate()
     with captured_log():  # XNNPACK announces itself once in each process
         open_model(path)
+
+
+@cache
+def _mend_delegate() -> None:
+    """A delegate that failed to load still tries to free itself, and prints a traceback."""
+    from ai_edge_litert.interpreter import Delegate
+
+    free = Delegate.__del__
+
+    def free_if_loaded(delegate: Any) -> None:
+        with suppress(AttributeError):
+            free(delegate)
+
+    Delegate.__del__ = free_if_loaded
 
 
 def delegated(interpreter: Any) -> bool:
