@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from benchmarks.harness import Ratio
 from labkit.labs.lab03_the_channel_cliff.experiments import duel
-from labkit.measure import timing
 from labkit.measure.backends.web import WEB
-from labkit.measure.layout import PASS
 from labkit.measure.levels import Level
+from labkit.measure.speed import timing
+from labkit.measure.speed.layout import PASS
 
 SECONDS = 5
 

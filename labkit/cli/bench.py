@@ -7,11 +7,11 @@ from itertools import product
 from pathlib import Path
 
 from labkit.cli.common import Parser, level, print_json, whole_number
-from labkit.measure import bench as measuring
 from labkit.measure.backends.web import WEB
 from labkit.measure.inputs import Recipe, read_npz
 from labkit.measure.levels import Level
 from labkit.measure.model import load
+from labkit.measure.speed import bench as measuring
 
 __all__ = ["bench"]
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from labkit.course.card import Card
+from labkit.needs import Need
 
-__all__ = ["Status", "Verdict", "results"]
+__all__ = ["MARKS", "Status", "Verdict", "not_run", "results"]
 
 Status = Literal["passed", "wrong", "not attempted", "not run"]
 
@@ -45,6 +46,11 @@ class Verdict:
         footer = f'Stuck? Run `lab.hint("{self.exercise}")` in a new cell.' if stuck else ""
         heading = f"{mark}: {self.exercise}"
         return Card(heading, (self.message,), colour, self.details, footer=footer)._repr_html_()
+
+
+def not_run(need: Need) -> Card:
+    """What a cell shows in place of a measurement that needs a missing extra."""
+    return Card("Not run", (need.sentence,), MARKS["not run"][1])
 
 
 def results(verdicts: Sequence[Verdict]) -> dict[str, object]:

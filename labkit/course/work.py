@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from labkit.errors import one_line
 
-__all__ = ["NotAttempted", "Work", "Wrong", "brief", "describe_error"]
+__all__ = ["NotAttempted", "Work", "Wrong", "brief", "describe_error", "likely_cause"]
 
 MAX_PRINTED = 2**20  # characters that one call may print
 
@@ -79,9 +79,17 @@ class Work:
             raise NotAttempted(f"`{name}` is still `...`; give it a value and run its cell.")
         return self.namespace[name]
 
-    def call(self, name: str, *args: Any, given: object = _NOTHING, exits: bool = False) -> Any:
+    def call(
+        self,
+        name: str,
+        *args: Any,
+        given: object = _NOTHING,
+        causes: Mapping[str, str] | None = None,
+        exits: bool = False,
+    ) -> Any:
         """Call a learner's function; whatever it raises becomes feedback about `given`.
 
+        An error gets the first of `causes` whose key is in its text as its likely cause.
         With `exits`, `sys.exit(code)` counts as returning the code.
         """
         function = self.value(name)
@@ -112,11 +120,15 @@ class Work:
                 raise NotAttempted(
                     f"Replace the `raise NotImplementedError` in `{waiting}` with your code."
                 ) from None
-            raise Wrong(
-                f"`{name}` raised an error.", given=given, got=describe_error(error)
-            ) from None
+            said = describe_error(error)
+            cause = likely_cause(said, causes or {})
+            raise Wrong(f"`{name}` raised an error.", given=given, got=said, cause=cause) from None
         finally:
             self.printed = out.getvalue()
+
+
+def likely_cause(said: str, causes: Mapping[str, str]) -> str:
+    return next((cause for sign, cause in causes.items() if sign in said), "")
 
 
 def describe_error(error: BaseException) -> str:

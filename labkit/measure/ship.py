@@ -42,10 +42,11 @@ class Shipment(Displayed):
     warnings: tuple[Note, ...]
 
     def table(self) -> Table:
+        by = f" (largest difference {self.gap.difference:.3g})" if self.verdict == "same" else ""
         rows = [
             ("Level", self.level),
             ("Nodes", self.nodes),
-            ("Answers", f"{self.verdict} (largest difference {self.gap.difference:.3g})"),
+            ("Answers", self.verdict + by),
         ]
         return Table([], rows, f"Shipped {self.out}", [*self.gave_up, *self.warnings])
 

@@ -152,7 +152,7 @@ def ship(shipment: Shipment, out: str) -> Json:
         "out": out,
         "level": shipment.level.value,
         "verdict": shipment.verdict,
-        "max_abs_diff": shipment.gap.difference,
+        "max_abs_diff": shipment.gap.difference if shipment.verdict == "same" else None,
         "total": shipment.nodes,
         "disabled_passes": list(shipment.disabled),
         "gave_up": list(map(str, shipment.gave_up)),

@@ -7,7 +7,7 @@ from typing import Any
 from labkit import files
 from labkit.labs.lab03_the_channel_cliff.experiments import EXPERIMENTS
 from labkit.measure import machine
-from labkit.measure.timing import Ratio
+from labkit.measure.speed.timing import Ratio
 from labkit.text import Displayed, Table
 
 __all__ = ["RECORDING", "Evidence", "record"]

@@ -13,11 +13,11 @@ import onnxruntime as ort
 
 from labkit.labs.lab03_the_channel_cliff import rule
 from labkit.labs.lab03_the_channel_cliff.networks import cnn, feeds, layers, network
-from labkit.measure import layout
-from labkit.measure.bench import Entry, time_entries
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Session, open_session, run
+from labkit.measure.speed import layout
+from labkit.measure.speed.bench import Entry, time_entries
 
 __all__ = ["EXPERIMENTS", "PAIR", "UNSEEN", "WIDTHS", "duel", "kernel_events"]
 

@@ -14,7 +14,6 @@ from labkit.errors import LabkitError
 from labkit.labs.lab03_the_channel_cliff import rule
 from labkit.labs.lab03_the_channel_cliff.experiments import kernel_events
 from labkit.labs.lab03_the_channel_cliff.networks import assorted, cnn, feeds, network
-from labkit.measure import layout
 from labkit.measure.backends import web as wasm
 from labkit.measure.compare import gaps
 from labkit.measure.graph import Graph, tally
@@ -22,6 +21,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Refusal, open_session, run
 from labkit.measure.snapshot import optimise
+from labkit.measure.speed import layout
 
 __all__ = ["layouts", "macs", "profile", "saved", "web"]
 

@@ -6,10 +6,10 @@ import onnx
 
 from labkit.labs.lab03_the_channel_cliff.networks import cnn, layers, lone_layers
 from labkit.measure.graph import Graph
-from labkit.measure.layout import layout_of
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.snapshot import optimise
+from labkit.measure.speed.layout import layout_of
 
 __all__ = [
     "BLOCKS",

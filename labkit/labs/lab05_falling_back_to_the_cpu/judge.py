@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from labkit.course.work import Work, Wrong
+from labkit.course.work import Work, Wrong, likely_cause
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu import proof
 from labkit.measure.backends.placement import Placement
@@ -17,7 +17,7 @@ from labkit.measure.graph import tally
 from labkit.measure.runtime import Feeds
 
 __all__ = [
-    "call",
+    "SLIPS",
     "fixed",
     "improvement",
     "placed_whole",
@@ -49,24 +49,10 @@ SLIPS = {
 }
 
 
-def _slip(said: str) -> str:
-    return next((slip for words, slip in SLIPS.items() if words in said), "")
-
-
-def call(work: Work, name: str, *args: Any, given: str) -> Any:
-    """As `work.call`, with the likely cause of an error that is a usual slip."""
-    try:
-        return work.call(name, *args, given=given)
-    except Wrong as error:
-        if cause := _slip(raised(error)):
-            raise Wrong(str(error), given=given, got=raised(error), cause=cause) from None
-        raise
-
-
 def _call(work: Work, name: str, model: onnx.ModelProto) -> Any:
     """The learner gets a copy, and may change it in place."""
     given = f"the {model.graph.name} model, with fresh weights"
-    return call(work, name, copy.deepcopy(model), given=given)
+    return work.call(name, copy.deepcopy(model), given=given, causes=SLIPS)
 
 
 def fixed(work: Work, name: str, model: onnx.ModelProto) -> onnx.ModelProto:
@@ -98,7 +84,9 @@ def ran(
         return proof.answers(parts, inputs, provider)
     except LabkitError as error:
         said = str(getattr(error, "cause", error))
-        raise Wrong("ONNX Runtime cannot run your model.", got=said, cause=_slip(said)) from None
+        raise Wrong(
+            "ONNX Runtime cannot run your model.", got=said, cause=likely_cause(said, SLIPS)
+        ) from None
 
 
 def same_answers(

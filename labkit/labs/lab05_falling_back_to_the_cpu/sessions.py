@@ -66,7 +66,7 @@ def strict(work: Work, seed: int) -> str:
     webgpu.enable()
     whole = models.plain(seed)
     about = "a model that WebGPU takes whole"
-    session = judge.call(work, "open_strictly", whole, webgpu.PROVIDER, given=about)
+    session = work.call("open_strictly", whole, webgpu.PROVIDER, given=about, causes=judge.SLIPS)
     if not isinstance(session, ort.InferenceSession):
         raise Wrong("Return the InferenceSession.", got=type(session).__name__)
     if session.get_providers()[0] != webgpu.PROVIDER:

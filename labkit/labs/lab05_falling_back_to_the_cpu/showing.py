@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 
 from labkit.course.card import Card
-from labkit.course.verdict import MARKS
+from labkit.course.verdict import MARKS, not_run
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu import proof
 from labkit.measure.backends import webgpu
@@ -50,14 +50,10 @@ def _lacks(target: str) -> bool:
     return target == "webgpu" and not webgpu.WEBGPU.present()
 
 
-def _not_run() -> Card:
-    return Card("Not run", (webgpu.WEBGPU.sentence,), MARKS["not run"][1])
-
-
 def show(model: ModelLike, target: str = "nnapi", **options: Any) -> Spread | Card:
     """The picture and the table of one placement. `options` are `level` and `dims`."""
     if _lacks(target):
-        return _not_run()
+        return not_run(webgpu.WEBGPU)
     found = place(model, target, **options)
     return Spread((picture(found), found))
 
@@ -119,7 +115,7 @@ def _verdict(apart: float) -> str:
 def on_webgpu(function: Callable[..., Any], *args: Any) -> Any:
     """Call `function` with the provider registered, quietly, and in a scratch folder."""
     if _lacks("webgpu"):
-        return _not_run()
+        return not_run(webgpu.WEBGPU)
     webgpu.enable()
     with (
         tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,

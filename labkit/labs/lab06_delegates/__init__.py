@@ -18,7 +18,7 @@ from labkit.labs.lab06_delegates.models import MODELS, sample_images
 from labkit.labs.lab06_delegates.predictions import PREDICTIONS
 from labkit.measure.backends.litert import LITERT
 from labkit.measure.backends.vela import VELA
-from labkit.measure.timing import race
+from labkit.measure.speed.timing import race
 
 __all__ = [
     "LAB",

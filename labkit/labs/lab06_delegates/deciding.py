@@ -96,7 +96,9 @@ def check_loader(work: Work, seed: int) -> str:
         listed = "; ".join(f"{c.name} {c.nature}" for c in candidates) or "no candidates"
         given = f"tolerance {tolerance:.2g}; {listed}"
         offered = [(c.name, c.path, c.library) for c in candidates]
-        got = _load(work, offered, reference, image, tolerance, given=given)
+        got = work.call(
+            "load_first", offered, reference, image, tolerance, given=given, causes=ESCAPES
+        )
         interpreter = _judge_choice(got, candidates, winner, given)
         require_interpreter("load_first", interpreter)
         if not same(answers[winner] if winner else expected, running.infer_any(interpreter, image)):
@@ -107,16 +109,6 @@ def check_loader(work: Work, seed: int) -> str:
     return (
         "It survived three kinds of failure to load, refused wrong answers and NaN, and fell back."
     )
-
-
-def _load(work: Work, *args: Any, given: str) -> Any:
-    try:
-        return work.call("load_first", *args, given=given)
-    except Wrong as error:
-        said = dict(error.details).get("Got", "")
-        if cause := next((slip for words, slip in ESCAPES.items() if words in said), ""):
-            raise Wrong(str(error), given=given, got=said, cause=cause) from None
-        raise
 
 
 def _judge_choice(

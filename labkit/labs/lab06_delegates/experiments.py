@@ -9,8 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from labkit.course import verdict
 from labkit.course.card import Card
-from labkit.course.verdict import MARKS
 from labkit.errors import LabkitError
 from labkit.labs.lab06_delegates import running
 from labkit.labs.lab06_delegates.figures import Exhibit, bars, over_time
@@ -18,7 +18,7 @@ from labkit.labs.lab06_delegates.flatfile import Array
 from labkit.labs.lab06_delegates.models import MODELS, pictures, sample_images
 from labkit.measure.backends import litert, vela
 from labkit.measure.backends.placement import Placement
-from labkit.measure.timing import Timing, duration, race, stopwatch, thread_clock
+from labkit.measure.speed.timing import Timing, duration, race, stopwatch, thread_clock
 from labkit.progress import working
 from labkit.text import Table
 from labkit.views.placement import picture
@@ -63,7 +63,7 @@ def not_run(target: str = "xnnpack") -> Card | None:
     """A card that says what `target` lacks here; or None, with LiteRT started quietly."""
     for need in (litert.LITERT, vela.VELA)[: 1 + (target == "vela")]:
         if not need.present():
-            return Card("Not run", (need.sentence,), MARKS["not run"][1])
+            return verdict.not_run(need)
     running.greet(MODELS["convolutions"])
     return None
 

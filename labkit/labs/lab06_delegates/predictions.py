@@ -6,7 +6,7 @@ from labkit.course.lab import Outcome
 from labkit.labs.lab06_delegates.experiments import Raced, Sustained, drift, placed
 from labkit.measure.backends.litert import LITERT
 from labkit.measure.graph import tally
-from labkit.measure.timing import duration
+from labkit.measure.speed.timing import duration
 
 __all__ = ["PREDICTIONS"]
 

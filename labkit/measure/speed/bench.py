@@ -14,13 +14,13 @@ from labkit.errors import LabkitError
 from labkit.measure import machine
 from labkit.measure.backends import web
 from labkit.measure.inputs import Recipe
-from labkit.measure.layout import Layouts
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.runtime import Feeds, open_session, run
 from labkit.measure.snapshot import optimise
+from labkit.measure.speed.layout import Layouts
+from labkit.measure.speed.timing import Stopwatch, Timing, race_with, stopwatch, thread_clock
 from labkit.measure.study import Study
-from labkit.measure.timing import Stopwatch, Timing, race_with, stopwatch, thread_clock
 from labkit.progress import working
 from labkit.text import Displayed, Table
 

@@ -1,0 +1,1 @@
+"""How long a model takes, measured fairly, and the memory layout that most affects it."""
