@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def score_plainly(folder: Path) -> int:
     """The same checks with no isolation at all, so that only starting Python is paid for."""
     lab = labs.find(LAB)
     names = lab.hand_in.load(folder, in_new_python)
-    return sum(bool(attempt(exercise, names, 1)) for exercise in lab.exercises)
+    return sum(bool(attempt(replace(task, seconds=600), names, 1)) for task in lab.exercises)
 
 
 def against_processes(home: Path) -> Iterator[Ratio]:

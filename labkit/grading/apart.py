@@ -11,7 +11,6 @@ import time
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from multiprocessing.connection import wait
 from pathlib import Path
 
@@ -42,25 +41,24 @@ def run_apart(
 ) -> Generator[tuple[Step, Verdict], None, None]:
     """Each step's verdict, as it comes. Closing the generator ends whatever still runs."""
     waiting = iter(steps)
+    again: list[Step] = []
     running: list[_Running] = []
     try:
         while True:
-            for step in islice(waiting, settings.jobs - len(running)):
+            while len(running) < settings.jobs and (
+                step := again.pop() if again else next(waiting, None)
+            ):
                 running.append(_Running(step, scratch))
             if not running:
                 return
             rung = wait([job.bell for job in running], TICK)
             for job in list(running):
-                if (verdict := job.look(job.bell in rung)) is not None:
-                    step, place = job.step, reached(job.home)
+                if job.is_over(job.bell in rung):
+                    verdicts, left = job.outcome()
                     job.end()
                     running.remove(job)
-                    if not verdict and place >= 0 and len(step.fatal) < MAX_RETRIES:
-                        # The answer may not need the statement that the process ended in.
-                        again = replace(step, fatal={**step.fatal, place: verdict})
-                        running.append(_Running(again, scratch))
-                    else:
-                        yield step, verdict
+                    again += left
+                    yield from ((job.step, verdict) for verdict in verdicts)
     finally:
         for job in running:
             job.end()
@@ -83,14 +81,29 @@ class _Running:
         self.started = self.looked = time.monotonic()
         # A step stops itself on time. This is for a loop in C, or one that catches everything,
         # and leaves room for a line of the notebook to run out of time before the check does.
-        self.patience = 2 * step.exercise.seconds + (2 if fork else 60)
+        self.patience = 2 * max(task.seconds for task in step.exercises) + (2 if fork else 60)
         self.family: set[psutil.Process] = set()
+        self.excess: Verdict | None = None
 
-    def look(self, rung: bool) -> Verdict | None:
-        """The verdict, once there is one."""
+    def is_over(self, rung: bool) -> bool:
         if rung or not self.process.is_alive():
-            verdict = reported(self.step, self.home, self.token)
-            return self._unexplained() if verdict is None else verdict
+            return True
+        self.excess = self._over_a_limit()
+        return self.excess is not None
+
+    def outcome(self) -> tuple[list[Verdict], list[Step]]:
+        """The verdicts that stand, and what must be tried in a new process."""
+        step = self.step
+        if verdicts := reported(step, self.home, self.token):
+            rest = step.names[len(verdicts) :]
+            return verdicts, [replace(step, names=rest)] if rest else []
+        verdict = self._unexplained() if self.excess is None else self.excess
+        if (place := reached(self.home)) >= 0 and len(step.fatal) < MAX_RETRIES:
+            # The answer may not need the statement that the process ended in.
+            return [], [replace(step, fatal={**step.fatal, place: verdict})]
+        return [verdict], [replace(step, names=step.names[1:])] if step.names[1:] else []
+
+    def _over_a_limit(self) -> Verdict | None:
         now = time.monotonic()
         if now - self.started > self.patience:
             message = f"It was still running after {self.patience:g} seconds, and was stopped."
@@ -162,4 +175,4 @@ class _Running:
             return 0
 
     def _wrong(self, message: str, cause: str) -> Verdict:
-        return Verdict(self.step.name, "wrong", message, (("Likely cause", cause),))
+        return Verdict(self.step.names[0], "wrong", message, (("Likely cause", cause),))

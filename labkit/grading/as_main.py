@@ -11,17 +11,23 @@ import traceback
 import types
 import weakref
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
-__all__ = ["run"]
+__all__ = ["compiled", "forget_parent", "run"]
+
+
+@cache
+def compiled(source: bytes, name: str) -> types.CodeType:
+    """Kept, so that the processes forked from one that has called this need not parse again."""
+    return compile(source, name, "exec", dont_inherit=True)
 
 
 def run(script: str, args: list[str]) -> NoReturn:
-    """Never returns, and never runs the clean-up of a process that this one was forked from."""
+    """Never returns. In a forked process, `forget_parent` must have been called."""
     code = 1
     try:
-        _forget_parent()
         code = _execute(script, args)
         threading._shutdown()  # type: ignore[attr-defined]
         atexit._run_exitfuncs()
@@ -33,11 +39,12 @@ def run(script: str, args: list[str]) -> NoReturn:
         os._exit(code)
 
 
-def _forget_parent() -> None:
+def forget_parent() -> None:
+    """Lose labkit, and the clean-up of any process that this one was forked from."""
     atexit._clear()
     weakref.finalize._registry.clear()  # type: ignore[attr-defined]
     weakref.finalize._registered_with_atexit = False  # type: ignore[attr-defined]
-    for name in [name for name in sys.modules if name.partition(".")[0] == "labkit"]:
+    for name in [name for name in sys.modules if name.startswith("labkit.")]:
         del sys.modules[name]
     sys.modules["labkit"] = None  # type: ignore[assignment]
 
@@ -48,7 +55,7 @@ def _execute(script: str, args: list[str]) -> int:
     sys.argv = [script, *args]
     sys.path.insert(0, str(Path(script).parent))
     try:
-        exec(compile(Path(script).read_bytes(), script, "exec"), vars(main))
+        exec(compiled(Path(script).read_bytes(), Path(script).name), vars(main))
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return (stop.code or 0) & 0xFF
@@ -63,4 +70,5 @@ def _execute(script: str, args: list[str]) -> int:
 
 if __name__ == "__main__":
     _module = sys.modules["__main__"]  # kept alive while the script takes its place
+    forget_parent()
     run(sys.argv[1], sys.argv[2:])

@@ -135,7 +135,7 @@ def _mark(sheets: Sequence["_Sheet"], settings: Settings, scratch: Path, book: G
     with closing(run_apart(steps, settings, scratch)) as finished:
         for step, verdict in finished:
             sheet = owners[id(step.piece)]
-            sheet.verdicts[id(step.piece), step.name] = verdict
+            sheet.verdicts[id(step.piece), verdict.exercise] = verdict
             file(sheet)
             with working(f"Graded {done} of {len(sheets)}; now {sheet.submission.name}"):
                 pass
@@ -167,7 +167,9 @@ class _Sheet:
 
     def steps(self, settings: Settings) -> Iterator[Step]:
         for piece in self.pieces:
-            yield from (Step(piece, name, settings) for name in self.plan[piece.lab] if piece.files)
+            names = self.plan[piece.lab] if piece.files else []
+            batches = [names] if piece.kind == "folder" else [[name] for name in names]
+            yield from (Step(piece, batch, settings) for batch in batches if batch)
 
     @property
     def is_complete(self) -> bool:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -55,6 +56,7 @@ class Scripts:
     def __init__(self, folder: Path, fork: bool) -> None:
         self._out, self._err = folder / "stdout", folder / "stderr"
         self._server: Connection | None = None
+        self.busy = False  # whether a run was given up on, and may still be going
         if fork:
             self._server, theirs = Pipe()
             if os.fork() == 0:
@@ -65,6 +67,7 @@ class Scripts:
         for path in (self._out, self._err):
             path.unlink(missing_ok=True)
             path.touch()
+        self.busy = True
         poll = (self._forked if self._server else self._started)(script, list(args), cwd)
         name = f"`{script.name}`"
         while True:
@@ -76,6 +79,7 @@ class Scripts:
                 )
             if code is not None:
                 break
+        self.busy = False
         if code < 0:
             raise Wrong(f"{name} {ending(code)}.", given=" ".join(args))
         out, err = (path.read_text("utf-8", "replace") for path in (self._out, self._err))
@@ -117,14 +121,19 @@ class Scripts:
             walls.confine(folder)
             os.closerange(3, requests.fileno())
             os.closerange(requests.fileno() + 1, 2**16)
+            as_main.forget_parent()
             while True:
                 script, args, cwd, environment = json.loads(requests.recv_bytes())
+                # Done here, since a child pays for a copy of every page that it touches.
+                for name in os.environ.keys() - environment.keys():
+                    del os.environ[name]
+                os.environ.update(environment.items() - os.environ.items())
+                tempfile.tempdir = None
+                with suppress(Exception):  # the child meets the same error, and reports it
+                    as_main.compiled(Path(script).read_bytes(), Path(script).name)
                 if (child := os.fork()) == 0:
                     requests.close()
                     os.chdir(cwd)
-                    os.environ.clear()
-                    os.environ.update(environment)
-                    tempfile.tempdir = None
                     redirect(self._out, self._err)
                     as_main.run(script, args)
                 code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

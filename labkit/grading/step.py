@@ -1,4 +1,4 @@
-"""One exercise of one submission, as its own process sees it."""
+"""A step of grading one submission, as its own process sees it."""
 
 import faulthandler
 import json
@@ -9,7 +9,8 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -46,60 +47,71 @@ class Settings:
 
 @dataclass(frozen=True)
 class Step:
-    """`fatal` says how a notebook's statements, by place, ended the earlier tries."""
+    """One exercise of a notebook, or several of a folder, whose code has processes of its own.
+
+    `fatal` says how a notebook's statements, by place, ended the earlier tries.
+    """
 
     piece: Piece
-    name: str
+    names: Sequence[str]
     settings: Settings
     fatal: Mapping[int, Verdict] = field(default_factory=dict)
 
     @property
-    def exercise(self) -> Exercise:
-        found = labs.find(self.piece.lab).exercise(self.name)
-        return replace(found, seconds=self.settings.seconds or found.seconds)
+    def exercises(self) -> list[Exercise]:
+        found = map(labs.find(self.piece.lab).exercise, self.names)
+        return [replace(task, seconds=self.settings.seconds or task.seconds) for task in found]
 
 
 def perform(step: Step, home: Path, token: str, bell: Connection) -> NoReturn:
-    """Write the verdict in `home`, ring, and wait to be ended along with any children.
+    """Write the verdicts in `home`, ring, and wait to be ended along with any children.
 
     The learner's code gets `home/room`. It can print or exit as it likes: only a verdict that
     comes with the `token` counts.
     """
     write, dumps, ring, sleep, leave = os.write, json.dumps, bell.send_bytes, time.sleep, os._exit
     me = os.getpid()
+
+    def say(*said: object) -> None:
+        if os.getpid() != me:  # a copy that the learner's code forked
+            leave(0)
+        write(report, dumps([token, *said]).encode() + b"\n")
+
     try:
         report = os.open(home / "verdict", os.O_WRONLY | os.O_CREAT)
         try:
             trace = os.open(home / "trace", os.O_WRONLY | os.O_CREAT)
-            judge = _move_in(step, home / "room", lambda place: write(trace, b"%d " % place))
+            verdicts = _move_in(step, home / "room", lambda place: write(trace, b"%d " % place))
             broken = seal() if step.piece.kind == "notebook" else str
-            verdict = judge()
-            said = [verdict.status, verdict.message, verdict.details]
-            if said[0] == "passed" and (name := broken()):
-                said = ["wrong", f"Your code replaces `{name}`, which the checks rely on.", []]
+            for verdict in verdicts:
+                if verdict.status == "passed" and (name := broken()):
+                    say("wrong", f"Your code replaces `{name}`, which the checks rely on.", [])
+                else:
+                    say(verdict.status, verdict.message, verdict.details)
         except BaseException as error:
-            said = ["wrong", "The check was cut short.", [("Got", describe_error(error))]]
-        if os.getpid() == me:  # and not a copy that the learner's code forked
-            write(report, dumps([token, *said]).encode())
-            ring(b"")
-            sleep(60)
+            say("wrong", "The check was cut short.", [("Got", describe_error(error))])
+        ring(b"")
+        sleep(60)
     finally:
         leave(1)
 
 
-def reported(step: Step, home: Path, token: str) -> Verdict | None:
-    """The verdict that `perform` wrote, if it did."""
-    try:
-        with (home / "verdict").open("rb") as file:
-            signed, status, message, details = json.loads(file.read(MAX_REPORT))
-        lines = tuple((one_line(label), one_line(text)) for label, text in details)
-        if signed == token and status in MARKS:
+def reported(step: Step, home: Path, token: str) -> list[Verdict]:
+    """The verdicts that `perform` has written."""
+    found = []
+    with (
+        suppress(OSError, ValueError, TypeError, RecursionError),
+        (home / "verdict").open("rb") as file,
+    ):
+        for name in step.names:
+            signed, status, message, details = json.loads(file.readline(MAX_REPORT))
+            if signed != token or status not in MARKS:
+                break
+            lines = tuple((one_line(label), one_line(text)) for label, text in details)
             # Extras were looked for before the start, so "not run" cannot lower the maximum.
             judged: Status = "wrong" if status == "not run" else status
-            return Verdict(step.name, judged, one_line(message), lines)
-    except (OSError, ValueError, TypeError, RecursionError):
-        pass
-    return None
+            found.append(Verdict(name, judged, one_line(message), lines))
+    return found
 
 
 def reached(home: Path) -> int:
@@ -111,7 +123,7 @@ def reached(home: Path) -> int:
         return -1
 
 
-def _move_in(step: Step, room: Path, at: Callable[[int], object]) -> Callable[[], Verdict]:
+def _move_in(step: Step, room: Path, at: Callable[[int], object]) -> Iterator[Verdict]:
     """Copy the work, close the doors, and return what is left to do."""
     piece, seed = step.piece, step.settings.seed
     work, tmp = room / "work", room / "tmp"
@@ -126,13 +138,21 @@ def _move_in(step: Step, room: Path, at: Callable[[int], object]) -> Callable[[]
         walls.hide_tmp(tmp, keep=room)
     walls.confine(room)
     os.chdir(work)
-    hand_in = labs.find(piece.lab).hand_in
-    exercise = step.exercise
-    if piece.kind == "folder" and hand_in:
-        scripts = Scripts(room, step.settings.fork)
-        return lambda: attempt(exercise, hand_in.load(work, scripts.run), seed)
+    if piece.kind == "folder":
+        return _judge_folder(step, work)
     sys.path.append(str(work))  # last, so that a learner's file cannot stand in for a library
-    return lambda: answers.judge(piece.lab, exercise, code, seed, step.fatal, at)
+    return (answers.judge(piece.lab, task, code, seed, step.fatal, at) for task in step.exercises)
+
+
+def _judge_folder(step: Step, work: Path) -> Iterator[Verdict]:
+    hand_in = labs.find(step.piece.lab).hand_in
+    assert hand_in is not None
+    scripts = Scripts(work.parent, step.settings.fork)
+    for exercise in step.exercises:
+        copy = shutil.copytree(work, work.with_name(f"for-{exercise.name}"))
+        yield attempt(exercise, hand_in.load(copy, scripts.run), step.settings.seed)
+        if scripts.busy:  # the grader ends it with this process, and starts another for the rest
+            return
 
 
 def _detach(tmp: Path, seed: int) -> None:
@@ -152,6 +172,8 @@ def _detach(tmp: Path, seed: int) -> None:
     tempfile.tempdir = str(tmp)
     homes = ("TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR")
     os.environ.update(dict.fromkeys(homes, str(tmp)), MPLBACKEND="agg")
+    # Steps already fill the cores, and a session's spare threads spin while they wait.
+    os.environ.setdefault("ORT_INTRA_OP_NUM_THREADS", "1")
     # Code that draws unseeded numbers still gets the same grade from the same seed.
     random.seed(seed)
     import numpy as np

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 
+import onnx
+
 from labkit.course.lab import Lab
 from labkit.grading import answers
 from labkit.measure.runtime import captured_log
@@ -29,6 +31,7 @@ def warm(lab: Lab, seed: int) -> None:
         for module in modules:
             with suppress(ImportError):  # an extra, whose exercises are being left out
                 import_module(module)
+        onnx.defs.has("Relu")  # the checker's table of operators is built on first use
         if lab.hand_in:
             lab.hand_in.prepare(seed)
 

@@ -76,15 +76,16 @@ def nearly_right(release):
 
 def test_no_command_on_the_page_is_left_out():
     found = {heading: len(blocks(heading)) for heading in re.findall("^## (.*)", GUIDE, re.M)}
-    assert list(found.values()) == [2, 1, 2, 2, 1, 2]
+    assert list(found.values()) == [3, 1, 2, 2, 1, 2]
     assert GUIDE.count("```") == 2 * sum(found.values())
     for option in re.findall(r"--[a-z-]+", cli("grade", "--help").out):
         assert option == "--help" or option in GUIDE
 
 
 def test_hand_out_collect_and_grade(tmp_path):
-    copy, project = blocks("Hand out")
-    shell(copy, tmp_path)
+    copy, project, slides = blocks("Hand out")
+    shell(copy + slides, tmp_path)
+    assert "FusedGemm" in (tmp_path / "demo.html").read_text(encoding="utf-8")
     assert (tmp_path / "answers" / "demo.ipynb").is_file()
     with subprocess.Popen(
         [*shlex.split(project), "--no-browser"],
