@@ -62,6 +62,8 @@ SLIPS = [
     ("nodes", edited("not argv or argv[0] not in COMMANDS", "False"), "KeyError"),
     ("nodes", "nodes = []", "run its `def` again"),
     ("nodes", edited("graph = onnx.load(path)", "graph = onnx.load('graph.onnx')"), "typed in"),
+    ("nodes", edited("graph = onnx.load(path).graph", "graph = onnx.load(path)"), "model's graph"),
+    ("nodes", edited("(*argv[1:])", "(argv[1:])"), "with a star"),
     ("optimize", edited("saved = onnx.load(out)", "saved = onnx.load(path)"), "source file"),
     ("optimize", edited("Level, level)", "Level, 'ORT_ENABLE_ALL')"), "That is the graph at"),
     ("optimize", edited("Level, level)", "Level, level.replace('BASIC', 'EXTENDED'))"), "graph at"),
@@ -74,6 +76,10 @@ SLIPS = [
     ("levels", after("levels", "optimize(a[0], LEVELS[0], 'tmp.onnx')"), "no file behind"),
     ("levels", after("levels", "optimize(a[0], LEVELS[0], tempfile.mktemp('.onnx'))"), "behind"),
     ("levels", "def model_at(path, level): return onnx.load(path)", "source file"),
+    ("levels", edited('os.path.join(folder, "saved.onnx")', "__import__('pathlib').Path(folder, 'a')"), "only a string"),
+    ("levels", edited('os.path.join(folder, "saved.onnx")', "folder"), "is a folder"),
+    ("levels", edited("        return onnx.load(out)", "    return onnx.load(out)"), "temporary folder ends"),
+    ("levels", "del open_session", "since the kernel started"),
     ("levels", STORED.format("levels"), "not what was measured"),
     ("levels", "def levels(p):\n    import labkit.report.objects as o\n    return o.levels(labkit.Study(p))", "calls labkit"),
     ("levels", "import subprocess\ndef levels(p): return json.loads(subprocess.check_output([sys.executable, '-m', 'labkit', 'levels', p]))", "runs labkit"),
@@ -94,6 +100,7 @@ SLIPS = [
     ("equal", edited("float(y.sum())", "y.sum()"), "float()"),
     ("equal", edited("{level: open_session(path, level)", "{level: open_session(path, LEVELS[0])"), "session for each level"),
     ("equal", after("equal", "r['max_abs_diff'] = 0.0"), "largest of those four"),
+    ("equal", edited("if out:", "if True:"), "only `if out`"),
     ("equal", "TOLERANCE = 0", "too tight"),
     ("equal", "TOLERANCE = 0.01", "too loose"),
     ("equal", "TOLERANCE = '1e-5'", "should be a number"),
@@ -112,6 +119,8 @@ SLIPS = [
     ("report", edited("    sections = ", "    changes = ''\n    sections = "), "is empty"),
     ("report", edited("{REASON}", ""), "your `REASON`"),
     ("report", edited("{measured['tolerance']:g}", "small"), "state the tolerance"),
+    ("report", edited("and {after} at", "and 2 at"), "after optimisation"),
+    ("report", edited("{answers['max_abs_diff']:.3g}", "0"), "largest difference"),
     ("report", "REASON = 'ok'", "a sentence"),
 ]  # fmt: skip
 
@@ -138,6 +147,7 @@ RIGHT = [
     ("portable", edited("check_model(model)", "check_model(model, full_check=True)")),
     ("report", "LANGUAGE = 'ko'\nREASON = 'float32는 유효 숫자가 일곱 자리쯤이기 때문이다.'"),
     ("report", "LANGUAGE = 'ja'"),
+    ("report", edited("{answers['max_abs_diff']:.3g}", "{answers['max_abs_diff'] / allowed:.0%} of what is allowed")),
     ("report", after("report_json", "r['levels'] = {k: v['nodes'] for k, v in r['levels'].items()}")),
     ("report", "levels = fusion = equal = portable = main = build_graph = TOLERANCE = ..."),
 ]  # fmt: skip
@@ -174,6 +184,11 @@ def test_a_valid_graph_in_another_order_keeps_its_point_and_is_told_why_it_will_
     found = verdict(LAB.name, "graph", after("build_graph", swap))
     assert found and "your MatMul feeds Mul" in found.message
     assert "feeds" not in verdict(LAB.name, "graph").message
+
+
+def test_a_graph_with_a_node_that_nothing_reads_keeps_its_point_and_is_told():
+    found = verdict(LAB.name, "graph", edited('["product", "bias"]', '["product", "b"]'))
+    assert found and "Nothing reads `bias`" in found.message
 
 
 def test_without_a_dispatch_only_the_step_that_asks_for_it_is_lost():

@@ -55,6 +55,14 @@ def test_a_blank_notebook_leaves_earlier_work_alone(tmp_path):
     assert contents(tmp_path / "submission") == before
 
 
+def test_after_a_restart_a_few_cells_do_not_replace_the_whole_tool(tmp_path):
+    hand_in(tmp_path)
+    before = contents(tmp_path / "submission"), (tmp_path / "submission.zip").read_bytes()
+    states = dict(hand_in(tmp_path, OWN_NODES, solved=False).rows)
+    assert "would lose main, optimize" in states["submission/optlevel.py"]
+    assert (contents(tmp_path / "submission"), (tmp_path / "submission.zip").read_bytes()) == before
+
+
 def test_part_of_the_work_gives_only_that_part(tmp_path):
     table = hand_in(tmp_path, OWN_NODES, solved=False)
     assert list(contents(tmp_path / "submission")) == ["optlevel.py"]
@@ -86,6 +94,7 @@ def test_a_command_that_uses_labkit_is_handed_in_without_it(tmp_path):
     ("change", "name", "words"),
     [
         ("pass", "graph", "your graph"),
+        ("m.graph.node[2].input[1] = 'b'", "reference", "Nothing reads"),
         ("raise NotImplementedError", "reference", "run this cell again"),
         ("m.graph.node[2].op_type, m.graph.node[5].op_type = 'Mul', 'Add'", "reference", "feeds"),
     ],

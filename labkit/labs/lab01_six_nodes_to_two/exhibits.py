@@ -19,7 +19,7 @@ from labkit.errors import LabkitError, one_line
 from labkit.kernel import watched
 from labkit.labs.lab01_six_nodes_to_two import models
 from labkit.labs.lab01_six_nodes_to_two.discoveries import ROWS
-from labkit.labs.lab01_six_nodes_to_two.graph_check import built, unfused, valid
+from labkit.labs.lab01_six_nodes_to_two.graph_check import built, unsuitable, valid
 from labkit.labs.lab01_six_nodes_to_two.unaided import produce
 from labkit.measure.levels import Level
 from labkit.measure.runtime import captured_log
@@ -62,7 +62,7 @@ def working_graph() -> str:
 
     def examine(work: Work) -> tuple[bytes, str]:
         content = built(work).SerializeToString()
-        return content, unfused(valid(content))
+        return content, unsuitable(valid(content))
 
     own, _ = produce(examine, sys._getframe(1).f_globals)
     if own and not own[1]:

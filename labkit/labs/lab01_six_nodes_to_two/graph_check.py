@@ -2,7 +2,7 @@
 
 import onnx
 
-from labkit.course.work import Work, Wrong
+from labkit.course.work import Work, Wrong, likely_cause
 from labkit.errors import LabkitError
 from labkit.labs.lab01_six_nodes_to_two.folder import Folder
 from labkit.labs.lab01_six_nodes_to_two.models import PRODUCER
@@ -12,7 +12,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.study import Study
 
-__all__ = ["built", "graph", "unfused", "valid"]
+__all__ = ["built", "graph", "unsuitable", "valid"]
 
 OPERATORS = ("MatMul", "Add", "Relu", "Identity", "Mul")
 VERSIONS = 'Give `make_model` `opset_imports=[helper.make_opsetid("", 17)]` and `ir_version=8`.'
@@ -26,7 +26,10 @@ CAUSES = {
     "is not an output of any node": 'The last node must write the name "y".',
     "No Op registered": "An op type is misspelt. Capitals matter: `MatMul`, `Relu`.",
     "tensor(double)": "numpy makes float64. Give every weight `.astype(np.float32)`.",
-    "dimension": "The shapes do not fit. `x` is [rows, 6], so `W` is (6, 5) and the rest are (5,).",
+    "dimension": (
+        "The shapes do not fit. MatMul reads `x`, which is [rows, 6], and then `W`, which is "
+        "(6, 5). The other weights are (5,)."
+    ),
     "input size": 'A node has the wrong number of inputs. They are a list, such as `["x", "W"]`.',
     "Field 'name'": 'A name is missing: `numpy_helper.from_array(array, "W")`.',
     "same node name": "Two nodes have one `name`. Change one, or leave the names out.",
@@ -43,8 +46,8 @@ def graph(work: Work, seed: int) -> str:
     else:
         study = valid(built(work).SerializeToString())
     passed = f"A valid model of {len(study.model.graph.nodes)} nodes, which the runtime accepts."
-    why = unfused(study)
-    return f"{passed} It earns the point, but it will not fully merge. {why}" if why else passed
+    why = unsuitable(study)
+    return f"{passed} It earns the point, but look again. {why}" if why else passed
 
 
 def built(work: Work) -> onnx.ModelProto:
@@ -103,7 +106,7 @@ def valid(model: ModelLike) -> Study:
 
 
 def _refused(message: str, error: Exception) -> Wrong:
-    cause = next((cause for sign, cause in CAUSES.items() if sign in str(error)), "")
+    cause = likely_cause(str(error), CAUSES)
     return Wrong(message, got=str(error).partition("==>")[0], cause=cause)
 
 
@@ -135,8 +138,12 @@ def _described(value: onnx.ValueInfoProto) -> str:
     return f"{value.name}: {names.get(kind.elem_type)} {sizes}"
 
 
-def unfused(study: Study) -> str:
+def unsuitable(study: Study) -> str:
     """Why a valid graph will not show what the later steps are about; empty if it will."""
+    source = study.model.graph
+    for node in source.nodes:
+        if not any(name == "y" or source.consumers.get(name) for name in node.outputs):
+            return f"Nothing reads `{node.outputs[0]}`, so its {node.op_type} has no effect on `y`."
     if "FusedGemm" in study.at(Level.EXTENDED).graph.op_types:
         return ""
     basic = study.at(Level.BASIC).graph

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -43,11 +43,14 @@ def report(work: Work, seed: int) -> str:
     for found, tolerance in zip(probes, (2e-5, 5e-5), strict=True):
         measured = {name: getattr(objects, name)(found.study) for name in MEASURED_BY}
         given = f"the measurements of {found.description}"
-        as_json, markdown = reports(work, measured | {"tolerance": tolerance}, given)
+        measured["tolerance"] = tolerance
+        as_json, markdown = reports(work, measured, given)
         _check_json(json.loads(as_json), found.study, given)
         text = _normal(markdown)
         _check_markdown(text, found.study, given)
+        _check_count(text, [len(found.study.at(Level.ALL).graph.nodes)], "after", given)
         _check_own_words(work, text, tolerance, given)
+        _check_difference(work, measured, given)
     return "Both reports follow the measurements of two random graphs, one of them portable."
 
 
@@ -160,25 +163,47 @@ def _check_markdown(text: str, study: Study, given: str) -> None:
             got=", ".join(re.findall(r"^#.*", text, re.MULTILINE)) or "no headings",
             cause="The four headings are exact, all in one language, each on a line of its own.",
         )
-    body = re.sub(r"^ *## .*|\\", "", text, flags=re.MULTILINE)
     # A Constant node becomes an initializer on loading, so "before" has two fair readings.
     before = (len(study.model.graph.nodes), len(study.at(Level.DISABLE_ALL).graph.nodes))
-    spellings = "|".join(filter(None, [*map(str, before), *map(NUMBER_WORDS.get, before)]))
-    if not re.search(rf"(?<![a-z\d.])(?<!\de[-+])({spellings})(?![a-z\d]|\.\d)", body, re.I):
-        raise Wrong(
-            "The Markdown report should say how many nodes there were before optimisation.",
-            given=given,
-            expected=before[0],
-            cause=STALE,
-        )
+    _check_count(text, before, "before", given)
     for domain in study.portability.nondefault_domains:
-        if not re.search(rf"{re.escape(domain)}(?!\.?[a-z])", body):
+        if not re.search(rf"{re.escape(domain)}(?!\.?[a-z])", _body(text)):
             raise Wrong(
                 "The Markdown report should name each non-standard domain that remains.",
                 given=given,
                 expected=domain,
                 cause=STALE,
             )
+
+
+def _body(text: str) -> str:
+    return re.sub(r"^ *## .*|\\", "", text, flags=re.MULTILINE)
+
+
+def _check_count(text: str, counts: Sequence[int], when: str, given: str) -> None:
+    words = "|".join(filter(None, [*map(str, counts), *map(NUMBER_WORDS.get, counts)]))
+    if not re.search(rf"(?<![a-z\d.])(?<!\de[-+])({words})(?![a-z\d]|\.\d)", _body(text), re.I):
+        raise Wrong(
+            f"The Markdown report should say how many nodes there were {when} optimisation.",
+            given=given,
+            expected=counts[0],
+            cause=STALE,
+        )
+
+
+def _check_difference(work: Work, measured: dict[str, Any], given: str) -> None:
+    """It may be rounded in any way, so ask only that another difference gives another report."""
+    texts, equal = set(), measured["equal"]
+    for difference in (2.0, 7.0):  # both far over any tolerance, so that a verdict stays the same
+        gap = {"max_abs_diff": difference}
+        levels = {level: entry | gap for level, entry in equal["levels"].items()}
+        texts.add(reports(work, measured | {"equal": equal | gap | {"levels": levels}}, given)[1])
+    if len(texts) == 1:
+        raise Wrong(
+            "The Markdown report should state the largest difference.",
+            given=given,
+            cause='Put `measured["equal"]["max_abs_diff"]` in the third section.',
+        )
 
 
 def _check_own_words(work: Work, text: str, tolerance: float, given: str) -> None:

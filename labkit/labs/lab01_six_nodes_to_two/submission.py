@@ -73,6 +73,8 @@ def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Tab
         to_do = [name for name in names if not scripts.started(cells, name)]
         if len(to_do) == len(names):
             raise NotAttempted("No command is written yet.")
+        if lost := _written_before(home / FOLDER / "optlevel.py", to_do):
+            raise NotAttempted(f"A new one would lose {', '.join(lost)}; run their cells first.")
         if to_do:
             notes.append(f"optlevel.py still lacks {', '.join(to_do)}.")
         return (script("optlevel.py", *names),)
@@ -85,6 +87,12 @@ def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Tab
         desk.put(ZIP, _zipped(home / FOLDER, present))
     title = f"{len(present)} of {len(HAND_IN)} files are in {FOLDER}/"
     return Table(["File", "State"], desk.rows, title, notes)
+
+
+def _written_before(script: Path, names: Sequence[str]) -> list[str]:
+    """Those of `names` that the script has already, as it may after a restart of the kernel."""
+    text = script.read_text(encoding="utf-8", errors="replace") if script.is_file() else ""
+    return [name for name in names if scripts.started([text], name)]
 
 
 def _reports(work: Work, graph: Path) -> tuple[str, str]:

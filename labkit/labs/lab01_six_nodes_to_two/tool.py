@@ -36,17 +36,31 @@ CAUSES = {
         "give `None` for the outputs."
     ),
     "Unexpected input data type": "numpy draws float64; add `.astype(np.float32)`.",
-    "incompatible function arguments": (
+    "incompatible function arguments.*arg1: str": (
+        "`optimized_model_filepath` takes only a string. Set it to `str(out)`, and only `if out`."
+    ),
+    "incompatible function arguments.*GraphOptimizationLevel": (
         "The level arrives as text. `getattr(ort.GraphOptimizationLevel, level)` looks it up."
     ),
     "cannot be interpreted as an integer|Cannot cast scalar": (
         "SEED and ROWS arrive from the command line as text; put them through `int()`."
     ),
+    "SystemError : 21|Is a directory": (
+        'That path is a folder. Name a file in it: `os.path.join(folder, "saved.onnx")`.'
+    ),
+    r"AttributeError: (.* attribute ')?(node|initializer)\b": (
+        "The nodes and initializers belong to the model's graph: `onnx.load(path).graph`."
+    ),
+    r"PathLike object, not list|<lambda>\(\) missing": (
+        "The words go to the command one by one, with a star: `COMMANDS[argv[0]](*argv[1:])`."
+    ),
+    "NameError": "The name is misspelt, or its cell has not been run since the kernel started.",
     "object is not callable": "A later line reused a function's name; run its `def` again.",
     "ValidationError": "The checker says no by raising an error; catch it, and report it.",
     "No such file|NO_SUCHFILE": (
-        "Either a file's name is typed in, or the optimised file is read before it exists: set "
-        "`optimized_model_filepath`, then create the session with those options, then read."
+        "A file's name is typed in, or the saved file is read when it is not there. Set "
+        "`optimized_model_filepath`, create the session with those options, and then read it, "
+        "before the `with` of a temporary folder ends."
     ),
 }
 
@@ -137,7 +151,7 @@ def _parse(out: str, given: str) -> dict[str, Any]:
         value = json.loads(out.lstrip("\ufeff"))
     except (ValueError, RecursionError):
         if not out.strip():
-            cause = "`main` must print the result: `print(json.dumps(result))`."
+            cause = "`main` must `print(json.dumps(result))`, and nothing may `sys.exit` before it."
         elif out.lstrip().startswith("{'"):
             cause = "That is Python's way to show a dict. Print `json.dumps(result)`."
         else:
