@@ -56,6 +56,11 @@ def export_at(result):
     return f"right = export_at\nexport_at = lambda model, inputs, path, opset, dynamo: {result}"
 
 
+def extraction(model, end):
+    names = f"[model.graph.input[0].name], model.graph.node[2].{end}"
+    return f"split = lambda model: onnx.utils.Extractor({model}).extract_model({names})"
+
+
 RIGHT = [
     (
         "compare",
@@ -112,7 +117,8 @@ SLIPS = [
     ("diagnose", diagnosis("{k: v for k, v in right(model).items() if v}"), "domain and its name"),
     ("diagnose", diagnosis("{k: v and 22 for k, v in right(model).items()}"), "newest version"),
     ("diagnose", diagnosis("right(model) | {('', 'Relu'): 1}"), "that the opset has"),
-    ("diagnose", diagnosis("{}"), "unless you give it"),
+    ("diagnose", diagnosis("{}"), "above the one"),
+    ("diagnose", diagnosis("{k: 22 for k in right(model)} | {('', 'Relu'): 14}"), "newest version"),
     (
         "compare",
         "agreement = lambda a, b: ((a - b).max(), (a.argmax(1) == b.argmax(1)).mean())",
@@ -186,6 +192,7 @@ SLIPS = [
     ),
     ("gru", encode("return gru(words)[1][0]"), "padding included"),
     ("gru", encode("return steps[rows, lengths.clamp(max=7)]"), "ends at step n - 1"),
+    ("gru", encode("return steps[rows, lengths]"), "ends at step n - 1"),
     ("gru", encode("return steps[:, lengths - 1]"), "[batch, hidden]"),
     ("gru", encode("return steps[rows, [n - 1 for n in lengths.tolist()]]"), "baked in"),
     (
@@ -199,6 +206,19 @@ SLIPS = [
     ("split", "right = split\nsplit = lambda model: right(model)[::-1]", "in that order"),
     ("split", "split = lambda model: (model, model)", "refuses the front part"),
     ("split", "right = run_in_parts\nrun_in_parts = lambda *a: [right(*a)]", "take the first"),
+    ("split", extraction("model", "input"), "infer_shapes"),
+    ("split", extraction("onnx.shape_inference.infer_shapes(model)", "output"), "Append"),
+    (
+        "split",
+        "run_in_parts = lambda f, b, x: ort.InferenceSession(f.SerializeToString()).run(None, {'x': x})",
+        "The names change",
+    ),
+    ("local_function", snake("s = Pow(v, two) y = Add(s, a)"), "reads `two`"),
+    (
+        "local_function",
+        "snake_function = lambda: helper.make_node('Pow', ['s', 2], ['y'])",
+        "never numbers",
+    ),
     ("local_function", snake("y = Add(v, a)", "snake"), "domain and operator name"),
     ("local_function", snake("t = Mul(v, a) s = Sin(t) r = Div(s, a) y = Add(v, r)"), "** 2"),
     ("python_operator", python_operator("m.singular_values"), "no attribute 'singular_values'"),

@@ -6,16 +6,17 @@ registering one name twice breaks every later session. Neither may happen to a l
 
 import os
 import pickle
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from labkit.course.work import NotAttempted, Work, Wrong
+from labkit.measure.backends.child import run_python
 
 __all__ = ["check_apart"]
 
 JOB, OUTCOME = "job.pickle", "outcome.pickle"
+SECONDS = 150
 
 
 def check_apart(work: Work, name: str, check: Callable[[Work], str]) -> str:
@@ -31,15 +32,15 @@ def check_apart(work: Work, name: str, check: Callable[[Work], str]) -> str:
             got=str(error),
             cause="It uses a session or options made outside it; make them inside the function.",
         ) from None
-    done = subprocess.run(
-        [sys.executable, "-c", f"from {__name__} import _serve; _serve()"],
-        cwd=work.folder,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        check=False,
+    done = run_python(
+        "-c",
+        f"from {__name__} import _serve; _serve()",
+        seconds=SECONDS,
+        folder=str(work.folder),
+        env={"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
     )
+    if done is None:
+        raise Wrong(f"`{name}` was still running after {SECONDS} seconds, and was stopped.")
     if not (work.folder / OUTCOME).exists():
         log = done.stderr.decode(errors="replace")
         raise Wrong(

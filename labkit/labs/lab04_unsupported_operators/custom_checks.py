@@ -11,16 +11,29 @@ from labkit.labs.lab04_unsupported_operators import graphs
 from labkit.labs.lab04_unsupported_operators.agreement import require_same, scores_or_wrong
 from labkit.labs.lab04_unsupported_operators.apart import check_apart
 from labkit.labs.lab04_unsupported_operators.graph_checks import returned
-from labkit.measure.runtime import Refusal, run
 
 __all__ = ["local_function", "python_operator", "split"]
 
 SVD = "`np.linalg.svd(matrices, compute_uv=False)` gives the singular values, largest first."
+SQUARE = "A node reads names, never numbers. To square a tensor, multiply it by itself."
+# What an error says: what usually lies behind it.
+CAUSES = {
+    "value_infos: matrices": "Cut the model that `onnx.shape_inference.infer_shapes` returns.",
+    "value_infos: values": (
+        "Append the node's output to `graph.value_info`, before you make the Extractor."
+    ),
+    "Required inputs": "The names change; read each part's from `part.graph.input[0].name`.",
+    "bad argument type": SQUARE,
+    "registered": (
+        'Register `op_type="SingularValues"` inside your function, and only then give '
+        "`get_library_path()` to the options that open the session."
+    ),
+}
 
 
 def split(work: Work, seed: int) -> str:
     case, given = graphs.singular_values(seed), "a classifier with SingularValues in the middle"
-    parts = work.call("split", case.model, given=given)
+    parts = work.call("split", case.model, given=given, causes=CAUSES)
     wanted = "two `onnx.ModelProto`s, `(front, back)`"
     if len(returned(parts, tuple | list, "split", wanted)) != 2:
         raise Wrong(f"`split` should return {wanted}.", got=f"{len(parts)} values")
@@ -33,7 +46,8 @@ def split(work: Work, seed: int) -> str:
     values = np.linalg.svd(matrices, compute_uv=False)
     joined = scores_or_wrong("the back part", back, values, cause=cut)
     require_same(case.expected, joined, given, cut)
-    got = work.call("run_in_parts", front, back, case.x.copy(), given="your parts, and a batch")
+    args = (front, back, case.x.copy())
+    got = work.call("run_in_parts", *args, given="your parts, and a batch", causes=CAUSES)
     if isinstance(got, list):
         cause = "`session.run` returns a list of outputs; take the first."
         raise Wrong("`run_in_parts` should return one array.", got="a list", cause=cause)
@@ -44,7 +58,7 @@ def split(work: Work, seed: int) -> str:
 
 def local_function(work: Work, seed: int) -> str:
     case = graphs.snake(seed)
-    function = work.call("snake_function")
+    function = work.call("snake_function", given="no arguments", causes=CAUSES)
     returned(function, onnx.FunctionProto, "snake_function", "an `onnx.FunctionProto`")
     got = (function.domain, function.name, len(function.input), len(function.output))
     if got != (wanted := ("com.example", "Snake", 2, 1)):
@@ -54,8 +68,12 @@ def local_function(work: Work, seed: int) -> str:
             got=got,
             cause="The runtime finds a function by the node's domain and operator name.",
         )
+    known = {"", *function.input, *(name for node in function.node for name in node.output)}
+    if unknown := sorted({name for node in function.node for name in node.input} - known):
+        message = f"A node reads `{unknown[0]}`, which is neither an input nor another's output."
+        raise Wrong(message, cause=f"Check the spelling. {SQUARE}")
     case.model.functions.append(function)
-    cause = "The function imports its own opset, here 17, and its last node writes its output."
+    cause = 'It imports `helper.make_opsetid("", 17)`, and its last node writes its output.'
     result = scores_or_wrong("the model with your function", case.model, case.x, cause=cause)
     formula = "Snake is x + sin(alpha * x) ** 2 / alpha, and the inputs come as x, then alpha."
     found = require_same(case.expected, result, "a classifier that calls Snake", formula)
@@ -70,19 +88,12 @@ def _python_operator(work: Work, seed: int) -> str:
     name, case = "open_with_python_operator", graphs.singular_values(seed, graphs.PYTHON_DOMAIN)
     path = work.folder / "svd_python.onnx"
     onnx.save(case.model, path)
-    try:
-        session = work.call(name, str(path))
-    except Wrong as error:
-        got = dict(error.details).get("Got", "")
-        cause = (
-            'Register `op_type="SingularValues"` inside your function, and only then give '
-            "`get_library_path()` to the options that open the session."
-        )
-        raise Wrong(str(error), got=got, cause=cause if "registered" in got else "") from None
+    session = work.call(name, str(path), given=f"`{path.name}`", causes=CAUSES)
     returned(session, ort.InferenceSession, name, "an `ort.InferenceSession`")
     try:
-        (result,) = run(session, {case.model.graph.input[0].name: case.x}).values()
-    except Refusal as refusal:
-        raise Wrong("The session fails to run.", got=refusal.cause, cause=SVD) from None
+        # Not `runtime.run`: that captures stderr, where a dying process leaves its reason.
+        (result,) = session.run(None, {case.model.graph.input[0].name: case.x})
+    except Exception as error:  # the runtime's errors share no other base
+        raise Wrong("The session fails to run.", got=str(error), cause=SVD) from None
     found = require_same(case.expected, result, "a classifier that calls SingularValues", SVD)
     return f"The runtime called your Python in the middle of the graph: {found}."

@@ -1,6 +1,6 @@
 """Checks of the exercises that need PyTorch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,18 @@ from labkit.labs.lab04_unsupported_operators.networks import Network
 from labkit.labs.lab04_unsupported_operators.trials import export_somehow
 from labkit.measure.model import load
 
-__all__ = ["branch", "either", "gru", "opset", "step_of"]
+__all__ = ["branch", "either", "gru", "opset"]
 
 
-def step_of(work: Work, function: str) -> Callable[..., Any]:
+def _step(work: Work, function: str, causes: Mapping[str, str]) -> Callable[..., Any]:
     """A learner's function as a step of a network, for running in PyTorch."""
     import torch
 
-    return lambda *args: returned(work.call(function, *args), torch.Tensor, function, "a tensor")
+    def step(*args: Any) -> Any:
+        result = work.call(function, *args, given="a batch, in PyTorch", causes=causes)
+        return returned(result, torch.Tensor, function, "a tensor")
+
+    return step
 
 
 @quiet_torch()
@@ -74,11 +78,8 @@ def _exported(
     """Let the learner's function write a file, and compare that file with PyTorch."""
     path = work.folder / f"model{len(list(work.folder.iterdir()))}.onnx"
     expected = network.scores()
-    try:
-        answer = work.call(function, network.module, network.arguments(), str(path), *more)
-    except Wrong as error:
-        raised = dict(error.details).get("Got", "")
-        raise Wrong(str(error), given=given, got=raised, cause=cause) from None
+    args = (network.module, network.arguments(), str(path), *more)
+    answer = work.call(function, *args, given=given, causes={"": cause})
     if not path.is_file():
         raise Wrong(f"`{function}` wrote no file at `path`.", given=given, cause=cause)
     got = scores_or_wrong("the exported file", path, *network.fresh.values())
@@ -102,7 +103,7 @@ def branch(work: Work, seed: int) -> str:
             "0 / 0 is NaN, and a mask of 0 times NaN is still NaN; select, do not multiply.",
         ),
     }
-    in_torch = original.using(step_of(work, "limit_without_if"))
+    in_torch = original.using(_step(work, "limit_without_if", {}))
     for given, (inputs, cause) in cases.items():
         require_same(
             original.scores(inputs), in_torch.scores(inputs), f"{given}, in PyTorch", cause
@@ -129,7 +130,8 @@ def gru(work: Work, seed: int) -> str:
     import torch
 
     original, given = networks.text(seed), "sentences of 1 to 8 words, padded to 8"
-    encode = step_of(work, "encode_unpacked")
+    last = "A sentence of length n ends at step n - 1, and each row has its own n."
+    encode = _step(work, "encode_unpacked", {"out of bounds": last})
 
     def shaped(layer: Any, words: Any, lengths: Any) -> Any:
         state, wanted = encode(layer, words, lengths), (len(words), layer.hidden_size)
@@ -140,10 +142,10 @@ def gru(work: Work, seed: int) -> str:
         return state
 
     expected, got = original.scores(), original.using(shaped).scores()
-    cause = "A sentence of length n ends at step n - 1, and each row has its own n."
+    cause = last
     for name, tempting in networks.TEMPTING.items():
         if Agreement.of(original.using(tempting).scores(), got).same:
-            cause = f"{name}: that exports, but the classifier was given the last real step."
+            cause = f"{name}: that exports, but the classifier needs the last real step."
     require_same(expected, got, f"{given}, in PyTorch", cause)
     packing = "Run the GRU on the padded batch, without `pack_padded_sequence`."
     model = export_somehow(original.using(work.value("encode_unpacked")), packing)

@@ -65,6 +65,8 @@ def _puzzles(rng: np.random.Generator) -> Iterator[onnx.ModelProto]:
 def _misdiagnosis(expected: dict[tuple[str, str], int | None], got: dict[Any, Any]) -> str:
     if not all(isinstance(key, tuple) for key in got):
         return "Each key is a pair, `(node.domain, node.op_type)`."
+    if any(first and got.get(key) not in (first, None) for key, first in expected.items()):
+        return "An operator has several schemas. Take its first opset, not its newest version."
     if got.keys() - expected.keys():
         return (
             "You list an operator that the opset has. An operator exists from its first opset on, "
@@ -73,10 +75,10 @@ def _misdiagnosis(expected: dict[tuple[str, str], int | None], got: dict[Any, An
     if absent := expected.keys() - got.keys():
         if all(domain for domain, _ in absent):
             return "An operator is its domain and its name together; look both up."
-        return "`onnx.defs.has` looks in the newest opset unless you give it the model's."
+        return "An operator is missing when its first opset is above the one that is imported."
     if any(got[key] is not None for key in got if key[0]):
         return "No opset has an operator from an unknown domain, so its value is None."
-    return "`get_schema` gives an operator's newest version; the task asks for its first."
+    return "The value is None only when no opset has the operator."
 
 
 def compare(work: Work, seed: int) -> str:
@@ -101,7 +103,7 @@ def compare(work: Work, seed: int) -> str:
         ):
             if np.ndim(theirs) or not np.isclose(theirs, ours, rtol=1e-4, atol=0):
                 message = f"The {name} is not right."
-                raise Wrong(message, given=given, expected=ours, got=theirs, cause=cause)
+                raise Wrong(message, given=given, expected=ours, got=str(theirs), cause=cause)
     return "Both numbers are right, for large changes and for rounding."
 
 
