@@ -61,6 +61,7 @@ def start(tmp_path, monkeypatch):
         ("return 4", "wrong", "Expected: 14"),
         ("return None", "wrong", "could not use"),
         ("return 1 / 0", "wrong", "ZeroDivisionError"),
+        ("return twice(n)", "wrong", "since the kernel started"),
         ("return input()", "wrong", "nobody to answer"),
         ("raise SystemExit", "wrong", "sys.exit"),
         ("while True: print('x' * 999)", "wrong", "keeps printing"),
@@ -125,6 +126,11 @@ def test_the_score_file_and_the_strict_switch(start, tmp_path, monkeypatch):
         ("absent", 0, 0),
     ]
     assert "pip install swirl" in scores["tests"][1]["output"]
+
+
+def test_a_score_after_a_restart_says_why_it_is_low(start):
+    assert "Run All" in repr(start().finish())
+    assert "Run All" not in repr(start("def double(n): return 0").finish())
 
 
 def test_starters_hide_the_answers():

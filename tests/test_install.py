@@ -30,7 +30,17 @@ def test_the_wheel_carries_the_whole_workbook(tmp_path):
     assert {path.relative_to(ROOT).as_posix() for path in ours} <= packed
 
     run(*uv, "venv", "--python", sys.executable, home)
-    run(*uv, "pip", "install", "--compile-bytecode", "--python", home, "-r", ROOT / "requirements.txt", wheel)
+    run(
+        *uv,
+        "pip",
+        "install",
+        "--compile-bytecode",
+        "--python",
+        home,
+        "-r",
+        ROOT / "requirements.txt",
+        wheel,
+    )
     folder = tmp_path / "빈 폴더"
     folder.mkdir()
     # No extras, no UTF-8, and any request to the network goes to a closed port of this machine.

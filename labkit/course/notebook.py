@@ -118,6 +118,10 @@ class LabNotebook:
         rows = [(v.exercise, self._lab.task(v.exercise), MARKS[v.status][0]) for v in verdicts]
         left_out = dict.fromkeys(v.message for v in verdicts if not v.worth)
         notes = [*(f"Left out of the score. {why}" for why in left_out), f"Saved in {path}."]
+        if any(
+            name not in self._namespace for task in self._lab.exercises for name in task.answers
+        ):
+            notes.append("Some answer cells have not run since the kernel started; choose Run All.")
         return Table(["Exercise", "Task", "Result"], rows, f"Score: {score} of {worth}", notes)
 
     def _attempt(self, name: str) -> Verdict:

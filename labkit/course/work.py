@@ -12,9 +12,10 @@ from typing import Any, NoReturn
 
 from labkit.errors import one_line
 
-__all__ = ["NotAttempted", "Work", "Wrong", "brief", "describe_error", "likely_cause"]
+__all__ = ["UNDEFINED", "NotAttempted", "Work", "Wrong", "brief", "describe_error", "likely_cause"]
 
 MAX_PRINTED = 2**20  # characters that one call may print
+UNDEFINED = {"NameError": "A name is misspelt, or its cell has not run since the kernel started."}
 
 _short = reprlib.Repr()
 _short.maxlist = _short.maxtuple = _short.maxset = _short.maxdict = 14
@@ -121,7 +122,7 @@ class Work:
                     f"Replace the `raise NotImplementedError` in `{waiting}` with your code."
                 ) from None
             said = describe_error(error)
-            cause = likely_cause(said, causes or {})
+            cause = likely_cause(said, causes or {}) or likely_cause(said, UNDEFINED)
             raise Wrong(f"`{name}` raised an error.", given=given, got=said, cause=cause) from None
         finally:
             self.printed = out.getvalue()

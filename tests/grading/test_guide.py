@@ -199,8 +199,7 @@ def test_gradescope(tmp_path):
 
 
 def test_an_installed_wheel_writes_a_working_autograder(tmp_path):
-    require(needs.packages("build", ["build"], "build"))
-    built = python("-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+    built = python("-m", "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT)
     assert built.code == 0, built.err
     scripts = without_labkit(tmp_path / "env")
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

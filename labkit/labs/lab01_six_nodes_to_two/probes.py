@@ -180,3 +180,4 @@ def prepare(seed: int) -> None:
     for kind in KINDS:
         for found in (probe(kind, seed), probe(kind, seed, run=True)):
             found.study.table()
+            found.study.portability.table()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from labkit.course.work import NotAttempted, Work, Wrong
+from labkit.course.work import UNDEFINED, NotAttempted, Work, Wrong
 from labkit.labs.lab01_six_nodes_to_two.folder import Folder
 from labkit.labs.lab01_six_nodes_to_two.probes import Probe
 from labkit.labs.lab01_six_nodes_to_two.unaided import (
@@ -54,7 +54,7 @@ CAUSES = {
     r"PathLike object, not list|<lambda>\(\) missing": (
         "The words go to the command one by one, with a star: `COMMANDS[argv[0]](*argv[1:])`."
     ),
-    "NameError": "The name is misspelt, or its cell has not been run since the kernel started.",
+    **UNDEFINED,
     "object is not callable": "A later line reused a function's name; run its `def` again.",
     "ValidationError": "The checker says no by raising an error; catch it, and report it.",
     "No such file|NO_SUCHFILE": (

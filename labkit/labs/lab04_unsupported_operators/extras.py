@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import ParamSpec, TypeVar
 
 from labkit.course.card import Card
-from labkit.course.verdict import MARKS
+from labkit.course.verdict import not_run
 from labkit.measure.runtime import captured_log
 from labkit.needs import packages
 
@@ -53,7 +53,7 @@ def shown_with_torch(show: Callable[P, T]) -> Callable[P, T | Card]:
     @wraps(show)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> T | Card:
         if not TORCH.present():
-            return Card("Not run", (TORCH.sentence,), MARKS["not run"][1])
+            return not_run(TORCH)
         with quiet_torch():
             return show(*args, **kwargs)
 
