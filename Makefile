@@ -60,6 +60,7 @@ $(PINS): requirements.txt pyproject.toml
 
 $(VENV)/.base: $(PINS)
 	$(call install,-e .)
+	$(BIN)/python -m compileall -q labkit
 	touch $@
 
 $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base

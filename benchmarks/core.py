@@ -93,5 +93,5 @@ def measure() -> Iterator[Ratio]:
             )
             yield Ratio(f"`passes` against `levels` on {name}", *times, 4)
 
-        times = side_by_side(own_work(paths[1000]), own_work(paths[100]), 3)
+        times = side_by_side(own_work(paths[1000]), own_work(paths[100]), 9)
         yield Ratio("Our own code on 6,000 nodes against 600", *times, 12)
