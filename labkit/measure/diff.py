@@ -83,7 +83,13 @@ def diff(before: Graph, after: Graph) -> Diff:
     rewrites = [Rewrite("new", (), (index,)) for index in sorted(carriers)]
     dropped: list[int] = []
 
-    for region in _regions(after, alias, carriers):
+    for index, node in enumerate(after.nodes):  # most nodes are untouched, so settle those first
+        same = before.producers.get(node.outputs[0], -1) if node.outputs else -1
+        if same in unclaimed and before.nodes[same] == node:
+            kept[index] = same
+            unclaimed.remove(same)
+
+    for region in _regions(after, alias, carriers | kept.keys()):
         pending = [alias[name] for i in region for name in after.nodes[i].outputs if name in alias]
         old = []
         while pending:
@@ -161,9 +167,9 @@ def _folded(before: Graph, after: Graph, gone: list[int]) -> set[int]:
     return folded
 
 
-def _regions(after: Graph, alias: dict[str, str], carriers: set[int]) -> list[list[int]]:
+def _regions(after: Graph, alias: dict[str, str], settled: set[int]) -> list[list[int]]:
     """New nodes grouped by the tensors between them that the old graph does not have."""
-    regions, seen = [], set(carriers)
+    regions, seen = [], set(settled)
     for start in range(len(after.nodes)):
         region, pending = [], [start]
         while pending:

@@ -22,6 +22,8 @@ __all__ = [
     "text",
 ]
 
+# `field[:]` appears below because looping over a protobuf field is several times slower.
+
 STANDARD_DOMAINS = ("", "ai.onnx")
 
 
@@ -35,21 +37,19 @@ def tally(names: Iterable[str]) -> str:
     return ", ".join(f"{name} x{n}" if n > 1 else name for name, n in Counter(names).items())
 
 
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     """The bodies of an If, Loop or Scan."""
-    for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.g
-        yield from attribute.graphs
+    return [attribute.g for attribute in node.attribute[:] if attribute.HasField("g")]
 
 
 def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     """Every node in the file: top level, nested graphs and local functions."""
     pending = [model.graph.node, *(function.node for function in model.functions)]
     while pending:
-        for node in pending.pop(0):
+        for node in pending.pop(0)[:]:
             yield node
-            pending.extend(body.node for body in subgraphs(node))
+            for body in subgraphs(node):
+                pending.append(body.node)
 
 
 def all_graphs(model: onnx.ModelProto) -> Iterator[onnx.GraphProto]:
@@ -62,7 +62,7 @@ def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """Every dense tensor stored in the file, as an initializer or in an attribute."""
     yield from model.graph.initializer
     for node in all_nodes(model):
-        for attribute in node.attribute:
+        for attribute in node.attribute[:]:
             if attribute.HasField("t"):
                 yield attribute.t
             elif attribute.HasField("g"):
@@ -71,7 +71,7 @@ def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 def reads(node: onnx.NodeProto) -> list[str]:
     """A node's inputs, then the outer tensors that its bodies use without listing them."""
-    names = list(node.input)
+    names = node.input[:]
     for body in subgraphs(node):
         own = {value.name for value in body.input} | {value.name for value in body.initializer}
         own.update(name for inner in body.node for name in inner.output)
@@ -99,8 +99,8 @@ class Node:
             text(node.domain),
             text(node.name),
             tuple(map(text, reads(node))),
-            tuple(map(text, node.output)),
-            {attribute.name: attribute.SerializeToString() for attribute in node.attribute},
+            tuple(map(text, node.output[:])),
+            {attribute.name: attribute.SerializeToString() for attribute in node.attribute[:]},
         )
 
     @property

@@ -11,13 +11,13 @@ import onnx
 
 from labkit import files
 from labkit.errors import LabkitError
+from labkit.measure.cleaning import cleaned
 from labkit.measure.compare import Gap
 from labkit.measure.equality import Answers, Verdict
-from labkit.measure.graph import STANDARD_DOMAINS, all_nodes
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike
 from labkit.measure.notes import Note, note
-from labkit.measure.portability import assess, tied_to_a_cpu, unused_imports
+from labkit.measure.portability import assess, tied_to_a_cpu
 from labkit.measure.runtime import Refusal, open_session, run
 from labkit.measure.saving import draft, publish
 from labkit.measure.snapshot import optimise
@@ -65,7 +65,7 @@ def ship(model: ModelLike | Study, out: str | os.PathLike[str]) -> Shipment:
     gave_up: dict[Level, Note] = {}
     with working(f"Shipping {source.name}"), files.staging(out) as folder:
         for level, disabled, proto in _candidates(study, gave_up):
-            drafted = draft(_cleaned(proto, source), folder / out.name)
+            drafted = draft(cleaned(proto, source), folder / out.name)
             answers = _rerun(study, drafted, Level.DISABLE_ALL)
             if objection := _objection(study, level, drafted.outline, answers):
                 gave_up.setdefault(level, objection)
@@ -111,7 +111,7 @@ def _candidates(
         if error:
             gave_up[level] = note("gave_up_failing", level=level, error=error)
         else:
-            outline = _cleaned(deepcopy(study.at(level).outline), study.model)
+            outline = cleaned(deepcopy(study.at(level).outline), study.model)
             if objection := _objection(study, level, outline, study.answers(level)):
                 gave_up[level] = objection
             elif whole := _whole(study, level, ()):
@@ -130,36 +130,6 @@ def _whole(study: Study, level: Level, disabled: tuple[str, ...]) -> onnx.ModelP
     with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
         snapshot = optimise(study.model, level, disabled, Path(folder))[0]
         return None if snapshot.error else snapshot.require().whole()
-
-
-def _cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
-    """Give `proto` the source's inputs and outputs, and drop what nothing uses."""
-    original, graph = source.outline, proto.graph
-    stored = {tensor.name for tensor in graph.initializer}
-    # Before IR 4 every weight had to be listed as an input, and none could be overridden.
-    optional = stored if original.ir_version >= 4 else set()
-    inputs = [
-        v for v in original.graph.input if v.name in source.graph.inputs or v.name in optional
-    ]
-    proto.ir_version = max(proto.ir_version, 4)
-    for values, ends in ((graph.input, inputs), (graph.output, original.graph.output)):
-        del values[:]
-        values.extend(ends)
-    while True:
-        called = {(node.domain, node.op_type) for node in all_nodes(proto)}
-        idle = [f for f in proto.functions if (f.domain, f.name) not in called]
-        if not idle:
-            break
-        for function in idle:
-            proto.functions.remove(function)
-    unused = unused_imports(proto)
-    # A model of ai.onnx.ml nodes alone would gain the standard import, at the newest opset.
-    wanted = {entry.domain for entry in original.opset_import} | {domain for domain, _ in called}
-    if wanted.isdisjoint(STANDARD_DOMAINS):
-        unused += STANDARD_DOMAINS
-    for entry in [entry for entry in proto.opset_import if entry.domain in unused]:
-        proto.opset_import.remove(entry)
-    return proto
 
 
 def _rerun(study: Study, drafted: Model, level: Level) -> Answers | Refusal:

@@ -112,11 +112,7 @@ class Comparison:
     def remarks(self) -> list[tuple[str, str]]:
         """What each pass did that the top-level graph does not show, with the pass's name."""
         found = []
-        for stage in self.steps if any(map(_has_body, self.before.outline.graph.node)) else ():
+        for stage in self.steps if any(map(subgraphs, self.before.outline.graph.node)) else ():
             shown = set(map(stage.diff.describe, stage.diff.rewrites))
             found += [(said, doer(stage.name)) for said, _ in stage.summary if said not in shown]
         return found
-
-
-def _has_body(node: onnx.NodeProto) -> bool:
-    return next(subgraphs(node), None) is not None

@@ -224,3 +224,17 @@ def test_shipping_adds_no_standard_import_to_a_model_without_one(saved, tmp_path
     del source.opset_import[0]
     assert cli("ship", saved(source), tmp_path / "out.onnx").json["level"] == "ORT_ENABLE_ALL"
     assert onnx.load(tmp_path / "out.onnx").opset_import == source.opset_import
+
+
+def test_shipping_sorts_nodes_that_are_out_of_order(saved, tmp_path):
+    source = model("g (float[N] x) => (float[N] y) { y = Cos(s)  s = Sin(x) }")
+    assert cli("ship", saved(source), tmp_path / "out.onnx").json["warnings"] == []
+    onnx.checker.check_model(tmp_path / "out.onnx")
+
+
+def test_the_standard_domain_may_be_spelled_out(saved, report, tmp_path):
+    source = model("g (float[N] x) => (float[N] y) { i = Identity(x)  y = Sin(i) }")
+    source.opset_import[0].domain = "ai.onnx"
+    assert report(saved(source))["portable"]
+    assert cli("ship", saved(source), tmp_path / "out.onnx").json["warnings"] == []
+    onnx.checker.check_model(tmp_path / "out.onnx")
