@@ -81,8 +81,9 @@ def python(*args, env=None, **options):
 
 def nbconvert(path, **env):
     """Execute a notebook in place, as a grader would."""
+    seeded = {"LABKIT_SEED": "11"} | env
     flags = ["--to", "notebook", "--execute", "--inplace"]
-    return python("-m", "nbconvert", *flags, path.name, cwd=path.parent, env=env)
+    return python("-m", "nbconvert", *flags, path.name, cwd=path.parent, env=seeded)
 
 
 def answers(lab, solved=True):

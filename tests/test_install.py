@@ -44,7 +44,12 @@ def test_the_wheel_carries_the_whole_workbook(tmp_path):
     folder = tmp_path / "빈 폴더"
     folder.mkdir()
     # No extras, no UTF-8, and any request to the network goes to a closed port of this machine.
-    env = {"PATH": str(home / "bin"), "HOME": str(tmp_path), "LABKIT_STRICT": "1"}
+    env = {
+        "PATH": str(home / "bin"),
+        "HOME": str(tmp_path),
+        "LABKIT_STRICT": "1",
+        "LABKIT_SEED": "11",
+    }
     env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     env |= dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9")
 

@@ -59,4 +59,4 @@ def _fill(folder: Path, solutions: bool) -> None:
     copied = workbook.fill(folder, solutions)
     added = sum(copied.values())
     kept = f" and left {len(copied) - added} as they were" if added < len(copied) else ""
-    print(f"Copied {added} notebooks to {folder}{kept}.")
+    print(f"Copied {added} notebooks to {folder.absolute()}{kept}.")
