@@ -39,6 +39,10 @@ def cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
         unused += STANDARD_DOMAINS
     for entry in [entry for entry in proto.opset_import if entry.domain in unused]:
         proto.opset_import.remove(entry)
+    if all(entry.domain for entry in proto.opset_import):
+        for entry in proto.opset_import:
+            if entry.domain == "ai.onnx":  # older checkers know the standard domain only as ""
+                entry.domain = ""
     return proto
 
 

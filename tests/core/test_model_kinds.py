@@ -235,6 +235,7 @@ def test_shipping_sorts_nodes_that_are_out_of_order(saved, tmp_path):
 def test_the_standard_domain_may_be_spelled_out(saved, report, tmp_path):
     source = model("g (float[N] x) => (float[N] y) { i = Identity(x)  y = Sin(i) }")
     source.opset_import[0].domain = "ai.onnx"
-    assert report(saved(source))["portable"]
+    assert report(saved(source))["nondefault_domains"] == []
     assert cli("ship", saved(source), tmp_path / "out.onnx").json["warnings"] == []
     onnx.checker.check_model(tmp_path / "out.onnx")
+    assert [entry.domain for entry in onnx.load(tmp_path / "out.onnx").opset_import] == [""]
