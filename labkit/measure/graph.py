@@ -39,7 +39,13 @@ def tally(names: Iterable[str]) -> str:
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     """The bodies of an If, Loop or Scan."""
-    return [attribute.g for attribute in node.attribute[:] if attribute.HasField("g")]
+    bodies = []
+    for attribute in node.attribute[:]:
+        if attribute.HasField("g"):
+            bodies.append(attribute.g)
+        if attribute.graphs:
+            bodies.extend(attribute.graphs)
+    return bodies
 
 
 def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:

@@ -6,6 +6,7 @@ import pytest
 
 import labkit
 from labkit.measure.levels import Level
+from labkit.measure.portability import assess
 from tests.cases import DENSE, lab, model, normal, one
 from tests.support import cli
 
@@ -239,3 +240,10 @@ def test_the_standard_domain_may_be_spelled_out(saved, report, tmp_path):
     assert cli("ship", saved(source), tmp_path / "out.onnx").json["warnings"] == []
     onnx.checker.check_model(tmp_path / "out.onnx")
     assert [entry.domain for entry in onnx.load(tmp_path / "out.onnx").opset_import] == [""]
+
+
+def test_a_vendor_node_in_a_list_of_graphs_is_found():
+    source = lab()
+    body = model("g (float[N] x) => (float[N] y) { y = com.example.Swirl(x) }").graph
+    source.graph.node[0].attribute.append(onnx.helper.make_attribute("bodies", [body]))
+    assert assess(source).nondefault_domains == ("com.example",)
