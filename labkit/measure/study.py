@@ -168,7 +168,8 @@ class Study(Displayed):
         if session is None or self._cannot_run:
             return None
         try:
-            return [run(session, {**self._leftovers(session), **feeds}) for feeds in self._feeds]
+            leftovers = self._leftovers(session)
+            return [run(session, {**leftovers, **feeds}) for feeds in self._feeds]
         except Refusal as refusal:
             return refusal.with_traceback(None)
 
@@ -208,6 +209,6 @@ class Study(Displayed):
         return replace(stage, gap=gap, agrees=gap.within(tolerance.relative))
 
 
-def as_study(model: ModelLike | Study) -> Study:
+def as_study(model: ModelLike | Study, run: bool = True) -> Study:
     """The study that was given, or a new one of the model that was."""
-    return model if isinstance(model, Study) else Study(model)
+    return model if isinstance(model, Study) else Study(model, run=run)

@@ -6,7 +6,7 @@ from labkit.errors import LabkitError
 from labkit.kernel import watched
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
-from labkit.measure.study import Study
+from labkit.measure.study import Study, as_study
 from labkit.views.picture import LARGE, refusal
 from labkit.views.poster import poster
 from labkit.views.still import Still
@@ -45,7 +45,7 @@ def explore(
     scale, study = LARGE if large else 1, None
     try:
         chosen = Level.parse(str(level))
-        study = model if isinstance(model, Study) else Study(model)
+        study = as_study(model)
         still = poster(study, chosen, scale)
     except LabkitError as error:
         return refusal(str(error), study.model if study else None, scale)

@@ -9,7 +9,7 @@ from labkit.measure.compare import Gap
 from labkit.measure.graph import Graph, tally
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
-from labkit.measure.study import Study
+from labkit.measure.study import Study, as_study
 from labkit.views.figure import colour, literal, plot
 from labkit.views.still import Still
 from labkit.views.wording import counted, say
@@ -25,7 +25,7 @@ ROWS = 18  # operators named; the rest share a row
 
 def operators(model: ModelLike | Study, lang: str = "en") -> Still:
     """How many nodes of each operator the file has, and each level. Vendors' are hatched."""
-    study = model if isinstance(model, Study) else Study(model, run=False)
+    study = as_study(model, run=False)
     graphs: dict[str, Graph | None] = {say(lang, "file"): study.model.graph}
     graphs |= {v.name: None if study.at(v).error else study.at(v).graph for v in Level}
     nodes = {name: graph.nodes for name, graph in graphs.items() if graph}
@@ -77,7 +77,7 @@ def _bar(axes: "Axes", row: int, count: int, vendor: bool) -> None:
 
 def errors(model: ModelLike | Study, lang: str = "en") -> Still:
     """How far each level's answers are from the unoptimised ones, against the tolerance."""
-    study = model if isinstance(model, Study) else Study(model)
+    study = as_study(model)
     equality = study.equality
     allowed = equality.tolerance.relative
     limit = say(lang, "tolerance", share=f"{allowed:g}") if allowed else say(lang, "exact")
