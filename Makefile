@@ -75,5 +75,5 @@ $(VENV)/.extras: $(VENV)/.base
 	$(call install,-e '.[$(EXTRAS)]')
 	if command -v npm > /dev/null; then npm install --silent --prefix $(VENV)/share/labkit \
 		--ignore-scripts --no-audit --no-fund --no-update-notifier \
-		"$$($(BIN)/python -c 'from labkit.measure.backends.web import PINNED; print(PINNED)')"; fi
+		"$$($(BIN)/python -c 'from labkit.backends.web import PINNED; print(PINNED)')"; fi
 	touch $@

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from benchmarks.harness import Ratio
+from labkit.backends.web import WEB
 from labkit.labs.lab03_the_channel_cliff.experiments import duel
-from labkit.measure.backends.web import WEB
 from labkit.measure.levels import Level
-from labkit.measure.speed import timing
-from labkit.measure.speed.layout import PASS
+from labkit.timing import timer
+from labkit.timing.layout import PASS
 
 SECONDS = 5
 
@@ -23,7 +23,7 @@ def measure() -> Iterator[Ratio]:
         races["Width 17 against 16 in WebAssembly"] = {"target": "web"}
     for what, settings in races.items():
         result = duel(SECONDS, **settings)
-        ratio, base = timing.Ratio(*result["ratio"]), 1000 * result["seconds"][0]
+        ratio, base = timer.Ratio(*result["ratio"]), 1000 * result["seconds"][0]
         said = f"{what} ({ratio.low:.2f} to {ratio.high:.2f}: {ratio.verdict})"
         # The timer's ratio is the median of the rounds' ratios, not the ratio of two medians.
         yield Ratio(said, base * ratio.value, base, unit="ms")

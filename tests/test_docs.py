@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from labkit import labs
+from labkit.backends import vela, web
 from labkit.cli import COMMANDS
 from labkit.course.exercise import attempt
-from labkit.measure.backends import vela, web
 from tests.support import ROOT, cli, require
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -3,8 +3,8 @@
 import pytest
 
 import labkit
-from labkit.measure.backends.runtimes import RUNTIMES
-from labkit.measure.backends.verify import verify
+from labkit.backends.runtimes import RUNTIMES
+from labkit.backends.verify import verify
 from tests.support import cli, python, require
 
 
@@ -50,7 +50,7 @@ def test_a_random_model_never_agrees(cases):
 def test_openvino_is_imported_without_its_telemetry(cases):
     require(RUNTIMES["OpenVINO"].need)
     code = (
-        "import sys; from labkit.measure.backends.verify import verify; verify(sys.argv[1]);"
+        "import sys; from labkit.backends.verify import verify; verify(sys.argv[1]);"
         "print('openvino' in sys.modules, 'openvino_telemetry' in sys.modules)"
     )
     assert python("-c", code, cases / "conv.onnx").out == "True False\n"

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
+from labkit.backends.web import WEB
 from labkit.cli.common import Parser, level, print_json, whole_number
-from labkit.measure.backends.web import WEB
 from labkit.measure.inputs import Recipe, read_npz
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.speed import bench as measuring
+from labkit.timing import bench as measuring
 
 __all__ = ["bench"]
 

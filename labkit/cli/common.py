@@ -91,7 +91,7 @@ def study_of(args: argparse.Namespace, run: bool = True) -> Study:
 
 
 def second_opinions(file: Path, source: Study) -> dict[str, object]:
-    from labkit.measure.backends.verify import verify
+    from labkit.backends.verify import verify
 
     found = verify(file, source, apart=True)
     return {"verify": list(map(asdict, found.opinions)), "not_installed": found.absent}

@@ -1,7 +1,7 @@
 """`labkit ops`: a model's operators against the installed runtime and an opset."""
 
+from labkit.backends.operators import operators
 from labkit.cli.common import Parser, print_json, whole_number
-from labkit.measure.backends.operators import operators
 
 __all__ = ["ops"]
 

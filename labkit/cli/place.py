@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from labkit import files
+from labkit.backends import targets
 from labkit.cli.common import Parser, level, print_json
 from labkit.errors import LabkitError
-from labkit.measure.backends import targets
 from labkit.measure.levels import Level
 
 __all__ = ["place"]

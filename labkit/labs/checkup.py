@@ -6,7 +6,7 @@ from importlib import metadata
 import onnxruntime as ort
 
 from labkit import labs
-from labkit.measure.backends.runtimes import RUNTIMES
+from labkit.backends.runtimes import RUNTIMES
 from labkit.measure.machine import environment
 from labkit.needs import Need, packages
 from labkit.text import Displayed, Table

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import onnx
 
+from labkit.backends.placement import Placement, plural
 from labkit.errors import LabkitError
-from labkit.measure.backends.placement import Placement, plural
 from labkit.views.picture import Panel, draw
 from labkit.views.still import Still
 

@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 import pytest
 
+from labkit.backends.web import WEB
 from labkit.labs.lab03_the_channel_cliff import cnn
-from labkit.measure.backends.web import WEB
 from tests.support import cli, python, require
 
 

@@ -38,7 +38,7 @@ def time_rounds(jobs, rounds, clock):
 """
 KEEPS_RUNS = "runs = runs if results[names[0]] else {name: [] for name in names}"
 SIGN_TEST = """
-from labkit.measure.speed.timing import Ratio
+from labkit.timing.timer import Ratio
 def ratio_interval(a, b):
     found = Ratio.of([y / x for x, y in zip(a, b)])
     return [found.value, found.low, found.high]

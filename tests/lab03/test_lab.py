@@ -11,7 +11,7 @@ from labkit.errors import LabkitError
 from labkit.labs.lab03_the_channel_cliff import LAB, Evidence, cnn, experiments, rule
 from labkit.labs.lab03_the_channel_cliff.evidence import RECORDING
 from labkit.labs.lab03_the_channel_cliff.networks import network
-from labkit.measure.speed.layout import Layouts
+from labkit.timing.layout import Layouts
 from tests.lab03.conftest import WITHOUT_NCHWC
 from tests.support import ROOT, nbconvert
 

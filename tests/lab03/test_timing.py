@@ -9,7 +9,7 @@ import pytest
 
 from labkit.errors import LabkitError
 from labkit.labs.lab03_the_channel_cliff.simulation import Machine
-from labkit.measure.speed.timing import Ratio, duration, race, race_with, thread_clock
+from labkit.timing.timer import Ratio, duration, race, race_with, thread_clock
 
 
 def timed(machine, seconds=1):

@@ -7,8 +7,8 @@ import onnx
 import pytest
 
 from labkit import Study
+from labkit.backends import web
 from labkit.errors import LabkitError
-from labkit.measure.backends import web
 from labkit.measure.runtime import Refusal
 from tests.support import python, require
 

@@ -7,11 +7,11 @@ import shutil
 import onnx
 import pytest
 
+from labkit.backends.targets import place
+from labkit.backends.webgpu import WEBGPU
 from labkit.course import sources
 from labkit.course.exercise import attempt
 from labkit.labs.lab05_falling_back_to_the_cpu import LAB, models, proof, prove
-from labkit.measure.backends.targets import place
-from labkit.measure.backends.webgpu import WEBGPU
 from tests.support import ROOT, answers, nbconvert, python, require, verdict
 
 SOLVED = ROOT / "notebooks" / "solutions" / f"{LAB.name}.ipynb"

@@ -7,8 +7,8 @@ import xml.etree.ElementTree as ET
 import onnx
 import pytest
 
+from labkit.backends.webgpu import WEBGPU
 from labkit.labs.lab05_falling_back_to_the_cpu import models
-from labkit.measure.backends.webgpu import WEBGPU
 from tests.support import cli, light, python, require
 
 REFUSED = {
@@ -162,7 +162,7 @@ def test_asking_whether_webgpu_works_leaves_this_process_fit_to_fork():
     require(WEBGPU)
     code = """
 import sys, psutil
-from labkit.measure.backends.webgpu import MODULE, WEBGPU
+from labkit.backends.webgpu import MODULE, WEBGPU
 threads = psutil.Process().num_threads()
 assert WEBGPU.present()
 assert MODULE not in sys.modules and psutil.Process().num_threads() <= threads

@@ -13,10 +13,10 @@ import onnx.parser
 import onnxruntime as ort
 import pytest
 
+from labkit.backends import mobile, webgpu
+from labkit.backends.placement import Placement, TensorType, group
+from labkit.backends.targets import place
 from labkit.labs.lab05_falling_back_to_the_cpu import feeds, models
-from labkit.measure.backends import mobile, webgpu
-from labkit.measure.backends.placement import Placement, TensorType, group
-from labkit.measure.backends.targets import place
 from labkit.measure.graph import Graph, Node
 from labkit.measure.levels import Level
 from labkit.measure.model import load

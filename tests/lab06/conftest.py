@@ -1,7 +1,7 @@
 import pytest
 
-from labkit.measure.backends.litert import LITERT
-from labkit.measure.backends.vela import VELA
+from labkit.backends.litert import LITERT
+from labkit.backends.vela import VELA
 from tests.support import require
 
 

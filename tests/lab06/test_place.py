@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from labkit.backends import litert
 from labkit.errors import LabkitError
 from labkit.labs.lab06_delegates import MODELS
 from labkit.labs.lab06_delegates.flatfile import Layer, encode
 from labkit.labs.lab06_delegates.models import random_network
-from labkit.measure.backends import litert
 from tests.support import cli, python
 
 pytestmark = pytest.mark.usefixtures("extra")

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
+from labkit.backends.litert import LITERT
 from labkit.course import sources
 from labkit.labs.lab06_delegates import LAB, MODELS
-from labkit.measure.backends.litert import LITERT
 from tests.support import ROOT, nbconvert, python, require
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from labkit.backends.runtimes import RUNTIMES
 from labkit.course.lab import Outcome
-from labkit.measure.backends.runtimes import RUNTIMES
 from labkit.measure.graph import tally
 from labkit.measure.levels import Level
 from labkit.measure.model import load

@@ -157,7 +157,7 @@ def rounding_plot(path: str) -> "Still":
 
 def second_opinions(path: str) -> Table:
     """What every other runtime that is installed makes of the BASIC file and of the ALL file."""
-    from labkit.measure.backends.verify import verify
+    from labkit.backends.verify import verify
 
     study, levels = Study(path), (Level.BASIC, Level.ALL)
     with tempfile.TemporaryDirectory(prefix="labkit-") as folder:

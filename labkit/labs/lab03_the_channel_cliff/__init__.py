@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from labkit.backends.web import WEB
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
 from labkit.labs.lab03_the_channel_cliff import graph_checks, rule_checks, timer_checks
@@ -16,7 +17,6 @@ from labkit.labs.lab03_the_channel_cliff.figures import (
 from labkit.labs.lab03_the_channel_cliff.networks import cnn, layers
 from labkit.labs.lab03_the_channel_cliff.predictions import PREDICTIONS
 from labkit.labs.lab03_the_channel_cliff.sweep import show_sweep
-from labkit.measure.backends.web import WEB
 
 __all__ = [
     "Evidence",

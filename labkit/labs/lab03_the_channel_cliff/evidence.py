@@ -7,8 +7,8 @@ from typing import Any
 from labkit import files
 from labkit.labs.lab03_the_channel_cliff.experiments import EXPERIMENTS
 from labkit.measure import machine
-from labkit.measure.speed.timing import Ratio
 from labkit.text import Displayed, Table
+from labkit.timing.timer import Ratio
 
 __all__ = ["RECORDING", "Evidence", "record"]
 

@@ -16,8 +16,8 @@ from labkit.labs.lab03_the_channel_cliff.networks import cnn, feeds, layers, net
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Session, open_session, run
-from labkit.measure.speed import layout
-from labkit.measure.speed.bench import Entry, time_entries
+from labkit.timing import layout
+from labkit.timing.bench import Entry, time_entries
 
 __all__ = ["EXPERIMENTS", "PAIR", "UNSEEN", "WIDTHS", "duel", "kernel_events"]
 

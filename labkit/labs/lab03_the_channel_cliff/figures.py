@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnx
 
+from labkit.backends.web import WEB
 from labkit.labs.lab03_the_channel_cliff import rule
 from labkit.labs.lab03_the_channel_cliff.evidence import Evidence
 from labkit.labs.lab03_the_channel_cliff.experiments import PAIR
 from labkit.labs.lab03_the_channel_cliff.networks import cnn, feeds, network
-from labkit.measure.backends.web import WEB
 from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import open_session
-from labkit.measure.speed.layout import PASS, Layouts, layout_of
-from labkit.measure.speed.timing import stopwatch, thread_clock
+from labkit.timing.layout import PASS, Layouts, layout_of
+from labkit.timing.timer import stopwatch, thread_clock
 from labkit.views.figure import colour, literal, plot
 from labkit.views.picture import Panel, draw
 from labkit.views.still import Still

@@ -9,19 +9,19 @@ from numbers import Real
 import numpy as np
 import onnx
 
+from labkit.backends import web as wasm
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.lab03_the_channel_cliff import rule
 from labkit.labs.lab03_the_channel_cliff.experiments import kernel_events
 from labkit.labs.lab03_the_channel_cliff.networks import assorted, cnn, feeds, network
-from labkit.measure.backends import web as wasm
 from labkit.measure.compare import gaps
 from labkit.measure.graph import Graph, tally
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Refusal, open_session, run
 from labkit.measure.snapshot import optimise
-from labkit.measure.speed import layout
+from labkit.timing import layout
 
 __all__ = ["layouts", "macs", "profile", "saved", "web"]
 

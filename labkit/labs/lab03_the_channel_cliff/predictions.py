@@ -8,7 +8,7 @@ from labkit.course.lab import Outcome
 from labkit.labs.lab03_the_channel_cliff.evidence import Evidence
 from labkit.labs.lab03_the_channel_cliff.experiments import PAIR, UNSEEN
 from labkit.labs.lab03_the_channel_cliff.networks import network
-from labkit.measure.speed.timing import duration
+from labkit.timing.timer import duration
 
 __all__ = ["PREDICTIONS"]
 

@@ -9,7 +9,7 @@ from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.snapshot import optimise
-from labkit.measure.speed.layout import layout_of
+from labkit.timing.layout import layout_of
 
 __all__ = [
     "BLOCKS",

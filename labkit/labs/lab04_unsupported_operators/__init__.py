@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from labkit.backends.operators import operators
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
 from labkit.labs.lab04_unsupported_operators import custom_checks, export_checks, graph_checks
@@ -14,7 +15,6 @@ from labkit.labs.lab04_unsupported_operators.figures import (
 from labkit.labs.lab04_unsupported_operators.graphs import example, replace_nodes
 from labkit.labs.lab04_unsupported_operators.predictions import PREDICTIONS
 from labkit.labs.lab04_unsupported_operators.trials import try_export
-from labkit.measure.backends.operators import operators
 
 __all__ = [
     "LAB",

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from labkit.backends.child import run_python
 from labkit.course.work import NotAttempted, Work, Wrong
-from labkit.measure.backends.child import run_python
 
 __all__ = ["check_apart"]
 

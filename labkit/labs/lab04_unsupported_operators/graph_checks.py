@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnx.version_converter
 
+from labkit.backends.operators import operators
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab04_unsupported_operators import graphs
 from labkit.labs.lab04_unsupported_operators.agreement import (
@@ -15,7 +16,6 @@ from labkit.labs.lab04_unsupported_operators.agreement import (
     require_same,
     scores_or_wrong,
 )
-from labkit.measure.backends.operators import operators
 
 __all__ = ["compare", "convert", "diagnose", "einsum", "mish", "returned"]
 

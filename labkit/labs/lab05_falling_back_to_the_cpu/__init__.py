@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from labkit.backends.webgpu import WEBGPU
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
 from labkit.labs.lab05_falling_back_to_the_cpu import helpers, models, patterns, sessions
@@ -9,7 +10,6 @@ from labkit.labs.lab05_falling_back_to_the_cpu.predictions import PREDICTIONS
 from labkit.labs.lab05_falling_back_to_the_cpu.proof import feeds
 from labkit.labs.lab05_falling_back_to_the_cpu.quantising import quantised
 from labkit.labs.lab05_falling_back_to_the_cpu.showing import on_webgpu, prove, show, survey
-from labkit.measure.backends.webgpu import WEBGPU
 
 __all__ = ["LAB", "feeds", "models", "on_webgpu", "prove", "quantised", "show", "survey"]
 

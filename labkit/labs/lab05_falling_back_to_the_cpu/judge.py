@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import onnx
 
+from labkit.backends.placement import Placement
+from labkit.backends.targets import place
 from labkit.course.work import Work, Wrong, likely_cause
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu import proof
-from labkit.measure.backends.placement import Placement
-from labkit.measure.backends.targets import place
 from labkit.measure.graph import tally
 from labkit.measure.runtime import Feeds
 

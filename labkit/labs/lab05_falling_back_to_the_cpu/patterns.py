@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from labkit.backends import webgpu
+from labkit.backends.targets import place
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab05_falling_back_to_the_cpu import judge, models, proof
 from labkit.labs.lab05_falling_back_to_the_cpu.blocks import WIDTH
-from labkit.measure.backends import webgpu
-from labkit.measure.backends.targets import place
 from labkit.measure.graph import Graph, tally
 
 __all__ = ["activations", "lower_ranks", "narrow", "repair", "select", "split", "unroll"]

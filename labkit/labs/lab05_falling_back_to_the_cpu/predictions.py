@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from labkit.backends import webgpu
+from labkit.backends.placement import Placement, plural
+from labkit.backends.providers import CPU
+from labkit.backends.targets import place
 from labkit.course.lab import Outcome
 from labkit.labs.lab05_falling_back_to_the_cpu import models, proof
 from labkit.labs.lab05_falling_back_to_the_cpu.quantising import quantised
 from labkit.labs.lab05_falling_back_to_the_cpu.sessions import profiled
-from labkit.measure.backends import webgpu
-from labkit.measure.backends.placement import Placement, plural
-from labkit.measure.backends.providers import CPU
-from labkit.measure.backends.targets import place
 from labkit.measure.graph import tally
 from labkit.measure.runtime import Refusal, captured_log
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import onnx
 import onnxruntime as ort
 
+from labkit.backends import webgpu
+from labkit.backends.providers import CPU
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab05_falling_back_to_the_cpu import judge, models, proof
-from labkit.measure.backends import webgpu
-from labkit.measure.backends.providers import CPU
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Feeds, open_session, run

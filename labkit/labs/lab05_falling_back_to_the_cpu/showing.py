@@ -9,13 +9,13 @@ from typing import Any
 
 import onnx
 
+from labkit.backends import webgpu
+from labkit.backends.placement import Placement, plural
+from labkit.backends.targets import place
 from labkit.course.card import Card
 from labkit.course.verdict import MARKS, not_run
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu import proof
-from labkit.measure.backends import webgpu
-from labkit.measure.backends.placement import Placement, plural
-from labkit.measure.backends.targets import place
 from labkit.measure.graph import tally
 from labkit.measure.model import ModelLike
 from labkit.measure.runtime import captured_log

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from labkit.backends.litert import LITERT
+from labkit.backends.vela import VELA
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
 from labkit.labs.lab06_delegates import builds, checks, deciding, placing
@@ -16,9 +18,7 @@ from labkit.labs.lab06_delegates.experiments import (
 )
 from labkit.labs.lab06_delegates.models import MODELS, sample_images
 from labkit.labs.lab06_delegates.predictions import PREDICTIONS
-from labkit.measure.backends.litert import LITERT
-from labkit.measure.backends.vela import VELA
-from labkit.measure.speed.timing import race
+from labkit.timing.timer import race
 
 __all__ = [
     "LAB",

@@ -9,6 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from labkit.backends import litert, vela
+from labkit.backends.placement import Placement
 from labkit.course import verdict
 from labkit.course.card import Card
 from labkit.errors import LabkitError
@@ -16,11 +18,9 @@ from labkit.labs.lab06_delegates import running
 from labkit.labs.lab06_delegates.figures import Exhibit, bars, over_time
 from labkit.labs.lab06_delegates.flatfile import Array
 from labkit.labs.lab06_delegates.models import MODELS, pictures, sample_images
-from labkit.measure.backends import litert, vela
-from labkit.measure.backends.placement import Placement
-from labkit.measure.speed.timing import Timing, duration, race, stopwatch, thread_clock
 from labkit.progress import working
 from labkit.text import Table
+from labkit.timing.timer import Timing, duration, race, stopwatch, thread_clock
 from labkit.views.placement import picture
 from labkit.views.still import Still
 

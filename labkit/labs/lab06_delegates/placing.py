@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from labkit.backends import litert
+from labkit.backends.placement import Placement, plural
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab06_delegates import running
 from labkit.labs.lab06_delegates.flatfile import FLOAT_ONLY, Layer, encode
 from labkit.labs.lab06_delegates.judge import fields, saved
 from labkit.labs.lab06_delegates.models import pictures, quantised, random_network
-from labkit.measure.backends import litert
-from labkit.measure.backends.placement import Placement, plural
 
 __all__ = ["check_crossing", "check_delegation", "check_vela"]
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from labkit.backends.litert import LITERT
 from labkit.course.lab import Outcome
 from labkit.labs.lab06_delegates.experiments import Raced, Sustained, drift, placed
-from labkit.measure.backends.litert import LITERT
 from labkit.measure.graph import tally
-from labkit.measure.speed.timing import duration
+from labkit.timing.timer import duration
 
 __all__ = ["PREDICTIONS"]
 

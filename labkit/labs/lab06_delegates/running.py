@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from labkit.backends.litert import LITERT
 from labkit.labs.lab06_delegates.flatfile import Array
-from labkit.measure.backends.litert import LITERT
 from labkit.measure.compare import gaps
 from labkit.measure.runtime import captured_log
 

@@ -12,8 +12,8 @@ from typing import Any
 import onnx
 import onnxruntime as ort
 
-from labkit.measure.backends.offered import Offer, types_of, with_shapes
-from labkit.measure.backends.placement import Placement, TensorType, plural
+from labkit.backends.offered import Offer, types_of, with_shapes
+from labkit.backends.placement import Placement, TensorType, plural
 from labkit.measure.graph import Graph, Node, all_graphs, all_nodes
 
 __all__ = ["CHECKS", "place"]

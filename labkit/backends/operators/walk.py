@@ -10,16 +10,16 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper
 
-from labkit.errors import LabkitError
-from labkit.measure.backends.operators.judge import Judge
-from labkit.measure.backends.operators.probe import (
+from labkit.backends.operators.judge import Judge
+from labkit.backends.operators.probe import (
     Answer,
     Support,
     Value,
     highest_opset,
     without_shape,
 )
-from labkit.measure.backends.operators.schemas import domain_of, type_name
+from labkit.backends.operators.schemas import domain_of, type_name
+from labkit.errors import LabkitError
 from labkit.measure.graph import subgraphs, text
 from labkit.measure.model import is_hollow
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import onnx
 import onnxruntime as ort
 
+from labkit.backends import webgpu
+from labkit.backends.offered import Offer, Opened, types_of, with_shapes
+from labkit.backends.placement import Placement, TensorType, group, plural
 from labkit.errors import LabkitError
-from labkit.measure.backends import webgpu
-from labkit.measure.backends.offered import Offer, Opened, types_of, with_shapes
-from labkit.measure.backends.placement import Placement, TensorType, group, plural
 from labkit.measure.graph import Graph, Node, all_nodes, subgraphs, text
 from labkit.measure.levels import Level
 from labkit.measure.runtime import Refusal

@@ -10,7 +10,7 @@ from pathlib import Path
 import onnx
 import onnxruntime as ort
 
-from labkit.measure.backends.placement import TensorType
+from labkit.backends.placement import TensorType
 from labkit.measure.graph import text
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load

@@ -7,11 +7,11 @@ import onnx
 import onnx.version_converter
 import onnxruntime as ort
 
+from labkit.backends.operators import schemas
+from labkit.backends.operators.probe import highest_opset
+from labkit.backends.operators.result import Fit, Operator, Operators, Target
+from labkit.backends.operators.walk import Use, imports, uses
 from labkit.errors import LabkitError, one_line
-from labkit.measure.backends.operators import schemas
-from labkit.measure.backends.operators.probe import highest_opset
-from labkit.measure.backends.operators.result import Fit, Operator, Operators, Target
-from labkit.measure.backends.operators.walk import Use, imports, uses
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.runtime import Refusal, captured_log, open_session

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
+from labkit.backends import web
 from labkit.errors import LabkitError
 from labkit.measure import machine
-from labkit.measure.backends import web
 from labkit.measure.inputs import Recipe
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.runtime import Feeds, open_session, run
 from labkit.measure.snapshot import optimise
-from labkit.measure.speed.layout import Layouts
-from labkit.measure.speed.timing import Stopwatch, Timing, race_with, stopwatch, thread_clock
 from labkit.measure.study import Study
 from labkit.progress import working
 from labkit.text import Displayed, Table
+from labkit.timing.layout import Layouts
+from labkit.timing.timer import Stopwatch, Timing, race_with, stopwatch, thread_clock
 
 __all__ = ["TARGETS", "Bench", "Entry", "bench", "feeds_for", "time_entries"]
 

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from importlib.metadata import version
 from typing import Any, TypeAlias
 
-from labkit.measure.backends import vela
-from labkit.measure.backends.placement import Partitions, Placement, TensorType, plural
+from labkit.backends import vela
+from labkit.backends.placement import Partitions, Placement, TensorType, plural
 from labkit.measure.graph import Graph, Node, tally
 
 __all__ = ["Answer", "placement_of"]

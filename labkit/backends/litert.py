@@ -5,11 +5,11 @@ import re
 import tempfile
 from pathlib import Path
 
+from labkit.backends import tflite_probe, vela
+from labkit.backends.child import run_python
+from labkit.backends.placement import Placement
+from labkit.backends.tflite_answer import Answer, placement_of
 from labkit.errors import LabkitError, one_line
-from labkit.measure.backends import tflite_probe, vela
-from labkit.measure.backends.child import run_python
-from labkit.measure.backends.placement import Placement
-from labkit.measure.backends.tflite_answer import Answer, placement_of
 from labkit.measure.runtime import captured_log
 from labkit.needs import packages
 from labkit.progress import working

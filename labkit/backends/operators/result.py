@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from labkit.measure.backends.operators.probe import Support
+from labkit.backends.operators.probe import Support
 from labkit.text import Displayed, Table
 
 __all__ = ["Fit", "Operator", "Operators", "Target"]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.measure.backends import web
+from labkit.backends import web
 from labkit.measure.compare import Outputs
 from labkit.measure.model import load
 from labkit.measure.runtime import Feeds

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import onnxruntime as ort
 
+from labkit.backends import litert, mobile, providers
+from labkit.backends.offered import Offer
+from labkit.backends.placement import Placement
 from labkit.errors import LabkitError
-from labkit.measure.backends import litert, mobile, providers
-from labkit.measure.backends.offered import Offer
-from labkit.measure.backends.placement import Placement
 from labkit.measure.inputs import Recipe, attempts
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load

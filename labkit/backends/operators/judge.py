@@ -6,8 +6,8 @@ from dataclasses import replace
 import onnx
 from onnx import helper
 
-from labkit.measure.backends.operators import schemas
-from labkit.measure.backends.operators.probe import Answer, Support, Value, ask
+from labkit.backends.operators import schemas
+from labkit.backends.operators.probe import Answer, Support, Value, ask
 from labkit.measure.graph import reads, subgraphs, text
 from labkit.measure.model import is_hollow
 

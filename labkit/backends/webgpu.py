@@ -10,8 +10,8 @@ from pathlib import Path
 import onnx.parser
 import onnxruntime as ort
 
+from labkit.backends.child import run_python
 from labkit.errors import LabkitError
-from labkit.measure.backends.child import run_python
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Session, captured_log, open_session
@@ -52,7 +52,7 @@ def _settings() -> dict[str, str] | None:
 
 
 def _works(settings: dict[str, str]) -> bool:
-    paths = [str(Path(__file__).parents[3]), os.environ.get("PYTHONPATH", "")]
+    paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
     env = settings | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
     try:
         done = run_python("-m", __name__, seconds=PROBE_SECONDS, env=env)

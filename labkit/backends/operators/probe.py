@@ -13,7 +13,7 @@ from functools import cache
 import onnx
 from onnx import helper
 
-from labkit.measure.backends.operators import schemas
+from labkit.backends.operators import schemas
 from labkit.measure.graph import all_nodes, text
 from labkit.measure.levels import Level
 from labkit.measure.model import load

@@ -8,8 +8,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Literal
 
+from labkit.backends.runtimes import RUNTIMES
 from labkit.errors import one_line
-from labkit.measure.backends.runtimes import RUNTIMES
 from labkit.measure.compare import Outputs
 from labkit.measure.equality import Baseline
 from labkit.measure.model import ModelLike, load

@@ -1,7 +1,0 @@
-"""Each operator of a model, the opset it needs, and whether the installed runtime has it."""
-
-from labkit.measure.backends.operators.probe import Support
-from labkit.measure.backends.operators.result import Operator, Operators, Target
-from labkit.measure.backends.operators.survey import operators
-
-__all__ = ["Operator", "Operators", "Support", "Target", "operators"]
