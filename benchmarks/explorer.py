@@ -35,7 +35,7 @@ REDRAW = """(output, level) => new Promise((done) => {
 })"""
 OPEN = """
 import sys, labkit
-from labkit.views.widget import Explorer
+from labkit.views.explorer.widget import Explorer
 view = labkit.explore(sys.argv[1])
 Explorer(view.study, view.level, large=False)
 """
@@ -48,7 +48,7 @@ def measure() -> Iterator[Ratio]:
 
 
 def _opening(folder: Path) -> Iterator[Ratio]:
-    from labkit.views.widget import Explorer
+    from labkit.views.explorer.widget import Explorer
 
     model = light("densenet121")
     times = side_by_side(

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from labkit.measure.study import Study
     from labkit.report.document import write_report
     from labkit.views.explorer import explore
+    from labkit.views.graph.picture import draw
     from labkit.views.netron import netron
-    from labkit.views.picture import draw
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,7 +36,7 @@ _HOMES = {
     "LabkitError": "labkit.errors",
     "Study": "labkit.measure.study",
     "doctor": "labkit.labs.checkup",
-    "draw": "labkit.views.picture",
+    "draw": "labkit.views.graph.picture",
     "explore": "labkit.views.explorer",
     "netron": "labkit.views.netron",
     "ship": "labkit.measure.ship",

@@ -50,7 +50,7 @@ def place(argv: list[str]) -> None:
         files.check_output(args.picture, [args.model] if args.model.exists() else [])
     found = targets.place(args.model, args.target, level=args.level, dims=dict(args.dim))
     if args.picture:
-        from labkit.views.placement import picture
+        from labkit.views.graph.placement import picture
 
         picture(found).save(args.picture)
     if args.json:

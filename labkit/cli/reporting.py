@@ -24,7 +24,7 @@ def report(argv: list[str]) -> None:
     made = Report(study_of(args), args.lang)
     more = {}
     if args.html:
-        from labkit.views.page import page
+        from labkit.report.page import page
 
         parts = made.title, made.subtitle, made.sections
         more["opt_report.html"] = page(made.study, *parts, made.lang)

@@ -21,7 +21,7 @@ from labkit.measure.graph import Graph, Node
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import open_session, run
-from labkit.views.placement import picture
+from labkit.views.graph.placement import picture
 from tests.support import require
 
 FAULTY = ["detector", "wide_types", "activations", "windows", "loop", "branch", "everything"]

@@ -7,9 +7,9 @@ import onnx
 import pytest
 
 import labkit
+from labkit.measure.changes import Comparison
 from labkit.measure.levels import Level
-from labkit.views.changes import Comparison
-from labkit.views.story import story
+from labkit.views.explorer.frames import story
 from tests import cases as build
 from tests.support import light, nbconvert
 from tests.views.support import elements, nasty_model, overlaps, places, titles, words

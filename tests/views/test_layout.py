@@ -3,7 +3,7 @@ from itertools import combinations
 
 import pytest
 
-from labkit.views.layout import arrange
+from labkit.views.graph.layout import arrange
 
 
 def tangle(seed, cycles=False):

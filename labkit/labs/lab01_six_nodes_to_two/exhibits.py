@@ -91,7 +91,7 @@ def runtime_log() -> Iterator[None]:
 
 def level_toggle(path: str) -> None:
     """A button for each level, which redraws the graph. With nobody watching, all four at once."""
-    from labkit.views.picture import draw
+    from labkit.views.graph.picture import draw
 
     study = Study(path, run=False)
     still = draw(study, level=list(Level))

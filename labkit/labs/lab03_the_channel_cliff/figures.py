@@ -19,7 +19,7 @@ from labkit.measure.runtime import open_session
 from labkit.timing.layout import PASS, Layouts, layout_of
 from labkit.timing.timer import stopwatch, thread_clock
 from labkit.views.figure import colour, literal, plot
-from labkit.views.picture import Panel, draw
+from labkit.views.graph.picture import Panel, draw
 from labkit.views.still import Still
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from labkit.measure.graph import tally
 from labkit.measure.model import ModelLike
 from labkit.measure.runtime import captured_log
 from labkit.text import Table
-from labkit.views.placement import picture
+from labkit.views.graph.placement import picture
 from labkit.views.still import Still
 
 __all__ = ["on_webgpu", "prove", "show", "survey"]

@@ -21,7 +21,7 @@ from labkit.labs.lab06_delegates.models import MODELS, pictures, sample_images
 from labkit.progress import working
 from labkit.text import Table
 from labkit.timing.timer import Timing, duration, race, stopwatch, thread_clock
-from labkit.views.placement import picture
+from labkit.views.graph.placement import picture
 from labkit.views.still import Still
 
 __all__ = [

@@ -35,9 +35,9 @@ def netron(
     """
     from IPython.display import display
 
-    from labkit.views import svg
+    from labkit.views.graph import svg
+    from labkit.views.graph.picture import LARGE, draw
     from labkit.views.netron.panes import choose
-    from labkit.views.picture import LARGE, draw
 
     try:
         if not isinstance(height, int | float) or not 100 <= height <= 10_000:

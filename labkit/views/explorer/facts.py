@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from labkit.errors import LabkitError
+from labkit.measure.changes import Comparison
 from labkit.measure.history import Stage
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
-from labkit.views.changes import Comparison
 
 __all__ = ["Fact", "facts", "failure"]
 

@@ -12,9 +12,9 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.snapshot import Snapshot
 from labkit.measure.study import Study
-from labkit.views import svg
-from labkit.views.drawing import paint
-from labkit.views.scene import Arrow, Box, Scene, scene_of, shorten, thinned, types_of
+from labkit.views.graph import svg
+from labkit.views.graph.drawing import paint
+from labkit.views.graph.scene import Arrow, Box, Scene, scene_of, shorten, thinned, types_of
 from labkit.views.still import Still
 from labkit.views.theme import SERIES
 from labkit.views.wording import counted

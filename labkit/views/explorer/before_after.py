@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from labkit.measure.changes import Change, Comparison
 from labkit.measure.graph import Graph
 from labkit.measure.history import Stage
-from labkit.views import board
-from labkit.views.changes import Change, Comparison
-from labkit.views.drawing import Drawing, Plan, paint
-from labkit.views.marks import Marks
-from labkit.views.scene import Scene, scene_of, thinned, types_of
+from labkit.views.explorer.marks import Marks
+from labkit.views.graph import shared_layout
+from labkit.views.graph.drawing import Drawing, Plan, paint
+from labkit.views.graph.scene import Scene, scene_of, thinned, types_of
 
 __all__ = ["WHOLE", "Artist", "Pair"]
 
@@ -46,7 +46,7 @@ class Artist:
         old = old or set({i: j for i, j in twins if i in new}.values())
         results = [name for i in change.before for name in before.graph.nodes[i].outputs]
         scenes = [self._scene(before, old, ()), self._scene(after, new, results)]
-        plans = board.plans(scenes, [_heirs(comparison, scenes[0], scenes[1])])
+        plans = shared_layout.plans(scenes, [_heirs(comparison, scenes[0], scenes[1])])
         if plans[0].height <= TALL:
             return self._painted(comparison, scenes, plans, [change])
         marks = self._marks(comparison, [change])
@@ -63,7 +63,7 @@ class Artist:
             _heirs(Comparison(*stages), *both)
             for stages, both in zip(pairwise(self.stages), pairwise(scenes), strict=True)
         ]
-        laid = zip(scenes, board.plans(scenes, heirs), strict=True)
+        laid = zip(scenes, shared_layout.plans(scenes, heirs), strict=True)
         return dict(zip(self.stages, laid, strict=True))
 
     @cached_property

@@ -1,26 +1,16 @@
 """A report as one HTML page that needs no other file, no script and no network."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from pathlib import Path
 
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
-from labkit.text import Table
+from labkit.report.sections import Section
 from labkit.views import plots
-from labkit.views.poster import poster
-from labkit.views.theme import asset, variables
+from labkit.views.explorer.still_form import poster
+from labkit.views.theme import variables
 
 __all__ = ["page"]
-
-
-class Section(Protocol):
-    """Paragraphs, bullets and tables under a heading. None of it is markup."""
-
-    @property
-    def heading(self) -> str: ...
-
-    @property
-    def blocks(self) -> Sequence[str | list[str] | Table]: ...
 
 
 def page(study: Study, title: str, subtitle: str, sections: Sequence[Section], lang: str) -> str:
@@ -32,7 +22,8 @@ def page(study: Study, title: str, subtitle: str, sections: Sequence[Section], l
         plots.operators(study, lang),
         plots.errors(study, lang),
     ]
-    template = jinja2.Template(asset("page.html"), autoescape=True, trim_blocks=True)
+    source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    template = jinja2.Template(source, autoescape=True, trim_blocks=True)
     return str(
         template.render(
             lang=lang,

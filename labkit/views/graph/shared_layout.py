@@ -9,9 +9,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count, pairwise
 
-from labkit.views.drawing import Plan
-from labkit.views.layout import Edge, Spot, arrange
-from labkit.views.scene import Scene
+from labkit.views.graph.drawing import Plan
+from labkit.views.graph.layout import Edge, Spot, arrange
+from labkit.views.graph.scene import Scene
 
 __all__ = ["plans"]
 

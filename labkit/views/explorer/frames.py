@@ -3,13 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
+from labkit.measure.changes import Comparison, doer
 from labkit.measure.history import History, Stage
 from labkit.measure.levels import Level
 from labkit.measure.notes import explain_pass
 from labkit.measure.study import Study
-from labkit.views.changes import Comparison, doer
-from labkit.views.facts import facts, failure
-from labkit.views.pairs import Artist, Pair
+from labkit.views.explorer.before_after import Artist, Pair
+from labkit.views.explorer.facts import facts, failure
 from labkit.views.wording import counted
 
 __all__ = ["story"]

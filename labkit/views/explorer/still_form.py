@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from labkit.measure.changes import Change, Comparison
 from labkit.measure.graph import tally
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
-from labkit.views import svg
-from labkit.views.changes import Change, Comparison
-from labkit.views.drawing import Drawing
-from labkit.views.facts import Fact, facts, failure
-from labkit.views.pairs import Artist
-from labkit.views.scene import shorten
+from labkit.views.explorer.before_after import Artist
+from labkit.views.explorer.facts import Fact, facts, failure
+from labkit.views.graph import svg
+from labkit.views.graph.drawing import Drawing
+from labkit.views.graph.scene import shorten
 from labkit.views.still import Still
 from labkit.views.wording import counted, say
 

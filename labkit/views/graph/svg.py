@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from html import escape
 
 from labkit.errors import one_line
-from labkit.views.drawing import Drawing, outline, text
-from labkit.views.scene import Box, text_width
+from labkit.views.graph.drawing import Drawing, outline, text
+from labkit.views.graph.scene import Box, text_width
 from labkit.views.still import Still
 from labkit.views.theme import asset, resolved
 

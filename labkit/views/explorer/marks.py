@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from labkit.measure.changes import Change, Comparison, doer
 from labkit.measure.graph import Graph, tally
 from labkit.measure.history import Origin, Stage
-from labkit.views.changes import Change, Comparison, doer
-from labkit.views.scene import Box, Scene, shorten
+from labkit.views.graph.scene import Box, Scene, shorten
 from labkit.views.wording import say
 
 __all__ = ["Marks"]

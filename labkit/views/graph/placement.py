@@ -6,7 +6,7 @@ import onnx
 
 from labkit.backends.placement import Placement, plural
 from labkit.errors import LabkitError
-from labkit.views.picture import Panel, draw
+from labkit.views.graph.picture import Panel, draw
 from labkit.views.still import Still
 
 __all__ = ["picture"]

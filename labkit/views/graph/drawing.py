@@ -7,8 +7,8 @@ from html import escape
 from itertools import pairwise
 
 from labkit.errors import one_line
-from labkit.views.layout import Spot, arrange
-from labkit.views.scene import DETAIL, Arrow, Box, Scene, text_width
+from labkit.views.graph.layout import Spot, arrange
+from labkit.views.graph.scene import DETAIL, Arrow, Box, Scene, text_width
 
 __all__ = ["Drawing", "Plan", "outline", "paint", "text"]
 

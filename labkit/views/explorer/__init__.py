@@ -7,8 +7,8 @@ from labkit.kernel import watched
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.study import Study, as_study
-from labkit.views.picture import LARGE, refusal
-from labkit.views.poster import poster
+from labkit.views.explorer.still_form import poster
+from labkit.views.graph.picture import LARGE, refusal
 from labkit.views.still import Still
 
 __all__ = ["Exploration", "explore"]
@@ -29,8 +29,8 @@ class Exploration(Still):
         if not watched():
             display(still)
             return
+        from labkit.views.explorer.widget import Explorer
         from labkit.views.live import show
-        from labkit.views.widget import Explorer
 
         show(Explorer(self.study, self.level, self.large), still)
 

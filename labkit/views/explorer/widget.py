@@ -12,7 +12,7 @@ import traitlets
 
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
-from labkit.views.story import story
+from labkit.views.explorer.frames import story
 from labkit.views.theme import asset, variables
 
 __all__ = ["Explorer"]
