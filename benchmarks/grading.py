@@ -15,7 +15,7 @@ from benchmarks.harness import Ratio, python
 from labkit import labs
 from labkit.course import sources
 from labkit.course.exercise import attempt
-from labkit.grading.apart import cores
+from labkit.grading.scheduler import cores
 from labkit.measure.runtime import captured_log
 from tests.grading.support import LAB, Grades, hand_in, notebook, save
 

@@ -19,8 +19,8 @@ def grade(argv: list[str]) -> None:
     # Each step gets one core, and PyTorch, which is loaded later, then starts no threads.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
-    from labkit.grading import apart, marking
-    from labkit.grading.step import Settings
+    from labkit.grading import marking, scheduler
+    from labkit.grading.task import Settings
 
     parser = _parser("grade")
     add, positive = parser.add_argument, whole_number(1)
@@ -33,8 +33,8 @@ def grade(argv: list[str]) -> None:
     add("--no-fork", action="store_true", help="start Python afresh, as on Windows and macOS")
     args = parser.parse_intermixed_args(argv)
     seed = secrets.randbelow(2**31) if args.seed is None else args.seed % 2**31
-    fork = apart.can_fork() and not args.no_fork
-    settings = Settings(seed, args.jobs or apart.cores(), args.seconds, args.memory, fork)
+    fork = scheduler.can_fork() and not args.no_fork
+    settings = Settings(seed, args.jobs or scheduler.cores(), args.seconds, args.memory, fork)
     with _ending_tidily():
         summary = marking.grade(
             args.paths,

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from labkit.course.verdict import Verdict
+from labkit.course.result import Verdict
 from labkit.course.work import NotAttempted, Work, Wrong, describe_error
 from labkit.measure.runtime import captured_log
 from labkit.needs import Need

@@ -12,7 +12,7 @@ from labkit.course.card import Card
 from labkit.course.exercise import attempt
 from labkit.course.lab import Lab
 from labkit.course.record import Record
-from labkit.course.verdict import MARKS, Verdict, results
+from labkit.course.result import MARKS, Verdict, results
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
 from labkit.text import Table, strict_json

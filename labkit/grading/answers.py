@@ -17,8 +17,8 @@ from typing import Any
 from labkit import files
 from labkit.course import cells, sources
 from labkit.course.exercise import Exercise, attempt
+from labkit.course.result import Verdict
 from labkit.course.statements import split
-from labkit.course.verdict import Verdict
 from labkit.course.work import Work
 from labkit.errors import one_line
 

@@ -11,16 +11,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from labkit import labs
-from labkit.course.verdict import Status, Verdict
+from labkit.course.result import Status, Verdict
 from labkit.errors import LabkitError
-from labkit.grading import walls
-from labkit.grading.apart import run_apart
+from labkit.grading import sandbox
 from labkit.grading.collect import NOTHING, Submission, collect
 from labkit.grading.names import on_disk
 from labkit.grading.pieces import Piece
+from labkit.grading.preload import warm
 from labkit.grading.results import Gradebook, Marks, Row
-from labkit.grading.step import Settings, Step
-from labkit.grading.warm import warm
+from labkit.grading.scheduler import run_apart
+from labkit.grading.task import Settings, Step
 from labkit.progress import working
 
 __all__ = ["Summary", "grade"]
@@ -59,7 +59,7 @@ def grade(
         present = {lab for submission in submissions for lab in submission.labs}
         plan, notes = _plan(sorted(only or present), skip_unavailable)
         book = Gradebook(out, settings.seed)
-        settings = replace(settings, private_tmp=settings.fork and walls.can_hide_tmp(scratch))
+        settings = replace(settings, private_tmp=settings.fork and sandbox.can_hide_tmp(scratch))
         sheets = [_Sheet(submission, plan, bool(only)) for submission in submissions]
         if settings.fork:
             _warm(sheets, settings.seed)
@@ -68,14 +68,14 @@ def grade(
         finally:
             gc.unfreeze()
             book.close()
-    if not walls.can_confine():
+    if not sandbox.can_confine():
         notes.append("This system could not keep the learners' code from writing to your files.")
     return Summary(book.rows, book.table, notes)
 
 
 def _scratch_home() -> str | None:
     """Out of `/tmp` if possible, which is the one place where every step may write."""
-    usual = Path(tempfile.gettempdir()) == walls.TMP
+    usual = Path(tempfile.gettempdir()) == sandbox.TMP
     return "/var/tmp" if usual and os.access("/var/tmp", os.W_OK) else None
 
 

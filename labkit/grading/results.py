@@ -12,7 +12,7 @@ import jinja2
 
 from labkit import __version__, files, labs
 from labkit.course.card import prose
-from labkit.course.verdict import MARKS, Verdict, results
+from labkit.course.result import MARKS, Verdict, results
 from labkit.grading.names import inert, on_disk
 from labkit.text import strict_json
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from labkit.course.work import MAX_PRINTED, Wrong
-from labkit.grading import as_main, walls
+from labkit.grading import as_main, sandbox
 
 __all__ = ["Scripts", "ending", "redirect"]
 
@@ -118,7 +118,7 @@ class Scripts:
     def _serve(self, requests: Connection, folder: Path) -> NoReturn:
         try:
             # A second wall, inside the step's own, puts the check out of the script's reach.
-            walls.confine(folder)
+            sandbox.confine(folder)
             os.closerange(3, requests.fileno())
             os.closerange(requests.fileno() + 1, 2**16)
             as_main.forget_parent()

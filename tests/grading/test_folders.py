@@ -8,7 +8,7 @@ import onnx
 import psutil
 import pytest
 
-from labkit.grading import walls
+from labkit.grading import sandbox
 from tests.grading.support import COMMANDS, STEPS, edit, fingerprint, grade, hand_in
 from tests.grading.tools import build_graph
 from tests.support import cli
@@ -223,7 +223,7 @@ def test_a_tool_that_tidies_too_much_harms_only_its_own_copy(tmp_path):
     kept = hand_in(tmp_path / "class" / "neighbour")
     folder = hand_in(tmp_path / "class" / "tidy")
     first_in("nodes", "os.remove(os.path.join(os.path.dirname(__file__), 'graph.onnx'))")(folder)
-    if walls.can_confine():
+    if sandbox.can_confine():
         first_in("levels", f"os.remove({str(kept / 'graph.onnx')!r})")(folder)
     before = fingerprint(tmp_path / "class")
     grades = grade(tmp_path / "class", out=tmp_path / "out")

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import ParamSpec, TypeVar
 
 from labkit.course.card import Card
-from labkit.course.verdict import not_run
+from labkit.course.result import not_run
 from labkit.measure.runtime import captured_log
 from labkit.needs import packages
 

@@ -13,7 +13,7 @@ from labkit.backends import webgpu
 from labkit.backends.placement import Placement, plural
 from labkit.backends.targets import place
 from labkit.course.card import Card
-from labkit.course.verdict import MARKS, not_run
+from labkit.course.result import MARKS, not_run
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu import proof
 from labkit.measure.graph import tally

@@ -11,7 +11,7 @@ import numpy as np
 
 from labkit.backends import litert, vela
 from labkit.backends.placement import Placement
-from labkit.course import verdict
+from labkit.course import result
 from labkit.course.card import Card
 from labkit.errors import LabkitError
 from labkit.labs.lab06_delegates import running
@@ -63,7 +63,7 @@ def not_run(target: str = "xnnpack") -> Card | None:
     """A card that says what `target` lacks here; or None, with LiteRT started quietly."""
     for need in (litert.LITERT, vela.VELA)[: 1 + (target == "vela")]:
         if not need.present():
-            return verdict.not_run(need)
+            return result.not_run(need)
     running.greet(MODELS["convolutions"])
     return None
 

@@ -18,14 +18,14 @@ from typing import NoReturn
 
 from labkit import labs
 from labkit.course.exercise import Exercise, attempt
-from labkit.course.verdict import MARKS, Status, Verdict
+from labkit.course.result import MARKS, Status, Verdict
 from labkit.course.work import describe_error
 from labkit.errors import one_line
-from labkit.grading import answers, walls
+from labkit.grading import answers, sandbox
 from labkit.grading.names import on_disk
 from labkit.grading.pieces import Piece, code_cells
 from labkit.grading.scripts import Scripts, redirect
-from labkit.grading.seal import seal
+from labkit.grading.tamper_check import seal
 
 __all__ = ["Settings", "Step", "perform", "reached", "reported"]
 
@@ -135,8 +135,8 @@ def _move_in(step: Step, room: Path, at: Callable[[int], object]) -> Iterator[Ve
         if len(name.encode()) < 255 and Path(name).name == name:
             shutil.copyfile(path, work / on_disk(name))
     if step.settings.private_tmp:
-        walls.hide_tmp(tmp, keep=room)
-    walls.confine(room)
+        sandbox.hide_tmp(tmp, keep=room)
+    sandbox.confine(room)
     os.chdir(work)
     if piece.kind == "folder":
         return _judge_folder(step, work)
@@ -163,7 +163,7 @@ def _detach(tmp: Path, seed: int) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if resource.getrlimit(resource.RLIMIT_FSIZE)[1] == resource.RLIM_INFINITY:
             resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE, MAX_FILE))
-    walls.adopt_orphans()
+    sandbox.adopt_orphans()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     faulthandler.disable()
     redirect(os.devnull, os.devnull)

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import psutil
 
-from labkit.course.verdict import Verdict
+from labkit.course.result import Verdict
 from labkit.grading.scripts import ending
-from labkit.grading.step import Settings, Step, perform, reached, reported
+from labkit.grading.task import Settings, Step, perform, reached, reported
 
 __all__ = ["can_fork", "cores", "run_apart"]
 
