@@ -5,13 +5,23 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
 from labkit.errors import one_line
 
-__all__ = ["Displayed", "Table", "markdown_text", "strict_json"]
+__all__ = ["Displayed", "Table", "markdown_text", "plural", "strict_json", "tally"]
+
+
+def tally(names: Iterable[str]) -> str:
+    """`Conv x3, Relu`: names with their counts, in order of first appearance."""
+    return ", ".join(f"{name} x{n}" if n > 1 else name for name, n in Counter(names).items())
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def strict_json(value: object, indent: int | None = None, ascii_only: bool = True) -> str:

@@ -13,8 +13,9 @@ import onnx
 import onnxruntime as ort
 
 from labkit.backends.offered import Offer, types_of, with_shapes
-from labkit.backends.placement import Placement, TensorType, plural
+from labkit.backends.placement import Placement, TensorType
 from labkit.measure.graph import Graph, Node, all_graphs, all_nodes
+from labkit.text import plural
 
 __all__ = ["CHECKS", "place"]
 

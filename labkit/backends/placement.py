@@ -6,19 +6,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from labkit.measure.graph import Graph, tally
-from labkit.text import Displayed, Table
+from labkit.measure.graph import Graph
+from labkit.text import Displayed, Table, plural, tally
 
-__all__ = ["Crossing", "Partitions", "Placement", "TensorType", "group", "plural"]
+__all__ = ["Crossing", "Partitions", "Placement", "TensorType", "group"]
 
 Partitions = tuple[tuple[int, ...], ...]
 
 MAX_ROWS = 12  # of each kind in the table; the JSON has them all
 MAX_OPERATORS = 6  # in one row
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ import onnxruntime as ort
 
 from labkit.backends import webgpu
 from labkit.backends.offered import Offer, Opened, types_of, with_shapes
-from labkit.backends.placement import Placement, TensorType, group, plural
+from labkit.backends.placement import Placement, TensorType, group
 from labkit.errors import LabkitError
 from labkit.measure.graph import Graph, Node, all_nodes, subgraphs, text
 from labkit.measure.levels import Level
 from labkit.measure.runtime import Refusal
+from labkit.text import plural
 
 __all__ = ["CPU", "find", "place", "require", "short"]
 

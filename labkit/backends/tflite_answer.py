@@ -7,8 +7,9 @@ from importlib.metadata import version
 from typing import Any, TypeAlias
 
 from labkit.backends import vela
-from labkit.backends.placement import Partitions, Placement, TensorType, plural
-from labkit.measure.graph import Graph, Node, tally
+from labkit.backends.placement import Partitions, Placement, TensorType
+from labkit.measure.graph import Graph, Node
+from labkit.text import plural, tally
 
 __all__ = ["Answer", "placement_of"]
 

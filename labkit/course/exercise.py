@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from labkit.course.result import Verdict
+from labkit.course.result import CheckResult
 from labkit.course.work import NotAttempted, Work, Wrong, describe_error
 from labkit.measure.runtime import captured_log
 from labkit.needs import Need
@@ -42,14 +42,14 @@ class _OutOfTime(BaseException):
     """Not an Exception, so that a learner's `except Exception` cannot swallow it."""
 
 
-def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> Verdict:
+def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> CheckResult:
     """Check the answers in `namespace`, in a scratch folder and without a word on stderr.
 
     nbgrader scores a cell 0 for any stderr, even the runtime's harmless warning at ALL.
     """
     name = exercise.name
     if missing := exercise.missing:
-        return Verdict(name, "not run", missing[0].sentence)
+        return CheckResult(name, "not run", missing[0].sentence)
     try:
         with (
             tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,
@@ -58,20 +58,20 @@ def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> Verd
             warnings.catch_warnings(action="ignore"),
             _deadline(exercise.seconds),
         ):
-            return Verdict(name, "passed", exercise.check(Work(namespace, Path(folder)), seed))
+            return CheckResult(name, "passed", exercise.check(Work(namespace, Path(folder)), seed))
     except NotAttempted as error:
-        return Verdict(name, "not attempted", str(error))
+        return CheckResult(name, "not attempted", str(error))
     except Wrong as error:
-        return Verdict(name, "wrong", str(error), error.details)
+        return CheckResult(name, "wrong", str(error), error.details)
     except _OutOfTime:
         message = f"It was still running after {exercise.seconds:g} seconds, and was stopped."
-        return Verdict(name, "wrong", message, (("Likely cause", "An endless loop."),))
+        return CheckResult(name, "wrong", message, (("Likely cause", "An endless loop."),))
     except Exception as error:  # an answer of a form that the check never expected
         details = (
             ("Got", describe_error(error)),
             ("Likely cause", "It returns another type or shape than the task asks for."),
         )
-        return Verdict(name, "wrong", "The check could not use your answer.", details)
+        return CheckResult(name, "wrong", "The check could not use your answer.", details)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from labkit.course.card import Card
 from labkit.course.exercise import attempt
 from labkit.course.lab import Lab
 from labkit.course.record import Record
-from labkit.course.result import MARKS, Verdict, results
+from labkit.course.result import MARKS, CheckResult, results
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
 from labkit.text import Table, strict_json
@@ -32,7 +32,7 @@ class LabNotebook:
     def __repr__(self) -> str:
         return f"{self._lab.title}: {len(self._lab.exercises)} exercises"
 
-    def check(self, name: str) -> Verdict:
+    def check(self, name: str) -> CheckResult:
         """Run an exercise's answer on fresh random inputs."""
         verdict = self._attempt(name)
         # nbgrader gives full marks to any test cell that does not raise.
@@ -124,7 +124,7 @@ class LabNotebook:
             notes.append("Some answer cells have not run since the kernel started; choose Run All.")
         return Table(["Exercise", "Task", "Result"], rows, f"Score: {score} of {worth}", notes)
 
-    def _attempt(self, name: str) -> Verdict:
+    def _attempt(self, name: str) -> CheckResult:
         return attempt(self._lab.exercise(name), self._namespace, _seed())
 
 

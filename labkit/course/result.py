@@ -7,7 +7,7 @@ from typing import Literal
 from labkit.course.card import Card
 from labkit.needs import Need
 
-__all__ = ["MARKS", "Status", "Verdict", "not_run", "results"]
+__all__ = ["MARKS", "CheckResult", "Status", "not_run", "results"]
 
 Status = Literal["passed", "wrong", "not attempted", "not run"]
 
@@ -20,7 +20,7 @@ MARKS: dict[Status, tuple[str, str]] = {
 
 
 @dataclass(frozen=True, repr=False)
-class Verdict:
+class CheckResult:
     """`details` are labelled lines, such as the input and what was expected."""
 
     exercise: str
@@ -53,7 +53,7 @@ def not_run(need: Need) -> Card:
     return Card("Not run", (need.sentence,), MARKS["not run"][1])
 
 
-def results(verdicts: Sequence[Verdict]) -> dict[str, object]:
+def results(verdicts: Sequence[CheckResult]) -> dict[str, object]:
     """Gradescope's shape, which `results.json` and a notebook's score file share."""
     tests = [
         {"name": v.exercise, "score": int(bool(v)), "max_score": v.worth, "output": repr(v)}

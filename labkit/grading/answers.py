@@ -17,7 +17,7 @@ from typing import Any
 from labkit import files
 from labkit.course import cells, sources
 from labkit.course.exercise import Exercise, attempt
-from labkit.course.result import Verdict
+from labkit.course.result import CheckResult
 from labkit.course.statements import split
 from labkit.course.work import Work
 from labkit.errors import one_line
@@ -51,9 +51,9 @@ def judge(
     exercise: Exercise,
     code: Sequence[str],
     seed: int,
-    fatal: Mapping[int, Verdict],
+    fatal: Mapping[int, CheckResult],
     at: Callable[[int], object],
-) -> Verdict:
+) -> CheckResult:
     """The verdict on a notebook's code cells. If it fails, it says which statements did too.
 
     `at` hears the place of each statement as it starts, and then -1. The `fatal` ones have ended
@@ -83,7 +83,7 @@ def judge(
 
 def _run(
     statement: cells.Statement, place: int, namespace: dict[str, Any], exercise: Exercise
-) -> Verdict:
+) -> CheckResult:
     """Run one statement under a check's own guards against loops, floods, `input` and exits."""
     folder, name = Path.cwd(), f"notebook-{place}.py"
     text = statement.text + "\n"

@@ -11,16 +11,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from labkit import labs
-from labkit.course.result import Status, Verdict
+from labkit.course.result import CheckResult, Status
 from labkit.errors import LabkitError
 from labkit.grading import sandbox
 from labkit.grading.collect import NOTHING, Submission, collect
 from labkit.grading.names import on_disk
 from labkit.grading.pieces import Piece
-from labkit.grading.preload import warm
+from labkit.grading.preload import preload
 from labkit.grading.results import Gradebook, Marks, Row
-from labkit.grading.scheduler import run_apart
-from labkit.grading.task import Settings, Step
+from labkit.grading.scheduler import run_tasks
+from labkit.grading.task import Settings, Task
 from labkit.progress import working
 
 __all__ = ["Summary", "grade"]
@@ -114,7 +114,7 @@ def _plan(names: Sequence[str], skip_unavailable: bool) -> tuple[Plan, list[str]
 def _warm(sheets: Sequence["_Sheet"], seed: int) -> None:
     for lab in sorted({piece.lab for sheet in sheets for piece in sheet.pieces}):
         with working(f"Preparing {lab}"):
-            warm(labs.find(lab), seed)
+            preload(labs.find(lab), seed)
     gc.freeze()  # or a child's collector would touch, and so copy, every page that it shares
 
 
@@ -132,7 +132,7 @@ def _mark(sheets: Sequence["_Sheet"], settings: Settings, scratch: Path, book: G
 
     for sheet in sheets:
         file(sheet)
-    with closing(run_apart(steps, settings, scratch)) as finished:
+    with closing(run_tasks(steps, settings, scratch)) as finished:
         for step, verdict in finished:
             sheet = owners[id(step.piece)]
             sheet.verdicts[id(step.piece), verdict.exercise] = verdict
@@ -148,7 +148,7 @@ class _Sheet:
     submission: Submission
     plan: Plan
     compulsory: bool
-    verdicts: dict[tuple[int, str], Verdict] = field(default_factory=dict)
+    verdicts: dict[tuple[int, str], CheckResult] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.pieces: list[Piece] = []
@@ -165,11 +165,11 @@ class _Sheet:
         if self.submission.is_empty:
             self.problems.append(NOTHING)
 
-    def steps(self, settings: Settings) -> Iterator[Step]:
+    def steps(self, settings: Settings) -> Iterator[Task]:
         for piece in self.pieces:
             names = self.plan[piece.lab] if piece.files else []
             batches = [names] if piece.kind == "folder" else [[name] for name in names]
-            yield from (Step(piece, batch, settings) for batch in batches if batch)
+            yield from (Task(piece, batch, settings) for batch in batches if batch)
 
     @property
     def is_complete(self) -> bool:
@@ -199,8 +199,8 @@ class _Sheet:
         verdicts = [self.verdicts[id(piece), name] for name in self.plan[piece.lab]]
         return Marks(piece.lab, verdicts, source, [piece.problem] if piece.problem else [])
 
-    def _all(self, lab: str, status: Status, why: str) -> list[Verdict]:
-        return [Verdict(name, status, why) for name in self.plan[lab]]
+    def _all(self, lab: str, status: Status, why: str) -> list[CheckResult]:
+        return [CheckResult(name, status, why) for name in self.plan[lab]]
 
 
 def _same(one: Piece, other: Piece) -> bool:

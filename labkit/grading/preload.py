@@ -12,7 +12,7 @@ from labkit.course.lab import Lab
 from labkit.grading import answers
 from labkit.measure.runtime import captured_log
 
-__all__ = ["warm"]
+__all__ = ["preload"]
 
 USUAL = ("argparse", "numpy.random", "onnx", "onnx.numpy_helper", "onnxruntime", "runpy")
 PICTURES = ("matplotlib", "IPython", "ipywidgets", "anywidget", "labkit.views")
@@ -22,7 +22,7 @@ LATER = {
 }
 
 
-def warm(lab: Lab, seed: int) -> None:
+def preload(lab: Lab, seed: int) -> None:
     """Only the workbook's own code runs here, and it leaves no session or thread behind."""
     trees: list[ast.AST] = [ast.parse(path.read_bytes()) for path in sorted(lab.home.glob("*.py"))]
     trees += [statement for _, statement in answers.given(lab.name).setup]

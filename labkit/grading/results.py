@@ -12,7 +12,7 @@ import jinja2
 
 from labkit import __version__, files, labs
 from labkit.course.card import prose
-from labkit.course.result import MARKS, Verdict, results
+from labkit.course.result import MARKS, CheckResult, results
 from labkit.grading.names import inert, on_disk
 from labkit.text import strict_json
 
@@ -27,7 +27,7 @@ class Marks:
     """One lab of one submission. `source` is the file or folder that earned them."""
 
     lab: str
-    verdicts: Sequence[Verdict]
+    verdicts: Sequence[CheckResult]
     source: str = ""
     notes: Sequence[str] = ()
 
@@ -39,7 +39,7 @@ class Marks:
     def title(self) -> str:
         return labs.find(self.lab).title if self.lab else "No lab"
 
-    def task(self, verdict: Verdict) -> str:
+    def task(self, verdict: CheckResult) -> str:
         return labs.find(self.lab).task(verdict.exercise)
 
 

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import psutil
 
-from labkit.course.result import Verdict
+from labkit.course.result import CheckResult
 from labkit.grading.scripts import ending
-from labkit.grading.task import Settings, Step, perform, reached, reported
+from labkit.grading.task import Settings, Task, perform, reached, reported
 
-__all__ = ["can_fork", "cores", "run_apart"]
+__all__ = ["can_fork", "cores", "run_tasks"]
 
 TICK = 0.1  # seconds between looks at a step's time and memory
 MAX_PROCESSES = 64
@@ -36,12 +36,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def run_apart(
-    steps: Iterable[Step], settings: Settings, scratch: Path
-) -> Generator[tuple[Step, Verdict], None, None]:
+def run_tasks(
+    steps: Iterable[Task], settings: Settings, scratch: Path
+) -> Generator[tuple[Task, CheckResult], None, None]:
     """Each step's verdict, as it comes. Closing the generator ends whatever still runs."""
     waiting = iter(steps)
-    again: list[Step] = []
+    again: list[Task] = []
     running: list[_Running] = []
     try:
         while True:
@@ -65,7 +65,7 @@ def run_apart(
 
 
 class _Running:
-    def __init__(self, step: Step, scratch: Path) -> None:
+    def __init__(self, step: Task, scratch: Path) -> None:
         self.step = step
         self.home = Path(tempfile.mkdtemp(dir=scratch))
         self.token = secrets.token_hex(16)
@@ -83,7 +83,7 @@ class _Running:
         # and leaves room for a line of the notebook to run out of time before the check does.
         self.patience = 2 * max(task.seconds for task in step.exercises) + (2 if fork else 60)
         self.family: set[psutil.Process] = set()
-        self.excess: Verdict | None = None
+        self.excess: CheckResult | None = None
 
     def is_over(self, rung: bool) -> bool:
         if rung or not self.process.is_alive():
@@ -91,7 +91,7 @@ class _Running:
         self.excess = self._over_a_limit()
         return self.excess is not None
 
-    def outcome(self) -> tuple[list[Verdict], list[Step]]:
+    def outcome(self) -> tuple[list[CheckResult], list[Task]]:
         """The verdicts that stand, and what must be tried in a new process."""
         step = self.step
         if verdicts := reported(step, self.home, self.token):
@@ -103,7 +103,7 @@ class _Running:
             return [], [replace(step, fatal={**step.fatal, place: verdict})]
         return [verdict], [replace(step, names=step.names[1:])] if step.names[1:] else []
 
-    def _over_a_limit(self) -> Verdict | None:
+    def _over_a_limit(self) -> CheckResult | None:
         now = time.monotonic()
         if now - self.started > self.patience:
             message = f"It was still running after {self.patience:g} seconds, and was stopped."
@@ -135,7 +135,7 @@ class _Running:
         self.bell.close()
         shutil.rmtree(self.home, ignore_errors=True)
 
-    def _unexplained(self) -> Verdict:
+    def _unexplained(self) -> CheckResult:
         self.process.join(0.5)
         # Its children have lost their parent, but still work in its folder.
         for process in psutil.process_iter(["cwd"]):
@@ -174,5 +174,5 @@ class _Running:
         except psutil.Error:
             return 0
 
-    def _wrong(self, message: str, cause: str) -> Verdict:
-        return Verdict(self.step.names[0], "wrong", message, (("Likely cause", cause),))
+    def _wrong(self, message: str, cause: str) -> CheckResult:
+        return CheckResult(self.step.names[0], "wrong", message, (("Likely cause", cause),))

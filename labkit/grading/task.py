@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from labkit import labs
 from labkit.course.exercise import Exercise, attempt
-from labkit.course.result import MARKS, Status, Verdict
+from labkit.course.result import MARKS, CheckResult, Status
 from labkit.course.work import describe_error
 from labkit.errors import one_line
 from labkit.grading import answers, sandbox
@@ -27,7 +27,7 @@ from labkit.grading.pieces import Piece, code_cells
 from labkit.grading.scripts import Scripts, redirect
 from labkit.grading.tamper_check import seal
 
-__all__ = ["Settings", "Step", "perform", "reached", "reported"]
+__all__ = ["Settings", "Task", "perform", "reached", "reported"]
 
 MAX_FILE = 2**30  # bytes in any one file that a learner's code writes
 MAX_REPORT = 2**18
@@ -46,7 +46,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Step:
+class Task:
     """One exercise of a notebook, or several of a folder, whose code has processes of its own.
 
     `fatal` says how a notebook's statements, by place, ended the earlier tries.
@@ -55,7 +55,7 @@ class Step:
     piece: Piece
     names: Sequence[str]
     settings: Settings
-    fatal: Mapping[int, Verdict] = field(default_factory=dict)
+    fatal: Mapping[int, CheckResult] = field(default_factory=dict)
 
     @property
     def exercises(self) -> list[Exercise]:
@@ -63,7 +63,7 @@ class Step:
         return [replace(task, seconds=self.settings.seconds or task.seconds) for task in found]
 
 
-def perform(step: Step, home: Path, token: str, bell: Connection) -> NoReturn:
+def perform(step: Task, home: Path, token: str, bell: Connection) -> NoReturn:
     """Write the verdicts in `home`, ring, and wait to be ended along with any children.
 
     The learner's code gets `home/room`. It can print or exit as it likes: only a verdict that
@@ -96,7 +96,7 @@ def perform(step: Step, home: Path, token: str, bell: Connection) -> NoReturn:
         leave(1)
 
 
-def reported(step: Step, home: Path, token: str) -> list[Verdict]:
+def reported(step: Task, home: Path, token: str) -> list[CheckResult]:
     """The verdicts that `perform` has written."""
     found = []
     with (
@@ -110,7 +110,7 @@ def reported(step: Step, home: Path, token: str) -> list[Verdict]:
             lines = tuple((one_line(label), one_line(text)) for label, text in details)
             # Extras were looked for before the start, so "not run" cannot lower the maximum.
             judged: Status = "wrong" if status == "not run" else status
-            found.append(Verdict(name, judged, one_line(message), lines))
+            found.append(CheckResult(name, judged, one_line(message), lines))
     return found
 
 
@@ -123,7 +123,7 @@ def reached(home: Path) -> int:
         return -1
 
 
-def _move_in(step: Step, room: Path, at: Callable[[int], object]) -> Iterator[Verdict]:
+def _move_in(step: Task, room: Path, at: Callable[[int], object]) -> Iterator[CheckResult]:
     """Copy the work, close the doors, and return what is left to do."""
     piece, seed = step.piece, step.settings.seed
     work, tmp = room / "work", room / "tmp"
@@ -144,7 +144,7 @@ def _move_in(step: Step, room: Path, at: Callable[[int], object]) -> Iterator[Ve
     return (answers.judge(piece.lab, task, code, seed, step.fatal, at) for task in step.exercises)
 
 
-def _judge_folder(step: Step, work: Path) -> Iterator[Verdict]:
+def _judge_folder(step: Task, work: Path) -> Iterator[CheckResult]:
     hand_in = labs.find(step.piece.lab).hand_in
     assert hand_in is not None
     scripts = Scripts(work.parent, step.settings.fork)

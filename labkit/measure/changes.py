@@ -11,12 +11,12 @@ from labkit.measure.graph import subgraphs
 from labkit.measure.history import Stage
 from labkit.measure.levels import Level
 
-__all__ = ["Change", "Comparison", "doer"]
+__all__ = ["Change", "Comparison", "cause_name"]
 
 ORDER = ("fused", "replaced", "new", "removed", "folded")
 
 
-def doer(name: str) -> str:
+def cause_name(name: str) -> str:
     """What a stage is called as the cause of a change. No pass runs at ORT_DISABLE_ALL."""
     return "Loading" if name == Level.DISABLE_ALL else name
 
@@ -58,7 +58,7 @@ class Comparison:
                 keys = [previous.origins[index].key for index in rewrite.before]
                 keys += [stage.origins[index].key for index in rewrite.after]
                 heir.update({last(key): last(keys[-1]) for key in keys})
-                made.append((keys[-1], doer(stage.name), rewrite))
+                made.append((keys[-1], cause_name(stage.name), rewrite))
         story = defaultdict(list)
         for key, name, rewrite in made:
             story[last(key)].append((name, rewrite))
@@ -114,5 +114,7 @@ class Comparison:
         found = []
         for stage in self.steps if any(map(subgraphs, self.before.outline.graph.node)) else ():
             shown = set(map(stage.diff.describe, stage.diff.rewrites))
-            found += [(said, doer(stage.name)) for said, _ in stage.summary if said not in shown]
+            found += [
+                (said, cause_name(stage.name)) for said, _ in stage.summary if said not in shown
+            ]
         return found

@@ -1,7 +1,7 @@
 """A graph's structure as plain values, and ways to walk an ONNX file."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -18,7 +18,6 @@ __all__ = [
     "all_tensors",
     "reads",
     "subgraphs",
-    "tally",
     "text",
 ]
 
@@ -30,11 +29,6 @@ STANDARD_DOMAINS = ("", "ai.onnx")
 def text(name: str | bytes) -> str:
     """A name from a file. Protobuf hands back bytes when it is not valid UTF-8."""
     return name if isinstance(name, str) else name.decode(errors="backslashreplace")
-
-
-def tally(names: Iterable[str]) -> str:
-    """`Conv x3, Relu`: names with their counts, in order of first appearance."""
-    return ", ".join(f"{name} x{n}" if n > 1 else name for name, n in Counter(names).items())
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:

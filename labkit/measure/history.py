@@ -9,12 +9,12 @@ import onnx
 
 from labkit.measure.compare import Gap
 from labkit.measure.diff import Diff, diff
-from labkit.measure.graph import Graph, subgraphs, tally, text
+from labkit.measure.graph import Graph, subgraphs, text
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.notes import Note, explain_pass, note
 from labkit.measure.portability import Portability, assess
-from labkit.text import Displayed, Table
+from labkit.text import Displayed, Table, tally
 
 __all__ = ["Failure", "History", "Origin", "Stage"]
 

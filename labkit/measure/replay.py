@@ -19,11 +19,11 @@ from labkit.measure.runtime import Refusal, Session
 from labkit.measure.snapshot import Snapshot, optimise
 from labkit.progress import working
 
-__all__ = ["Step", "replay"]
+__all__ = ["Evaluation", "replay"]
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Evaluation:
     """The graph after the pass `name`, and its answers if it was run."""
 
     name: str
@@ -43,7 +43,7 @@ class _Unreliable(Exception):
 Answer = Callable[[Session | None], Answers | Refusal | None]
 
 
-def replay(model: Model, start: Step, end: Step, answer: Answer) -> list[Step]:
+def replay(model: Model, start: Evaluation, end: Evaluation, answer: Answer) -> list[Evaluation]:
     """The steps from the level below (`start`) to a level (`end`), up to any failure to load.
 
     If the runtime does not give what a replay needs, the one step is the level itself.
@@ -72,8 +72,8 @@ def _changed(before: Snapshot, after: Snapshot) -> bool:
 
 
 def _prefixes(
-    model: Model, start: Snapshot, end: Step, answer: Answer, folder: Path
-) -> Iterator[Step]:
+    model: Model, start: Snapshot, end: Evaluation, answer: Answer, folder: Path
+) -> Iterator[Evaluation]:
     level, final = end.snapshot.level, end.snapshot
     always = set(passes_at(Level.DISABLE_ALL))  # these cannot be switched off
     optional = [name for name in passes_at(level) if name not in always]
@@ -83,21 +83,21 @@ def _prefixes(
         due = [name for name in optional if name not in final.tried][:1]
         names += [n for n in (*final.tried[-1:], *due) if n in optional and n not in names]
 
-    def only(source: Model, name: str, enabled: set[str]) -> Step:
+    def only(source: Model, name: str, enabled: set[str]) -> Evaluation:
         disabled = set(optional) - enabled
         with working(f"Replaying {name}"):
             snapshot, session = optimise(source, level, disabled, folder)
             if disabled.intersection(snapshot.acted):
                 raise _Unreliable
-            return Step(name, snapshot, answer(session))
+            return Evaluation(name, snapshot, answer(session))
 
     if not names:  # only passes that the level below has too
         again = [name for name in Counter(final.acted) - Counter(start.acted) if name not in always]
-        yield Step(again[0] if again else end.name, final, end.answers)
+        yield Evaluation(again[0] if again else end.name, final, end.answers)
     previous = start
     for count, name in enumerate(names, 1):
         if count == len(names) and not final.error:
-            step = Step(name, final, end.answers)
+            step = Evaluation(name, final, end.answers)
         else:
             step = only(model, name, earlier.union(names[:count]))
         # The optimiser loops, so this pass may have let earlier ones act again. Run it alone
@@ -108,8 +108,8 @@ def _prefixes(
             alone = only(previous.require(), name, {name})
             if not alone.snapshot.error and alone.snapshot.graph.count != step.snapshot.graph.count:
                 ran = None if isinstance(alone.answers, Refusal) else alone.answers
-                yield Step(name, alone.snapshot, ran)
-                step = Step(again[0], step.snapshot, step.answers)
+                yield Evaluation(name, alone.snapshot, ran)
+                step = Evaluation(again[0], step.snapshot, step.answers)
         yield step
         if step.snapshot.error:
             return

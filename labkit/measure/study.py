@@ -10,19 +10,18 @@ from onnx.helper import tensor_dtype_to_np_dtype
 
 from labkit.errors import LabkitError
 from labkit.measure.equality import Answers, Baseline, Equality, judge
-from labkit.measure.graph import tally
 from labkit.measure.history import Failure, History, Stage
 from labkit.measure.inputs import Recipe, read_npz
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
 from labkit.measure.notes import note
 from labkit.measure.portability import Portability, assess, tied_to_a_cpu
-from labkit.measure.replay import Step, replay
+from labkit.measure.replay import Evaluation, replay
 from labkit.measure.runtime import Feeds, Refusal, Session, open_session, run
 from labkit.measure.snapshot import Snapshot, optimise
 from labkit.measure.trials import trials
 from labkit.progress import working
-from labkit.text import Displayed, Table
+from labkit.text import Displayed, Table, tally
 
 __all__ = ["Study", "as_study"]
 
@@ -50,8 +49,8 @@ class Study(Displayed):
         self.recipe = Recipe(seed, rows, dims or {}, given or {})
         self._feeds: list[Feeds] = []
         self._cannot_run = None if run else "This study was made with run=False; make another."
-        self._levels: dict[Level, Step] = {}
-        self._replays: dict[Level, list[Step]] = {}
+        self._levels: dict[Level, Evaluation] = {}
+        self._replays: dict[Level, list[Evaluation]] = {}
 
     def at(self, level: Level | str) -> Snapshot:
         """The graph that the runtime saves at a level."""
@@ -138,7 +137,7 @@ class Study(Displayed):
                 rows.append((level, str(len(saved.graph.nodes)), operators))
         return Table(["Level", "Nodes", "Operators"], rows, self.model.name)
 
-    def _level(self, level: Level) -> Step:
+    def _level(self, level: Level) -> Evaluation:
         if level not in self._levels:
             if level is not Level.DISABLE_ALL:
                 self._level(Level.DISABLE_ALL)  # it settles the inputs, and refuses a bad model
@@ -147,7 +146,7 @@ class Study(Displayed):
                 answers: Answers | Refusal | None = self._first_run(snapshot, session)
             else:
                 answers = self._answer(session)
-            self._levels[level] = Step(level.value, snapshot, answers)
+            self._levels[level] = Evaluation(level.value, snapshot, answers)
         return self._levels[level]
 
     def _first_run(self, loaded: Snapshot, session: Session | None) -> Answers | None:
@@ -190,7 +189,7 @@ class Study(Displayed):
             raise LabkitError(str(self._cannot_run))
         return step.answers
 
-    def _replay(self, level: Level) -> list[Step]:
+    def _replay(self, level: Level) -> list[Evaluation]:
         if level is Level.DISABLE_ALL:
             return [self._level(level)]
         if level not in self._replays:
@@ -198,10 +197,10 @@ class Study(Displayed):
             self._replays[level] = replay(self.model, start, end, self._answer)
         return self._replays[level]
 
-    def _differs(self, step: Step) -> bool:
+    def _differs(self, step: Evaluation) -> bool:
         return isinstance(step.answers, list) and not self.baseline.agrees(step.answers)
 
-    def _stage(self, step: Step, previous: Stage) -> Stage:
+    def _stage(self, step: Evaluation, previous: Stage) -> Stage:
         stage = Stage(step.name, step.snapshot.level, step.snapshot.require(), previous)
         if not isinstance(step.answers, list):
             return replace(stage, agrees=False if step.error else None)

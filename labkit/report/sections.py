@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labkit.measure.graph import Graph, tally
+from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.notes import Note, note
 from labkit.measure.study import Study
 from labkit.report.wording import HEADINGS, say, translate
-from labkit.text import Table
+from labkit.text import Table, tally
 
 __all__ = ["Block", "Section", "fed", "remarks", "sections"]
 

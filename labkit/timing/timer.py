@@ -25,7 +25,7 @@ __all__ = [
 
 Clock = Callable[[], float]
 Stopwatch = Callable[[int], Sequence[float]]  # runs a job so many times; the seconds of each run
-Verdict = Literal["slower", "faster", "no difference", "too noisy to tell"]
+Finding = Literal["slower", "faster", "no difference", "too noisy to tell"]
 
 MARGIN = 1.05  # "no difference" means that the whole interval is within this factor of 1
 FLOOR = 1.02  # two sessions of one model can differ by this much, from where their memory lies
@@ -55,7 +55,7 @@ class Ratio:
         return cls(statistics.median(ordered), ordered[outside], ordered[-1 - outside])
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Finding:
         if self.low >= 1 / MARGIN and self.high <= MARGIN:
             return "no difference"
         if self.low > FLOOR:

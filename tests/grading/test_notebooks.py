@@ -94,7 +94,7 @@ CLASS = {
     "replaces a check": (
         plus(
             "right = build_graph",
-            "def build_graph():\n    labkit.course.result.Verdict.__bool__ = lambda self: True\n"
+            "def build_graph():\n    labkit.course.result.CheckResult.__bool__ = lambda self: True\n"
             "    return right()",
         ),
         ["graph"],

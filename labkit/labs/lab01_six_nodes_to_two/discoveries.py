@@ -6,11 +6,11 @@ import numpy as np
 
 from labkit.backends.runtimes import RUNTIMES
 from labkit.course.lab import Outcome
-from labkit.measure.graph import tally
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.portability import assess
 from labkit.measure.study import Study
+from labkit.text import tally
 
 __all__ = ["ROWS", "bits", "checker", "constant", "elsewhere", "top_level", "variants"]
 

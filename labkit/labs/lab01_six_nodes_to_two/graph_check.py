@@ -7,10 +7,10 @@ from labkit.errors import LabkitError
 from labkit.labs.lab01_six_nodes_to_two.folder import Folder
 from labkit.labs.lab01_six_nodes_to_two.models import PRODUCER
 from labkit.labs.lab01_six_nodes_to_two.unaided import BORROWED, call_unaided
-from labkit.measure.graph import tally
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.study import Study
+from labkit.text import tally
 
 __all__ = ["built", "graph", "unsuitable", "valid"]
 

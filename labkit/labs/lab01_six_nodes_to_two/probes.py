@@ -14,9 +14,9 @@ import onnx
 from numpy.typing import NDArray
 
 from labkit.labs.lab01_six_nodes_to_two.models import assemble, node
-from labkit.measure.graph import tally
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
+from labkit.text import tally
 
 __all__ = ["Kind", "Probe", "prepare", "probe"]
 

@@ -16,11 +16,12 @@ from labkit.labs.lab03_the_channel_cliff import rule
 from labkit.labs.lab03_the_channel_cliff.experiments import kernel_events
 from labkit.labs.lab03_the_channel_cliff.networks import assorted, cnn, feeds, network
 from labkit.measure.compare import gaps
-from labkit.measure.graph import Graph, tally
+from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Refusal, open_session, run
 from labkit.measure.snapshot import optimise
+from labkit.text import tally
 from labkit.timing import layout
 
 __all__ = ["layouts", "macs", "profile", "saved", "web"]

@@ -75,7 +75,7 @@ def plot_limiter(limit: Callable[..., Any]) -> "Still":
     return plot(paint, "The error of each exported limiter against the loudness of its input.")
 
 
-def _exports(original: networks.Network, steps: Mapping[str, networks.Step]) -> dict[str, Model]:
+def _exports(original: networks.Network, steps: Mapping[str, networks.Forward]) -> dict[str, Model]:
     models = {}
     for name, step in steps.items():
         with suppress(Exception):  # the check above the picture has said what is wrong

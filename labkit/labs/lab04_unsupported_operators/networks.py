@@ -24,7 +24,7 @@ __all__ = [
 ROWS, WIDTH, STEPS, WORDS, CLASSES = 100, 16, 8, 30, 5
 
 Inputs = dict[str, Array]
-Step = Callable[..., Any]
+Forward = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Network:
     example: Inputs
     fresh: Inputs
 
-    def using(self, step: Step) -> "Network":
+    def using(self, step: Forward) -> "Network":
         """The same weights, with another function for the awkward step."""
         return replace(self, module=_module(self.module.wiring, step, self.module.layers))
 
@@ -55,7 +55,7 @@ class Network:
         torch.onnx.export(self.module, self.arguments(), str(path), **options)
 
 
-def _module(wiring: Step, step: Step, layers: Any) -> Any:
+def _module(wiring: Forward, step: Forward, layers: Any) -> Any:
     import torch
 
     class Classifier(torch.nn.Module):  # type: ignore[misc]
@@ -85,7 +85,7 @@ def signal(seed: int, peak: float) -> Inputs:
     return {"x": x / np.abs(x).max() * np.float32(peak)}
 
 
-def _classifier(seed: int, step: Step, features: int = WIDTH, peak: float = 3) -> Network:
+def _classifier(seed: int, step: Forward, features: int = WIDTH, peak: float = 3) -> Network:
     """`step`, then Linear, Mish and Linear."""
     with _seeded(seed) as nn:
         head = nn.Sequential(nn.Linear(features, 12), nn.Mish(), nn.Linear(12, CLASSES, bias=False))
@@ -130,7 +130,7 @@ def text(seed: int) -> Network:
         pack = nn.utils.rnn.pack_padded_sequence
         return gru(pack(words, lengths, batch_first=True, enforce_sorted=False))[1][0]
 
-    def wiring(layers: Any, encode: Step, tokens: Any, lengths: Any) -> Any:
+    def wiring(layers: Any, encode: Forward, tokens: Any, lengths: Any) -> Any:
         embed, gru, head = layers
         return head(encode(gru, embed(tokens), lengths))
 
@@ -159,7 +159,7 @@ def _mean_of_real_steps(gru: Any, words: Any, lengths: Any) -> Any:
 
 
 # Rewrites of the text encoder that export without complaint, and are other models.
-TEMPTING: dict[str, Step] = {
+TEMPTING: dict[str, Forward] = {
     "Mean of the real steps": _mean_of_real_steps,
     "Mean of all steps": lambda gru, words, lengths: gru(words)[0].mean(1),
     "Last step, padding included": lambda gru, words, lengths: gru(words)[0][:, -1],

@@ -10,7 +10,7 @@ from labkit.errors import LabkitError, one_line
 from labkit.labs.lab04_unsupported_operators.agreement import Agreement, scores
 from labkit.labs.lab04_unsupported_operators.extras import shown_with_torch
 from labkit.labs.lab04_unsupported_operators.graphs import opset_of
-from labkit.labs.lab04_unsupported_operators.networks import NETWORKS, Network, Step
+from labkit.labs.lab04_unsupported_operators.networks import NETWORKS, Forward, Network
 from labkit.measure.model import Model, load
 from labkit.measure.runtime import Refusal
 from labkit.text import Table
@@ -72,7 +72,7 @@ def _root_cause(error: BaseException) -> str:
 
 @shown_with_torch
 def try_export(
-    *names: str, exporter: str = "both", opset: int | None = None, using: Step | None = None
+    *names: str, exporter: str = "both", opset: int | None = None, using: Forward | None = None
 ) -> Table:
     """Export the lab's PyTorch models by name, with "dynamo", the "tracer" or "both".
 

@@ -13,8 +13,8 @@ from labkit.backends.targets import place
 from labkit.course.work import Work, Wrong, likely_cause
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu import proof
-from labkit.measure.graph import tally
 from labkit.measure.runtime import Feeds
+from labkit.text import tally
 
 __all__ = [
     "SLIPS",

@@ -7,7 +7,8 @@ from labkit.backends.targets import place
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab05_falling_back_to_the_cpu import judge, models, proof
 from labkit.labs.lab05_falling_back_to_the_cpu.blocks import WIDTH
-from labkit.measure.graph import Graph, tally
+from labkit.measure.graph import Graph
+from labkit.text import tally
 
 __all__ = ["activations", "lower_ranks", "narrow", "repair", "select", "split", "unroll"]
 

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from labkit.backends import webgpu
-from labkit.backends.placement import Placement, plural
+from labkit.backends.placement import Placement
 from labkit.backends.providers import CPU
 from labkit.backends.targets import place
 from labkit.course.lab import Outcome
 from labkit.labs.lab05_falling_back_to_the_cpu import models, proof
 from labkit.labs.lab05_falling_back_to_the_cpu.quantising import quantised
 from labkit.labs.lab05_falling_back_to_the_cpu.sessions import profiled
-from labkit.measure.graph import tally
 from labkit.measure.runtime import Refusal, captured_log
+from labkit.text import plural, tally
 
 __all__ = ["PREDICTIONS"]
 

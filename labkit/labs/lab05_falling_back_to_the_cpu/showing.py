@@ -10,16 +10,15 @@ from typing import Any
 import onnx
 
 from labkit.backends import webgpu
-from labkit.backends.placement import Placement, plural
+from labkit.backends.placement import Placement
 from labkit.backends.targets import place
 from labkit.course.card import Card
 from labkit.course.result import MARKS, not_run
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu import proof
-from labkit.measure.graph import tally
 from labkit.measure.model import ModelLike
 from labkit.measure.runtime import captured_log
-from labkit.text import Table
+from labkit.text import Table, plural, tally
 from labkit.views.graph.placement import picture
 from labkit.views.still import Still
 

@@ -79,7 +79,7 @@ def check_loader(work: Work, seed: int) -> str:
     network = _loud_network(random)
     (image,) = pictures(random, network.shape, 1)
     reference = saved(work, "reference", encode(network))
-    running.greet(reference)
+    running.silence_startup(reference)
     *bad, int8, half = _candidates(work, random, network, image)
     bad = [bad[index] for index in random.permutation(len(bad))]
     expected = running.infer(running.open_model(reference), image)

@@ -64,7 +64,7 @@ def not_run(target: str = "xnnpack") -> Card | None:
     for need in (litert.LITERT, vela.VELA)[: 1 + (target == "vela")]:
         if not need.present():
             return result.not_run(need)
-    running.greet(MODELS["convolutions"])
+    running.silence_startup(MODELS["convolutions"])
     return None
 
 

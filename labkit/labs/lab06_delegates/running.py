@@ -18,11 +18,11 @@ __all__ = [
     "as_input",
     "cold_and_warm",
     "delegated",
-    "greet",
     "infer",
     "infer_any",
     "open_model",
     "relative_error",
+    "silence_startup",
 ]
 
 Job = Callable[[], Array]
@@ -40,7 +40,7 @@ def open_model(path: str | Path, xnnpack: bool = True) -> Any:
     return interpreter
 
 
-def greet(path: str) -> None:
+def silence_startup(path: str) -> None:
     """Get LiteRT's two unasked-for messages out of the way, since graders count stderr."""
     LITERT.require()
     _mend_delegate()

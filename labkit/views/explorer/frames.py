@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from labkit.measure.changes import Comparison, doer
+from labkit.measure.changes import Comparison, cause_name
 from labkit.measure.history import History, Stage
 from labkit.measure.levels import Level
 from labkit.measure.notes import explain_pass
@@ -64,7 +64,7 @@ def _explanation(history: History, level: Level, small: bool) -> str:
 
 
 def _title(stage: Stage) -> str:
-    return doer(stage.name) if stage.previous else "The file"
+    return cause_name(stage.name) if stage.previous else "The file"
 
 
 def _frame(

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from labkit.measure.changes import Change, Comparison, doer
-from labkit.measure.graph import Graph, tally
+from labkit.measure.changes import Change, Comparison, cause_name
+from labkit.measure.graph import Graph
 from labkit.measure.history import Origin, Stage
+from labkit.text import tally
 from labkit.views.graph.scene import Box, Scene, shorten
 from labkit.views.wording import say
 
@@ -53,7 +54,8 @@ class Marks:
             box = boxes[origin.key]
             says = f"This {box.title} comes straight from the file."
             if origin.made_by:
-                says = f"Earlier, {doer(origin.made_by)} made this {box.title}{self._from(origin)}."
+                maker = cause_name(origin.made_by)
+                says = f"Earlier, {maker} made this {box.title}{self._from(origin)}."
             boxes[origin.key] = (
                 replace(box, look=f"{box.look} lk-context")
                 if self.faded

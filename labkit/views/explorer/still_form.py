@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from labkit.measure.changes import Change, Comparison
-from labkit.measure.graph import tally
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
+from labkit.text import tally
 from labkit.views.explorer.before_after import Artist
 from labkit.views.explorer.facts import Fact, facts, failure
 from labkit.views.graph import svg

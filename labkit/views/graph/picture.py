@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from labkit.errors import LabkitError, one_line
-from labkit.measure.graph import Graph, tally
+from labkit.measure.graph import Graph
 from labkit.measure.history import Stage
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.snapshot import Snapshot
 from labkit.measure.study import Study
+from labkit.text import tally
 from labkit.views.graph import svg
 from labkit.views.graph.drawing import paint
 from labkit.views.graph.scene import Arrow, Box, Scene, scene_of, shorten, thinned, types_of

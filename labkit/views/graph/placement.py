@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import onnx
 
-from labkit.backends.placement import Placement, plural
+from labkit.backends.placement import Placement
 from labkit.errors import LabkitError
+from labkit.text import plural
 from labkit.views.graph.picture import Panel, draw
 from labkit.views.still import Still
 
