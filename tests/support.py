@@ -98,6 +98,14 @@ def answers(lab, solved=True):
     return namespace
 
 
+def edited(lab, exercise, old, new):
+    """An exercise's solution with `old` replaced by `new`. `exercise=None` takes all the lab's."""
+    names = [exercise] if exercise else [each.name for each in labs.find(lab).exercises]
+    code = "\n\n".join(sources.solution(lab, name) for name in names)
+    assert old in code, old
+    return code.replace(old, new)
+
+
 def verdict(lab, exercise, code="", seed=0):
     """The verdict on the solution after `code` has redefined a part of it."""
     found = labs.find(lab).exercise(exercise)

@@ -1,6 +1,7 @@
 """The eight checks on a notebook's functions: other right answers, and the usual slips."""
 
 import os
+from functools import partial
 
 import pytest
 
@@ -9,7 +10,7 @@ from labkit.course.exercise import attempt
 from labkit.labs.lab01_six_nodes_to_two import LAB
 from labkit.labs.lab01_six_nodes_to_two.probes import probe
 from labkit.measure.levels import Level
-from tests.support import answers, verdict
+from tests.support import answers, edited, verdict
 
 SEEDS = range(int(os.environ.get("LABKIT_TEST_SEEDS", "2")))
 SOLVED = "\n\n".join(sources.solution(LAB.name, exercise.name) for exercise in LAB.exercises)
@@ -19,9 +20,7 @@ PRINT = "print(json.dumps(COMMANDS[argv[0]](*argv[1:])))"
 BLANK_MAIN = "def main(argv):\n    raise NotImplementedError"
 
 
-def edited(old, new):
-    assert old in SOLVED, old
-    return SOLVED.replace(old, new)
+changed = partial(edited, LAB.name, None)
 
 
 def after(name, change):
@@ -33,41 +32,41 @@ STORED = "old, kept = {0}, []\ndef {0}(*a):\n    kept.append(old(*a))\n    retur
 
 # (exercise, code, words in the feedback)
 SLIPS = [
-    ("graph", edited('["shifted"], ["positive"]', '["shiftd"], ["positive"]'), "spelling"),
-    ("graph", edited('"Relu"', '"ReLU"'), "misspelt"),
-    ("graph", edited('"Relu"', '"Tanh"'), "no Relu"),
-    ("graph", edited('["rows", 6]', "[4, 6]"), "any number of rows"),
-    ("graph", edited('["rows", 5]', "[None, 5]"), "any number of rows"),
-    ("graph", edited("shape).astype(np.float32)", "shape)"), "float64"),
-    ("graph", edited('"W": (6, 5)', '"W": (5, 6)'), "shapes do not fit"),
-    ("graph", edited('["x", "W"]', '["x"]'), "number of inputs"),
-    ("graph", edited('["copy", "scale"], ["y"]', '["copy", "scale"], ["z"]'), 'write the name "y"'),
-    ("graph", edited('["b", "gain"]', '["b", "x"]'), "shapes do not fit"),
-    ("graph", edited("ir_version=8", "ir_version=99"), "ir_version=8"),
-    ("graph", edited('("", 17)', '("", 99)'), "make_opsetid"),
+    ("graph", changed('["shifted"], ["positive"]', '["shiftd"], ["positive"]'), "spelling"),
+    ("graph", changed('"Relu"', '"ReLU"'), "misspelt"),
+    ("graph", changed('"Relu"', '"Tanh"'), "no Relu"),
+    ("graph", changed('["rows", 6]', "[4, 6]"), "any number of rows"),
+    ("graph", changed('["rows", 5]', "[None, 5]"), "any number of rows"),
+    ("graph", changed("shape).astype(np.float32)", "shape)"), "float64"),
+    ("graph", changed('"W": (6, 5)', '"W": (5, 6)'), "shapes do not fit"),
+    ("graph", changed('["x", "W"]', '["x"]'), "number of inputs"),
+    ("graph", changed('["copy", "scale"], ["y"]', '["copy", "scale"], ["z"]'), 'write the name "y"'),
+    ("graph", changed('["b", "gain"]', '["b", "x"]'), "shapes do not fit"),
+    ("graph", changed("ir_version=8", "ir_version=99"), "ir_version=8"),
+    ("graph", changed('("", 17)', '("", 99)'), "make_opsetid"),
     ("graph", after("build_graph", "r = r.graph"), "make_model"),
     ("graph", after("build_graph", "del r.graph.node[0]; r.graph.node[1].input[1] = 'b'"), "alone"),
     ("graph", "def build_graph(): return lesson.models.six_nodes()", "labkit"),
     ("graph", "ours = lesson.models.six_nodes()\ndef build_graph(): return ours", "workbook's"),
-    ("nodes", edited('"domain": n.domain', '"domain": ""'), "node.domain"),
-    ("nodes", edited('"name": n.name', '"name": n.name or n.op_type'), "even when it is empty"),
-    ("nodes", edited("sorted(tensor.name for tensor in graph.", "list(tensor.name for tensor in graph."), "sorted"),
+    ("nodes", changed('"domain": n.domain', '"domain": ""'), "node.domain"),
+    ("nodes", changed('"name": n.name', '"name": n.name or n.op_type'), "even when it is empty"),
+    ("nodes", changed("sorted(tensor.name for tensor in graph.", "list(tensor.name for tensor in graph."), "sorted"),
     ("nodes", after("nodes", "r['nodes'].sort(key=lambda n: n['op_type'])"), "not what was"),
     ("nodes", after("nodes", "r['count'] = dict.fromkeys(r['count'], 1)"), "Counter"),
     ("nodes", after("nodes", "r['extra'] = 1"), "exactly these keys"),
     ("nodes", after("nodes", "print('loading')"), "stray `print`"),
     ("nodes", after("nodes", "r = None"), "no `return`"),
-    ("nodes", edited(PRINT, "print(COMMANDS[argv[0]](*argv[1:]))"), "json.dumps"),
-    ("nodes", edited("return 2", "return 1"), "exit code 2"),
-    ("nodes", edited("not argv or argv[0] not in COMMANDS", "False"), "KeyError"),
+    ("nodes", changed(PRINT, "print(COMMANDS[argv[0]](*argv[1:]))"), "json.dumps"),
+    ("nodes", changed("return 2", "return 1"), "exit code 2"),
+    ("nodes", changed("not argv or argv[0] not in COMMANDS", "False"), "KeyError"),
     ("nodes", "nodes = []", "run its `def` again"),
-    ("nodes", edited("graph = onnx.load(path)", "graph = onnx.load('graph.onnx')"), "typed in"),
-    ("nodes", edited("graph = onnx.load(path).graph", "graph = onnx.load(path)"), "model's graph"),
-    ("nodes", edited("(*argv[1:])", "(argv[1:])"), "with a star"),
-    ("optimize", edited("saved = onnx.load(out)", "saved = onnx.load(path)"), "source file"),
-    ("optimize", edited("Level, level)", "Level, 'ORT_ENABLE_ALL')"), "That is the graph at"),
-    ("optimize", edited("Level, level)", "Level, level.replace('BASIC', 'EXTENDED'))"), "graph at"),
-    ("optimize", edited("getattr(ort.GraphOptimizationLevel, level)", "level"), "arrives as text"),
+    ("nodes", changed("graph = onnx.load(path)", "graph = onnx.load('graph.onnx')"), "typed in"),
+    ("nodes", changed("graph = onnx.load(path).graph", "graph = onnx.load(path)"), "model's graph"),
+    ("nodes", changed("(*argv[1:])", "(argv[1:])"), "with a star"),
+    ("optimize", changed("saved = onnx.load(out)", "saved = onnx.load(path)"), "source file"),
+    ("optimize", changed("Level, level)", "Level, 'ORT_ENABLE_ALL')"), "That is the graph at"),
+    ("optimize", changed("Level, level)", "Level, level.replace('BASIC', 'EXTENDED'))"), "graph at"),
+    ("optimize", changed("getattr(ort.GraphOptimizationLevel, level)", "level"), "arrives as text"),
     ("optimize", after("optimize", "os.remove(a[2])"), "leave the file there"),
     ("optimize", after("optimize", "old(a[0], a[1], a[0])"), "over the source"),
     ("optimize", after("optimize", "r['out'] = os.path.abspath(a[2])"), "as it was given"),
@@ -76,51 +75,51 @@ SLIPS = [
     ("levels", after("levels", "optimize(a[0], LEVELS[0], 'tmp.onnx')"), "no file behind"),
     ("levels", after("levels", "optimize(a[0], LEVELS[0], tempfile.mktemp('.onnx'))"), "behind"),
     ("levels", "def model_at(path, level): return onnx.load(path)", "source file"),
-    ("levels", edited('os.path.join(folder, "saved.onnx")', "__import__('pathlib').Path(folder, 'a')"), "only a string"),
-    ("levels", edited('os.path.join(folder, "saved.onnx")', "folder"), "is a folder"),
-    ("levels", edited("        return onnx.load(out)", "    return onnx.load(out)"), "temporary folder ends"),
+    ("levels", changed('os.path.join(folder, "saved.onnx")', "__import__('pathlib').Path(folder, 'a')"), "only a string"),
+    ("levels", changed('os.path.join(folder, "saved.onnx")', "folder"), "is a folder"),
+    ("levels", changed("        return onnx.load(out)", "    return onnx.load(out)"), "temporary folder ends"),
     ("levels", "del open_session", "since the kernel started"),
     ("levels", STORED.format("levels"), "not what was measured"),
     ("levels", "def levels(p):\n    import labkit.report.objects as o\n    return o.levels(labkit.Study(p))", "calls labkit"),
     ("levels", "import subprocess\ndef levels(p): return json.loads(subprocess.check_output([sys.executable, '-m', 'labkit', 'levels', p]))", "runs labkit"),
-    ("fusion", edited('"total": len(op_types)', '"total": len(set(op_types))'), "repeats"),
+    ("fusion", changed('"total": len(op_types)', '"total": len(set(op_types))'), "repeats"),
     ("fusion", after("fusion", "r = {k: v | {'removed': v['added'], 'added': v['removed']} for k, v in r.items()}"), "changed places"),
-    ("fusion", edited('"total": len(op_types),\n        }', '"total": len(op_types),\n        }\n        source = set(op_types)'), "level below"),
-    ("fusion", edited("sorted(source - set(op_types))", "sorted((Counter(n.op_type for n in onnx.load(path).graph.node) - Counter(op_types)).elements())"), "Compare sets"),
-    ("fusion", edited("sorted(source - set(op_types))", "source - set(op_types)"), "plain Python"),
-    ("equal", edited(DRAW, "np.random.default_rng(seed)"), "default_rng"),
-    ("equal", edited(DRAW, "np.random.RandomState(0)"), "seed given is not used"),
-    ("equal", edited("(rows, first", "(4, first"), "`rows` given"),
-    ("equal", edited("first.shape[1]", "6"), "width is typed in"),
-    ("equal", edited("{first.name: x}", "{'x': x}"), "get_inputs()[0].name"),
-    ("equal", edited("[1])).astype(np.float32)", "[1]))"), "float64"),
-    ("equal", edited("np.abs(y).max()", "y.max()"), "without `abs`"),
-    ("equal", edited("np.abs(y - outputs", "(y - outputs"), "without `abs`"),
-    ("equal", edited("np.abs(y - outputs", "(-y + outputs"), "without `abs`"),
-    ("equal", edited("float(y.sum())", "y.sum()"), "float()"),
-    ("equal", edited("{level: open_session(path, level)", "{level: open_session(path, LEVELS[0])"), "session for each level"),
+    ("fusion", changed('"total": len(op_types),\n        }', '"total": len(op_types),\n        }\n        source = set(op_types)'), "level below"),
+    ("fusion", changed("sorted(source - set(op_types))", "sorted((Counter(n.op_type for n in onnx.load(path).graph.node) - Counter(op_types)).elements())"), "Compare sets"),
+    ("fusion", changed("sorted(source - set(op_types))", "source - set(op_types)"), "plain Python"),
+    ("equal", changed(DRAW, "np.random.default_rng(seed)"), "default_rng"),
+    ("equal", changed(DRAW, "np.random.RandomState(0)"), "seed given is not used"),
+    ("equal", changed("(rows, first", "(4, first"), "`rows` given"),
+    ("equal", changed("first.shape[1]", "6"), "width is typed in"),
+    ("equal", changed("{first.name: x}", "{'x': x}"), "get_inputs()[0].name"),
+    ("equal", changed("[1])).astype(np.float32)", "[1]))"), "float64"),
+    ("equal", changed("np.abs(y).max()", "y.max()"), "without `abs`"),
+    ("equal", changed("np.abs(y - outputs", "(y - outputs"), "without `abs`"),
+    ("equal", changed("np.abs(y - outputs", "(-y + outputs"), "without `abs`"),
+    ("equal", changed("float(y.sum())", "y.sum()"), "float()"),
+    ("equal", changed("{level: open_session(path, level)", "{level: open_session(path, LEVELS[0])"), "session for each level"),
     ("equal", after("equal", "r['max_abs_diff'] = 0.0"), "largest of those four"),
-    ("equal", edited("if out:", "if True:"), "only `if out`"),
+    ("equal", changed("if out:", "if True:"), "only `if out`"),
     ("equal", "TOLERANCE = 0", "too tight"),
     ("equal", "TOLERANCE = 0.01", "too loose"),
     ("equal", "TOLERANCE = '1e-5'", "should be a number"),
-    ("portable", edited(DOMAINS, "{e.domain for e in model.opset_import}"), "used or not"),
-    ("portable", edited('model_at(path, "ORT_ENABLE_ALL")', "onnx.load(path)"), "source file"),
-    ("portable", edited('not domains and checker == "ok"', 'checker == "ok"'), "no proof alone"),
-    ("portable", edited('not domains and checker == "ok"', "False"), "True only if"),
-    ("portable", edited('checker = "error"', 'checker = "ok"'), "if it raises"),
-    ("portable", edited('checker = "error"', "raise"), "catch it"),
+    ("portable", changed(DOMAINS, "{e.domain for e in model.opset_import}"), "used or not"),
+    ("portable", changed('model_at(path, "ORT_ENABLE_ALL")', "onnx.load(path)"), "source file"),
+    ("portable", changed('not domains and checker == "ok"', 'checker == "ok"'), "no proof alone"),
+    ("portable", changed('not domains and checker == "ok"', "False"), "True only if"),
+    ("portable", changed('checker = "error"', 'checker = "ok"'), "if it raises"),
+    ("portable", changed('checker = "error"', "raise"), "catch it"),
     ("report", after("report_json", "r['portable'] = False"), "typed in"),
     ("report", after("report_json", "r['equality']['max_abs_diff'] = 0"), "typed in"),
     ("report", after("report_json", "del r['equality']['rows']"), '["equality"]["rows"]'),
-    ("report", edited("has {before} nodes", "has 6 nodes"), "how many nodes"),
+    ("report", changed("has {before} nodes", "has 6 nodes"), "how many nodes"),
     ("report", after("report_markdown", "r = r.replace('com.microsoft', 'a vendor')"), "name each"),
     ("report", after("report_markdown", "r = r.replace('## What shrank', '# What shrank')"), "heading"),
-    ("report", edited("    sections = ", "    changes = ''\n    sections = "), "is empty"),
-    ("report", edited("{REASON}", ""), "your `REASON`"),
-    ("report", edited("{measured['tolerance']:g}", "small"), "state the tolerance"),
-    ("report", edited("and {after} at", "and 2 at"), "after optimisation"),
-    ("report", edited("{answers['max_abs_diff']:.3g}", "0"), "largest difference"),
+    ("report", changed("    sections = ", "    changes = ''\n    sections = "), "is empty"),
+    ("report", changed("{REASON}", ""), "your `REASON`"),
+    ("report", changed("{measured['tolerance']:g}", "small"), "state the tolerance"),
+    ("report", changed("and {after} at", "and 2 at"), "after optimisation"),
+    ("report", changed("{answers['max_abs_diff']:.3g}", "0"), "largest difference"),
     ("report", "REASON = 'ok'", "a sentence"),
 ]  # fmt: skip
 
@@ -137,17 +136,17 @@ def main(argv):
 EXTERNAL = "options.add_session_config_entry('session.optimized_model_external_initializers_file_name', 'w.data')"
 RIGHT = [
     ("nodes", ARGPARSE),
-    ("nodes", edited("dict(Counter(node.op_type for node in graph.node))", "Counter(node.op_type for node in graph.node)")),
-    ("optimize", edited("options.log_severity_level = 3", "options.intra_op_num_threads = 1")),
-    ("levels", edited("options.log_severity_level = 3", EXTERNAL)),
+    ("nodes", changed("dict(Counter(node.op_type for node in graph.node))", "Counter(node.op_type for node in graph.node)")),
+    ("optimize", changed("options.log_severity_level = 3", "options.intra_op_num_threads = 1")),
+    ("levels", changed("options.log_severity_level = 3", EXTERNAL)),
     ("levels", BLANK_MAIN),
     ("fusion", "del main"),
-    ("equal", edited("float(y.sum())", "round(float(y.astype(np.float64).sum()), 6)") + "\nTOLERANCE = np.float32(2**-16)"),
-    ("equal", edited(f"x = {DRAW}.standard_normal((rows, first.shape[1]))", "np.random.seed(seed)\n    x = np.random.randn(rows, first.shape[1])")),
-    ("portable", edited("check_model(model)", "check_model(model, full_check=True)")),
+    ("equal", changed("float(y.sum())", "round(float(y.astype(np.float64).sum()), 6)") + "\nTOLERANCE = np.float32(2**-16)"),
+    ("equal", changed(f"x = {DRAW}.standard_normal((rows, first.shape[1]))", "np.random.seed(seed)\n    x = np.random.randn(rows, first.shape[1])")),
+    ("portable", changed("check_model(model)", "check_model(model, full_check=True)")),
     ("report", "LANGUAGE = 'ko'\nREASON = 'float32는 유효 숫자가 일곱 자리쯤이기 때문이다.'"),
     ("report", "LANGUAGE = 'ja'"),
-    ("report", edited("{answers['max_abs_diff']:.3g}", "{answers['max_abs_diff'] / allowed:.0%} of what is allowed")),
+    ("report", changed("{answers['max_abs_diff']:.3g}", "{answers['max_abs_diff'] / allowed:.0%} of what is allowed")),
     ("report", after("report_json", "r['levels'] = {k: v['nodes'] for k, v in r['levels'].items()}")),
     ("report", "levels = fusion = equal = portable = main = build_graph = TOLERANCE = ..."),
 ]  # fmt: skip
@@ -187,7 +186,7 @@ def test_a_valid_graph_in_another_order_keeps_its_point_and_is_told_why_it_will_
 
 
 def test_a_graph_with_a_node_that_nothing_reads_keeps_its_point_and_is_told():
-    found = verdict(LAB.name, "graph", edited('["product", "bias"]', '["product", "b"]'))
+    found = verdict(LAB.name, "graph", changed('["product", "bias"]', '["product", "b"]'))
     assert found and "Nothing reads `bias`" in found.message
 
 

@@ -3,18 +3,10 @@
 import pytest
 
 from labkit import labs
-from labkit.course import sources
 from labkit.course.exercise import attempt
-from tests.support import answers, verdict
+from tests.support import answers, edited, verdict
 
 LAB = "03_the_channel_cliff"
-
-
-def edited(exercise, old, new):
-    """The solution with one piece of it replaced."""
-    code = sources.solution(LAB, exercise)
-    assert old in code
-    return code.replace(old, new)
 
 
 BLOCK_MEDIANS = """
@@ -50,13 +42,13 @@ def ratio_interval(a, b):
     [
         ("timer", BLOCK_MEDIANS),
         ("interval", SIGN_TEST),
-        ("interval", edited("interval", "default_rng(0)", "default_rng(5)")),
-        ("macs", edited("macs", "math.prod", "np.prod")),
+        ("interval", edited(LAB, "interval", "default_rng(0)", "default_rng(5)")),
+        ("macs", edited(LAB, "macs", "math.prod", "np.prod")),
         (
             "profile",
-            edited("profile", "totals = {}", "totals = __import__('collections').Counter()"),
+            edited(LAB, "profile", "totals = {}", "totals = __import__('collections').Counter()"),
         ),
-        ("rule", edited("rule", "channels % 4 == 0", "np.int64(channels) & 3 == 0")),
+        ("rule", edited(LAB, "rule", "channels % 4 == 0", "np.int64(channels) & 3 == 0")),
         ("width", "def better_width(w, b): return max(b, (w + b // 2 - 1) // b * b)"),
     ],
     ids=lambda value: value if value.isalpha() else "",
@@ -112,7 +104,7 @@ def test_other_right_answers_pass(exercise, code):
     ],
 )
 def test_a_slip_fails_with_its_cause(exercise, old, new, cause):
-    found = verdict(LAB, exercise, edited(exercise, old, new))
+    found = verdict(LAB, exercise, edited(LAB, exercise, old, new))
     assert found.status == "wrong"
     assert cause in repr(found)
 
@@ -139,4 +131,4 @@ def test_the_solutions_pass_on_a_cpu_with_no_nchwc(no_nchwc):
     ],
 )
 def test_slips_still_fail_on_a_cpu_with_no_nchwc(no_nchwc, exercise, old, new):
-    assert verdict(LAB, exercise, edited(exercise, old, new)).status == "wrong"
+    assert verdict(LAB, exercise, edited(LAB, exercise, old, new)).status == "wrong"

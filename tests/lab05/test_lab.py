@@ -12,16 +12,9 @@ from labkit.backends.webgpu import WEBGPU
 from labkit.course import sources
 from labkit.course.exercise import attempt
 from labkit.labs.lab05_falling_back_to_the_cpu import LAB, models, proof, prove
-from tests.support import ROOT, answers, nbconvert, python, require, verdict
+from tests.support import ROOT, answers, edited, nbconvert, python, require, verdict
 
 SOLVED = ROOT / "notebooks" / "solutions" / f"{LAB.name}.ipynb"
-
-
-def edited(exercise, old, new):
-    """The solution with one piece of it changed."""
-    code = sources.solution(LAB.name, exercise)
-    assert old in code
-    return code.replace(old, new)
 
 
 RIGHT = [
@@ -155,19 +148,19 @@ SLIPS = [
 
 @pytest.mark.parametrize(("exercise", "old", "new"), RIGHT, ids=[case[0] for case in RIGHT])
 def test_another_right_answer_passes(exercise, old, new):
-    found = verdict(LAB.name, exercise, edited(exercise, old, new))
+    found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new))
     assert found, found
 
 
 @pytest.mark.parametrize(("exercise", "old", "new", "words"), SLIPS, ids=[s[0] for s in SLIPS])
 def test_a_slip_is_named(exercise, old, new, words):
-    found = verdict(LAB.name, exercise, edited(exercise, old, new))
+    found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new))
     assert found.status == "wrong"
     assert words in repr(found)
 
 
 def test_a_split_that_drops_an_input_is_named_when_the_repair_fails():
-    code = edited("split", "[value.name for value in model.graph.input]", '["x"]')
+    code = edited(LAB.name, "split", "[value.name for value in model.graph.input]", '["x"]')
     assert "`split` must keep every one" in repr(verdict(LAB.name, "repair", code))
 
 

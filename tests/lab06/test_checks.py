@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from labkit.course import sources
 from labkit.course.exercise import attempt
 from labkit.labs.lab06_delegates import LAB, sustain
-from tests.support import answers, verdict
+from tests.support import answers, edited, verdict
 
 pytestmark = pytest.mark.usefixtures("extra")
 
@@ -99,15 +98,9 @@ OTHER_WAYS = [
 ]
 
 
-def edited(exercise, old, new, seed=0):
-    code = sources.solution(LAB.name, exercise)
-    assert old in code
-    return verdict(LAB.name, exercise, code.replace(old, new), seed)
-
-
 @pytest.mark.parametrize(("exercise", "old", "new", "words"), SLIPS)
 def test_a_slip_fails_with_its_cause(exercise, old, new, words):
-    found = edited(exercise, old, new)
+    found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new))
     assert found.status == "wrong"
     assert words in repr(found)
 
@@ -115,14 +108,14 @@ def test_a_slip_fails_with_its_cause(exercise, old, new, words):
 @pytest.mark.parametrize(("exercise", "old", "new"), OTHER_WAYS)
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_another_right_answer_passes_quietly(exercise, old, new, capfd):
-    found = edited(exercise, old, new)
+    found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new))
     assert found, found
     assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_loading_no_library_is_named_without_a_traceback():
-    found = edited("loader", " if library else []", "")
+    found = verdict(LAB.name, "loader", edited(LAB.name, "loader", " if library else []", ""))
     gc.collect()
     assert "only when `library` is not `None`" in repr(found)
 
