@@ -12,7 +12,8 @@ from unittest.mock import patch
 
 from labkit.course import sources
 from labkit.course.exercise import attempt
-from labkit.labs.lab01_six_nodes_to_two import LAB, from_folder, submission
+from labkit.labs.lab01_six_nodes_to_two import LAB, from_folder
+from labkit.labs.lab01_six_nodes_to_two.handin import submission
 from tests.support import ROOT, answers
 
 

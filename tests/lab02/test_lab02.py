@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from labkit.labs.lab02_your_own_model import discoveries, example, own_model
+from labkit.labs.lab02_your_own_model import example, own_model, predictions
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size
 from labkit.measure.model import load
@@ -137,7 +137,7 @@ def test_the_bundled_models_are_what_their_script_makes():
 
 
 def test_the_file_for_this_cpu_is_what_the_runtime_saves_and_the_other_is_wrong(tmp_path):
-    assert discoveries.other_cpu().choice == ("wrong" if block_size() else "refused")
+    assert predictions.other_cpu().choice == ("wrong" if block_size() else "refused")
     if block_size() in (8, 16):
         save_optimised(load(example("conv")), Level.ALL, tmp_path / "saved.onnx")
         paths = (tmp_path / "saved.onnx", example(f"conv_block{block_size()}"))

@@ -4,9 +4,12 @@ from pathlib import Path
 
 from labkit.course.exercise import Exercise
 from labkit.course.lab import HandIn, Lab
-from labkit.labs.lab01_six_nodes_to_two import command_checks, discoveries, probes
-from labkit.labs.lab01_six_nodes_to_two.equal_check import equal
-from labkit.labs.lab01_six_nodes_to_two.exhibits import (
+from labkit.labs.lab01_six_nodes_to_two import predictions
+from labkit.labs.lab01_six_nodes_to_two.checks import commands, probes
+from labkit.labs.lab01_six_nodes_to_two.checks.equal import equal
+from labkit.labs.lab01_six_nodes_to_two.checks.graph import graph
+from labkit.labs.lab01_six_nodes_to_two.checks.report import report
+from labkit.labs.lab01_six_nodes_to_two.figures import (
     example,
     level_toggle,
     rounding_plot,
@@ -14,10 +17,8 @@ from labkit.labs.lab01_six_nodes_to_two.exhibits import (
     second_opinions,
     working_graph,
 )
-from labkit.labs.lab01_six_nodes_to_two.folder import HAND_IN, from_folder
-from labkit.labs.lab01_six_nodes_to_two.graph_check import graph
-from labkit.labs.lab01_six_nodes_to_two.report_check import report
-from labkit.labs.lab01_six_nodes_to_two.submission import hand_in
+from labkit.labs.lab01_six_nodes_to_two.handin.folder import HAND_IN, from_folder
+from labkit.labs.lab01_six_nodes_to_two.handin.submission import hand_in
 from labkit.report.wording import HEADINGS
 
 __all__ = [
@@ -38,22 +39,22 @@ LAB = Lab(
     Path(__file__).parent,
     exercises=[
         Exercise("graph", ("build_graph",), graph),
-        Exercise("nodes", ("nodes", "main"), command_checks.nodes),
-        Exercise("optimize", ("optimize", "main"), command_checks.optimize),
-        Exercise("levels", ("levels", "main"), command_checks.levels),
-        Exercise("fusion", ("fusion", "main"), command_checks.fusion),
+        Exercise("nodes", ("nodes", "main"), commands.nodes),
+        Exercise("optimize", ("optimize", "main"), commands.optimize),
+        Exercise("levels", ("levels", "main"), commands.levels),
+        Exercise("fusion", ("fusion", "main"), commands.fusion),
         Exercise("equal", ("equal", "main", "TOLERANCE"), equal),
-        Exercise("portable", ("portable", "main"), command_checks.portable),
+        Exercise("portable", ("portable", "main"), commands.portable),
         Exercise("report", ("report_json", "report_markdown", "REASON", "TOLERANCE"), report),
     ],
     predictions={
-        "constant": discoveries.constant,
-        "top_level": discoveries.top_level,
-        "convolutions": discoveries.top_level,
-        "bits": discoveries.bits,
-        "variants": discoveries.variants,
-        "checker": discoveries.checker,
-        "elsewhere": discoveries.elsewhere,
+        "constant": predictions.constant,
+        "top_level": predictions.top_level,
+        "convolutions": predictions.top_level,
+        "bits": predictions.bits,
+        "variants": predictions.variants,
+        "checker": predictions.checker,
+        "elsewhere": predictions.elsewhere,
     },
     hand_in=HandIn(HAND_IN, from_folder, probes.prepare),
 )

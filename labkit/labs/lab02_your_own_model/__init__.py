@@ -4,27 +4,28 @@ from pathlib import Path
 
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
-from labkit.labs.lab02_your_own_model import answer_checks, discoveries, file_checks
-from labkit.labs.lab02_your_own_model.discoveries import saved_elsewhere
-from labkit.labs.lab02_your_own_model.examples import example, own_model
+from labkit.labs.lab02_your_own_model import predictions
+from labkit.labs.lab02_your_own_model.checks import answers, files
+from labkit.labs.lab02_your_own_model.figures import example, own_model
+from labkit.labs.lab02_your_own_model.predictions import saved_elsewhere
 
 __all__ = ["LAB", "example", "own_model", "saved_elsewhere"]
 
 LAB = Lab(
     Path(__file__).parent,
     [
-        Exercise("feeds", ("make_feeds",), answer_checks.feeds),
-        Exercise("without", ("nodes_without",), answer_checks.without),
-        Exercise("gap", ("relative_gap",), answer_checks.gap),
-        Exercise("culprit", ("find_culprit",), answer_checks.culprit),
-        Exercise("tied", ("domains_in", "is_tied"), file_checks.tied),
-        Exercise("imports", ("drop_unused_imports",), file_checks.imports),
-        Exercise("ship", ("ship",), file_checks.ship),
+        Exercise("feeds", ("make_feeds",), answers.feeds),
+        Exercise("without", ("nodes_without",), answers.without),
+        Exercise("gap", ("relative_gap",), answers.gap),
+        Exercise("culprit", ("find_culprit",), answers.culprit),
+        Exercise("tied", ("domains_in", "is_tied"), files.tied),
+        Exercise("imports", ("drop_unused_imports",), files.imports),
+        Exercise("ship", ("ship",), files.ship),
     ],
     {
-        "zero_mask": discoveries.zero_mask,
-        "misspelt": discoveries.misspelt,
-        "quantised": discoveries.quantised,
-        "other_cpu": discoveries.other_cpu,
+        "zero_mask": predictions.zero_mask,
+        "misspelt": predictions.misspelt,
+        "quantised": predictions.quantised,
+        "other_cpu": predictions.other_cpu,
     },
 )

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab01_six_nodes_to_two.folder import Folder
-from labkit.labs.lab01_six_nodes_to_two.matching import About, require
-from labkit.labs.lab01_six_nodes_to_two.probes import Probe, probe
-from labkit.labs.lab01_six_nodes_to_two.tool import ask
+from labkit.labs.lab01_six_nodes_to_two.checks.command_line import ask
+from labkit.labs.lab01_six_nodes_to_two.checks.matching import About, require
+from labkit.labs.lab01_six_nodes_to_two.checks.probes import Probe, probe
+from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.report import objects

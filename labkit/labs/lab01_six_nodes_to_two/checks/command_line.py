@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from labkit.course.work import UNDEFINED, NotAttempted, Work, Wrong
-from labkit.labs.lab01_six_nodes_to_two.folder import Folder
-from labkit.labs.lab01_six_nodes_to_two.probes import Probe
-from labkit.labs.lab01_six_nodes_to_two.unaided import (
+from labkit.labs.lab01_six_nodes_to_two.checks.probes import Probe
+from labkit.labs.lab01_six_nodes_to_two.checks.unaided import (
     BORROWED,
     call_unaided,
     environment,
     hidden_from_children,
 )
+from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 
 __all__ = ["Reply", "ask", "dispatch"]
 

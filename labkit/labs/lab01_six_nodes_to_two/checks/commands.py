@@ -6,9 +6,9 @@ from typing import Any
 
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
-from labkit.labs.lab01_six_nodes_to_two.matching import AnyOrder, require
-from labkit.labs.lab01_six_nodes_to_two.probes import Kind, probe
-from labkit.labs.lab01_six_nodes_to_two.tool import ask, dispatch
+from labkit.labs.lab01_six_nodes_to_two.checks.command_line import ask, dispatch
+from labkit.labs.lab01_six_nodes_to_two.checks.matching import AnyOrder, require
+from labkit.labs.lab01_six_nodes_to_two.checks.probes import Kind, probe
 from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import load

@@ -10,10 +10,10 @@ from typing import Any
 
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
-from labkit.labs.lab01_six_nodes_to_two.folder import Folder
-from labkit.labs.lab01_six_nodes_to_two.matching import About, AnyOrder, Mismatch, mismatch
-from labkit.labs.lab01_six_nodes_to_two.probes import probe
-from labkit.labs.lab01_six_nodes_to_two.unaided import call_unaided
+from labkit.labs.lab01_six_nodes_to_two.checks.matching import About, AnyOrder, Mismatch, mismatch
+from labkit.labs.lab01_six_nodes_to_two.checks.probes import probe
+from labkit.labs.lab01_six_nodes_to_two.checks.unaided import call_unaided
+from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.report import objects

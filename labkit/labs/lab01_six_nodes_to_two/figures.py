@@ -18,9 +18,9 @@ from labkit.course.work import Work
 from labkit.errors import LabkitError, one_line
 from labkit.kernel import watched
 from labkit.labs.lab01_six_nodes_to_two import models
-from labkit.labs.lab01_six_nodes_to_two.discoveries import ROWS
-from labkit.labs.lab01_six_nodes_to_two.graph_check import built, unsuitable, valid
-from labkit.labs.lab01_six_nodes_to_two.unaided import produce
+from labkit.labs.lab01_six_nodes_to_two.checks.graph import built, unsuitable, valid
+from labkit.labs.lab01_six_nodes_to_two.checks.unaided import produce
+from labkit.labs.lab01_six_nodes_to_two.predictions import ROWS
 from labkit.measure.levels import Level
 from labkit.measure.runtime import captured_log
 from labkit.measure.saving import save_optimised

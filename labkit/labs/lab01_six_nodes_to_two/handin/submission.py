@@ -14,12 +14,12 @@ from labkit import files
 from labkit.course.card import Card
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
-from labkit.labs.lab01_six_nodes_to_two import scripts
-from labkit.labs.lab01_six_nodes_to_two.discoveries import ROWS
-from labkit.labs.lab01_six_nodes_to_two.folder import HAND_IN
-from labkit.labs.lab01_six_nodes_to_two.graph_check import built
-from labkit.labs.lab01_six_nodes_to_two.report_check import MEASURED_BY, reports
-from labkit.labs.lab01_six_nodes_to_two.unaided import call_unaided, produce
+from labkit.labs.lab01_six_nodes_to_two.checks.graph import built
+from labkit.labs.lab01_six_nodes_to_two.checks.report import MEASURED_BY, reports
+from labkit.labs.lab01_six_nodes_to_two.checks.unaided import call_unaided, produce
+from labkit.labs.lab01_six_nodes_to_two.handin import scripts
+from labkit.labs.lab01_six_nodes_to_two.handin.folder import HAND_IN
+from labkit.labs.lab01_six_nodes_to_two.predictions import ROWS
 from labkit.text import Table
 
 __all__ = ["hand_in", "write"]

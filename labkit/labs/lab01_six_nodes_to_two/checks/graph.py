@@ -4,9 +4,9 @@ import onnx
 
 from labkit.course.work import Work, Wrong, likely_cause
 from labkit.errors import LabkitError
-from labkit.labs.lab01_six_nodes_to_two.folder import Folder
+from labkit.labs.lab01_six_nodes_to_two.checks.unaided import BORROWED, call_unaided
+from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 from labkit.labs.lab01_six_nodes_to_two.models import PRODUCER
-from labkit.labs.lab01_six_nodes_to_two.unaided import BORROWED, call_unaided
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.study import Study

@@ -4,7 +4,7 @@ import numpy as np
 
 from labkit.course.lab import Outcome
 from labkit.labs.lab02_your_own_model import models
-from labkit.labs.lab02_your_own_model.examples import example
+from labkit.labs.lab02_your_own_model.figures import example
 from labkit.measure import compare
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size

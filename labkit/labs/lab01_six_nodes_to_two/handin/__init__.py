@@ -1,0 +1,1 @@
+"""The five files that a learner hands in: writing them, and reading them back."""
