@@ -17,6 +17,7 @@ __all__ = [
     "all_nodes",
     "all_tensors",
     "reads",
+    "stored_tensors",
     "subgraphs",
     "text",
 ]
@@ -24,6 +25,7 @@ __all__ = [
 # `field[:]` appears below because looping over a protobuf field is several times slower.
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+_PLAIN_ATTRIBUTES = {onnx.AttributeProto.INT, onnx.AttributeProto.INTS, onnx.AttributeProto.FLOAT}
 
 
 def text(name: str | bytes) -> str:
@@ -59,14 +61,37 @@ def all_graphs(model: onnx.ModelProto) -> Iterator[onnx.GraphProto]:
 
 
 def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    """Every dense tensor stored in the file, as an initializer or in an attribute."""
-    yield from model.graph.initializer
-    for node in all_nodes(model):
-        for attribute in node.attribute[:]:
-            if attribute.HasField("t"):
-                yield attribute.t
-            elif attribute.HasField("g"):
-                yield from attribute.g.initializer
+    """Every tensor stored in the file. A sparse one gives two: its values and their indices."""
+    for stored in stored_tensors(model):
+        if isinstance(stored, onnx.TensorProto):
+            yield stored
+        else:
+            yield stored.values
+            if stored.HasField("indices"):
+                yield stored.indices
+
+
+def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto | onnx.SparseTensorProto]:
+    """The initializers of every graph, and the tensors in attributes and in their defaults."""
+    graphs = [model.graph]
+    attributes = [default for function in model.functions for default in function.attribute_proto]
+    attributes += [attribute for node in all_nodes(model) for attribute in node.attribute[:]]
+    in_attributes: list[onnx.TensorProto | onnx.SparseTensorProto] = []
+    for attribute in attributes:
+        if attribute.type in _PLAIN_ATTRIBUTES:
+            continue
+        if attribute.HasField("g"):
+            graphs.append(attribute.g)
+        if attribute.HasField("t"):
+            in_attributes.append(attribute.t)
+        if attribute.HasField("sparse_tensor"):
+            in_attributes.append(attribute.sparse_tensor)
+        graphs += attribute.graphs
+        in_attributes += [*attribute.tensors, *attribute.sparse_tensors]
+    for graph in graphs:
+        yield from graph.initializer
+        yield from graph.sparse_initializer
+    yield from in_attributes
 
 
 def reads(node: onnx.NodeProto) -> list[str]:

@@ -6,7 +6,7 @@ from functools import cache
 import onnx
 
 from labkit.errors import one_line
-from labkit.measure.graph import STANDARD_DOMAINS, all_nodes, all_tensors, text
+from labkit.measure.graph import STANDARD_DOMAINS, all_nodes, stored_tensors, text
 from labkit.measure.model import is_hollow
 from labkit.measure.notes import Note, note
 from labkit.text import Displayed, Table
@@ -101,9 +101,14 @@ def _checker_complaint(model: onnx.ModelProto) -> str | None:
     # outline left hollow can stand in as an empty one.
     stand_in = onnx.ModelProto()
     stand_in.CopyFrom(model)
-    for tensor in all_tensors(stand_in):
-        if is_hollow(tensor):
-            tensor.dims[:] = [0]
+    for tensor in stored_tensors(stand_in):
+        if isinstance(tensor, onnx.TensorProto):
+            if is_hollow(tensor):
+                tensor.dims[:] = [0]
+        elif is_hollow(tensor.values) or is_hollow(tensor.indices):
+            name, kind = tensor.values.name, tensor.values.data_type
+            tensor.values.CopyFrom(onnx.TensorProto(name=name, data_type=kind, dims=[0]))
+            tensor.ClearField("indices")
     try:
         onnx.checker.check_model(stand_in)
     except (onnx.checker.ValidationError, UnicodeDecodeError) as error:
