@@ -11,7 +11,8 @@ from labkit.backends.targets import place
 from labkit.backends.webgpu import WEBGPU
 from labkit.course import sources
 from labkit.course.exercise import attempt
-from labkit.labs.lab05_falling_back_to_the_cpu import LAB, models, proof, prove
+from labkit.labs.lab05_falling_back_to_the_cpu import LAB, models, prove
+from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from tests.support import ROOT, answers, edited, nbconvert, python, require, verdict
 
 SOLVED = ROOT / "notebooks" / "solutions" / f"{LAB.name}.ipynb"
@@ -172,7 +173,7 @@ def test_a_model_made_in_advance_fails():
 @pytest.mark.parametrize("seed", range(10))
 def test_the_detectors_find_boxes_so_that_comparing_them_means_something(seed):
     for model in (models.detector(seed), models.detector(seed, "NonZero"), models.everything(seed)):
-        assert all(out["y"].size for out in proof.answers([model], proof.trials(model, seed)))
+        assert all(out["y"].size for out in running.answers([model], running.trials(model, seed)))
 
 
 def test_each_prediction_comes_out_as_the_solution_says():

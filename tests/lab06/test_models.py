@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from labkit.labs.lab06_delegates import MODELS, running, sample_images
-from labkit.labs.lab06_delegates.experiments import drift, placed
-from labkit.labs.lab06_delegates.models import pictures, shipped
+from labkit.labs.lab06_delegates import MODELS, sample_images
+from labkit.labs.lab06_delegates.figures.experiments import drift, placed
+from labkit.labs.lab06_delegates.models import pictures, running, shipped
 
 pytestmark = pytest.mark.usefixtures("extra")
 

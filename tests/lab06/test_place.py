@@ -10,8 +10,8 @@ import pytest
 from labkit.backends import litert
 from labkit.errors import LabkitError
 from labkit.labs.lab06_delegates import MODELS
-from labkit.labs.lab06_delegates.flatfile import Layer, encode
 from labkit.labs.lab06_delegates.models import random_network
+from labkit.labs.lab06_delegates.models.tflite_writer import Layer, encode
 from tests.support import cli, python
 
 pytestmark = pytest.mark.usefixtures("extra")

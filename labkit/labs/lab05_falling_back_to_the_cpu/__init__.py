@@ -5,29 +5,30 @@ from pathlib import Path
 from labkit.backends.webgpu import WEBGPU
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
-from labkit.labs.lab05_falling_back_to_the_cpu import helpers, models, patterns, sessions
+from labkit.labs.lab05_falling_back_to_the_cpu import models
+from labkit.labs.lab05_falling_back_to_the_cpu.checks import fixes, functions, sessions
+from labkit.labs.lab05_falling_back_to_the_cpu.figures import on_webgpu, prove, show, survey
+from labkit.labs.lab05_falling_back_to_the_cpu.models.quantising import quantised
+from labkit.labs.lab05_falling_back_to_the_cpu.models.running import feeds
 from labkit.labs.lab05_falling_back_to_the_cpu.predictions import PREDICTIONS
-from labkit.labs.lab05_falling_back_to_the_cpu.proof import feeds
-from labkit.labs.lab05_falling_back_to_the_cpu.quantising import quantised
-from labkit.labs.lab05_falling_back_to_the_cpu.showing import on_webgpu, prove, show, survey
 
 __all__ = ["LAB", "feeds", "models", "on_webgpu", "prove", "quantised", "show", "survey"]
 
 LAB = Lab(
     Path(__file__).parent,
     [
-        Exercise("split", ("split",), patterns.split),
-        Exercise("fits", ("fits",), helpers.fits),
-        Exercise("narrow", ("narrow",), patterns.narrow, (WEBGPU,)),
-        Exercise("activations", ("replace_activations",), patterns.activations),
-        Exercise("drift", ("drift",), helpers.drift),
-        Exercise("merge_axes", ("merge_axes",), helpers.merge_axes),
-        Exercise("lower_ranks", ("lower_ranks",), patterns.lower_ranks),
-        Exercise("unroll", ("unroll",), patterns.unroll),
-        Exercise("select", ("select",), patterns.select),
+        Exercise("split", ("split",), fixes.split),
+        Exercise("fits", ("fits",), functions.fits),
+        Exercise("narrow", ("narrow",), fixes.narrow, (WEBGPU,)),
+        Exercise("activations", ("replace_activations",), fixes.activations),
+        Exercise("drift", ("drift",), functions.drift),
+        Exercise("merge_axes", ("merge_axes",), functions.merge_axes),
+        Exercise("lower_ranks", ("lower_ranks",), fixes.lower_ranks),
+        Exercise("unroll", ("unroll",), fixes.unroll),
+        Exercise("select", ("select",), fixes.select),
         Exercise("profile", ("profile",), sessions.profile, (WEBGPU,)),
         Exercise("strict", ("open_strictly",), sessions.strict, (WEBGPU,)),
-        Exercise("repair", ("repair",), patterns.repair),
+        Exercise("repair", ("repair",), fixes.repair),
     ],
     PREDICTIONS,
 )

@@ -11,9 +11,10 @@ from labkit.backends.placement import Placement
 from labkit.backends.providers import CPU
 from labkit.backends.targets import place
 from labkit.course.lab import Outcome
-from labkit.labs.lab05_falling_back_to_the_cpu import models, proof
-from labkit.labs.lab05_falling_back_to_the_cpu.quantising import quantised
-from labkit.labs.lab05_falling_back_to_the_cpu.sessions import profiled
+from labkit.labs.lab05_falling_back_to_the_cpu import models
+from labkit.labs.lab05_falling_back_to_the_cpu.checks.sessions import profiled
+from labkit.labs.lab05_falling_back_to_the_cpu.models import running
+from labkit.labs.lab05_falling_back_to_the_cpu.models.quantising import quantised
 from labkit.measure.runtime import Refusal, captured_log
 from labkit.text import plural, tally
 
@@ -51,8 +52,10 @@ def pieces() -> Outcome:
 
 def relu6() -> Outcome:
     original, swapped = models.activations(), models.activations(kinds=["Relu6"] * 3)
-    given = [proof.feeds(original)]
-    moved = proof.gap(proof.answers([original], given), proof.answers([swapped], given)).relative
+    given = [running.feeds(original)]
+    moved = running.gap(
+        running.answers([original], given), running.answers([swapped], given)
+    ).relative
     choice = "tiny" if moved < 1e-3 else "small" if moved < 0.05 else "large"
     return Outcome(choice, f"The outputs move by up to {moved:.0%} of the largest.")
 
@@ -70,13 +73,13 @@ def loop() -> Outcome:
 
 def mask() -> Outcome:
     original = models.branch()
-    given = [proof.trials(original)[1]]  # negative, and with the flag unset
-    ours, theirs = (proof.answers([m], given) for m in (original, models.branch(mask=True)))
+    given = [running.trials(original)[1]]  # negative, and with the flag unset
+    ours, theirs = (running.answers([m], given) for m in (original, models.branch(mask=True)))
     if lost := int(np.isnan(theirs[0]["y"]).sum()):
         had, size = int(np.isnan(ours[0]["y"]).sum()), ours[0]["y"].size
         return Outcome("nan", f"{lost} of {size} outputs are NaN. With the If, {had} are.")
-    apart = proof.gap(ours, theirs)
-    choice = "same" if apart.within(proof.ROUNDING) else "different"
+    apart = running.gap(ours, theirs)
+    choice = "same" if apart.within(running.ROUNDING) else "different"
     return Outcome(choice, f"The outputs differ by {apart.relative:.1e} of the largest.")
 
 
@@ -84,7 +87,7 @@ def _counts(providers: list[str], wide: bool) -> dict[str, int]:
     webgpu.enable()
     model = models.wide_types() if wide else models.plain()
     with tempfile.TemporaryDirectory(prefix="labkit-") as folder, captured_log():
-        ran = profiled(model, providers, proof.feeds(model), Path(folder))
+        ran = profiled(model, providers, running.feeds(model), Path(folder))
     return {provider: operators.total() for provider, operators in ran.items()}
 
 

@@ -6,8 +6,8 @@ from labkit.backends.litert import LITERT
 from labkit.backends.vela import VELA
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
-from labkit.labs.lab06_delegates import builds, checks, deciding, placing
-from labkit.labs.lab06_delegates.experiments import (
+from labkit.labs.lab06_delegates.checks import builds, deciding, placing, starting
+from labkit.labs.lab06_delegates.figures.experiments import (
     compare_builds,
     compare_splits,
     measure_options,
@@ -37,8 +37,8 @@ __all__ = [
 LAB = Lab(
     Path(__file__).parent,
     [
-        Exercise("interpreter", ("open_model", "infer"), checks.check_interpreter, (LITERT,)),
-        Exercise("starts", ("cold_and_warm",), checks.check_starts, (LITERT,)),
+        Exercise("interpreter", ("open_model", "infer"), starting.check_interpreter, (LITERT,)),
+        Exercise("starts", ("cold_and_warm",), starting.check_starts, (LITERT,)),
         Exercise(
             "delegation", ("running_nodes", "delegation"), placing.check_delegation, (LITERT,)
         ),

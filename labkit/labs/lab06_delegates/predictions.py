@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from labkit.backends.litert import LITERT
 from labkit.course.lab import Outcome
-from labkit.labs.lab06_delegates.experiments import Raced, Sustained, drift, placed
+from labkit.labs.lab06_delegates.figures.experiments import Raced, Sustained, drift, placed
 from labkit.text import tally
 from labkit.timing.timer import duration
 

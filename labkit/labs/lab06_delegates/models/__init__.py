@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from labkit import files
-from labkit.labs.lab06_delegates.flatfile import Array, Layer, Network, Range, encode
+from labkit.labs.lab06_delegates.models.tflite_writer import Array, Layer, Network, Range, encode
 
 __all__ = [
     "MODELS",

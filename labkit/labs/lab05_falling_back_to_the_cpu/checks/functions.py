@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab05_falling_back_to_the_cpu import models, proof
+from labkit.labs.lab05_falling_back_to_the_cpu import models
+from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 
 __all__ = ["drift", "fits", "merge_axes"]
 
@@ -43,8 +44,8 @@ def fits(work: Work, seed: int) -> str:
 def drift(work: Work, seed: int) -> str:
     original = models.activations(seed)
     for kind in ("Neg", "Tanh", "Relu6"):
-        changed, given = models.activations(seed, [kind] * 3), proof.feeds(original, seed)
-        ours, theirs = (proof.answers([model], [given])[0]["y"] for model in (original, changed))
+        changed, given = models.activations(seed, [kind] * 3), running.feeds(original, seed)
+        ours, theirs = (running.answers([model], [given])[0]["y"] for model in (original, changed))
         apart, size = np.abs(ours - theirs), np.abs(ours).max()
         # Negating both models' outputs must change nothing, which a missing `abs` would fail.
         for sign in (1, -1):

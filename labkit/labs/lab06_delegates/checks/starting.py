@@ -9,10 +9,9 @@ from unittest.mock import patch
 import numpy as np
 
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab06_delegates import running
-from labkit.labs.lab06_delegates.flatfile import Network, encode
-from labkit.labs.lab06_delegates.judge import require_interpreter, require_output, saved
-from labkit.labs.lab06_delegates.models import pictures, random_network
+from labkit.labs.lab06_delegates.checks.support import require_interpreter, require_output, saved
+from labkit.labs.lab06_delegates.models import pictures, random_network, running
+from labkit.labs.lab06_delegates.models.tflite_writer import Network, encode
 
 __all__ = ["check_interpreter", "check_starts"]
 

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab06_delegates import running
-from labkit.labs.lab06_delegates.flatfile import Array, Layer, Network, encode
-from labkit.labs.lab06_delegates.judge import require_interpreter, same, saved
-from labkit.labs.lab06_delegates.models import conv, pictures, quantised
+from labkit.labs.lab06_delegates.checks.support import require_interpreter, same, saved
+from labkit.labs.lab06_delegates.models import conv, pictures, quantised, running
+from labkit.labs.lab06_delegates.models.tflite_writer import Array, Layer, Network, encode
 
 __all__ = ["check_budget", "check_loader"]
 

@@ -15,7 +15,7 @@ from labkit.backends.targets import place
 from labkit.course.card import Card
 from labkit.course.result import MARKS, not_run
 from labkit.errors import LabkitError
-from labkit.labs.lab05_falling_back_to_the_cpu import proof
+from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.measure.model import ModelLike
 from labkit.measure.runtime import captured_log
 from labkit.text import Table, plural, tally
@@ -88,8 +88,10 @@ def prove(before: onnx.ModelProto, after: object, target: str) -> Spread | Card:
     if not stages or not all(isinstance(stage, onnx.ModelProto) for stage in stages):
         return _nothing(f"Your function returned a {type(after).__name__}, and not a model.")
     try:
-        inputs = proof.trials(before)
-        apart = proof.gap(proof.answers([before], inputs), proof.answers(stages, inputs)).relative
+        inputs = running.trials(before)
+        apart = running.gap(
+            running.answers([before], inputs), running.answers(stages, inputs)
+        ).relative
         table = _survey({"Before": before, "After": stages[0]}, _verdict(apart))
         if _lacks(target):
             return Spread((table,))

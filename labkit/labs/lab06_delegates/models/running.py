@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from labkit.backends.litert import LITERT
-from labkit.labs.lab06_delegates.flatfile import Array
+from labkit.labs.lab06_delegates.models.tflite_writer import Array
 from labkit.measure.compare import gaps
 from labkit.measure.runtime import captured_log
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from labkit.labs.lab05_falling_back_to_the_cpu import blocks
-from labkit.labs.lab05_falling_back_to_the_cpu.blocks import WIDTH, Builder
+from labkit.labs.lab05_falling_back_to_the_cpu.models import blocks
+from labkit.labs.lab05_falling_back_to_the_cpu.models.blocks import WIDTH, Builder
 
 __all__ = [
     "activations",

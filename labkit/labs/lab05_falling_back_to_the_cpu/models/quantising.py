@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import onnx
 
 from labkit.errors import LabkitError
-from labkit.labs.lab05_falling_back_to_the_cpu import proof
+from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 
 __all__ = ["quantised"]
 
@@ -19,7 +19,7 @@ def quantised(model: onnx.ModelProto, how: str) -> onnx.ModelProto:
 
     if how not in ("qdq", "dynamic"):
         raise LabkitError(f"{how!r} is no way to quantise; use qdq or dynamic.")
-    samples = (proof.feeds(model, seed) for seed in range(1, 65))
+    samples = (running.feeds(model, seed) for seed in range(1, 65))
     reader = SimpleNamespace(get_next=lambda: next(samples, None))
     muted = logging.root.manager.disable
     logging.disable(logging.WARNING)  # it advises pre-processing, on stderr, for every model

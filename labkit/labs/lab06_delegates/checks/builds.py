@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab06_delegates import running
-from labkit.labs.lab06_delegates.flatfile import Array, Layer, Network, encode
-from labkit.labs.lab06_delegates.judge import fields, require_output, same, saved
-from labkit.labs.lab06_delegates.models import conv, pictures, quantised, random_network
+from labkit.labs.lab06_delegates.checks.support import fields, require_output, same, saved
+from labkit.labs.lab06_delegates.models import conv, pictures, quantised, random_network, running
+from labkit.labs.lab06_delegates.models.tflite_writer import Array, Layer, Network, encode
 
 __all__ = ["check_assess", "check_int8"]
 

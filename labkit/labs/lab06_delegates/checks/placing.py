@@ -9,10 +9,9 @@ import numpy as np
 from labkit.backends import litert
 from labkit.backends.placement import Placement
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab06_delegates import running
-from labkit.labs.lab06_delegates.flatfile import FLOAT_ONLY, Layer, encode
-from labkit.labs.lab06_delegates.judge import fields, saved
-from labkit.labs.lab06_delegates.models import pictures, quantised, random_network
+from labkit.labs.lab06_delegates.checks.support import fields, saved
+from labkit.labs.lab06_delegates.models import pictures, quantised, random_network, running
+from labkit.labs.lab06_delegates.models.tflite_writer import FLOAT_ONLY, Layer, encode
 from labkit.text import plural
 
 __all__ = ["check_crossing", "check_delegation", "check_vela"]

@@ -10,7 +10,9 @@ import onnxruntime as ort
 from labkit.backends import webgpu
 from labkit.backends.providers import CPU
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab05_falling_back_to_the_cpu import judge, models, proof
+from labkit.labs.lab05_falling_back_to_the_cpu import models
+from labkit.labs.lab05_falling_back_to_the_cpu.checks import support
+from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Feeds, open_session, run
@@ -41,7 +43,7 @@ def profile(work: Work, seed: int) -> str:
     both = [webgpu.PROVIDER, CPU]
     cases = [(models.loop(seed, 2 + seed % 4), both), (models.plain(seed), [CPU])]
     for model, providers in [*cases, (models.wide_types(seed), both)]:
-        given, about = proof.feeds(model, seed), f"the {model.graph.name} model, {providers}"
+        given, about = running.feeds(model, seed), f"the {model.graph.name} model, {providers}"
         expected = profiled(model, providers, given, work.folder)
         got = work.call("profile", model, list(providers), given, given=about)
         if not isinstance(got, dict) or not all(isinstance(v, list) for v in got.values()):
@@ -66,13 +68,13 @@ def strict(work: Work, seed: int) -> str:
     webgpu.enable()
     whole = models.plain(seed)
     about = "a model that WebGPU takes whole"
-    session = work.call("open_strictly", whole, webgpu.PROVIDER, given=about, causes=judge.SLIPS)
+    session = work.call("open_strictly", whole, webgpu.PROVIDER, given=about, causes=support.SLIPS)
     if not isinstance(session, ort.InferenceSession):
         raise Wrong("Return the InferenceSession.", got=type(session).__name__)
     if session.get_providers()[0] != webgpu.PROVIDER:
         raise Wrong("The session does not start with `provider`.", got=session.get_providers())
-    given = proof.feeds(whole, seed)
-    if not proof.gap(proof.answers([whole], [given]), [run(session, given)]).within(1e-3):
+    given = running.feeds(whole, seed)
+    if not running.gap(running.answers([whole], [given]), [run(session, given)]).within(1e-3):
         raise Wrong("The session runs another model than the one that it was given.")
     for model in (models.detector(seed), models.wide_types(seed)):
         try:

@@ -12,7 +12,7 @@ from labkit.backends.placement import Placement
 from labkit.backends.targets import place
 from labkit.course.work import Work, Wrong, likely_cause
 from labkit.errors import LabkitError
-from labkit.labs.lab05_falling_back_to_the_cpu import proof
+from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.measure.runtime import Feeds
 from labkit.text import tally
 
@@ -81,7 +81,7 @@ def ran(
     parts: Sequence[onnx.ModelProto], inputs: Sequence[Feeds], provider: str | None = None
 ) -> list[dict[str, Any]]:
     try:
-        return proof.answers(parts, inputs, provider)
+        return running.answers(parts, inputs, provider)
     except LabkitError as error:
         said = str(getattr(error, "cause", error))
         raise Wrong(
@@ -94,14 +94,14 @@ def same_answers(
     parts: Sequence[onnx.ModelProto],
     inputs: Sequence[Feeds],
     cause: str,
-    tolerance: float = proof.ROUNDING,
+    tolerance: float = running.ROUNDING,
     provider: str | None = None,
 ) -> float:
     """The largest relative difference, which is within `tolerance`."""
-    expected, got = proof.answers([original], inputs), ran(parts, inputs, provider)
+    expected, got = running.answers([original], inputs), ran(parts, inputs, provider)
     if "y" not in got[0]:
         raise Wrong("The output should still be named `y`.", got=list(got[0]))
-    apart = proof.gap(expected, got)
+    apart = running.gap(expected, got)
     if apart.within(tolerance):
         return apart.relative
     if any(np.isnan(outputs["y"]).any() for outputs in got):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab06_delegates import running
-from labkit.labs.lab06_delegates.flatfile import Array
+from labkit.labs.lab06_delegates.models import running
+from labkit.labs.lab06_delegates.models.tflite_writer import Array
 
 __all__ = ["fields", "require_interpreter", "require_output", "same", "saved"]
 

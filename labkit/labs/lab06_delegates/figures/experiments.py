@@ -14,10 +14,9 @@ from labkit.backends.placement import Placement
 from labkit.course import result
 from labkit.course.card import Card
 from labkit.errors import LabkitError
-from labkit.labs.lab06_delegates import running
-from labkit.labs.lab06_delegates.figures import Exhibit, bars, over_time
-from labkit.labs.lab06_delegates.flatfile import Array
-from labkit.labs.lab06_delegates.models import MODELS, pictures, sample_images
+from labkit.labs.lab06_delegates.figures.plots import Exhibit, bars, over_time
+from labkit.labs.lab06_delegates.models import MODELS, pictures, running, sample_images
+from labkit.labs.lab06_delegates.models.tflite_writer import Array
 from labkit.progress import working
 from labkit.text import Table
 from labkit.timing.timer import Timing, duration, race, stopwatch, thread_clock

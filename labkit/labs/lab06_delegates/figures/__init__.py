@@ -1,0 +1,1 @@
+"""What the notebook measures (`experiments`) and how it is drawn (`plots`)."""
