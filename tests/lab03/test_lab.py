@@ -8,9 +8,11 @@ import pytest
 
 from labkit import files
 from labkit.errors import LabkitError
-from labkit.labs.lab03_the_channel_cliff import LAB, Evidence, cnn, experiments, rule
-from labkit.labs.lab03_the_channel_cliff.evidence import RECORDING
-from labkit.labs.lab03_the_channel_cliff.networks import network
+from labkit.labs.lab03_the_channel_cliff import LAB, Evidence, cnn
+from labkit.labs.lab03_the_channel_cliff.figures import experiments
+from labkit.labs.lab03_the_channel_cliff.figures.evidence import RECORDING
+from labkit.labs.lab03_the_channel_cliff.models import rule
+from labkit.labs.lab03_the_channel_cliff.models.networks import network
 from labkit.timing.layout import Layouts
 from tests.lab03.conftest import WITHOUT_NCHWC
 from tests.support import ROOT, nbconvert

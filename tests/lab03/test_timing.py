@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from labkit.errors import LabkitError
-from labkit.labs.lab03_the_channel_cliff.simulation import Machine
+from labkit.labs.lab03_the_channel_cliff.checks.simulation import Machine
 from labkit.timing.timer import Ratio, duration, race, race_with, thread_clock
 
 

@@ -250,7 +250,8 @@ def test_the_seed_does_not_matter(name):
 
 
 def test_a_failed_export_prints_nothing_and_leaves_the_random_generator_alone(capfd):
-    from labkit.labs.lab04_unsupported_operators import extras, try_export
+    from labkit.labs.lab04_unsupported_operators import try_export
+    from labkit.labs.lab04_unsupported_operators.models import extras
 
     require(extras.TORCH)
     import torch

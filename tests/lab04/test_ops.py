@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from labkit.backends.operators import Support, operators
-from labkit.labs.lab04_unsupported_operators.graphs import chain
+from labkit.labs.lab04_unsupported_operators.models.graphs import chain
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Refusal, open_session

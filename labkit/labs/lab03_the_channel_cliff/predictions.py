@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 from labkit.course.lab import Outcome
-from labkit.labs.lab03_the_channel_cliff.evidence import Evidence
-from labkit.labs.lab03_the_channel_cliff.experiments import PAIR, UNSEEN
-from labkit.labs.lab03_the_channel_cliff.networks import network
+from labkit.labs.lab03_the_channel_cliff.figures.evidence import Evidence
+from labkit.labs.lab03_the_channel_cliff.figures.experiments import PAIR, UNSEEN
+from labkit.labs.lab03_the_channel_cliff.models.networks import network
 from labkit.timing.timer import duration
 
 __all__ = ["PREDICTIONS"]

@@ -5,16 +5,16 @@ from pathlib import Path
 from labkit.backends.operators import operators
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
-from labkit.labs.lab04_unsupported_operators import custom_checks, export_checks, graph_checks
-from labkit.labs.lab04_unsupported_operators.extras import EXTENSIONS, TORCH
+from labkit.labs.lab04_unsupported_operators.checks import custom, exporting, rewriting
 from labkit.labs.lab04_unsupported_operators.figures import (
     plot_encoders,
     plot_limiter,
     plot_opset_change,
 )
-from labkit.labs.lab04_unsupported_operators.graphs import example, replace_nodes
+from labkit.labs.lab04_unsupported_operators.models.extras import EXTENSIONS, TORCH
+from labkit.labs.lab04_unsupported_operators.models.graphs import example, replace_nodes
+from labkit.labs.lab04_unsupported_operators.models.trials import try_export
 from labkit.labs.lab04_unsupported_operators.predictions import PREDICTIONS
-from labkit.labs.lab04_unsupported_operators.trials import try_export
 
 __all__ = [
     "LAB",
@@ -32,21 +32,21 @@ SLOW = 180  # seconds: the first import of PyTorch from a cold disk can take a m
 LAB = Lab(
     Path(__file__).parent,
     [
-        Exercise("diagnose", ("missing_operators",), graph_checks.diagnose),
-        Exercise("compare", ("agreement",), graph_checks.compare),
-        Exercise("convert", ("change_opset",), graph_checks.convert),
-        Exercise("opset", ("export_at",), export_checks.opset, (TORCH,), SLOW),
-        Exercise("either", ("export_either",), export_checks.either, (TORCH,), SLOW),
-        Exercise("mish", ("mish_nodes",), graph_checks.mish),
-        Exercise("einsum", ("einsum_nodes",), graph_checks.einsum),
-        Exercise("branch", ("limit_without_if",), export_checks.branch, (TORCH,), SLOW),
-        Exercise("gru", ("encode_unpacked",), export_checks.gru, (TORCH,), SLOW),
-        Exercise("split", ("split", "run_in_parts"), custom_checks.split),
-        Exercise("local_function", ("snake_function",), custom_checks.local_function),
+        Exercise("diagnose", ("missing_operators",), rewriting.diagnose),
+        Exercise("compare", ("agreement",), rewriting.compare),
+        Exercise("convert", ("change_opset",), rewriting.convert),
+        Exercise("opset", ("export_at",), exporting.opset, (TORCH,), SLOW),
+        Exercise("either", ("export_either",), exporting.either, (TORCH,), SLOW),
+        Exercise("mish", ("mish_nodes",), rewriting.mish),
+        Exercise("einsum", ("einsum_nodes",), rewriting.einsum),
+        Exercise("branch", ("limit_without_if",), exporting.branch, (TORCH,), SLOW),
+        Exercise("gru", ("encode_unpacked",), exporting.gru, (TORCH,), SLOW),
+        Exercise("split", ("split", "run_in_parts"), custom.split),
+        Exercise("local_function", ("snake_function",), custom.local_function),
         Exercise(
             "python_operator",
             ("open_with_python_operator",),
-            custom_checks.python_operator,
+            custom.python_operator,
             (EXTENSIONS,),
             SLOW,
         ),

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labkit.course.work import Work
-from labkit.labs.lab04_unsupported_operators import graphs, networks
-from labkit.labs.lab04_unsupported_operators.agreement import Agreement, Array, scores
-from labkit.labs.lab04_unsupported_operators.extras import shown_with_torch
-from labkit.labs.lab04_unsupported_operators.trials import export_somehow
+from labkit.labs.lab04_unsupported_operators.models import graphs, networks
+from labkit.labs.lab04_unsupported_operators.models.agreement import Agreement, Array, scores
+from labkit.labs.lab04_unsupported_operators.models.extras import shown_with_torch
+from labkit.labs.lab04_unsupported_operators.models.trials import export_somehow
 from labkit.measure.model import Model
 
 if TYPE_CHECKING:

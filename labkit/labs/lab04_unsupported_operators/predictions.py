@@ -5,10 +5,10 @@ import onnx
 
 from labkit.course.lab import Outcome
 from labkit.errors import LabkitError
-from labkit.labs.lab04_unsupported_operators import graphs, networks
-from labkit.labs.lab04_unsupported_operators.agreement import Agreement, scores
-from labkit.labs.lab04_unsupported_operators.extras import quiet_torch
-from labkit.labs.lab04_unsupported_operators.trials import Trial, trial
+from labkit.labs.lab04_unsupported_operators.models import graphs, networks
+from labkit.labs.lab04_unsupported_operators.models.agreement import Agreement, scores
+from labkit.labs.lab04_unsupported_operators.models.extras import quiet_torch
+from labkit.labs.lab04_unsupported_operators.models.trials import Trial, trial
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Refusal, captured_log, open_session, run

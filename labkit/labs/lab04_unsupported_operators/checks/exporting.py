@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab04_unsupported_operators import networks
-from labkit.labs.lab04_unsupported_operators.agreement import (
+from labkit.labs.lab04_unsupported_operators.checks.rewriting import returned
+from labkit.labs.lab04_unsupported_operators.models import networks
+from labkit.labs.lab04_unsupported_operators.models.agreement import (
     Agreement,
     require_same,
     scores_or_wrong,
 )
-from labkit.labs.lab04_unsupported_operators.extras import quiet_torch
-from labkit.labs.lab04_unsupported_operators.graph_checks import returned
-from labkit.labs.lab04_unsupported_operators.graphs import opset_of
-from labkit.labs.lab04_unsupported_operators.networks import Network
-from labkit.labs.lab04_unsupported_operators.trials import export_somehow
+from labkit.labs.lab04_unsupported_operators.models.extras import quiet_torch
+from labkit.labs.lab04_unsupported_operators.models.graphs import opset_of
+from labkit.labs.lab04_unsupported_operators.models.networks import Network
+from labkit.labs.lab04_unsupported_operators.models.trials import export_somehow
 from labkit.measure.model import load
 
 __all__ = ["branch", "either", "gru", "opset"]

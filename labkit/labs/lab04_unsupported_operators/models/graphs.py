@@ -8,7 +8,7 @@ import onnx
 from onnx import numpy_helper, parser
 
 from labkit.errors import LabkitError
-from labkit.labs.lab04_unsupported_operators.agreement import Array, scores
+from labkit.labs.lab04_unsupported_operators.models.agreement import Array, scores
 from labkit.measure.graph import STANDARD_DOMAINS
 
 __all__ = [

@@ -10,8 +10,8 @@ import onnx.version_converter
 
 from labkit.backends.operators import operators
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab04_unsupported_operators import graphs
-from labkit.labs.lab04_unsupported_operators.agreement import (
+from labkit.labs.lab04_unsupported_operators.models import graphs
+from labkit.labs.lab04_unsupported_operators.models.agreement import (
     Agreement,
     require_same,
     scores_or_wrong,

@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any
 
 from labkit import files
-from labkit.labs.lab03_the_channel_cliff.experiments import EXPERIMENTS
+from labkit.labs.lab03_the_channel_cliff.figures.experiments import EXPERIMENTS
 from labkit.measure import machine
 from labkit.text import Displayed, Table
 from labkit.timing.timer import Ratio

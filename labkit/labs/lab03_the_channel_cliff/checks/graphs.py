@@ -12,9 +12,9 @@ import onnx
 from labkit.backends import web as wasm
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
-from labkit.labs.lab03_the_channel_cliff import rule
-from labkit.labs.lab03_the_channel_cliff.experiments import kernel_events
-from labkit.labs.lab03_the_channel_cliff.networks import assorted, cnn, feeds, network
+from labkit.labs.lab03_the_channel_cliff.figures.experiments import kernel_events
+from labkit.labs.lab03_the_channel_cliff.models import rule
+from labkit.labs.lab03_the_channel_cliff.models.networks import assorted, cnn, feeds, network
 from labkit.measure.compare import gaps
 from labkit.measure.graph import Graph
 from labkit.measure.levels import Level

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.labs.lab04_unsupported_operators.agreement import Array
+from labkit.labs.lab04_unsupported_operators.models.agreement import Array
 
 __all__ = [
     "NETWORKS",

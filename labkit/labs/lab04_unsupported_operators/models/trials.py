@@ -7,10 +7,10 @@ from pathlib import Path
 
 from labkit.course.work import Wrong
 from labkit.errors import LabkitError, one_line
-from labkit.labs.lab04_unsupported_operators.agreement import Agreement, scores
-from labkit.labs.lab04_unsupported_operators.extras import shown_with_torch
-from labkit.labs.lab04_unsupported_operators.graphs import opset_of
-from labkit.labs.lab04_unsupported_operators.networks import NETWORKS, Forward, Network
+from labkit.labs.lab04_unsupported_operators.models.agreement import Agreement, scores
+from labkit.labs.lab04_unsupported_operators.models.extras import shown_with_torch
+from labkit.labs.lab04_unsupported_operators.models.graphs import opset_of
+from labkit.labs.lab04_unsupported_operators.models.networks import NETWORKS, Forward, Network
 from labkit.measure.model import Model, load
 from labkit.measure.runtime import Refusal
 from labkit.text import Table

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from labkit.kernel import watched
-from labkit.labs.lab03_the_channel_cliff.evidence import Evidence
-from labkit.labs.lab03_the_channel_cliff.experiments import PAIR
-from labkit.labs.lab03_the_channel_cliff.figures import footnote
+from labkit.labs.lab03_the_channel_cliff.figures.evidence import Evidence
+from labkit.labs.lab03_the_channel_cliff.figures.experiments import PAIR
+from labkit.labs.lab03_the_channel_cliff.figures.stills import footnote
 from labkit.measure.levels import Level
 from labkit.views.figure import colour, plot
 from labkit.views.still import Still

@@ -6,7 +6,7 @@ The real optimiser is the judge for this machine's block size, and the rule for 
 import numpy as np
 
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab03_the_channel_cliff import rule
+from labkit.labs.lab03_the_channel_cliff.models import rule
 from labkit.measure import machine
 
 __all__ = ["blocked", "width"]

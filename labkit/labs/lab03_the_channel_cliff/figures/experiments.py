@@ -11,8 +11,8 @@ from typing import Any
 
 import onnxruntime as ort
 
-from labkit.labs.lab03_the_channel_cliff import rule
-from labkit.labs.lab03_the_channel_cliff.networks import cnn, feeds, layers, network
+from labkit.labs.lab03_the_channel_cliff.models import rule
+from labkit.labs.lab03_the_channel_cliff.models.networks import cnn, feeds, layers, network
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Session, open_session, run

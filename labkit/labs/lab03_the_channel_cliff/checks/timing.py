@@ -10,8 +10,8 @@ import onnxruntime as ort
 from numpy.typing import NDArray
 
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab03_the_channel_cliff.networks import assorted, feeds
-from labkit.labs.lab03_the_channel_cliff.simulation import COLD_RUNS, Machine
+from labkit.labs.lab03_the_channel_cliff.checks.simulation import COLD_RUNS, Machine
+from labkit.labs.lab03_the_channel_cliff.models.networks import assorted, feeds
 from labkit.measure.levels import Level
 
 __all__ = ["interval", "session", "timer"]

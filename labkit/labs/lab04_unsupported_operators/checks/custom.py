@@ -7,10 +7,10 @@ import onnx
 import onnxruntime as ort
 
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab04_unsupported_operators import graphs
-from labkit.labs.lab04_unsupported_operators.agreement import require_same, scores_or_wrong
 from labkit.labs.lab04_unsupported_operators.apart import check_apart
-from labkit.labs.lab04_unsupported_operators.graph_checks import returned
+from labkit.labs.lab04_unsupported_operators.checks.rewriting import returned
+from labkit.labs.lab04_unsupported_operators.models import graphs
+from labkit.labs.lab04_unsupported_operators.models.agreement import require_same, scores_or_wrong
 
 __all__ = ["local_function", "python_operator", "split"]
 

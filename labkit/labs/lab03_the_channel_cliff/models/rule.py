@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import onnx
 
-from labkit.labs.lab03_the_channel_cliff.networks import cnn, layers, lone_layers
+from labkit.labs.lab03_the_channel_cliff.models.networks import cnn, layers, lone_layers
 from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import load

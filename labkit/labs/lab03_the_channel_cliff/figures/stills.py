@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 
 from labkit.backends.web import WEB
-from labkit.labs.lab03_the_channel_cliff import rule
-from labkit.labs.lab03_the_channel_cliff.evidence import Evidence
-from labkit.labs.lab03_the_channel_cliff.experiments import PAIR
-from labkit.labs.lab03_the_channel_cliff.networks import cnn, feeds, network
+from labkit.labs.lab03_the_channel_cliff.figures.evidence import Evidence
+from labkit.labs.lab03_the_channel_cliff.figures.experiments import PAIR
+from labkit.labs.lab03_the_channel_cliff.models import rule
+from labkit.labs.lab03_the_channel_cliff.models.networks import cnn, feeds, network
 from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import load

@@ -1,0 +1,1 @@
+"""The lab's pictures, and the measurements behind them and the predictions."""
