@@ -31,7 +31,11 @@ def bench(argv: Sequence[str]) -> None:
     for target, at, (name, model, fed) in product(
         targets, levels, zip(_names(args.models), models, feeds, strict=True)
     ):
-        label = name + f" at {at}" * (len(levels) > 1) + f" on {target}" * (len(targets) > 1)
+        label = name
+        if len(levels) > 1:
+            label += f" at {at}"
+        if len(targets) > 1:
+            label += f" on {target}"
         entries[label] = measuring.Entry(model, fed, at, target, args.disable)
     result = measuring.bench(entries, args.seconds or 1 + len(entries), args.threads)
     if args.json:

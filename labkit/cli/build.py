@@ -6,7 +6,7 @@ from labkit import files
 from labkit.cli.common import Parser, print_json, whole_number
 from labkit.labs.lab01_six_nodes_to_two.models import six_nodes
 from labkit.measure.graph import Graph
-from labkit.measure.inputs import Recipe
+from labkit.measure.inputs import check_seed
 from labkit.report import objects
 
 __all__ = ["build"]
@@ -20,6 +20,7 @@ def build(argv: list[str]) -> None:
     )
     args = parser.parse_args(argv)
     files.check_output(Path(args.out))
-    model = six_nodes(Recipe(args.seed).seed)  # a recipe refuses a seed that numpy cannot take
+    check_seed(args.seed)
+    model = six_nodes(args.seed)
     files.write(Path(args.out), model.SerializeToString())
     print_json({"out": args.out, **objects.listing(Graph.of(model))})

@@ -11,8 +11,9 @@ __all__ = ["doctor"]
 def doctor(argv: list[str]) -> None:
     parser = Parser("doctor")
     parser.add_argument("--json", action="store_true", help="for scripts")
-    as_json, found = parser.parse_args(argv).json, checkup.doctor()
-    if as_json:
+    args = parser.parse_args(argv)
+    found = checkup.doctor()
+    if args.json:
         print_json(asdict(found))
     else:
         print(found)

@@ -126,7 +126,7 @@ def gaps(expected: Outputs, got: Outputs) -> list[Gap]:
 
 
 def worst(found: Sequence[Gap], tolerance: float) -> Gap:
-    """The gap that speaks most against agreement."""
+    """The largest gap among those past the tolerance, or among all if none is past it."""
     return max(found, key=lambda g: (not g.within(tolerance), g.relative), default=Gap("", 0, 0))
 
 

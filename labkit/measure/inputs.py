@@ -16,7 +16,7 @@ from labkit.errors import LabkitError
 from labkit.measure.roles import Roles
 from labkit.measure.runtime import Feeds
 
-__all__ = ["MAX_INPUT_BYTES", "Recipe", "attempts", "read_npz"]
+__all__ = ["MAX_INPUT_BYTES", "Recipe", "attempts", "check_seed", "read_npz"]
 
 MAX_INPUT_BYTES = 2**30
 OPEN_SIZES = (16, 64, 224, 1)  # tried in turn for open axes other than the first
@@ -34,16 +34,21 @@ class Recipe:
     plain: bool = False  # only positive floats and ones
 
     def __post_init__(self) -> None:
-        if not 0 <= self.seed < 2**32:
-            raise LabkitError(f"The seed {self.seed} is out of range; use 0 to {2**32 - 1}.")
+        check_seed(self.seed)
         if self.rows < 1 or any(size < 0 for size in self.dims.values()):
             raise LabkitError("Rows must be at least 1 and no size negative; choose other sizes.")
+
+
+def check_seed(seed: int) -> None:
+    """Refuse a seed that numpy cannot take."""
+    if not 0 <= seed < 2**32:
+        raise LabkitError(f"The seed {seed} is out of range; use 0 to {2**32 - 1}.")
 
 
 def read_npz(path: str | os.PathLike[str]) -> Feeds:
     try:
         with zipfile.ZipFile(path) as archive:
-            _limit(sum(member.file_size for member in archive.infolist()))
+            _check_size(sum(member.file_size for member in archive.infolist()))
         with np.load(path, allow_pickle=False) as arrays:
             return {name: np.asarray(arrays[name]) for name in arrays.files}
     except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile):
@@ -73,13 +78,13 @@ def attempts(
                 total = sum(math.prod(shape) * 4 for shape in shapes.values())
                 if seen and total > MAX_INPUT_BYTES:
                     continue
-                _limit(total)
+                _check_size(total)
                 seen.add(key)
                 alone = len(needed) == 1
                 yield given | {n: maker.value(n, declared[n], s, alone) for n, s in shapes.items()}
 
 
-def _limit(size: int) -> None:
+def _check_size(size: int) -> None:
     if size > MAX_INPUT_BYTES:
         raise LabkitError(
             f"The inputs would take {size / 2**30:,.1f} GiB and the limit is "
@@ -96,13 +101,14 @@ def _tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor:
 
 def _settle_dims(declared: Mapping[str, onnx.TypeProto], recipe: Recipe) -> dict[str, int]:
     """The sizes that the user named, and those that their arrays imply."""
-    for name in recipe.given.keys() - declared.keys():
-        raise LabkitError(f"The model has no input {name}; use {', '.join(list(declared)[:8])}.")
+    if unknown := sorted(recipe.given.keys() - declared.keys()):
+        choice = ", ".join(list(declared)[:8])
+        raise LabkitError(f"The model has no input {unknown[0]}; use {choice}.")
     axes = {name: _tensor_type(kind).shape.dim for name, kind in declared.items()}
     symbols = sorted({dim.dim_param for dims in axes.values() for dim in dims if dim.dim_param})
-    for symbol in recipe.dims.keys() - symbols:
+    if unknown := sorted(recipe.dims.keys() - symbols):
         choice = f"use {', '.join(symbols)}" if symbols else "it has no named axes, so drop --dim"
-        raise LabkitError(f"The model has no axis named {symbol}; {choice}.")
+        raise LabkitError(f"The model has no axis named {unknown[0]}; {choice}.")
     implied = {
         dim.dim_param: size
         for name, value in recipe.given.items()

@@ -52,7 +52,15 @@ class Shipment(Displayed):
 
 
 def ship(model: ModelLike | Study, out: str | os.PathLike[str]) -> Shipment:
-    """Write the best candidate that proves itself when reloaded and rerun."""
+    """Write the most optimised copy of a model that is portable and gives its answers.
+
+    Args:
+        model: A path, an `onnx.ModelProto`, a file's bytes, or a `Study`, whose inputs are used.
+        out: The file to write. It may not be one of the model's own files.
+
+    Returns:
+        What was written, what was given up, and any warnings.
+    """
     study, out = as_study(model), Path(out)
     source = study.model
     files.check_output(out, source.files)

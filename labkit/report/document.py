@@ -109,7 +109,16 @@ class Report(Displayed):
 def write_report(
     model: ModelLike | Study, folder: str | os.PathLike[str], lang: str = "en"
 ) -> Report:
-    """Write `opt_report.json` and `opt_report.md` in `folder`."""
+    """Write `opt_report.json` and `opt_report.md` about a model.
+
+    Args:
+        model: A path, an `onnx.ModelProto`, a file's bytes, or a `Study`.
+        folder: Where to write them. It is made if needed.
+        lang: The language of the Markdown: `en`, `ko` or `ja`.
+
+    Returns:
+        The report, which shows a short summary.
+    """
     return Report(as_study(model), lang).write(Path(folder))
 
 

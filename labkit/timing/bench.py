@@ -20,7 +20,7 @@ from labkit.measure.runtime import Feeds, open_session, run
 from labkit.measure.snapshot import optimise
 from labkit.measure.study import Study
 from labkit.progress import working
-from labkit.text import Displayed, Table
+from labkit.text import Displayed, Table, plural
 from labkit.timing.layout import Layouts
 from labkit.timing.timer import Stopwatch, Timing, race_with, stopwatch, thread_clock
 
@@ -48,7 +48,7 @@ class Entry:
         }
 
     @property
-    def fed(self) -> str:
+    def described_inputs(self) -> str:
         named = (f"{name} {shape}" if shape else name for name, shape in self.shapes.items())
         return ", ".join(named) or "none"
 
@@ -68,7 +68,7 @@ class Bench(Displayed):
 
     @property
     def clock(self) -> str:
-        return "cpu" if _cpu_time(self.threads) else "wall"
+        return "cpu" if _uses_cpu_time(self.threads) else "wall"
 
     @property
     def warnings(self) -> list[str]:
@@ -84,12 +84,14 @@ class Bench(Displayed):
             if len({getattr(entry, field) for entry in self.entries.values()}) == 1
         ]
         shared += [f"without {name}" for name in first.disabled]
-        shared += [f"{self.threads} thread{'s' * (self.threads > 1)}", f"{self.rounds} rounds"]
+        shared += [plural(self.threads, "thread"), plural(self.rounds, "round")]
         shared += ["CPU time" if self.clock == "cpu" else "wall time"]
-        fed = dict.fromkeys((entry.model.name, entry.fed) for entry in self.entries.values())
+        fed = dict.fromkeys(
+            (entry.model.name, entry.described_inputs) for entry in self.entries.values()
+        )
         notes = [f"Inputs of {name}: {shapes}." for name, shapes in fed]
         if len({shapes for _, shapes in fed}) == 1:
-            notes = [f"Inputs: {first.fed}."]
+            notes = [f"Inputs: {first.described_inputs}."]
         if any(found.plain for found in self.layouts.values()):
             notes += [f"{name}: {found}." for name, found in self.layouts.items()]
         table = self.timing.table()
@@ -128,7 +130,7 @@ class Bench(Displayed):
 
 
 def bench(entries: Mapping[str, Entry], seconds: float = 2, threads: int = 1) -> Bench:
-    """Time the entries against the first, and look for the usual cause of a surprise."""
+    """Time the entries against the first, and count each one's Convs in the NCHWc layout."""
     layouts = {
         name: Layouts.of(optimise(entry.model, entry.level, entry.disabled)[0].graph)
         for name, entry in entries.items()
@@ -194,16 +196,16 @@ def _stopwatches(entries: Mapping[str, Entry], threads: int) -> Iterator[dict[st
         node = stack.enter_context(web.worker()) if wanted else None
         yield {
             name: partial(
-                node.open(entry.model, entry.feeds, entry.level).time, cpu=_cpu_time(threads)
+                node.open(entry.model, entry.feeds, entry.level).time, cpu=_uses_cpu_time(threads)
             )
             if node and entry.target == "web"
-            else _on_the_cpu(entry, threads)
+            else _cpu_stopwatch(entry, threads)
             for name, entry in entries.items()
         }
 
 
-def _on_the_cpu(entry: Entry, threads: int) -> Stopwatch:
-    def rest_between_runs(options: ort.SessionOptions) -> None:
+def _cpu_stopwatch(entry: Entry, threads: int) -> Stopwatch:
+    def stop_spinning(options: ort.SessionOptions) -> None:
         # Otherwise a session's threads go on spinning, and slow whichever is timed next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
 
@@ -212,13 +214,13 @@ def _on_the_cpu(entry: Entry, threads: int) -> Stopwatch:
         entry.level,
         disabled=entry.disabled,
         threads=threads,
-        configure=rest_between_runs,
+        configure=stop_spinning,
     )
     feeds = dict(entry.feeds)
-    run(session, feeds)  # a failure gets its sentence here, so the timed call can be bare
-    clock = thread_clock() if _cpu_time(threads) else time.perf_counter
+    run(session, feeds)  # reports any failure, so the timed call needs no handling
+    clock = thread_clock() if _uses_cpu_time(threads) else time.perf_counter
     return stopwatch(lambda: session.run(None, feeds), clock)
 
 
-def _cpu_time(threads: int) -> bool:
+def _uses_cpu_time(threads: int) -> bool:
     return threads == 1 and thread_clock() is time.thread_time

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from labkit.measure.graph import Graph, Node
+from labkit.text import plural
 
 __all__ = ["DOMAIN", "PASS", "Layouts", "layout_of"]
 
@@ -32,7 +33,5 @@ class Layouts:
         return cls(convs.count("blocked"), convs.count("plain"), reorders)
 
     def __str__(self) -> str:
-        return (
-            f"{self.blocked} of {self.blocked + self.plain} Convs in NCHWc, "
-            f"{self.reorders} reorder{'' if self.reorders == 1 else 's'}"
-        )
+        convs = self.blocked + self.plain
+        return f"{self.blocked} of {convs} Convs in NCHWc, {plural(self.reorders, 'reorder')}"

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from typing import Literal
 
 from labkit.errors import LabkitError
@@ -47,12 +48,12 @@ class Ratio:
     def of(cls, ratios: Sequence[float]) -> "Ratio":
         """The sign test's interval, which assumes no shape for the noise and ignores spikes."""
         ordered, count = sorted(ratios), len(ratios)
-        outside, ways = -1, 0
-        while (ways := ways + math.comb(count, outside + 1)) * 40 <= 2**count:
-            outside += 1
-        if outside < 0:
+        # The chance that at most 0, 1, 2... of the ratios fall below the true median.
+        chances = accumulate(math.comb(count, below) / 2**count for below in range(count))
+        rank = sum(chance <= 0.025 for chance in chances)
+        if rank == 0:
             return cls(statistics.median(ordered), 0, math.inf)
-        return cls(statistics.median(ordered), ordered[outside], ordered[-1 - outside])
+        return cls(statistics.median(ordered), ordered[rank - 1], ordered[-rank])
 
     @property
     def verdict(self) -> Finding:
@@ -134,15 +135,15 @@ def stopwatch(job: Callable[[], object], clock: Clock = time.perf_counter) -> St
 
 
 def race_with(watches: Mapping[str, Stopwatch], seconds: float = 2) -> Timing:
-    """The same for jobs that time themselves, such as those in another process."""
+    """Like `race`, for jobs that time themselves, such as those in another process."""
     if not watches:
         raise LabkitError("There is nothing to time; give at least one job.")
     if not 0 < seconds < math.inf:
         raise LabkitError(f"Timing cannot last {seconds} seconds; give a number above 0.")
     with working("Warming up"):
         share = seconds * WARM_SHARE / len(watches)
-        typical = {name: _warm(watch, share) for name, watch in watches.items()}
-        # A long budget buys longer blocks once it can buy no more rounds.
+        typical = {name: _warm_up(watch, share) for name, watch in watches.items()}
+        # The rounds are capped, so a long budget is spent on longer blocks.
         block = max(BLOCK_SECONDS, seconds / (2 * MAX_ROUNDS * len(watches)))
         runs = {name: min(math.ceil(block / t), MAX_BLOCK) for name, t in typical.items()}
         rounds: dict[str, list[float]] = {name: [] for name in watches}
@@ -162,7 +163,7 @@ def race_with(watches: Mapping[str, Stopwatch], seconds: float = 2) -> Timing:
     return Timing(rounds)
 
 
-def _warm(watch: Stopwatch, seconds: float) -> float:
+def _warm_up(watch: Stopwatch, seconds: float) -> float:
     """Run until memory is allocated and code compiled, and say how long a run then takes."""
     times = list(watch(WARM_RUNS))
     while sum(times) < seconds and len(times) < 10 * MAX_BLOCK:
