@@ -30,8 +30,8 @@ SERIES = ("blue", "orange", "green", "purple", "red")
 
 @cache
 def asset(name: str) -> str:
-    """A style sheet, script or template that comes with the views."""
-    return (Path(__file__).with_name("assets") / name).read_text(encoding="utf-8")
+    """A style sheet, script or template of the views, by its path from this folder."""
+    return (Path(__file__).parent / name).read_text(encoding="utf-8")
 
 
 def variables(dark: bool) -> str:

@@ -25,7 +25,7 @@ class _Controls(anywidget.AnyWidget):
     _css = (
         f".lk-explorer{{{variables(dark=False)}}}"
         f":is({DARK_PAGES}) .lk-explorer{{{variables(dark=True)}}}"
-        f"{asset('graph.css')}{asset('explorer.css')}"
+        f"{asset('graph/graph.css')}{asset('explorer/explorer.css')}"
     )
 
     markup = traitlets.Unicode(asset("explorer.html")).tag(sync=True)

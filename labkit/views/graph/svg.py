@@ -86,7 +86,7 @@ def sheet(drawing: Drawing, alt: str, scale: float = 1) -> Still:
         f'<svg xmlns="http://www.w3.org/2000/svg" class="lk-graph" role="img" '
         f'width="{width * scale:.0f}" height="{height * scale:.0f}" '
         f'viewBox="0 0 {width:.0f} {height:.0f}"><desc>{escape(one_line(alt))}</desc>'
-        f"<style>{resolved(asset('graph.css'))}</style>"
+        f"<style>{resolved(asset('graph/graph.css'))}</style>"
         f'<rect class="lk-paper" width="100%" height="100%" rx="12"/>{drawing.at(10, 10)}</svg>',
         one_line(alt),
     )

@@ -1,20 +1,20 @@
 """The widget that carries models to the browser and puts each in a Netron frame."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import anywidget
 import traitlets
 
 from labkit.views.netron.panes import Pane
+from labkit.views.theme import asset
 
 __all__ = ["Viewer"]
 
 
 class Viewer(anywidget.AnyWidget):
     # Given as text: for a path, anywidget may start a thread to watch the file.
-    _esm = Path(__file__).with_name("widget.js").read_text(encoding="utf-8")
-    _css = Path(__file__).with_name("widget.css").read_text(encoding="utf-8")
+    _esm = asset("netron/widget.js")
+    _css = asset("netron/widget.css")
 
     panes = traitlets.List(traitlets.Dict()).tag(sync=True)
     height = traitlets.Float().tag(sync=True)
