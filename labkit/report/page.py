@@ -7,7 +7,7 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.report.sections import Section
 from labkit.views import plots
-from labkit.views.explorer.still_form import poster
+from labkit.views.explorer.still_form import still_form
 from labkit.views.theme import variables
 
 __all__ = ["page"]
@@ -18,7 +18,7 @@ def page(study: Study, title: str, subtitle: str, sections: Sequence[Section], l
     import jinja2
 
     pictures = [
-        poster(study, Level.ALL, lang=lang, with_facts=False),
+        still_form(study, Level.ALL, lang=lang, with_facts=False),
         plots.operators(study, lang),
         plots.errors(study, lang),
     ]

@@ -9,7 +9,7 @@ import pytest
 import labkit
 from labkit.measure.changes import Comparison
 from labkit.measure.levels import Level
-from labkit.views.explorer.frames import story
+from labkit.views.explorer.frames import frames_of
 from tests import cases as build
 from tests.support import light, nbconvert
 from tests.views.support import elements, nasty_model, overlaps, places, titles, words
@@ -21,8 +21,8 @@ LOADABLE = [
 ]
 
 
-def told(model, **options):
-    return story(labkit.Study(model, **options))
+def frames_for(model, **options):
+    return frames_of(labkit.Study(model, **options))
 
 
 def facts(frame):
@@ -30,7 +30,7 @@ def facts(frame):
 
 
 def test_each_fate_is_marked_by_a_word():
-    before, after = told(build.lab())["levels"][2]["pictures"]
+    before, after = frames_for(build.lab())["levels"][2]["pictures"]
     assert titles(before, "lk-fused") == ["MatMul", "Add", "Relu"]
     assert titles(before, "lk-folded") == ["Add"]
     assert titles(before, "lk-removed") == ["Identity"]
@@ -41,7 +41,7 @@ def test_each_fate_is_marked_by_a_word():
 
 
 def test_the_facts_follow_the_level():
-    assert [list(facts(frame).values()) for frame in told(build.lab())["levels"]] == [
+    assert [list(facts(frame).values()) for frame in frames_for(build.lab())["levels"]] == [
         ["6 → 6", "baseline", "yes"],
         ["6 → 3", "same", "yes"],
         ["6 → 2", "same", "no"],
@@ -52,7 +52,7 @@ def test_the_facts_follow_the_level():
 @pytest.mark.parametrize("name", LOADABLE)
 def test_a_node_has_one_place_in_every_picture(cases, name):
     study = labkit.Study(cases / f"{name}.onnx")
-    whole = story(study)
+    whole = frames_of(study)
     json.dumps(whole, allow_nan=False)
     seen = defaultdict(set)
     for frame in whole["levels"] + whole["passes"]:
@@ -83,7 +83,7 @@ def test_every_node_is_kept_or_in_one_change(cases, name):
 def test_a_large_model_shows_each_kind_of_change_once_with_a_small_example():
     study = labkit.Study(light("resnet50"), run=False)
     accounted_for(study)
-    whole = story(study)
+    whole = frames_of(study)
     first = whole["levels"][2]["rows"][0]
     assert first["text"] == "Conv + BatchNormalization + Relu became FusedConv"
     assert first["times"] == study.at("extended").graph.count["FusedConv"]
@@ -96,23 +96,23 @@ def test_a_large_model_shows_each_kind_of_change_once_with_a_small_example():
 
 def test_the_pass_that_changes_the_answer_is_the_first_to_say_so(cases):
     study = labkit.Study(cases / "second_output_differs.onnx")
-    different = [f for f in story(study)["passes"] if facts(f)["Answers"] == "different"]
+    different = [f for f in frames_of(study)["passes"] if facts(f)["Answers"] == "different"]
     assert different[0]["captions"][1] == study.equality.pass_name
 
 
 def test_a_random_model_is_never_called_the_same(cases):
-    assert facts(told(cases / "random_noise.onnx")["levels"][3])["Answers"] == "undecided"
+    assert facts(frames_for(cases / "random_noise.onnx")["levels"][3])["Answers"] == "undecided"
 
 
 def test_a_model_that_cannot_be_fed_still_shows_its_structure():
-    frame = told(build.lab(), inputs={"x": np.zeros((2, 99), np.float32)})["levels"][2]
+    frame = frames_for(build.lab(), inputs={"x": np.zeros((2, 99), np.float32)})["levels"][2]
     assert facts(frame) == {"Nodes": "6 → 2", "Answers": "not run", "Portable": "no"}
     assert "FusedGemm" in titles(frame["pictures"][1])
 
 
 def test_a_level_that_fails_names_its_pass_and_claims_nothing(cases):
     study = labkit.Study(cases / "fails_when_optimised.onnx")
-    loaded, basic, *_ = story(study)["levels"]
+    loaded, basic, *_ = frames_of(study)["levels"]
     assert not loaded["problem"]
     assert study.history.failure.pass_name in basic["problem"]
     assert facts(basic) == {"Answers": "none", "Portable": "no file"}
@@ -120,7 +120,7 @@ def test_a_level_that_fails_names_its_pass_and_claims_nothing(cases):
 
 
 def test_a_change_inside_a_body_is_told(cases):
-    frame = told(cases / "if_branch.onnx")["levels"][2]
+    frame = frames_for(cases / "if_branch.onnx")["levels"][2]
     assert titles(frame["pictures"][1], "lk-replaced") == ["If"]
     assert "FusedGemm" in frame["remarks"][-1]
 
@@ -136,7 +136,7 @@ def test_a_bad_model_gives_its_sentence_in_the_view(cases, name):
 
 def test_names_stay_text():
     study = labkit.Study(nasty_model())
-    for svg in (labkit.explore(study).svg, *story(study)["levels"][2]["pictures"]):
+    for svg in (labkit.explore(study).svg, *frames_of(study)["levels"][2]["pictures"]):
         assert "<img" not in svg
         assert any('onerror="' in box.get("data-says", "") for box in elements(svg, "lk-box"))
 

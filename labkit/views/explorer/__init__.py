@@ -7,7 +7,7 @@ from labkit.kernel import watched
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.study import Study, as_study
-from labkit.views.explorer.still_form import poster
+from labkit.views.explorer.still_form import still_form
 from labkit.views.graph.picture import LARGE, refusal
 from labkit.views.still import Still
 
@@ -46,7 +46,7 @@ def explore(
     try:
         chosen = Level.parse(str(level))
         study = as_study(model)
-        still = poster(study, chosen, scale)
+        still = still_form(study, chosen, scale)
     except LabkitError as error:
         return refusal(str(error), study.model if study else None, scale)
     return Exploration(still.svg, still.alt, study, chosen, large)

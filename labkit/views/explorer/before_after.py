@@ -13,17 +13,17 @@ from labkit.views.graph import shared_layout
 from labkit.views.graph.drawing import Drawing, Plan, paint
 from labkit.views.graph.scene import Scene, scene_of, thinned, types_of
 
-__all__ = ["WHOLE", "Artist", "Pair"]
+__all__ = ["WHOLE", "BeforeAfter", "Sides"]
 
 WHOLE = 36  # a graph that never has more nodes than this is drawn whole
 NEIGHBOURS = 2  # drawn on each side of an example
 TALL = 420  # above this an example's sides are laid out apart, to keep the result in sight
 
-Pair = tuple[Drawing, Drawing]
+Sides = tuple[Drawing, Drawing]
 
 
 @dataclass(frozen=True)
-class Artist:
+class BeforeAfter:
     """Draws comparisons between these stages of a history, of which the first is the file."""
 
     stages: Sequence[Stage]
@@ -33,11 +33,11 @@ class Artist:
     def small(self) -> bool:
         return all(len(stage.graph.nodes) <= WHOLE for stage in self.stages)
 
-    def whole(self, comparison: Comparison) -> Pair:
-        old, new = self._board[comparison.before], self._board[comparison.after]
+    def whole(self, comparison: Comparison) -> Sides:
+        old, new = self._laid_out[comparison.before], self._laid_out[comparison.after]
         return self._painted(comparison, [old[0], new[0]], [old[1], new[1]], comparison.changes)
 
-    def example(self, comparison: Comparison, change: Change) -> Pair:
+    def example(self, comparison: Comparison, change: Change) -> Sides:
         """One change, among its nearest neighbours."""
         before, after = comparison.before, comparison.after
         old, new = _around(before.graph, change.before), _around(after.graph, change.after)
@@ -53,7 +53,7 @@ class Artist:
         return paint(marks.before(scenes[0])), paint(marks.after(scenes[1]))
 
     @cached_property
-    def _board(self) -> dict[Stage, tuple[Scene, Plan]]:
+    def _laid_out(self) -> dict[Stage, tuple[Scene, Plan]]:
         computed: set[str] = set()
         scenes = []
         for stage in self.stages:
@@ -83,7 +83,7 @@ class Artist:
         scenes: Sequence[Scene],
         plans: Sequence[Plan],
         changes: Sequence[Change],
-    ) -> Pair:
+    ) -> Sides:
         marks = self._marks(comparison, changes)
         old, new = marks.before(scenes[0]), marks.after(scenes[1])
         taken = {plans[1].spots[key] for key in new.boxes}

@@ -32,9 +32,9 @@ function press(buttons, chosen) {
 
 class Explorer {
   constructor(root, model) {
-    Object.assign(this, { root, model, story: model.get("story") });
+    Object.assign(this, { root, model, frames: model.get("frames") });
     root.innerHTML = model.get("markup");
-    this.part("name").textContent = this.part("name").title = this.story.name;
+    this.part("name").textContent = this.part("name").title = this.frames.name;
     this.buildLevels();
     this.buildTimeline();
     this.listen();
@@ -52,7 +52,7 @@ class Explorer {
   }
 
   buildLevels() {
-    this.story.levels.forEach((frame, index) => {
+    this.frames.levels.forEach((frame, index) => {
       const count = make("span", "", frame.problem ? "fails" : frame.nodes.toLocaleString("en"));
       const button = make("button", frame.problem ? "lk-fails" : "", frame.name, " ", count);
       button.title = frame.level;
@@ -63,7 +63,7 @@ class Explorer {
 
   // A bar for each pass, as tall as the graph is large after it. Vendors' nodes are the orange part.
   buildTimeline() {
-    const { passes } = this.story;
+    const { passes } = this.frames;
     const most = Math.max(1, ...passes.map((frame) => frame.nodes));
     passes.forEach((frame, index) => {
       const bar = make("i", "");
@@ -71,7 +71,7 @@ class Explorer {
       bar.style.setProperty("--vendor", `${(100 * frame.vendor) / (frame.nodes || 1)}%`);
       const column = make("div", "lk-column", make("b", "", frame.nodes.toLocaleString("en")), bar);
       const stop = make("div", "lk-stop", column, make("span", "", ...breakable(frame.captions[1])));
-      const level = this.story.levels.find((other) => other.level === frame.level);
+      const level = this.frames.levels.find((other) => other.level === frame.level);
       if (level && frame.level !== passes[index - 1].level) column.dataset.opens = level.name;
       this.part("stops").append(stop);
     });
@@ -134,9 +134,9 @@ class Explorer {
   }
 
   play() {
-    const last = this.story.passes.length - 1;
+    const last = this.frames.passes.length - 1;
     const step = () => (this.stop < last ? this.showPass(this.stop + 1) : finish());
-    const finish = () => (this.pause(), this.showLevel(this.story.levels.length - 1));
+    const finish = () => (this.pause(), this.showLevel(this.frames.levels.length - 1));
     this.showPass(this.stop === last ? 0 : this.stop + 1);
     this.timer = setInterval(step, BEAT);
     this.label("Pause");
@@ -153,13 +153,13 @@ class Explorer {
   }
 
   showLevel(index) {
-    const frame = this.story.levels[index];
+    const frame = this.frames.levels[index];
     this.show(frame, 1, frame.stop);
     press(this.all(".lk-levels button"), this.all(".lk-levels button")[index]);
   }
 
   showPass(index) {
-    this.show(this.story.passes[index], index, index);
+    this.show(this.frames.passes[index], index, index);
     press(this.all(".lk-levels button"), undefined);
   }
 
@@ -170,20 +170,20 @@ class Explorer {
     this.inNetron = false;
     this.part("to-netron").setAttribute("aria-pressed", false);
     this.part("scrub").value = stop;
-    this.part("scrub").ariaValueText = this.story.passes[stop].captions[1];
+    this.part("scrub").ariaValueText = this.frames.passes[stop].captions[1];
     this.all(".lk-stop").forEach((element, index) => {
       element.classList.toggle("lk-covered", first <= index && index <= stop);
       element.classList.toggle("lk-current", index === stop);
     });
     this.all(".lk-levels button").forEach((button, index) => {
-      button.classList.toggle("lk-within", this.story.levels[index].level === frame.level);
+      button.classList.toggle("lk-within", this.frames.levels[index].level === frame.level);
     });
     this.all(".lk-captions > div").forEach((caption, side) => {
       caption.firstChild.textContent = caption.title = frame.captions[side];
       caption.lastChild.textContent = frame.sizes[side];
     });
     this.part("problem").textContent = frame.problem ?? "";
-    this.part("remarks").textContent = [...frame.remarks, ...this.story.warnings].join(" ");
+    this.part("remarks").textContent = [...frame.remarks, ...this.frames.warnings].join(" ");
     this.part("facts").replaceChildren(...frame.facts.map((fact) => this.fact(fact)));
     this.part("rows").replaceChildren(...frame.rows.map((row) => this.row(row)));
     this.draw(frame.pictures ?? frame.rows[0]?.pictures);

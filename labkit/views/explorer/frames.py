@@ -8,33 +8,33 @@ from labkit.measure.history import History, Stage
 from labkit.measure.levels import Level
 from labkit.measure.notes import explain_pass
 from labkit.measure.study import Study
-from labkit.views.explorer.before_after import Artist, Pair
+from labkit.views.explorer.before_after import BeforeAfter, Sides
 from labkit.views.explorer.facts import facts, failure
 from labkit.views.wording import counted
 
-__all__ = ["story"]
+__all__ = ["frames_of"]
 
 Json = dict[str, Any]
 
 LISTED = 60  # kinds of change in one frame
 
 
-def story(study: Study) -> Json:
+def frames_of(study: Study) -> Json:
     """A frame for each level against the file, and one for each pass against the one before."""
     history = study.history
     source = history.stages[0]
-    artist = Artist(history.stages)
+    pictures = BeforeAfter(history.stages)
     stops = [s for s in history.stages if s.number != 1 or s.summary]
     passes = []
     for stage in stops:
         comparison = Comparison(stage.previous or stage, stage)
-        frame = _frame(study, artist, comparison, stage.level, "Before", _title(stage))
+        frame = _frame(study, pictures, comparison, stage.level, "Before", _title(stage))
         passes.append(frame | {"explanation": stage.explanation})
     levels = []
     for level in Level:
         stage, problem = history.at(level), failure(study, level)
         title = stage.name if problem else level
-        frame = _frame(study, artist, Comparison(source, stage), level, "The file", title)
+        frame = _frame(study, pictures, Comparison(source, stage), level, "The file", title)
         stop = max(index for index, other in enumerate(stops) if other.number <= stage.number)
         levels.append(
             frame
@@ -42,7 +42,7 @@ def story(study: Study) -> Json:
             | {
                 "explanation": stage.explanation
                 if problem
-                else _explanation(history, level, artist.small)
+                else _explanation(history, level, pictures.small)
             }
         )
     return {
@@ -69,7 +69,7 @@ def _title(stage: Stage) -> str:
 
 def _frame(
     study: Study,
-    artist: Artist,
+    pictures: BeforeAfter,
     comparison: Comparison,
     level: Level | None,
     before: str,
@@ -81,10 +81,10 @@ def _frame(
         passes = dict.fromkeys(name for change in changes for name in change.passes)
         row: Json = {"kind": changes[0].kind, "text": said, "times": len(changes)}
         row["passes"] = ", ".join(passes)
-        if artist.small:
+        if pictures.small:
             row["changes"] = [number[change] for change in changes]
         else:
-            row["pictures"] = _elements(artist.example(comparison, changes[0]))
+            row["pictures"] = _elements(pictures.example(comparison, changes[0]))
         rows.append(row)
     remarks = [f"{said} ({name})." for said, name in comparison.remarks]
     if len(comparison.kinds) > LISTED:
@@ -102,9 +102,9 @@ def _frame(
         "facts": [asdict(fact) for fact in facts(study, comparison, level)],
         "rows": rows,
         "remarks": remarks,
-        "pictures": _elements(artist.whole(comparison)) if artist.small else None,
+        "pictures": _elements(pictures.whole(comparison)) if pictures.small else None,
     }
 
 
-def _elements(pair: Pair) -> list[str]:
-    return [drawing.element() for drawing in pair]
+def _elements(sides: Sides) -> list[str]:
+    return [drawing.element() for drawing in sides]

@@ -6,7 +6,7 @@ from labkit.measure.changes import Change, Comparison
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.text import tally
-from labkit.views.explorer.before_after import Artist
+from labkit.views.explorer.before_after import BeforeAfter
 from labkit.views.explorer.facts import Fact, facts, failure
 from labkit.views.graph import svg
 from labkit.views.graph.drawing import Drawing
@@ -14,19 +14,19 @@ from labkit.views.graph.scene import shorten
 from labkit.views.still import Still
 from labkit.views.wording import counted, say
 
-__all__ = ["poster"]
+__all__ = ["still_form"]
 
 SIDE = 290  # the width of the column of words
 LISTED = 8  # kinds of change
 
 
-def poster(
+def still_form(
     study: Study, level: Level, scale: float = 1, lang: str = "en", with_facts: bool = True
 ) -> Still:
     """The facts are in English only; a report leaves them out, having said them itself."""
     history = study.history
     comparison = Comparison(history.stages[0], history.at(level))
-    artist = Artist([comparison.before, comparison.after], lang)
+    pictures = BeforeAfter([comparison.before, comparison.after], lang)
     kinds = comparison.kinds
     lines = [_line(comparison, said, found, lang) for said, found in kinds.items()]
     problem = failure(study, level)
@@ -34,12 +34,12 @@ def poster(
     captions = say(lang, "file"), (last.level if problem else level) or level
     sizes = [counted(len(stage.graph.nodes), lang) for stage in (comparison.before, last)]
     graphs = []
-    if artist.small:
-        graphs = [svg.panels(list(zip(captions, sizes, artist.whole(comparison), strict=True)))]
+    if pictures.small:
+        graphs = [svg.panels(list(zip(captions, sizes, pictures.whole(comparison), strict=True)))]
     elif kinds:
-        pair = artist.example(comparison, next(iter(kinds.values()))[0])
+        sides = pictures.example(comparison, next(iter(kinds.values()))[0])
         notes = [f"{size} · {say(lang, 'example')}" for size in sizes]
-        graphs = [svg.panels(list(zip(captions, notes, pair, strict=True)))]
+        graphs = [svg.panels(list(zip(captions, notes, sides, strict=True)))]
 
     found = facts(study, comparison, level) if with_facts else []
     side = [svg.words(shorten(study.model.name, 30), "lk-heading", SIDE)]

@@ -12,7 +12,7 @@ import traitlets
 
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
-from labkit.views.explorer.frames import story
+from labkit.views.explorer.frames import frames_of
 from labkit.views.theme import asset, variables
 
 __all__ = ["Explorer"]
@@ -29,7 +29,7 @@ class _Controls(anywidget.AnyWidget):
     )
 
     markup = traitlets.Unicode(asset("explorer.html")).tag(sync=True)
-    story = traitlets.Dict().tag(sync=True)
+    frames = traitlets.Dict().tag(sync=True)
     start = traitlets.Int().tag(sync=True)
     large = traitlets.Bool().tag(sync=True)
 
@@ -41,7 +41,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     def __init__(self, study: Study, level: Level, large: bool) -> None:
         self._stages = study.history.stages
-        controls = _Controls(story=story(study), start=list(Level).index(level), large=bool(large))
+        controls = _Controls(frames=frames_of(study), start=list(Level).index(level), large=bool(large))
         controls.on_msg(self._netron)
         super().__init__([controls])
 
