@@ -21,14 +21,15 @@ DARK_PAGES = 'body[data-jp-theme-light="false"], body.vscode-dark, html[theme="d
 
 
 class _Controls(anywidget.AnyWidget):
-    _esm = asset("motion.js") + asset("explorer.js")  # one module, as anywidget requires
+    # One module, as anywidget requires.
+    _esm = asset("explorer/motion.js") + asset("explorer/explorer.js")
     _css = (
         f".lk-explorer{{{variables(dark=False)}}}"
         f":is({DARK_PAGES}) .lk-explorer{{{variables(dark=True)}}}"
         f"{asset('graph/graph.css')}{asset('explorer/explorer.css')}"
     )
 
-    markup = traitlets.Unicode(asset("explorer.html")).tag(sync=True)
+    markup = traitlets.Unicode(asset("explorer/explorer.html")).tag(sync=True)
     frames = traitlets.Dict().tag(sync=True)
     start = traitlets.Int().tag(sync=True)
     large = traitlets.Bool().tag(sync=True)
@@ -41,7 +42,9 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     def __init__(self, study: Study, level: Level, large: bool) -> None:
         self._stages = study.history.stages
-        controls = _Controls(frames=frames_of(study), start=list(Level).index(level), large=bool(large))
+        controls = _Controls(
+            frames=frames_of(study), start=list(Level).index(level), large=bool(large)
+        )
         controls.on_msg(self._netron)
         super().__init__([controls])
 
