@@ -38,11 +38,12 @@ def operators(model: ModelLike | Study, lang: str = "en") -> Still:
     named = sorted(peak, key=lambda label: (label not in vendors, -peak[label]))[:ROWS]
     named.sort(key=lambda label: (label in vendors, -peak[label]))
     rest = peak.keys() - named
-    labels = [literal(label, 40) for label in named] + [say(lang, "others")] * bool(rest)
-    bars = {
-        name: [count[label] for label in named] + [sum(count[label] for label in rest)] * bool(rest)
-        for name, count in counts.items()
-    }
+    labels = [literal(label, 40) for label in named]
+    bars = {name: [count[label] for label in named] for name, count in counts.items()}
+    if rest:
+        labels.append(say(lang, "others"))
+        for name, count in counts.items():
+            bars[name].append(sum(count[label] for label in rest))
     most = max([1, *(size for sizes in bars.values() for size in sizes)])
 
     def paint(figure: "Figure") -> None:

@@ -16,7 +16,7 @@ __all__ = ["Exploration", "explore"]
 
 @dataclass(frozen=True, repr=False)
 class Exploration(Still):
-    """The still picture, which comes alive where a person is watching."""
+    """The still picture. A notebook with a person at it shows the live explorer in its place."""
 
     study: Study
     level: Level
@@ -40,7 +40,14 @@ def explore(
 ) -> Still:
     """Show a model before and after `level`, with every other level and pass a click away.
 
-    `large` is for a projector. Give a `Study` to choose the inputs that the answers come from.
+    Args:
+        model: A path or a `ModelProto`; or a `Study`, to choose the inputs behind the answers.
+        level: The level that the view opens on, such as "basic".
+        large: Start in large type, for a projector.
+
+    Returns:
+        A picture with `save`, which is the live explorer in a running notebook. For a bad model,
+        the picture says what is wrong.
     """
     scale, study = LARGE if large else 1, None
     try:

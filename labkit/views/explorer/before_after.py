@@ -34,8 +34,10 @@ class BeforeAfter:
         return all(len(stage.graph.nodes) <= WHOLE for stage in self.stages)
 
     def whole(self, comparison: Comparison) -> Sides:
-        old, new = self._laid_out[comparison.before], self._laid_out[comparison.after]
-        return self._painted(comparison, [old[0], new[0]], [old[1], new[1]], comparison.changes)
+        """Both graphs in full, with every change marked."""
+        old, old_plan = self._laid_out[comparison.before]
+        new, new_plan = self._laid_out[comparison.after]
+        return self._painted(comparison, [old, new], [old_plan, new_plan], comparison.changes)
 
     def example(self, comparison: Comparison, change: Change) -> Sides:
         """One change, among its nearest neighbours."""
@@ -46,7 +48,7 @@ class BeforeAfter:
         old = old or set({i: j for i, j in twins if i in new}.values())
         results = [name for i in change.before for name in before.graph.nodes[i].outputs]
         scenes = [self._scene(before, old, ()), self._scene(after, new, results)]
-        plans = shared_layout.plans(scenes, [_heirs(comparison, scenes[0], scenes[1])])
+        plans = shared_layout.plans(scenes, [_successors(comparison, scenes[0], scenes[1])])
         if plans[0].height <= TALL:
             return self._painted(comparison, scenes, plans, [change])
         marks = self._marks(comparison, [change])
@@ -54,16 +56,17 @@ class BeforeAfter:
 
     @cached_property
     def _laid_out(self) -> dict[Stage, tuple[Scene, Plan]]:
+        """Every stage's scene, on one shared layout."""
         computed: set[str] = set()
         scenes = []
         for stage in self.stages:
             scenes.append(self._scene(stage, range(len(stage.graph.nodes)), computed))
             computed.update(stage.graph.producers)
-        heirs = [
-            _heirs(Comparison(*stages), *both)
+        successors = [
+            _successors(Comparison(*stages), *both)
             for stages, both in zip(pairwise(self.stages), pairwise(scenes), strict=True)
         ]
-        laid = zip(scenes, shared_layout.plans(scenes, heirs), strict=True)
+        laid = zip(scenes, shared_layout.plans(scenes, successors), strict=True)
         return dict(zip(self.stages, laid, strict=True))
 
     @cached_property
@@ -106,15 +109,15 @@ def _around(graph: Graph, indices: Sequence[int]) -> set[int]:
     return {*inside, *(index for side in near for index in side[:NEIGHBOURS])}
 
 
-def _heirs(comparison: Comparison, old: Scene, new: Scene) -> dict[str, str]:
-    """A new node stands where the last of those that it replaced stood; so does a stored result."""
+def _successors(comparison: Comparison, old: Scene, new: Scene) -> dict[str, str]:
+    """For each new node or folded result, the old box whose place it takes: the last replaced."""
     before, after = comparison.before, comparison.after
-    heirs: dict[str, str] = {}
+    successors: dict[str, str] = {}
     for change in comparison.changes:
         gone = [before.origins[i].key for i in change.before if before.origins[i].key in old.boxes]
         come = [after.origins[i].key for i in change.after if after.origins[i].key in new.boxes]
-        heirs |= dict(zip(reversed(come), reversed(gone), strict=False))
+        successors |= dict(zip(reversed(come), reversed(gone), strict=False))
         for index in change.before if change.kind == "folded" else ():
             for name in before.graph.nodes[index].outputs:
-                heirs[f"in:{name}"] = before.origins[index].key
-    return heirs
+                successors[f"in:{name}"] = before.origins[index].key
+    return successors

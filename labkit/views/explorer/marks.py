@@ -15,7 +15,7 @@ __all__ = ["Marks"]
 
 @dataclass(frozen=True)
 class Marks:
-    """`changes` are the ones to mark. If `faded`, every other node is only their setting."""
+    """`changes` are the ones to mark. If `faded`, every other node is drawn in grey."""
 
     comparison: Comparison
     changes: Sequence[Change]
@@ -73,13 +73,13 @@ class Marks:
         stacked: bool = False,
     ) -> None:
         if box := scene.boxes.get(origin.key):
-            look = f"{box.look} lk-{word}" + " lk-stack" * stacked
+            look = f"{box.look} lk-{word}" + (" lk-stack" if stacked else "")
             data = self._about(number) | {"sources": _numbers(origin)}
             boxes[origin.key] = replace(box, look=look, tag=say(self.lang, word), data=data)
 
     def _about(self, number: int) -> dict[str, str]:
         change, before, after = self.changes[number], self.comparison.before, self.comparison.after
-        passes = ", then ".join(change.passes) + "," * (len(change.passes) > 1)
+        passes = ", then ".join(change.passes) + ("," if len(change.passes) > 1 else "")
         old = tally(before.graph.nodes[index].op_type for index in change.before)
         new = tally(after.graph.nodes[index].op_type for index in change.after)
         if new:
@@ -94,7 +94,10 @@ class Marks:
 
     def _from(self, origin: Origin) -> str:
         nodes = [self.source.nodes[index] for index in origin.sources]
-        names = [n.op_type + f" “{shorten(n.name, 32, tail=True)}”" * bool(n.name) for n in nodes]
+        names = [
+            f"{node.op_type} “{shorten(node.name, 32, tail=True)}”" if node.name else node.op_type
+            for node in nodes
+        ]
         listed = ", ".join(names) if len(nodes) <= 4 else tally(node.op_type for node in nodes)
         return f" from the file's {listed}" if nodes else ""
 

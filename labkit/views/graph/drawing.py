@@ -142,7 +142,9 @@ def _box(key: str, box: Box, spot: Spot, landings: Sequence[float]) -> str:
         parts.append(outline(box, width, height, "lk-shape lk-under", by=4))
     parts.append(outline(box, width, height))
     if not box.is_node:
-        detail = f'<tspan class="lk-detail" dx="6">{escape(box.detail)}</tspan>' * bool(box.detail)
+        detail = (
+            f'<tspan class="lk-detail" dx="6">{escape(box.detail)}</tspan>' if box.detail else ""
+        )
         parts.append(f'<text class="lk-title" y="4">{escape(box.title)}{detail}</text>')
     elif box.detail:
         parts += [text(box.title, "lk-title", 0, -1), text(box.detail, "lk-detail", 0, 13)]

@@ -51,11 +51,18 @@ def draw(
     limit: int = LIMIT,
     large: bool = False,
 ) -> Still:
-    """Draw each model's graph: as its file stores it, or at a level, or at each of several.
+    """Draw graphs side by side, as a picture that shows itself in a notebook and has `save`.
 
-    `groups` names a group for nodes, by their place in the file; `colours` may choose one of the
-    theme's colours for each group. `marked` are tensors whose arrows stand out, and `marked_as`
-    says why. Beyond `limit` nodes, stretches of the graph are drawn as one box each.
+    Args:
+        models: Each a path, a `ModelProto`, a `Study` or a stage of its history.
+        level: A level to draw each model at, or several. None is the file as it is stored.
+        captions: One for each graph, in place of its name or its level.
+        groups: A group's name for nodes, by their index in the graph. Each group gets a colour.
+        marked: The names of tensors whose arrows stand out.
+        marked_as: What the legend calls those tensors.
+        colours: For a group's name, one of blue, orange, green, purple, red or grey.
+        limit: Beyond this many nodes, stretches of a graph are drawn as one box each.
+        large: Enlarge the picture for a projector.
     """
     levels = [level] if level is None or isinstance(level, str) else list(level)
     wanted: list[Panel] = []
@@ -146,14 +153,14 @@ def _scene(model: Model, panel: Panel, looks: Mapping[str, str], limit: int) -> 
         look = f"{box.look} {looks[name]}"
         scene.boxes[str(index)] = replace(box, look=look, tag=shorten(name, 14))
 
-    def dressed(arrow: Arrow) -> Arrow:
+    def labelled(arrow: Arrow) -> Arrow:
         inner = scene.boxes[arrow.start].is_node and scene.boxes[arrow.end].is_node
         special = arrow.tensor in panel.marked
         named = inner and (special or (count <= LABELLED and len(arrow.tensor) <= 12))
         label = shorten(arrow.tensor, 14, tail=True) if named else ""
         return replace(arrow, label=label, look="lk-marked" if special else "")
 
-    scene = Scene(scene.boxes, tuple(map(dressed, scene.arrows)))
+    scene = Scene(scene.boxes, tuple(map(labelled, scene.arrows)))
     return (scene if count <= limit else _abridged(scene, graph, groups, limit)), counted(count)
 
 
@@ -177,10 +184,10 @@ def _abridged(scene: Scene, graph: Graph, groups: Mapping[int, str], limit: int)
         operators = tally(name for name, times in common for _ in range(times))
         alike = len({groups.get(index) for index in run}) == 1
         boxes[str(run[0])] = Box(
-            f"{len(run):,} nodes" + " that compute constants" * (run is fixed),
+            f"{len(run):,} nodes" + (" that compute constants" if run is fixed else ""),
             shorten(operators, 40),
-            "lk-stack " + first.look.replace("lk-vendor", "") * alike,
-            first.tag * alike,
+            "lk-stack " + (first.look.replace("lk-vendor", "") if alike else ""),
+            first.tag if alike else "",
             one_line(operators, 400),
         )
     # A box of constants feeds most of the graph, and one arrow says so as well as fifty.

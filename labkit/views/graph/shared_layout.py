@@ -16,33 +16,33 @@ from labkit.views.graph.scene import Scene
 __all__ = ["plans"]
 
 
-def plans(scenes: Sequence[Scene], heirs: Sequence[Mapping[str, str]]) -> list[Plan]:
-    """`heirs[i]` names, for boxes new in `scenes[i + 1]`, the old boxes whose slots they take."""
+def plans(scenes: Sequence[Scene], successors: Sequence[Mapping[str, str]]) -> list[Plan]:
+    """`successors[i]` maps boxes new in `scenes[i + 1]` to the old boxes whose slots they take."""
     fresh = count()
-    seats: list[dict[str, int]] = []
+    slots_by_scene: list[dict[str, int]] = []
     busy: dict[Edge, set[int]] = defaultdict(set)  # the slots in use whenever an edge is
-    for scene, inherited in zip(scenes, [{}, *heirs], strict=True):
-        earlier = seats[-1] if seats else {}
+    for scene, inherited in zip(scenes, [{}, *successors], strict=True):
+        earlier = slots_by_scene[-1] if slots_by_scene else {}
         now = {key: earlier[key] for key in scene.boxes if key in earlier}
         for key, old in inherited.items():
             if key in scene.boxes and old in earlier and earlier[old] not in now.values():
                 now.setdefault(key, earlier[old])
         for key in (key for key in scene.boxes if key not in now):
-            slot = _vacancy(key, scene, now, busy)
+            slot = _free_slot(key, scene, now, busy)
             now[key] = next(fresh) if slot is None else slot
         for arrow in scene.arrows:
             busy[now[arrow.start], now[arrow.end]].update(now.values())
-        seats.append(now)
+        slots_by_scene.append(now)
 
     sizes = [(0.0, 0.0)] * next(fresh)
-    for scene, seat in zip(scenes, seats, strict=True):
-        for key, slot in seat.items():
+    for scene, slots in zip(scenes, slots_by_scene, strict=True):
+        for key, slot in slots.items():
             (width, height), (wide, high) = scene.boxes[key].size, sizes[slot]
             sizes[slot] = max(width, wide), max(height, high)
     detours = {}
     for edge in reversed(list(busy)):
         taken = busy.pop(edge)
-        if way := _way(edge, list(busy), taken):
+        if way := _detour(edge, list(busy), taken):
             detours[edge] = way
             for step in pairwise(way):
                 busy[step] |= taken
@@ -57,22 +57,22 @@ def plans(scenes: Sequence[Scene], heirs: Sequence[Mapping[str, str]]) -> list[P
         return [spot for step in steps for spot in (*lane(step), layout.spots[step[1]])][:-1]
 
     made = []
-    for scene, seat in zip(scenes, seats, strict=True):
-        spots = {key: layout.spots[slot] for key, slot in seat.items()}
-        lanes = {(a.start, a.end): lane((seat[a.start], seat[a.end])) for a in scene.arrows}
+    for scene, slots in zip(scenes, slots_by_scene, strict=True):
+        spots = {key: layout.spots[slot] for key, slot in slots.items()}
+        lanes = {(a.start, a.end): lane((slots[a.start], slots[a.end])) for a in scene.arrows}
         _straighten(lanes, scene, spots)
         made.append(Plan(spots, lanes, layout.width, layout.height))
     return made
 
 
-def _vacancy(
-    key: str, scene: Scene, seat: Mapping[str, int], edges: Collection[Edge]
+def _free_slot(
+    key: str, scene: Scene, slots: Mapping[str, int], edges: Collection[Edge]
 ) -> int | None:
     """An empty slot that already lies between a new box's neighbours."""
-    above = [seat.get(arrow.start) for arrow in scene.arrows if arrow.end == key]
-    below = [seat.get(arrow.end) for arrow in scene.arrows if arrow.start == key]
+    above = [slots.get(arrow.start) for arrow in scene.arrows if arrow.end == key]
+    below = [slots.get(arrow.end) for arrow in scene.arrows if arrow.start == key]
     between = {b for a, b in edges if a in above} & {a for a, b in edges if b in below}
-    return min(between.difference(seat.values()), default=None)
+    return min(between.difference(slots.values()), default=None)
 
 
 def _straighten(
@@ -87,7 +87,7 @@ def _straighten(
             lane[:] = [replace(spot, x=x) for spot in lane]
 
 
-def _way(edge: Edge, edges: Sequence[Edge], taken: set[int]) -> list[int] | None:
+def _detour(edge: Edge, edges: Sequence[Edge], taken: set[int]) -> list[int] | None:
     """The shortest way between an edge's ends along other edges, through no slot that is taken."""
     ways, seen = [[edge[0]]], set(taken)
     for way in ways:  # grows as it goes

@@ -66,8 +66,8 @@ def panels(titled: Sequence[tuple[str, str, Drawing]]) -> Drawing:
     heads = []
     for caption, note, graph in titled:
         room = max(graph.width - 24, 190)
-        lines = [words(caption, "lk-caption", room)] * bool(caption)
-        heads.append(stacked(lines + [words(note, width=room)] * bool(note), 1))
+        lines = [(caption, "lk-caption"), (note, "lk-note")]
+        heads.append(stacked([words(line, look, room) for line, look in lines if line], 1))
     top = max(head.height for head in heads) + 10
     height = top + max(graph.height for _, _, graph in titled)
     framed = []

@@ -29,9 +29,13 @@ def netron(
 ) -> None:
     """Show a model in Netron, or two side by side.
 
-    A model is a path, a `ModelProto`, a `Study` or a stage of its history. `level` is a level such
-    as "extended", the name of a pass, or "source" for the file as it is; a pair shows two.
-    `height` is in pixels, and `large` enlarges the whole view for a projector.
+    Args:
+        model: A path, a `ModelProto`, a `Study` or a stage of its history.
+        other: A second model, to show beside the first.
+        level: A level such as "extended", the name of a pass, or "source" for the file as it is.
+            A pair of these shows two graphs.
+        height: The height of the view, in pixels.
+        large: Enlarge the whole view for a projector.
     """
     from IPython.display import display
 

@@ -1,4 +1,4 @@
-// Runs in Netron's page, before Netron, to make it a good guest in a notebook.
+// Runs in Netron's page, before Netron, to fit it for use inside a notebook.
 
 // Without this cookie Netron asks a geolocation service whether to show its consent dialog.
 // There is nothing to consent to, as its analytics are off.
