@@ -10,7 +10,6 @@ import pytest
 from labkit.backends.targets import place
 from labkit.backends.webgpu import WEBGPU
 from labkit.course import sources
-from labkit.course.exercise import attempt
 from labkit.labs.lab05_falling_back_to_the_cpu import LAB, models, prove
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from tests.support import ROOT, answers, edited, nbconvert, python, require, verdict
@@ -198,10 +197,10 @@ def test_a_fix_for_one_backend_splits_another():
     assert (place(fixed, "nnapi").on_cpu, place(fixed, "coreml").on_cpu) == ([], ["Log"])
 
 
-def test_the_largest_seed_works():
-    solved = answers(LAB.name)
-    for exercise in LAB.exercises:
-        assert attempt(exercise, solved, 2**31 - 1).status in ("passed", "not run")
+@pytest.mark.parametrize("exercise", [exercise.name for exercise in LAB.exercises])
+def test_the_largest_seed_works(exercise):
+    found = verdict(LAB.name, exercise, seed=2**31 - 1)
+    assert found, found
 
 
 def test_without_the_extra_the_rest_still_scores(tmp_path):

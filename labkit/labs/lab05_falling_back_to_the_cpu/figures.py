@@ -4,7 +4,6 @@ import math
 import tempfile
 from collections.abc import Callable
 from contextlib import chdir
-from dataclasses import dataclass
 from typing import Any
 
 import onnx
@@ -19,42 +18,24 @@ from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.measure.model import ModelLike
 from labkit.measure.runtime import captured_log
 from labkit.text import Table, plural, tally
+from labkit.views.exhibit import Exhibit
 from labkit.views.graph.placement import picture
-from labkit.views.still import Still
 
 __all__ = ["on_webgpu", "prove", "show", "survey"]
 
 TARGETS = ("nnapi", "coreml", "webgpu")
 
 
-@dataclass(frozen=True, repr=False)
-class Spread:
-    """A picture and its table, side by side where the page is wide enough."""
-
-    parts: tuple[Still | Table | Placement, ...]
-
-    def __repr__(self) -> str:
-        return "\n\n".join(map(repr, self.parts))
-
-    def _repr_html_(self) -> str:
-        cells = "".join(
-            f'<div style="flex:{"0 1 auto" if isinstance(part, Still) else "1 1 22em"}">'
-            f"{part._repr_html_()}</div>"
-            for part in self.parts
-        )
-        return f'<div style="display:flex;flex-wrap:wrap;gap:.6em 1.5em">{cells}</div>'
-
-
 def _lacks(target: str) -> bool:
     return target == "webgpu" and not webgpu.WEBGPU.present()
 
 
-def show(model: ModelLike, target: str = "nnapi", **options: Any) -> Spread | Card:
+def show(model: ModelLike, target: str = "nnapi", **options: Any) -> Exhibit | Card:
     """The picture and the table of one placement. `options` are `level` and `dims`."""
     if _lacks(target):
         return not_run(webgpu.WEBGPU)
     found = place(model, target, **options)
-    return Spread((picture(found), found))
+    return Exhibit(picture(found), found)
 
 
 def survey(*models: onnx.ModelProto) -> Table:
@@ -80,7 +61,7 @@ def _cell(found: Placement) -> str:
     return f"{partitions}; on the CPU: {tally(found.on_cpu)}" if found.left else partitions
 
 
-def prove(before: onnx.ModelProto, after: object, target: str) -> Spread | Card:
+def prove(before: onnx.ModelProto, after: object, target: str) -> Exhibit | Table | Card:
     """One of the lab's models beside its fix: a model, or a pair `network, post`."""
     if isinstance(after, Card):  # from `lab.run`, for an answer that is not written yet
         return after
@@ -94,11 +75,11 @@ def prove(before: onnx.ModelProto, after: object, target: str) -> Spread | Card:
         ).relative
         table = _survey({"Before": before, "After": stages[0]}, _verdict(apart))
         if _lacks(target):
-            return Spread((table,))
+            return table
         pair = place(before, target), place(stages[0], target)
     except LabkitError as error:
         return _nothing(f"Your model does not run: {getattr(error, 'cause', error)}")
-    return Spread((picture(*pair, titles=("Before", "After")), table))
+    return Exhibit(picture(*pair, titles=("Before", "After")), table)
 
 
 def _nothing(why: str) -> Card:

@@ -1,8 +1,6 @@
 """The measurement behind each prediction."""
 
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +10,6 @@ from labkit.backends.providers import CPU
 from labkit.backends.targets import place
 from labkit.course.lab import Outcome
 from labkit.labs.lab05_falling_back_to_the_cpu import models
-from labkit.labs.lab05_falling_back_to_the_cpu.checks.sessions import profiled
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.labs.lab05_falling_back_to_the_cpu.models.quantising import quantised
 from labkit.measure.runtime import Refusal, captured_log
@@ -86,8 +83,8 @@ def mask() -> Outcome:
 def _counts(providers: list[str], wide: bool) -> dict[str, int]:
     webgpu.enable()
     model = models.wide_types() if wide else models.plain()
-    with tempfile.TemporaryDirectory(prefix="labkit-") as folder, captured_log():
-        ran = profiled(model, providers, running.feeds(model), Path(folder))
+    with captured_log():
+        ran = running.profiled(model, providers, running.feeds(model))
     return {provider: operators.total() for provider, operators in ran.items()}
 
 
@@ -135,7 +132,17 @@ def quantise() -> Outcome:
 PREDICTIONS: dict[str, Callable[..., Outcome]] = {
     measure.__name__: measure
     for measure in (
-        *(tail, types, pieces, relu6, rank, loop, mask),
-        *(order, unlisted, opset, simplify, quantise),
+        tail,
+        types,
+        pieces,
+        relu6,
+        rank,
+        loop,
+        mask,
+        order,
+        unlisted,
+        opset,
+        simplify,
+        quantise,
     )
 }

@@ -1,10 +1,7 @@
 """Checks of the two exercises that open a real session on WebGPU."""
 
-import json
 from collections import Counter
-from pathlib import Path
 
-import onnx
 import onnxruntime as ort
 
 from labkit.backends import webgpu
@@ -13,29 +10,9 @@ from labkit.course.work import Work, Wrong
 from labkit.labs.lab05_falling_back_to_the_cpu import models
 from labkit.labs.lab05_falling_back_to_the_cpu.checks import support
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
-from labkit.measure.levels import Level
-from labkit.measure.model import load
-from labkit.measure.runtime import Feeds, open_session, run
+from labkit.measure.runtime import run
 
-__all__ = ["profile", "profiled", "strict"]
-
-
-def profiled(
-    model: onnx.ModelProto, providers: list[str], given: Feeds, folder: Path
-) -> dict[str, Counter[str]]:
-    """The operators that each provider ran, by the runtime's own profile of one run."""
-
-    def configure(options: ort.SessionOptions) -> None:
-        options.enable_profiling = True
-        options.profile_file_prefix = str(folder / "reference")
-
-    session = open_session(load(model), Level.ALL, configure=configure, providers=providers)
-    run(session, given)
-    found: dict[str, Counter[str]] = {}
-    for event in json.loads(Path(session.end_profiling()).read_bytes()):
-        if provider := event.get("args", {}).get("provider"):
-            found.setdefault(provider, Counter())[event["args"]["op_name"]] += 1
-    return found
+__all__ = ["profile", "strict"]
 
 
 def profile(work: Work, seed: int) -> str:
@@ -44,7 +21,7 @@ def profile(work: Work, seed: int) -> str:
     cases = [(models.loop(seed, 2 + seed % 4), both), (models.plain(seed), [CPU])]
     for model, providers in [*cases, (models.wide_types(seed), both)]:
         given, about = running.feeds(model, seed), f"the {model.graph.name} model, {providers}"
-        expected = profiled(model, providers, given, work.folder)
+        expected = running.profiled(model, providers, given)
         got = work.call("profile", model, list(providers), given, given=about)
         if not isinstance(got, dict) or not all(isinstance(v, list) for v in got.values()):
             raise Wrong("Return a dict from each provider to a list of operators.", got=got)

@@ -1,15 +1,14 @@
 """What every fixed model must do: load, give the same answers, and be placed better."""
 
 import copy
-import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import onnx
 
 from labkit.backends.placement import Placement
 from labkit.backends.targets import place
+from labkit.course.asserts import require_same, require_type
 from labkit.course.work import Work, Wrong, likely_cause
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
@@ -49,17 +48,19 @@ SLIPS = {
 }
 
 
+def _about(model: onnx.ModelProto) -> str:
+    return f"the {model.graph.name} model, with fresh weights"
+
+
 def _call(work: Work, name: str, model: onnx.ModelProto) -> Any:
     """The learner gets a copy, and may change it in place."""
-    given = f"the {model.graph.name} model, with fresh weights"
-    return work.call(name, copy.deepcopy(model), given=given, causes=SLIPS)
+    return work.call(name, copy.deepcopy(model), given=_about(model), causes=SLIPS)
 
 
 def fixed(work: Work, name: str, model: onnx.ModelProto) -> onnx.ModelProto:
-    result = _call(work, name, model)
-    if not isinstance(result, onnx.ModelProto):
-        cause = "The function has no `return`." if result is None else ""
-        raise Wrong(f"`{name}` should return a ModelProto.", got=type(result).__name__, cause=cause)
+    """What the learner's function `name` makes of `model`."""
+    result: onnx.ModelProto = _call(work, name, model)
+    require_type(result, onnx.ModelProto, name, "a ModelProto")
     return result
 
 
@@ -101,18 +102,16 @@ def same_answers(
     expected, got = running.answers([original], inputs), ran(parts, inputs, provider)
     if "y" not in got[0]:
         raise Wrong("The output should still be named `y`.", got=list(got[0]))
-    apart = running.gap(expected, got)
-    if apart.within(tolerance):
-        return apart.relative
-    if any(np.isnan(outputs["y"]).any() for outputs in got):
-        found = "NaN, where the original gives numbers"
-        cause = "An overflow, or a mask: infinity over infinity is NaN, and so is 0 times NaN."
-    elif math.isinf(apart.difference):
-        found = "an output of another shape, or an infinite one"
-    else:
-        found = f"a difference of {apart.relative:.2%} of the largest output"
-    limit = f"at most {tolerance * 100:g}% of the largest output"
-    raise Wrong("The answers changed.", expected=limit, got=found, cause=cause)
+    gap = require_same(
+        [outputs["y"] for outputs in expected],
+        [outputs["y"] for outputs in got],
+        tolerance,
+        given=_about(original),
+        cause=cause,
+        shape_cause=cause,
+        nan_cause="An overflow, or a mask: infinity over infinity is NaN, and so is 0 times NaN.",
+    )
+    return gap.relative
 
 
 def placed_whole(model: onnx.ModelProto, target: str, cause: str) -> Placement:

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from labkit.labs.lab05_falling_back_to_the_cpu.models import blocks
-from labkit.labs.lab05_falling_back_to_the_cpu.models.blocks import WIDTH, Builder
+from labkit.labs.lab05_falling_back_to_the_cpu.models.blocks import WIDTH, Layers
 
 __all__ = [
     "activations",
@@ -32,27 +32,27 @@ BOXES = "float[1, found, 4] y"
 
 def plain(seed: int = 0) -> onnx.ModelProto:
     """Three layers with no fault."""
-    b = Builder(seed)
+    b = Layers(seed)
     b.dense("x", "a")
     b.add("b = Tanh(a)")
     b.dense("b", "c")
     b.add("d = Tanh(c)")
     b.dense("d", "y")
-    return b.model("plain", f"{ROW} x", f"{ROW} y")
+    return b.finish("plain", f"{ROW} x", f"{ROW} y")
 
 
 def detector(seed: int = 0, tail: str = "NonMaxSuppression") -> onnx.ModelProto:
     """Boxes and scores, then a choice among them by NonMaxSuppression or by NonZero."""
-    b = Builder(seed)
+    b = Layers(seed)
     b.dense("x", "hidden")
     b.add("features = Relu(hidden)")
     blocks.detect(b, "features", tail)
-    return b.model("detector", f"float[1, {ANCHORS}, {WIDTH}] x", BOXES)
+    return b.finish("detector", f"float[1, {ANCHORS}, {WIDTH}] x", BOXES)
 
 
 def wide_types(seed: int = 0, offset: int = 3, mean: float = 0.0) -> onnx.ModelProto:
     """Subtracts a mean in float64, then adds an offset to whole numbers in int64."""
-    b = Builder(seed)
+    b = Layers(seed)
     b.dense("x", "hidden")
     blocks.standardise(b, "hidden", "level", mean)
     b.add(
@@ -64,14 +64,14 @@ def wide_types(seed: int = 0, offset: int = 3, mean: float = 0.0) -> onnx.ModelP
         square=np.array([4, 4], np.int64),
         offset=offset + b.rng.randint(0, 9, (4, 4)).astype(np.int64),
     )
-    return b.model("wide_types", f"{ROW} x, int32[4, 4] counts", "float[4, 4] y")
+    return b.finish("wide_types", f"{ROW} x, int32[4, 4] counts", "float[4, 4] y")
 
 
 def activations(
     seed: int = 0, kinds: Sequence[str] = ("Gelu", "HardSwish", "Mish")
 ) -> onnx.ModelProto:
     """Layers with these activations between them. `Relu6` stands for a Clip from 0 to 6."""
-    b, x = Builder(seed), "x"
+    b, x = Layers(seed), "x"
     for number, kind in enumerate(kinds, 1):
         b.dense(x, f"h{number}")
         x = f"a{number}"
@@ -80,7 +80,7 @@ def activations(
         else:
             b.add(f"{x} = {kind}(h{number})")
     b.dense(x, "y")
-    return b.model("activations", f"float[8, {WIDTH}] x", f"float[8, {WIDTH}] y")
+    return b.finish("activations", f"float[8, {WIDTH}] x", f"float[8, {WIDTH}] y")
 
 
 def windows(
@@ -89,26 +89,26 @@ def windows(
     perm: Sequence[int] = (0, 1, 3, 2, 4, 5),
 ) -> onnx.ModelProto:
     """Regroups an image's pixels window by window, as a vision transformer does."""
-    b = Builder(seed)
+    b = Layers(seed)
     b.dense("x", "image")
     blocks.shuffle(b, "image", "windows", shape, perm)
     b.dense("windows", "y")
     rows = f"float[1, {int(np.prod(shape)) // WIDTH}, {WIDTH}]"
-    return b.model("windows", f"{rows} x", f"{rows} y")
+    return b.finish("windows", f"{rows} x", f"{rows} y")
 
 
 def loop(seed: int = 0, trips: int = 3) -> onnx.ModelProto:
     """Applies one layer `trips` times."""
-    b = Builder(seed)
+    b = Layers(seed)
     b.dense("x", "start")
     blocks.repeat(b, "start", "end", ROW, trips)
     b.dense("end", "y")
-    return b.model("loop", f"{ROW} x", f"{ROW} y")
+    return b.finish("loop", f"{ROW} x", f"{ROW} y")
 
 
 def branch(seed: int = 0, mask: bool = False) -> onnx.ModelProto:
     """Sqrt if `flag` is set and Tanh if not: by an If, or by multiplying with a mask."""
-    b = Builder(seed)
+    b = Layers(seed)
     # With positive weights, a positive input is one that Sqrt can take.
     b.add("hidden = MatMul(x, W_hidden)", W_hidden=np.abs(b.matrix()))
     if mask:
@@ -125,12 +125,12 @@ def branch(seed: int = 0, mask: bool = False) -> onnx.ModelProto:
     else:
         blocks.choose(b, "hidden", "picked", ROW)
     b.dense("picked", "y")
-    return b.model("masked" if mask else "branch", f"{ROW} x, bool flag", f"{ROW} y")
+    return b.finish("masked" if mask else "branch", f"{ROW} x, bool flag", f"{ROW} y")
 
 
 def gated(opset: int) -> onnx.ModelProto:
     """One GELU layer, as an exporter writes it at this opset. Gelu arrived in opset 20."""
-    b = Builder(0)
+    b = Layers(0)
     b.dense("x", "h")
     if opset >= 20:
         b.add('a = Gelu<approximate = "tanh">(h)')
@@ -151,12 +151,12 @@ def gated(opset: int) -> onnx.ModelProto:
             half=np.float32(0.5),
         )
     b.dense("a", "y")
-    return b.model(f"opset_{opset}", f"{ROW} x", f"{ROW} y", opset)
+    return b.finish(f"opset_{opset}", f"{ROW} x", f"{ROW} y", opset)
 
 
 def flatten() -> onnx.ModelProto:
     """What `x.reshape(x.shape[0], -1)` becomes when it is exported with an open batch axis."""
-    b = Builder(0)
+    b = Layers(0)
     b.add(
         "maps = Relu(x)",
         "batch_size = Shape<end = 1>(maps)",
@@ -165,12 +165,12 @@ def flatten() -> onnx.ModelProto:
         width=np.array([WIDTH], np.int64),
     )
     b.dense("flat", "y")
-    return b.model("flatten", "float[batch, 4, 4] x", f"float[batch, {WIDTH}] y")
+    return b.finish("flatten", "float[batch, 4, 4] x", f"float[batch, {WIDTH}] y")
 
 
 def everything(seed: int = 0, trips: int = 2) -> onnx.ModelProto:
     """A detector with all five faults."""
-    b, shape = Builder(seed), f"float[1, {ANCHORS}, {WIDTH}]"
+    b, shape = Layers(seed), f"float[1, {ANCHORS}, {WIDTH}]"
     b.dense("x", "image")
     blocks.standardise(b, "image", "level")
     blocks.shuffle(b, "level", "windows", (1, 2, 4, 2, 4, WIDTH), (0, 1, 3, 2, 4, 5))
@@ -180,7 +180,7 @@ def everything(seed: int = 0, trips: int = 2) -> onnx.ModelProto:
     b.add("energy = Mul(end, end)")
     blocks.choose(b, "energy", "features", shape)
     blocks.detect(b, "features")
-    return b.model("everything", f"{shape} x, bool flag", BOXES)
+    return b.finish("everything", f"{shape} x, bool flag", BOXES)
 
 
 def scaled(model: onnx.ModelProto, factor: float) -> onnx.ModelProto:

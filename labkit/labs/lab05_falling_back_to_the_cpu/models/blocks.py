@@ -1,52 +1,38 @@
 """The pieces that the lab's models are made of: one for each fault."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import onnx
-import onnx.parser
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-__all__ = ["WIDTH", "Builder", "choose", "detect", "repeat", "shuffle", "standardise"]
+from labkit.labs.builder import Builder, normal
+
+__all__ = ["WIDTH", "Layers", "choose", "detect", "repeat", "shuffle", "standardise"]
 
 WIDTH = 16
 
 
-@dataclass
-class Builder:
-    """Nodes in ONNX's text syntax, and the weights that they read."""
+class Layers(Builder):
+    """A model in the making, with weights drawn from `seed`."""
 
-    seed: int
-    lines: list[str] = field(default_factory=list)
-    weights: dict[str, Any] = field(default_factory=dict)
-    declared: list[str] = field(default_factory=list)
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self.rng = np.random.RandomState(seed)
+        self.declared: list[str] = []  # types that shape inference cannot find
 
-    def __post_init__(self) -> None:
-        self.rng = np.random.RandomState(self.seed)
-
-    def add(self, *lines: str, **constants: ArrayLike) -> None:
-        self.lines += lines
-        self.weights |= constants
-
-    def matrix(self, columns: int = WIDTH) -> Any:
-        return (self.rng.standard_normal((WIDTH, columns)) / WIDTH**0.5).astype(np.float32)
+    def matrix(self, columns: int = WIDTH) -> NDArray[np.float32]:
+        return normal(self.rng, WIDTH, columns, scale=WIDTH**-0.5)
 
     def dense(self, x: str, y: str, columns: int = WIDTH) -> None:
         self.add(f"{y} = MatMul({x}, W_{y})", **{f"W_{y}": self.matrix(columns)})
 
-    def model(self, name: str, inputs: str, outputs: str, opset: int = 20) -> onnx.ModelProto:
-        header = f'<ir_version: 9, opset_import: ["": {opset}]>'
-        body = "\n".join(self.lines)
+    def finish(self, name: str, inputs: str, outputs: str, opset: int = 20) -> onnx.ModelProto:
         signature = f"{name} ({inputs}) => ({outputs}) <{', '.join(self.declared)}>"
-        model = onnx.parser.parse_model(f"{header} {signature} {{{body}}}")
-        for key, value in self.weights.items():
-            model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), key))
-        return model
+        return self.model(signature, opset=opset, ir_version=9)
 
 
-def detect(b: Builder, x: str, tail: str = "NonMaxSuppression") -> None:
+def detect(b: Layers, x: str, tail: str = "NonMaxSuppression") -> None:
     b.dense(x, "raw_boxes", 4)
     # Positive weights, summing to 1: whatever the seed, some boxes score above `least`.
     shares = np.abs(b.matrix(1))
@@ -74,7 +60,7 @@ def detect(b: Builder, x: str, tail: str = "NonMaxSuppression") -> None:
     )
 
 
-def standardise(b: Builder, x: str, y: str, mean: float = 0.0) -> None:
+def standardise(b: Layers, x: str, y: str, mean: float = 0.0) -> None:
     b.add(
         f"wide = Cast<to = {onnx.TensorProto.DOUBLE}>({x})",
         "centred = Sub(wide, mean)",
@@ -83,7 +69,7 @@ def standardise(b: Builder, x: str, y: str, mean: float = 0.0) -> None:
     )
 
 
-def shuffle(b: Builder, x: str, y: str, shape: Sequence[int], perm: Sequence[int]) -> None:
+def shuffle(b: Layers, x: str, y: str, shape: Sequence[int], perm: Sequence[int]) -> None:
     b.add(
         f"tiles = Reshape({x}, tiled)",
         f"moved = Transpose<perm = {list(perm)}>(tiles)",
@@ -93,7 +79,7 @@ def shuffle(b: Builder, x: str, y: str, shape: Sequence[int], perm: Sequence[int
     )
 
 
-def repeat(b: Builder, x: str, y: str, shape: str, trips: int) -> None:
+def repeat(b: Layers, x: str, y: str, shape: str, trips: int) -> None:
     b.declared.append(f"{shape} {y}")  # shape inference cannot tell what a Loop carries
     b.add(
         f"""{y} = Loop(trips, , {x}) <body = step (int64 i, bool going, {shape} state)
@@ -107,7 +93,7 @@ def repeat(b: Builder, x: str, y: str, shape: str, trips: int) -> None:
     )
 
 
-def choose(b: Builder, x: str, y: str, shape: str) -> None:
+def choose(b: Layers, x: str, y: str, shape: str) -> None:
     b.add(
         f"""{y} = If(flag) <
             then_branch = yes () => ({shape} root) {{ root = Sqrt({x}) }},

@@ -1,5 +1,6 @@
 """Running a model before and after a fix. The checks and the notebook's tables share it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,9 @@ from labkit.measure.compare import Gap, gaps, worst
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Feeds, open_session, run
+from labkit.timing.profiler import record
 
-__all__ = ["ROUNDING", "answers", "feeds", "gap", "trials"]
+__all__ = ["ROUNDING", "answers", "feeds", "gap", "profiled", "trials"]
 
 ROUNDING = 1e-5
 
@@ -54,3 +56,12 @@ def answers(
 def gap(expected: Sequence[Feeds], got: Sequence[Feeds]) -> Gap:
     """The largest difference over several runs, relative to its output's largest value."""
     return worst([g for pair in zip(expected, got, strict=True) for g in gaps(*pair)], ROUNDING)
+
+
+def profiled(model: onnx.ModelProto, providers: list[str], given: Feeds) -> dict[str, Counter[str]]:
+    """The operators that each provider ran, by the runtime's own profile of one run."""
+    (kernels,) = record([(load(model), given)], providers=providers)
+    found: dict[str, Counter[str]] = {}
+    for kernel in kernels:
+        found.setdefault(kernel.provider, Counter())[kernel.op_type] += 1
+    return found

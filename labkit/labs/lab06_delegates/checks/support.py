@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from labkit.course.asserts import gap_between, require_same, require_type
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab06_delegates.models import running
 from labkit.labs.lab06_delegates.models.tflite_writer import Array
 
 __all__ = ["fields", "require_interpreter", "require_output", "same", "saved"]
+
+ROUNDING = 1e-4  # XNNPACK and the built-in kernels add up in different orders
 
 
 def saved(work: Work, name: str, content: bytes) -> str:
@@ -19,8 +21,7 @@ def saved(work: Work, name: str, content: bytes) -> str:
 
 
 def same(expected: Array, got: object) -> bool:
-    """Equal but for rounding, which differs between XNNPACK and the built-in kernels."""
-    return isinstance(got, np.ndarray) and running.relative_error(expected, got) < 1e-4
+    return isinstance(got, np.ndarray) and gap_between(expected, got).within(ROUNDING)
 
 
 def fields(function: str, got: object, *keys: str) -> list[Any]:
@@ -45,20 +46,9 @@ def require_interpreter(function: str, got: Any) -> None:
 
 
 def require_output(function: str, expected: Array, got: object, given: str, cause: str) -> None:
-    if not isinstance(got, np.ndarray) or got.shape != expected.shape:
-        raise Wrong(
-            f"`{function}` should return the whole output array.",
-            given=given,
-            expected=f"an array of shape {expected.shape}",
-            got=f"shape {got.shape}" if isinstance(got, np.ndarray) else got,
-            cause="Return what `get_tensor` gives for the output's index, with its batch axis.",
-        )
-    if not same(expected, got):
-        worst = np.abs(np.nan_to_num(got - expected, nan=np.inf)).argmax()
-        raise Wrong(
-            f"`{function}` gives other numbers than the model does.",
-            given=given,
-            expected=f"{expected.flat[worst]:.5g} where they differ most",
-            got=f"{got.flat[worst]:.5g}",
-            cause=cause,
-        )
+    require_type(got, np.ndarray, function, "the output array")
+    whole = "Return what `get_tensor` gives for the output's index, with its batch axis."
+    given = f"`{function}` on {given}"
+    require_same(
+        expected, got, ROUNDING, given=given, cause=cause, shape_cause=whole, nan_cause=cause
+    )

@@ -14,12 +14,13 @@ from labkit.backends.placement import Placement
 from labkit.course import result
 from labkit.course.card import Card
 from labkit.errors import LabkitError
-from labkit.labs.lab06_delegates.figures.plots import Exhibit, bars, over_time
+from labkit.labs.lab06_delegates.figures.plots import bars, over_time
 from labkit.labs.lab06_delegates.models import MODELS, pictures, running, sample_images
 from labkit.labs.lab06_delegates.models.tflite_writer import Array
 from labkit.progress import working
 from labkit.text import Table
 from labkit.timing.timer import Timing, duration, race, stopwatch, thread_clock
+from labkit.views.exhibit import Exhibit
 from labkit.views.graph.placement import picture
 from labkit.views.still import Still
 
@@ -60,7 +61,8 @@ class Sustained(Exhibit):
 
 def not_run(target: str = "xnnpack") -> Card | None:
     """A card that says what `target` lacks here; or None, with LiteRT started quietly."""
-    for need in (litert.LITERT, vela.VELA)[: 1 + (target == "vela")]:
+    needs = [litert.LITERT, vela.VELA] if target == "vela" else [litert.LITERT]
+    for need in needs:
         if not need.present():
             return result.not_run(need)
     running.silence_startup(MODELS["convolutions"])

@@ -1,35 +1,19 @@
 """The lab's pictures of time and size."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from labkit.text import Table
 from labkit.views.figure import colour, plot
 from labkit.views.still import Still
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["Exhibit", "bars", "over_time"]
+__all__ = ["bars", "over_time"]
 
 WINDOWS = 20  # points on a line; each sums up the runs of its stretch of time
-
-
-@dataclass(frozen=True, repr=False)
-class Exhibit:
-    """A picture above the table of its figures."""
-
-    picture: Still
-    table: Table
-
-    def __repr__(self) -> str:
-        return repr(self.table)
-
-    def _repr_html_(self) -> str:
-        return self.picture._repr_html_() + self.table._repr_html_()
 
 
 def bars(names: Sequence[str], panels: Mapping[str, Sequence[float]], alt: str) -> Still:

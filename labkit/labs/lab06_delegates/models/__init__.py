@@ -41,7 +41,8 @@ def conv(
     random: Random, before: int, after: int, size: int = 3, stride: int = 1, relu: bool = True
 ) -> Layer:
     """A convolution with random weights, scaled so that activations keep their size."""
-    spread = np.sqrt((1 + relu) / (before * size * size))
+    gain = 2 if relu else 1  # a Relu drops half of the variance
+    spread = np.sqrt(gain / (before * size * size))
     weights = random.normal(0, spread, (after, size, size, before))
     return Layer("CONV_2D", weights, random.normal(0, 0.1, after), stride, relu)
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from labkit.backends.litert import LITERT
+from labkit.course.asserts import gap_between
 from labkit.labs.lab06_delegates.models.tflite_writer import Array
-from labkit.measure.compare import gaps
 from labkit.measure.runtime import captured_log
 
 __all__ = [
@@ -95,4 +95,4 @@ def cold_and_warm(path: str, xnnpack: bool, image: Array) -> tuple[Job, Job]:
 
 def relative_error(expected: Any, got: Any) -> float:
     """The largest difference, as a share of the largest expected magnitude."""
-    return gaps({"y": np.asarray(expected)}, {"y": np.asarray(got)})[0].relative
+    return gap_between(np.asarray(expected), np.asarray(got)).relative

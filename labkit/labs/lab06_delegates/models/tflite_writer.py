@@ -127,7 +127,8 @@ class _File:
                 else schema.Conv2DOptionsT()
             )
             options.strideH = options.strideW = layer.stride
-            options.fusedActivationFunction = schema.ActivationFunctionType.RELU * layer.relu
+            if layer.relu:
+                options.fusedActivationFunction = schema.ActivationFunctionType.RELU
         elif layer.op == "ADD":
             inputs.append(self.activations[layer.skip])
             options = schema.AddOptionsT()
