@@ -150,7 +150,7 @@ SLIPS = [
     ("either", "export_either = lambda m, i, p: export_at(m, i, p, 17, False)", "try the other"),
     ("either", "export_either = lambda m, i, p: None", "wrote no file"),
     ("mish", "mish_nodes = lambda node: [node]", "still hold Mish"),
-    ("mish", nodes("mish_nodes", "n('Relu', [x], [y])"), "different model"),
+    ("mish", nodes("mish_nodes", "n('Relu', [x], [y])"), "The answers changed"),
     ("mish", nodes("mish_nodes", "n('Relu', [x], ['out'])"), "node.output[0]"),
     (
         "mish",
@@ -180,7 +180,7 @@ SLIPS = [
     ("branch", limit("return x / peak if peak > 1 else x"), "Python still makes the choice"),
     ("branch", limit("return (peak > 1) * (x / peak) + (peak <= 1) * x"), "times NaN"),
     ("branch", limit("return x / peak"), "changes nothing"),
-    ("branch", limit("return x / x.max().clamp(min=1)"), "different model"),
+    ("branch", limit("return x / x.max().clamp(min=1)"), "The answers changed"),
     ("gru", encode("return steps.mean(1)"), "Mean of all steps"),
     (
         "gru",
@@ -222,7 +222,7 @@ SLIPS = [
     ("local_function", snake("y = Add(v, a)", "snake"), "domain and operator name"),
     ("local_function", snake("t = Mul(v, a) s = Sin(t) r = Div(s, a) y = Add(v, r)"), "** 2"),
     ("python_operator", python_operator("m.singular_values"), "no attribute 'singular_values'"),
-    ("python_operator", python_operator("m.sum(1)"), "different model"),
+    ("python_operator", python_operator("m.sum(1)"), "The answers changed"),
     ("python_operator", python_operator("m", "Svd"), 'op_type="SingularValues"'),
 ]
 

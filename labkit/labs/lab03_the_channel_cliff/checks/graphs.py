@@ -12,7 +12,7 @@ import onnx
 from labkit.backends import web as wasm
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
-from labkit.labs.lab03_the_channel_cliff.figures.experiments import kernel_events
+from labkit.labs.builder import build, node
 from labkit.labs.lab03_the_channel_cliff.models import rule
 from labkit.labs.lab03_the_channel_cliff.models.networks import assorted, cnn, feeds, network
 from labkit.measure.compare import gaps
@@ -23,6 +23,7 @@ from labkit.measure.runtime import Refusal, open_session, run
 from labkit.measure.snapshot import optimise
 from labkit.text import tally
 from labkit.timing import layout
+from labkit.timing.profiler import kernels
 
 __all__ = ["layouts", "macs", "profile", "saved", "web"]
 
@@ -95,10 +96,10 @@ def layouts(work: Work, seed: int) -> str:
     kinds += [("FusedGemm", "com.microsoft"), ("ConvTranspose", "")]
     chosen = [kind for kind in kinds for _ in range(rng.integers(1, 5))]
     nodes = [
-        onnx.helper.make_node(chosen[k][0], [f"t{i}"], [f"t{i + 1}"], domain=chosen[k][1])
+        node(chosen[k][0], f"t{i}", f"t{i + 1}", domain=chosen[k][1])
         for i, k in enumerate(rng.permutation(len(chosen)))
     ]
-    mixture = onnx.helper.make_model(onnx.helper.make_graph(nodes, "mixture", [], []))
+    mixture = build("mixture () => ()", nodes)
     real = optimise(load(cnn(int(rng.integers(9, 24)))), Level.ALL)[0].outline
     causes = {
         "blocked": "Count a node only if it is a Conv and in the domain com.microsoft.nchwc.",
@@ -128,7 +129,7 @@ def profile(work: Work, seed: int) -> str:
         cause = "`end_profiling()` returns a file's name; read that file as JSON."
         raise Wrong("`profile` should return the list of events.", got=trace, cause=cause)
     trace = json.loads(json.dumps(trace))
-    seen = Counter(event["args"]["op_name"] for event in kernel_events(trace))
+    seen = Counter(kernel.op_type for kernel in kernels(trace))
     if seen != expected:
         raise Wrong(
             "The profile does not hold each node once for each run.",
@@ -140,8 +141,8 @@ def profile(work: Work, seed: int) -> str:
     for event in trace:  # known durations, so that the verdict owes nothing to real ones
         event["dur"] = int(rng.integers(1, 1000))
     totals: Counter[str] = Counter()
-    for event in kernel_events(trace):
-        totals[event["args"]["op_name"]] += event["dur"]
+    for kernel in kernels(trace):
+        totals[kernel.op_type] += int(kernel.microseconds)
     got = work.call("time_by_operator", trace, given="that profile, with made-up durations")
     if not isinstance(got, Mapping) or dict(got) != dict(totals):
         alike = isinstance(got, Mapping) and set(got) == set(totals)

@@ -1,25 +1,17 @@
 """The lab's measurements. Each result is plain JSON, so that it can be recorded."""
 
-import json
-import statistics
-import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
-from pathlib import Path
 from typing import Any
-
-import onnxruntime as ort
 
 from labkit.labs.lab03_the_channel_cliff.models import rule
 from labkit.labs.lab03_the_channel_cliff.models.networks import cnn, feeds, layers, network
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import Session, open_session, run
-from labkit.timing import layout
+from labkit.timing import layout, profiler
 from labkit.timing.bench import Entry, time_entries
 
-__all__ = ["EXPERIMENTS", "PAIR", "UNSEEN", "WIDTHS", "duel", "kernel_events"]
+__all__ = ["EXPERIMENTS", "PAIR", "UNSEEN", "WIDTHS", "duel"]
 
 PAIR = (16, 17)
 UNSEEN = (47, 48)  # beyond the sweep, and 48 is a whole number of blocks of either size
@@ -80,38 +72,17 @@ def graphs(_: float) -> dict[str, list[list[Any]]]:
 
 def profile(_: float) -> dict[str, dict[str, float]]:
     """For each of the pair, the median microseconds of each layer, the reorders and the rest."""
-    entries = [_entry(width, Level.ALL) for width in PAIR]
-    with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
-        sessions = [_profiling(e, Path(folder) / str(i)) for i, e in enumerate(entries)]
-        for _turn in range(PROFILED_RUNS // 5):
-            for session, entry in zip(sessions, entries, strict=True):
-                for _run in range(5):
-                    run(session, entry.feeds)
-        traces = [json.loads(Path(session.end_profiling()).read_bytes()) for session in sessions]
-    return {str(width): _by_layer(trace, width) for width, trace in zip(PAIR, traces, strict=True)}
+    jobs = [(load(proto), feeds(proto)) for proto in map(cnn, PAIR)]
+    profiles = profiler.record(jobs, Level.ALL, PROFILED_RUNS)
+    return {str(width): _by_layer(runs, width) for width, runs in zip(PAIR, profiles, strict=True)}
 
 
-def _profiling(entry: Entry, prefix: Path) -> Session:
-    def configure(options: ort.SessionOptions) -> None:
-        options.enable_profiling = True
-        options.profile_file_prefix = str(prefix)
-
-    return open_session(entry.model, entry.level, threads=1, configure=configure)
-
-
-def kernel_events(trace: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [event for event in trace if event["name"].endswith("_kernel_time")]
-
-
-def _by_layer(trace: list[dict[str, Any]], width: int) -> dict[str, float]:
-    nodes: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for event in kernel_events(trace):
-        name = rule.layer_name(event["name"].removesuffix("_kernel_time"))
-        nodes[name, event["args"]["op_name"]].append(event["dur"])
+def _by_layer(runs: list[profiler.Kernel], width: int) -> dict[str, float]:
     totals = dict.fromkeys([*(name for name, _, _ in layers(width)), "reorders", "the rest"], 0.0)
-    for (name, op_type), times in nodes.items():
-        other = "reorders" if op_type.startswith("Reorder") else "the rest"
-        totals[name if name in totals else other] += statistics.median(times)
+    for kernel in profiler.medians(runs):
+        name = rule.layer_name(kernel.name)
+        other = "reorders" if kernel.op_type.startswith("Reorder") else "the rest"
+        totals[name if name in totals else other] += kernel.microseconds
     return totals
 
 

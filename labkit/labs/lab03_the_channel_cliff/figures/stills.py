@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from labkit.backends.web import WEB
+from labkit.labs.builder import build
 from labkit.labs.lab03_the_channel_cliff.figures.evidence import Evidence
 from labkit.labs.lab03_the_channel_cliff.figures.experiments import PAIR
 from labkit.labs.lab03_the_channel_cliff.models import rule
@@ -72,14 +73,11 @@ def show_drift() -> Still:
 
 
 def _saved(evidence: Evidence, width: int) -> onnx.ModelProto:
-    make, value = onnx.helper.make_node, onnx.helper.make_empty_tensor_value_info
     nodes = [
-        make(op_type, inputs, outputs, name, domain=domain)
+        onnx.helper.make_node(op_type, inputs, outputs, name, domain=domain)
         for op_type, domain, name, inputs, outputs in evidence.result("graphs")[str(width)]
     ]
-    return onnx.helper.make_model(
-        onnx.helper.make_graph(nodes, "saved", [value("x")], [value("y")])
-    )
+    return build("saved (x) => (y)", nodes)
 
 
 def show_graphs(evidence: Evidence) -> Still:

@@ -43,7 +43,8 @@ def measured_plain(width: int) -> list[str]:
 
 def measured_blocked(op_type: str, counts: Sequence[int]) -> list[int]:
     """Those numbers of input channels at which this machine converts a lone layer."""
-    return sorted(map(int, _blocked(lone_layers(op_type, counts))))
+    blocked = _blocked(lone_layers(op_type, counts))
+    return [count for count in counts if f"layer{count}" in blocked]
 
 
 def saved_at_all(model: onnx.ModelProto) -> Graph:

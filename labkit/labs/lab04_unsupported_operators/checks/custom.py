@@ -6,11 +6,14 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
+from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab04_unsupported_operators.apart import check_apart
-from labkit.labs.lab04_unsupported_operators.checks.rewriting import returned
+from labkit.labs.lab04_unsupported_operators.checks.support import (
+    require_agreement,
+    scores_or_wrong,
+)
 from labkit.labs.lab04_unsupported_operators.models import graphs
-from labkit.labs.lab04_unsupported_operators.models.agreement import require_same, scores_or_wrong
 
 __all__ = ["local_function", "python_operator", "split"]
 
@@ -35,9 +38,9 @@ def split(work: Work, seed: int) -> str:
     case, given = graphs.singular_values(seed), "a classifier with SingularValues in the middle"
     parts = work.call("split", case.model, given=given, causes=CAUSES)
     wanted = "two `onnx.ModelProto`s, `(front, back)`"
-    if len(returned(parts, tuple | list, "split", wanted)) != 2:
+    if len(require_type(parts, tuple | list, "split", wanted)) != 2:
         raise Wrong(f"`split` should return {wanted}.", got=f"{len(parts)} values")
-    front, back = (returned(part, onnx.ModelProto, "split", wanted) for part in parts)
+    front, back = (require_type(part, onnx.ModelProto, "split", wanted) for part in parts)
     cut = "The front ends at the node's input, and the back starts at its output, in that order."
     matrices = scores_or_wrong("the front part", front, case.x, cause=cut)
     if matrices.shape != (len(case.x), 4, 4):
@@ -45,21 +48,21 @@ def split(work: Work, seed: int) -> str:
         raise Wrong(message, expected=(len(case.x), 4, 4), got=matrices.shape, cause=cut)
     values = np.linalg.svd(matrices, compute_uv=False)
     joined = scores_or_wrong("the back part", back, values, cause=cut)
-    require_same(case.expected, joined, given, cut)
+    require_agreement(case.expected, joined, given, cut)
     args = (front, back, case.x.copy())
     got = work.call("run_in_parts", *args, given="your parts, and a batch", causes=CAUSES)
     if isinstance(got, list):
         cause = "`session.run` returns a list of outputs; take the first."
         raise Wrong("`run_in_parts` should return one array.", got="a list", cause=cause)
-    returned(got, np.ndarray, "run_in_parts", "an array of scores")
-    found = require_same(case.expected, got, "your parts, run by `run_in_parts`", SVD)
+    require_type(got, np.ndarray, "run_in_parts", "an array of scores")
+    found = require_agreement(case.expected, got, "your parts, run by `run_in_parts`", SVD)
     return f"Two standard models with NumPy between them: {found}."
 
 
 def local_function(work: Work, seed: int) -> str:
     case = graphs.snake(seed)
     function = work.call("snake_function", given="no arguments", causes=CAUSES)
-    returned(function, onnx.FunctionProto, "snake_function", "an `onnx.FunctionProto`")
+    require_type(function, onnx.FunctionProto, "snake_function", "an `onnx.FunctionProto`")
     got = (function.domain, function.name, len(function.input), len(function.output))
     if got != (wanted := ("com.example", "Snake", 2, 1)):
         raise Wrong(
@@ -76,7 +79,7 @@ def local_function(work: Work, seed: int) -> str:
     cause = 'It imports `helper.make_opsetid("", 17)`, and its last node writes its output.'
     result = scores_or_wrong("the model with your function", case.model, case.x, cause=cause)
     formula = "Snake is x + sin(alpha * x) ** 2 / alpha, and the inputs come as x, then alpha."
-    found = require_same(case.expected, result, "a classifier that calls Snake", formula)
+    found = require_agreement(case.expected, result, "a classifier that calls Snake", formula)
     return f"The file now carries its own Snake: {found}."
 
 
@@ -89,11 +92,11 @@ def _python_operator(work: Work, seed: int) -> str:
     path = work.folder / "svd_python.onnx"
     onnx.save(case.model, path)
     session = work.call(name, str(path), given=f"`{path.name}`", causes=CAUSES)
-    returned(session, ort.InferenceSession, name, "an `ort.InferenceSession`")
+    require_type(session, ort.InferenceSession, name, "an `ort.InferenceSession`")
     try:
         # Not `runtime.run`: that captures stderr, where a dying process leaves its reason.
         (result,) = session.run(None, {case.model.graph.input[0].name: case.x})
     except Exception as error:  # the runtime's errors share no other base
         raise Wrong("The session fails to run.", got=str(error), cause=SVD) from None
-    found = require_same(case.expected, result, "a classifier that calls SingularValues", SVD)
+    found = require_agreement(case.expected, result, "a classifier that calls SingularValues", SVD)
     return f"The runtime called your Python in the middle of the graph: {found}."

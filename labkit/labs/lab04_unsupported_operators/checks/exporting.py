@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab04_unsupported_operators.checks.rewriting import returned
-from labkit.labs.lab04_unsupported_operators.models import networks
-from labkit.labs.lab04_unsupported_operators.models.agreement import (
-    Agreement,
-    require_same,
+from labkit.labs.lab04_unsupported_operators.checks.support import (
+    require_agreement,
     scores_or_wrong,
 )
+from labkit.labs.lab04_unsupported_operators.models import networks
+from labkit.labs.lab04_unsupported_operators.models.agreement import Agreement
 from labkit.labs.lab04_unsupported_operators.models.extras import quiet_torch
 from labkit.labs.lab04_unsupported_operators.models.graphs import opset_of
 from labkit.labs.lab04_unsupported_operators.models.networks import Network
@@ -29,7 +29,7 @@ def _step(work: Work, function: str, causes: Mapping[str, str]) -> Callable[...,
 
     def step(*args: Any) -> Any:
         result = work.call(function, *args, given="a batch, in PyTorch", causes=causes)
-        return returned(result, torch.Tensor, function, "a tensor")
+        return require_type(result, torch.Tensor, function, "a tensor")
 
     return step
 
@@ -83,7 +83,11 @@ def _exported(
     if not path.is_file():
         raise Wrong(f"`{function}` wrote no file at `path`.", given=given, cause=cause)
     got = scores_or_wrong("the exported file", path, *network.fresh.values())
-    return answer, path, require_same(expected, got, given, "Export the model that you are given.")
+    return (
+        answer,
+        path,
+        require_agreement(expected, got, given, "Export the model that you are given."),
+    )
 
 
 @quiet_torch()
@@ -105,7 +109,7 @@ def branch(work: Work, seed: int) -> str:
     }
     in_torch = original.using(_step(work, "limit_without_if", {}))
     for given, (inputs, cause) in cases.items():
-        require_same(
+        require_agreement(
             original.scores(inputs), in_torch.scores(inputs), f"{given}, in PyTorch", cause
         )
     baked = (
@@ -114,7 +118,7 @@ def branch(work: Work, seed: int) -> str:
     )
     model = export_somehow(original.using(work.value("limit_without_if")), baked)
     found = [
-        require_same(
+        require_agreement(
             original.scores(inputs),
             scores_or_wrong("the exported file", model, inputs),
             f"{given}, in ONNX Runtime, after exporting with a quiet one",
@@ -146,10 +150,10 @@ def gru(work: Work, seed: int) -> str:
     for name, tempting in networks.TEMPTING.items():
         if Agreement.of(original.using(tempting).scores(), got).same:
             cause = f"{name}: that exports, but the classifier needs the last real step."
-    require_same(expected, got, f"{given}, in PyTorch", cause)
+    require_agreement(expected, got, f"{given}, in PyTorch", cause)
     packing = "Run the GRU on the padded batch, without `pack_padded_sequence`."
     model = export_somehow(original.using(work.value("encode_unpacked")), packing)
-    found = require_same(
+    found = require_agreement(
         expected,
         scores_or_wrong("the exported file", model, original.fresh),
         "sentences of other lengths than the example's, in ONNX Runtime",

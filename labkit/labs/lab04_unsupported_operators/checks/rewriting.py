@@ -1,7 +1,6 @@
 """Checks of the exercises that read or rewrite an ONNX file."""
 
 from collections.abc import Iterator
-from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -9,27 +8,20 @@ import onnx
 import onnx.version_converter
 
 from labkit.backends.operators import operators
+from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab04_unsupported_operators.models import graphs
-from labkit.labs.lab04_unsupported_operators.models.agreement import (
-    Agreement,
-    require_same,
+from labkit.labs.lab04_unsupported_operators.checks.support import (
+    require_agreement,
     scores_or_wrong,
 )
+from labkit.labs.lab04_unsupported_operators.models import graphs
+from labkit.labs.lab04_unsupported_operators.models.agreement import Agreement
 
-__all__ = ["compare", "convert", "diagnose", "einsum", "mish", "returned"]
+__all__ = ["compare", "convert", "diagnose", "einsum", "mish"]
 
 # Operators that take one input and need no attribute. Their opsets are looked up, not listed.
 UNARY = ("Relu", "Tanh", "Erf", "Sinh", "Round", "Celu", "HardSwish", "Mish", "Gelu")
 INVENTED = ("Swirl", "Ripple", "Twist", "Fold")
-
-
-def returned(value: Any, kind: type | UnionType, function: str, wanted: str) -> Any:
-    """`value`, if it is of the type that the task asks for."""
-    if not isinstance(value, kind):
-        cause = "A missing `return`." if value is None else ""
-        raise Wrong(f"`{function}` should return {wanted}.", got=type(value).__name__, cause=cause)
-    return value
 
 
 def diagnose(work: Work, seed: int) -> str:
@@ -43,7 +35,7 @@ def diagnose(work: Work, seed: int) -> str:
         names = [".".join(filter(None, (n.domain, n.op_type))) for n in model.graph.node]
         given = f"imports {imports}, nodes {', '.join(names)}"
         got = work.call("missing_operators", model, given=given)
-        if returned(got, dict, "missing_operators", "a dict") != expected:
+        if require_type(got, dict, "missing_operators", "a dict") != expected:
             cause = _misdiagnosis(expected, got)
             raise Wrong(
                 "That is not what is missing.", given=given, expected=expected, got=got, cause=cause
@@ -90,7 +82,7 @@ def compare(work: Work, seed: int) -> str:
     for got in (moved, moved + 100, expected + rng.normal(0, 1e-6, expected.shape)):
         given = "two arrays of shape (40, 5)"
         answer = work.call("agreement", expected.copy(), got.copy(), given=given)
-        if len(returned(answer, tuple | list, "agreement", "two numbers")) != 2:
+        if len(require_type(answer, tuple | list, "agreement", "two numbers")) != 2:
             raise Wrong("`agreement` should return two numbers.", got=answer)
         truth = Agreement.of(expected, got)
         right = (truth.gap.difference, truth.classes)
@@ -112,7 +104,7 @@ def convert(work: Work, seed: int) -> str:
     for source, target in ((12, int(rng.integers(13, 17))), (11, int(rng.integers(17, 21)))):
         case, given = graphs.softmax(seed, source), f"a model at opset {source}, and {target}"
         model = work.call("change_opset", case.model, target, given=given)
-        returned(model, onnx.ModelProto, "change_opset", "an `onnx.ModelProto`")
+        require_type(model, onnx.ModelProto, "change_opset", "an `onnx.ModelProto`")
         if graphs.opset_of(model) != target:
             raise Wrong(
                 "The model that you return has another opset.",
@@ -123,7 +115,7 @@ def convert(work: Work, seed: int) -> str:
             )
         got = scores_or_wrong("the converted model", model, case.x)
         cause = "Only the number changed, and Softmax means something else from opset 13."
-        found = require_same(case.expected, got, given, cause)
+        found = require_agreement(case.expected, got, given, cause)
     return f"From opset {source} to {target}: {found}."
 
 
@@ -145,8 +137,8 @@ def _rewrite(work: Work, function: str, case: graphs.Case, op_type: str, cause: 
         output, given = node.output[0], f"{node.output[0]} = {op_type}({', '.join(node.input)})"
         nodes = work.call(function, node, given=given)
         wanted = "a list of nodes, each from `helper.make_node`"
-        for made in returned(nodes, list | tuple, function, wanted):
-            returned(made, onnx.NodeProto, function, wanted)
+        for made in require_type(nodes, list | tuple, function, wanted):
+            require_type(made, onnx.NodeProto, function, wanted)
         _check_wiring(nodes, output, names, given)
         if any(made.op_type == op_type for made in nodes):
             raise Wrong(f"The new nodes still hold {op_type}.", given=given)
@@ -162,7 +154,7 @@ def _rewrite(work: Work, function: str, case: graphs.Case, op_type: str, cause: 
         message = f"The rewritten model does not convert to opset {opset}."
         raise Wrong(message, got=str(error), cause=wiring) from None
     got = scores_or_wrong(f"the model at opset {opset}", older, case.x, cause=wiring)
-    found = require_same(case.expected, got, f"a classifier that uses {op_type}", cause)
+    found = require_agreement(case.expected, got, f"a classifier that uses {op_type}", cause)
     return f"No {op_type} is left, and the model runs at opset {opset}: {found}."
 
 

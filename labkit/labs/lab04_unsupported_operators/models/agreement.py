@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.course.work import Wrong
 from labkit.measure.compare import Gap, gaps
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
-from labkit.measure.runtime import Refusal, open_session, run
+from labkit.measure.runtime import open_session, run
 
-__all__ = ["Agreement", "Array", "require_same", "scores", "scores_or_wrong"]
+__all__ = ["TOLERANCE", "Agreement", "Array", "scores"]
 
 Array = NDArray[Any]
 
@@ -54,33 +53,3 @@ def scores(model: ModelLike, *inputs: Array | Mapping[str, Array]) -> Array:
     named = inputs[0] if isinstance(inputs[0], Mapping) else dict(zip(names, inputs, strict=False))
     outputs = run(session, {name: named[name] for name in names if name in named})
     return np.asarray(next(iter(outputs.values())))
-
-
-def scores_or_wrong(
-    what: str, model: ModelLike, *inputs: Array | Mapping[str, Array], cause: str = ""
-) -> Array:
-    try:
-        return scores(model, *inputs)
-    except Refusal as refusal:
-        raise Wrong(f"ONNX Runtime refuses {what}.", got=refusal.cause, cause=cause) from None
-
-
-def require_same(expected: Array, got: Array, given: str, cause: str) -> Agreement:
-    if got.shape != expected.shape:
-        raise Wrong(
-            "The result has another shape.",
-            given=given,
-            expected=expected.shape,
-            got=got.shape,
-            cause=cause,
-        )
-    agreement = Agreement.of(expected, got)
-    if not agreement.same:
-        raise Wrong(
-            "It runs, but it is a different model.",
-            given=given,
-            expected="The original's scores, give or take rounding",
-            got="NaN among the scores" if np.isnan(got).any() else str(agreement),
-            cause=cause,
-        )
-    return agreement

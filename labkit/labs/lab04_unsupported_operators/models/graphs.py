@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import numpy_helper, parser
 
 from labkit.errors import LabkitError
+from labkit.labs.builder import build
 from labkit.labs.lab04_unsupported_operators.models.agreement import Array, scores
 from labkit.measure.graph import STANDARD_DOMAINS
 
@@ -69,13 +69,6 @@ def _copy(model: onnx.ModelProto) -> onnx.ModelProto:
     return onnx.ModelProto.FromString(model.SerializeToString())
 
 
-def _build(text: str, opsets: Mapping[str, int], **weights: Array) -> onnx.ModelProto:
-    imports = ", ".join(f'"{domain}": {version}' for domain, version in opsets.items())
-    model = parser.parse_model(f"<ir_version: 8, opset_import: [{imports}]> {text}")
-    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in weights.items())
-    return model
-
-
 def _normal(seed: int, *shapes: tuple[int, ...]) -> list[Array]:
     rng = np.random.default_rng(seed)
     return [rng.standard_normal(shape, np.float32) for shape in shapes]
@@ -87,43 +80,40 @@ def chain(
     """One-input operators in a row. A name may start with its domain."""
     steps = [f"t{i + 1} = {op_type}(t{i})" for i, op_type in enumerate(op_types)]
     ends = f"({kind}[N,8] t0) => ({kind}[N,8] t{len(steps)})"
-    return _build(f"chain {ends} {{ {' '.join(steps)} }}", opsets)
+    return build(f"chain {ends}", steps, opset=opsets, ir_version=8)
 
 
 def softmax(seed: int, opset: int = 12) -> Case:
     """Softmax over `axis=1` of three axes, whose meaning changed at opset 13."""
     x, w = _normal(seed, (ROWS, 4, 6), (24, CLASSES))
-    model = _build(
-        """softmax_net (float[N,4,6] x) => (float[N,5] scores) {
-            p = Softmax<axis=1>(x)  flat = Flatten(p)  scores = MatMul(flat, W) }""",
-        {"": opset},
-        W=w,
+    model = build(
+        "softmax_net (float[N,4,6] x) => (float[N,5] scores)",
+        "p = Softmax<axis=1>(x)  flat = Flatten(p)  scores = MatMul(flat, W)",
+        {"W": w},
+        opset=opset,
     )
     return Case(model, 2 * x, scores(model, 2 * x))
 
 
 def mish(seed: int) -> Case:
     x, a, b = _normal(seed, (ROWS, 8), (8, 8), (8, CLASSES))
-    model = _build(
-        """mish_net (float[N,8] x) => (float[N,5] scores) {
-            a = Mish(x)  h = MatMul(a, W1)  b = Mish(h)  scores = MatMul(b, W2) }""",
-        {"": 18},
-        W1=a,
-        W2=b,
+    model = build(
+        "mish_net (float[N,8] x) => (float[N,5] scores)",
+        "a = Mish(x)  h = MatMul(a, W1)  b = Mish(h)  scores = MatMul(b, W2)",
+        {"W1": a, "W2": b},
+        opset=18,
     )
     return Case(model, x, scores(model, x))
 
 
 def attention(seed: int) -> Case:
     x, q, k, w = _normal(seed, (ROWS, 4, 6), (6, 3), (6, 3), (16, CLASSES))
-    model = _build(
-        """einsum_net (float[N,4,6] x) => (float[N,5] scores) {
-            q = MatMul(x, Wq)  k = MatMul(x, Wk)  match = Einsum<equation="bqd,bkd->bqk">(q, k)
-            flat = Flatten(match)  scores = MatMul(flat, W) }""",
-        {"": 12},
-        Wq=q / 2,
-        Wk=k / 2,
-        W=w / 4,
+    model = build(
+        "einsum_net (float[N,4,6] x) => (float[N,5] scores)",
+        """q = MatMul(x, Wq)  k = MatMul(x, Wk)  match = Einsum<equation="bqd,bkd->bqk">(q, k)
+            flat = Flatten(match)  scores = MatMul(flat, W)""",
+        {"Wq": q / 2, "Wk": k / 2, "W": w / 4},
+        opset=12,
     )
     return Case(model, x, scores(model, x))
 
@@ -134,15 +124,12 @@ def singular_values(seed: int, domain: str = "com.example") -> Case:
     raw = np.linalg.svd(np.tanh(x @ a), compute_uv=False) @ w
     bias = -raw.mean(0)  # or one class would always win
     tag = seed % 1000 or ""
-    model = _build(
-        f"""svd_net (float[N,4,6] x{tag}) => (float[N,5] scores{tag}) {{
-            h = MatMul(x{tag}, W1)  matrices{tag} = Tanh(h)
+    model = build(
+        f"svd_net (float[N,4,6] x{tag}) => (float[N,5] scores{tag})",
+        f"""h = MatMul(x{tag}, W1)  matrices{tag} = Tanh(h)
             values{tag} = {domain}.SingularValues(matrices{tag})
-            scores{tag} = Gemm(values{tag}, W2, b) }}""",
-        {"": 17, domain: 1},
-        W1=a,
-        W2=w,
-        b=bias,
+            scores{tag} = Gemm(values{tag}, W2, b)""",
+        {"W1": a, "W2": w, "b": bias},
     )
     return Case(model, x, raw + bias)
 
@@ -150,13 +137,10 @@ def singular_values(seed: int, domain: str = "com.example") -> Case:
 def snake(seed: int) -> Case:
     x, a, w, spread = _normal(seed, (ROWS, 8), (8, 8), (8, CLASSES), (8,))
     alpha, h = 1.5 + np.tanh(spread), x @ a / 2
-    model = _build(
-        """snake_net (float[N,8] x) => (float[N,5] scores) {
-            h = MatMul(x, W1)  s = com.example.Snake(h, alpha)  scores = MatMul(s, W2) }""",
-        {"": 17, "com.example": 1},
-        W1=a / 2,
-        alpha=alpha,
-        W2=w,
+    model = build(
+        "snake_net (float[N,8] x) => (float[N,5] scores)",
+        "h = MatMul(x, W1)  s = com.example.Snake(h, alpha)  scores = MatMul(s, W2)",
+        {"W1": a / 2, "alpha": alpha, "W2": w},
     )
     return Case(model, x, (h + np.sin(alpha * h) ** 2 / alpha) @ w)
 

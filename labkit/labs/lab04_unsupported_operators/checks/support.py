@@ -1,0 +1,33 @@
+"""What the lab's checks share: running a learner's model, and judging its scores."""
+
+from collections.abc import Mapping
+
+from labkit.course.asserts import require_same
+from labkit.course.work import Wrong
+from labkit.labs.lab04_unsupported_operators.models.agreement import (
+    TOLERANCE,
+    Agreement,
+    Array,
+    scores,
+)
+from labkit.measure.model import ModelLike
+from labkit.measure.runtime import Refusal
+
+__all__ = ["require_agreement", "scores_or_wrong"]
+
+
+def scores_or_wrong(
+    what: str, model: ModelLike, *inputs: Array | Mapping[str, Array], cause: str = ""
+) -> Array:
+    try:
+        return scores(model, *inputs)
+    except Refusal as refusal:
+        raise Wrong(f"ONNX Runtime refuses {what}.", got=refusal.cause, cause=cause) from None
+
+
+def require_agreement(expected: Array, got: Array, given: str, cause: str) -> Agreement:
+    """`require_same`, with the share of classes that the lab reports beside the difference."""
+    require_same(
+        expected, got, TOLERANCE, given=given, cause=cause, shape_cause=cause, nan_cause=cause
+    )
+    return Agreement.of(expected, got)
