@@ -67,12 +67,12 @@ def start(tmp_path, monkeypatch):
         ("while True: print('x' * 999)", "wrong", "keeps printing"),
     ],
 )
-def test_verdicts(body, status, words, capfd):
-    verdict = attempt(DOUBLE, defined(f"def double(n):\n    {body}"), 7)
-    assert (verdict.status, bool(verdict)) == (status, status == "passed")
-    assert words in repr(verdict)
-    assert "labkit/" not in repr(verdict)
-    assert "<b>Maths" not in verdict._repr_html_()
+def test_what_a_check_says(body, status, words, capfd):
+    result = attempt(DOUBLE, defined(f"def double(n):\n    {body}"), 7)
+    assert (result.status, bool(result)) == (status, status == "passed")
+    assert words in repr(result)
+    assert "labkit/" not in repr(result)
+    assert "<b>Maths" not in result._repr_html_()
     assert capfd.readouterr() == ("", "")
 
 

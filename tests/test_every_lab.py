@@ -56,8 +56,8 @@ def test_each_solution_passes_and_each_starter_is_not_attempted(name):
     solved, blank = answers(name), answers(name, solved=False)
     for exercise in labs.find(name).exercises:
         if not exercise.missing:
-            verdict = attempt(exercise, solved, 7)
-            assert verdict, verdict
+            result = attempt(exercise, solved, 7)
+            assert result, result
             assert attempt(exercise, blank, 7).status == "not attempted", exercise.name
 
 

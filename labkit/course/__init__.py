@@ -1,1 +1,1 @@
-"""The course machinery: exercises, verdicts, predictions and notebooks. No lesson lives here."""
+"""The course machinery: exercises, results, predictions and notebooks. No lesson lives here."""

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
+from labkit.course.causes import describe_error
 from labkit.course.result import CheckResult
-from labkit.course.work import NotAttempted, Work, Wrong, describe_error
+from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.measure.runtime import captured_log
 from labkit.needs import Need
 
@@ -23,8 +24,13 @@ __all__ = ["Exercise", "attempt"]
 class Exercise:
     """One point of a lab.
 
-    `answers` are all the names that the check reads from the learner's work. `check(work, seed)`
-    raises `Wrong`, or returns a sentence on what it saw. It must judge alike for every seed.
+    Args:
+        name: Its key in `lesson.toml`, and what the notebook passes to `lab.check`.
+        answers: All the names that the check reads from the learner's work.
+        check: Takes the `Work` and a seed. It raises `Wrong`, or returns a sentence on what it
+            saw, and must judge alike for every seed.
+        needs: The extras without which it is not run.
+        seconds: How long the check may take before it is stopped.
     """
 
     name: str

@@ -19,7 +19,12 @@ RunScript = Callable[[Path, Sequence[str], Path], tuple[int, str, str]]
 
 @dataclass(frozen=True)
 class Outcome:
-    """What happened: the key of the choice that came true, and the measurement in a sentence."""
+    """What the measurement behind a prediction found.
+
+    Args:
+        choice: The key of the choice that came true.
+        measured: The measurement, in a sentence.
+    """
 
     choice: str
     measured: str
@@ -47,7 +52,14 @@ class HandIn:
 
 @dataclass(frozen=True)
 class Lab:
-    """`home` is the lab's package folder, `labNN_name`. Each prediction measures its outcome."""
+    """One lab of the workbook.
+
+    Args:
+        home: Its package folder, `labNN_name`, which holds `lesson.toml`.
+        exercises: In the notebook's order.
+        predictions: For each name, the function that measures the outcome.
+        hand_in: How to grade a folder of files in place of a notebook, if the lab allows one.
+    """
 
     home: Path
     exercises: Sequence[Exercise]

@@ -21,7 +21,12 @@ __all__ = ["LabNotebook"]
 
 
 class LabNotebook:
-    """Checks, hints and predictions for one lab. It finds the answers in `namespace` by name."""
+    """Checks, hints and predictions for one lab. `labkit.start` makes it.
+
+    Args:
+        lab: The lab.
+        namespace: The notebook's names, among which the checks look for the answers.
+    """
 
     def __init__(self, lab: Lab, namespace: Mapping[str, Any]) -> None:
         self._lab = lab
@@ -33,15 +38,23 @@ class LabNotebook:
         return f"{self._lab.title}: {len(self._lab.exercises)} exercises"
 
     def check(self, name: str) -> CheckResult:
-        """Run an exercise's answer on fresh random inputs."""
-        verdict = self._attempt(name)
+        """Run an exercise's answer on fresh random inputs, and say how it did.
+
+        Args:
+            name: The exercise, such as "graph".
+        """
+        result = self._attempt(name)
         # nbgrader gives full marks to any test cell that does not raise.
-        if not verdict and os.environ.get("NBGRADER_EXECUTION"):
-            raise LabkitError(repr(verdict))
-        return verdict
+        if not result and os.environ.get("NBGRADER_EXECUTION"):
+            raise LabkitError(repr(result))
+        return result
 
     def hint(self, name: str) -> Card:
-        """One more hint than last time."""
+        """Show one more hint than last time.
+
+        Args:
+            name: The exercise, as in `check`.
+        """
         hints = self._lab.hints(name)
         shown = hints[: self._record.next_hint(name)]
         footer = f'That was the last hint; `lab.solution("{name}")` shows an answer.'
@@ -52,12 +65,21 @@ class LabNotebook:
         )
 
     def solution(self, name: str) -> Card:
-        """One right answer. Any other that passes the check is as good."""
+        """Show one right answer. Any other that passes the check is as good.
+
+        Args:
+            name: The exercise, as in `check`.
+        """
         code = sources.solution(self._lab.name, self._lab.exercise(name).name)
         return Card(f"One solution: {name}", code=code)
 
     def predict(self, name: str, answer: str | None = None) -> None:
-        """Ask a question. Answer with a button, or with its letter as `answer`."""
+        """Ask a question, with a button for each choice.
+
+        Args:
+            name: The prediction.
+            answer: A choice's letter or key, in place of pressing its button.
+        """
         question = self._lab.question(name)
         if answer is not None:
             letters = dict(zip("ABCDEFGH", question.choices, strict=False))
@@ -68,7 +90,12 @@ class LabNotebook:
         prediction.ask(question, self._record)
 
     def reveal(self, name: str, *args: Any) -> Card:
-        """Measure the outcome of a prediction, but only once it has been made."""
+        """Measure the outcome of a prediction, but only once it has been made.
+
+        Args:
+            name: The prediction, as in `predict`.
+            args: What its measurement takes, such as a model's path.
+        """
         question, chosen = self._lab.question(name), self._record.prediction(name)
         if chosen is None or chosen not in question.choices:
             advice = "Choose an answer above, then run this cell again."
@@ -82,11 +109,20 @@ class LabNotebook:
         return prediction.tell(question, chosen, outcome)
 
     def passed(self, name: str) -> bool:
-        """Whether an exercise passes now, for cells that go on with a reference until it does."""
+        """Whether an exercise passes now, for cells that go on with a reference until it does.
+
+        Args:
+            name: The exercise, as in `check`.
+        """
         return bool(self._attempt(name))
 
     def run(self, name: str, *args: Any) -> Any:
-        """Call one of the learner's functions for show. If it cannot run yet, say why."""
+        """Return what one of the learner's functions returns, or a card on why it cannot run yet.
+
+        Args:
+            name: The function.
+            args: Its arguments.
+        """
         work = Work(self._namespace, self._folder)
         try:
             result = work.call(name, *args)
@@ -105,18 +141,18 @@ class LabNotebook:
     def finish(self) -> Table:
         """Check everything again and write `scores/<lab>.json`."""
         seed = _seed()
-        verdicts = [attempt(exercise, self._namespace, seed) for exercise in self._lab.exercises]
+        checked = [attempt(exercise, self._namespace, seed) for exercise in self._lab.exercises]
         path = Path("scores") / f"{self._lab.name}.json"
         files.make_folder(self._folder / path.parent)
-        files.write(self._folder / path, strict_json(results(verdicts), indent=1) + "\n")
-        score, worth = sum(map(bool, verdicts)), sum(verdict.worth for verdict in verdicts)
+        files.write(self._folder / path, strict_json(results(checked), indent=1) + "\n")
+        score, worth = sum(map(bool, checked)), sum(result.worth for result in checked)
         if os.environ.get("LABKIT_STRICT") == "1" and score < worth:
             short = [
-                f"{v.exercise} ({v.status}: {v.message})" for v in verdicts if v.worth and not v
+                f"{r.exercise} ({r.status}: {r.message})" for r in checked if r.worth and not r
             ]
             raise LabkitError(f"The score is {score} of {worth}; still to do: {'; '.join(short)}")
-        rows = [(v.exercise, self._lab.task(v.exercise), MARKS[v.status][0]) for v in verdicts]
-        left_out = dict.fromkeys(v.message for v in verdicts if not v.worth)
+        rows = [(r.exercise, self._lab.task(r.exercise), MARKS[r.status][0]) for r in checked]
+        left_out = dict.fromkeys(r.message for r in checked if not r.worth)
         notes = [*(f"Left out of the score. {why}" for why in left_out), f"Saved in {path}."]
         if any(
             name not in self._namespace for task in self._lab.exercises for name in task.answers

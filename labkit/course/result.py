@@ -1,4 +1,4 @@
-"""What a check says about one exercise, and the score that verdicts add up to."""
+"""What a check says about one exercise, and the score that the results add up to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,10 +53,10 @@ def not_run(need: Need) -> Card:
     return Card("Not run", (need.sentence,), MARKS["not run"][1])
 
 
-def results(verdicts: Sequence[CheckResult]) -> dict[str, object]:
+def results(checked: Sequence[CheckResult]) -> dict[str, object]:
     """Gradescope's shape, which `results.json` and a notebook's score file share."""
     tests = [
-        {"name": v.exercise, "score": int(bool(v)), "max_score": v.worth, "output": repr(v)}
-        for v in verdicts
+        {"name": r.exercise, "score": int(bool(r)), "max_score": r.worth, "output": repr(r)}
+        for r in checked
     ]
-    return {"score": sum(map(bool, verdicts)), "tests": tests, "extra_data": {"schema": 1}}
+    return {"score": sum(map(bool, checked)), "tests": tests, "extra_data": {"schema": 1}}

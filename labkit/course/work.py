@@ -3,19 +3,18 @@
 import builtins
 import io
 import reprlib
-import sysconfig
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn
 
+from labkit.course.causes import describe_error, likely_cause
 from labkit.errors import one_line
 
-__all__ = ["UNDEFINED", "NotAttempted", "Work", "Wrong", "brief", "describe_error", "likely_cause"]
+__all__ = ["NotAttempted", "Work", "Wrong", "brief", "describe_error"]
 
 MAX_PRINTED = 2**20  # characters that one call may print
-UNDEFINED = {"NameError": "A name is misspelt, or its cell has not run since the kernel started."}
 
 _short = reprlib.Repr()
 _short.maxlist = _short.maxtuple = _short.maxset = _short.maxdict = 14
@@ -33,7 +32,15 @@ class NotAttempted(Exception):
 
 
 class Wrong(Exception):
-    """Raised by a check: what is wrong, on what input, and the likely cause."""
+    """Raised by a check when an answer is wrong.
+
+    Args:
+        message: What is wrong, in a sentence. `Backticks` mark code.
+        given: The input that showed it.
+        expected: What a right answer gives.
+        got: What this answer gave.
+        cause: The slip behind it. Leave it out unless the check has seen that it is true.
+    """
 
     def __init__(
         self,
@@ -66,7 +73,12 @@ class _Bounded(io.StringIO):
 
 
 class Work:
-    """The names that a learner defined. `folder` is empty scratch space, and the current one."""
+    """A learner's answers, as a check gets them.
+
+    Args:
+        namespace: The names that the learner defined.
+        folder: Empty scratch space, which is also the current folder during a check.
+    """
 
     def __init__(self, namespace: Mapping[str, Any], folder: Path) -> None:
         self.namespace = namespace
@@ -74,6 +86,7 @@ class Work:
         self.printed = ""  # by the last call
 
     def value(self, name: str) -> Any:
+        """The learner's value of `name`. If it has none yet, the exercise is not attempted."""
         if name not in self.namespace:
             raise NotAttempted(f"`{name}` is not defined yet; run the cell that defines it.")
         if self.namespace[name] is ...:
@@ -88,10 +101,14 @@ class Work:
         causes: Mapping[str, str] | None = None,
         exits: bool = False,
     ) -> Any:
-        """Call a learner's function; whatever it raises becomes feedback about `given`.
+        """Return what a learner's function returns. Whatever it raises becomes feedback.
 
-        An error gets the first of `causes` whose key is in its text as its likely cause.
-        With `exits`, `sys.exit(code)` counts as returning the code.
+        Args:
+            name: The function.
+            args: Its arguments.
+            given: The arguments in words, for the feedback.
+            causes: Likely causes, by words in an error's text. The first that fits is shown.
+            exits: Whether `sys.exit(code)` counts as returning the code.
         """
         function = self.value(name)
         if not callable(function):
@@ -122,28 +139,10 @@ class Work:
                     f"Replace the `raise NotImplementedError` in `{waiting}` with your code."
                 ) from None
             said = describe_error(error)
-            cause = likely_cause(said, causes or {}) or likely_cause(said, UNDEFINED)
+            cause = likely_cause(said, causes)
             raise Wrong(f"`{name}` raised an error.", given=given, got=said, cause=cause) from None
         finally:
             self.printed = out.getvalue()
-
-
-def likely_cause(said: str, causes: Mapping[str, str]) -> str:
-    return next((cause for sign, cause in causes.items() if sign in said), "")
-
-
-def describe_error(error: BaseException) -> str:
-    """An exception, with the learner's own last line and none of ours or a library's."""
-    paths = sysconfig.get_paths()
-    others = (str(Path(__file__).parents[1]), paths["stdlib"], paths["purelib"], "<frozen")
-    frames = [
-        f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(others)
-    ]
-    where = ""
-    if frames:
-        line = f": `{frames[-1].line}`" if frames[-1].line else ""
-        where = f" (in {frames[-1].name}{line})"
-    return f"{type(error).__name__}: {one_line(error, 350)}{where}"
 
 
 @contextmanager

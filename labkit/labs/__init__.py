@@ -25,5 +25,9 @@ def find(name: str) -> Lab:
 
 
 def start(name: str) -> LabNotebook:
-    """Begin a lab. Its checks look for the answers among the calling notebook's names."""
+    """Begin a lab. Its checks look for the answers among the calling notebook's names.
+
+    Args:
+        name: The notebook's name, such as "01_six_nodes_to_two".
+    """
     return LabNotebook(find(name), sys._getframe(1).f_globals)

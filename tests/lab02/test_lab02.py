@@ -83,7 +83,7 @@ SLIPS = [
     ),
     ("tied", "def domains_in(g): return {n.domain for n in g.node}", "inside an If"),
     ("imports", "def domains_in(g): return {n.domain for n in g.node}", "nested"),
-    ("imports", "def drop_unused_imports(m): pass", "Return the model"),
+    ("imports", "def drop_unused_imports(m): pass", "return the model"),
     ("ship", shipping(levels="LEVELS"), "more optimised"),
     ("ship", shipping(clean=""), "unused imports"),
     ("ship", shipping(fit="checks(model)"), "other answers"),
@@ -137,7 +137,7 @@ def test_the_bundled_models_are_what_their_script_makes():
 
 
 def test_the_file_for_this_cpu_is_what_the_runtime_saves_and_the_other_is_wrong(tmp_path):
-    assert predictions.other_cpu().choice == ("wrong" if block_size() else "refused")
+    assert predictions.PREDICTIONS["other_cpu"]().choice == ("wrong" if block_size() else "refused")
     if block_size() in (8, 16):
         save_optimised(load(example("conv")), Level.ALL, tmp_path / "saved.onnx")
         paths = (tmp_path / "saved.onnx", example(f"conv_block{block_size()}"))

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from labkit.course.exercise import Exercise
 from labkit.course.lab import HandIn, Lab
-from labkit.labs.lab01_six_nodes_to_two import predictions
 from labkit.labs.lab01_six_nodes_to_two.checks import commands, probes
 from labkit.labs.lab01_six_nodes_to_two.checks.equal import equal
 from labkit.labs.lab01_six_nodes_to_two.checks.graph import graph
@@ -19,6 +18,7 @@ from labkit.labs.lab01_six_nodes_to_two.figures import (
 )
 from labkit.labs.lab01_six_nodes_to_two.handin.folder import HAND_IN, from_folder
 from labkit.labs.lab01_six_nodes_to_two.handin.submission import hand_in
+from labkit.labs.lab01_six_nodes_to_two.predictions import PREDICTIONS
 from labkit.report.wording import HEADINGS
 
 __all__ = [
@@ -47,14 +47,6 @@ LAB = Lab(
         Exercise("portable", ("portable", "main"), commands.portable),
         Exercise("report", ("report_json", "report_markdown", "REASON", "TOLERANCE"), report),
     ],
-    predictions={
-        "constant": predictions.constant,
-        "top_level": predictions.top_level,
-        "convolutions": predictions.top_level,
-        "bits": predictions.bits,
-        "variants": predictions.variants,
-        "checker": predictions.checker,
-        "elsewhere": predictions.elsewhere,
-    },
+    predictions=PREDICTIONS,
     hand_in=HandIn(HAND_IN, from_folder, probes.prepare),
 )

@@ -51,7 +51,11 @@ EXAMPLES: dict[str, Callable[[], onnx.ModelProto]] = {
 
 
 def example(name: str) -> str:
-    """Write one of the lesson's models to `lab01_files`, and give its path."""
+    """Write one of the lesson's models to `lab01_files`, and give its path.
+
+    Args:
+        name: "wide_layer", "small_convnet", "float32" or "int8".
+    """
     if name not in EXAMPLES:
         raise LabkitError(f"There is no example {name!r}; use one of {', '.join(EXAMPLES)}.")
     return _saved(name, EXAMPLES[name]().SerializeToString())
@@ -90,7 +94,7 @@ def runtime_log() -> Iterator[None]:
 
 
 def level_toggle(path: str) -> None:
-    """A button for each level, which redraws the graph. With nobody watching, all four at once."""
+    """Draw the model at `path`, with a button for each level. A batch run draws all four."""
     from labkit.views.graph.picture import draw
 
     study = Study(path, run=False)
@@ -117,7 +121,7 @@ def level_toggle(path: str) -> None:
 
 
 def rounding_plot(path: str) -> "Still":
-    """How far each number of the output moved, against its size."""
+    """Plot how far ALL moves each number that the model at `path` gives, against its size."""
     from labkit.views.figure import colour, plot
 
     study = Study(path, rows=ROWS)
@@ -156,7 +160,7 @@ def rounding_plot(path: str) -> "Still":
 
 
 def second_opinions(path: str) -> Table:
-    """What every other runtime that is installed makes of the BASIC file and of the ALL file."""
+    """What each other runtime here makes of the model at `path`, saved at BASIC and at ALL."""
     from labkit.backends.verify import verify
 
     study, levels = Study(path), (Level.BASIC, Level.ALL)

@@ -1,48 +1,18 @@
 """The models that the lesson shows."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
 import numpy as np
 import onnx
-from numpy.typing import NDArray
-from onnx import helper, numpy_helper
 
-__all__ = ["PRODUCER", "assemble", "node", "six_nodes", "small_convnet", "variants", "wide_layer"]
+from labkit.labs.builder import build, node, normal
 
-PRODUCER = "labkit"
-End = tuple[str, Sequence[str | int]]  # the name and shape of an input or an output
+__all__ = ["PRODUCER", "six_nodes", "small_convnet", "variants", "wide_layer"]
 
-
-def node(op_type: str, inputs: str, output: str, **more: Any) -> onnx.NodeProto:
-    return helper.make_node(op_type, inputs.split(), [output], **{"name": f"make_{output}"} | more)
-
-
-def assemble(
-    name: str,
-    nodes: Sequence[onnx.NodeProto],
-    weights: Mapping[str, NDArray[Any]],
-    ends: tuple[End, End],
-    opset: int = 17,
-) -> onnx.ModelProto:
-    """A model with one float32 input and one output, in versions that every runtime reads."""
-    x, y = (helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, shape) for n, shape in ends)
-    stored = [
-        numpy_helper.from_array(array.astype(np.float32) if array.dtype.kind == "f" else array, key)
-        for key, array in weights.items()
-    ]
-    domains = {entry.domain: 1 for entry in nodes} | {"": opset}
-    return helper.make_model(
-        helper.make_graph(nodes, name, [x], [y], stored),
-        opset_imports=[helper.make_opsetid(*entry) for entry in domains.items()],
-        ir_version=8,
-        producer_name=PRODUCER,
-    )
+PRODUCER = "labkit"  # tells the workbook's graphs from a learner's
 
 
 def six_nodes(seed: int = 0) -> onnx.ModelProto:
     """The reference answer to the first step."""
-    draw = np.random.RandomState(seed).standard_normal
+    rng = np.random.RandomState(seed)
     nodes = [
         node("Mul", "b gain", "bias"),
         node("MatMul", "x W", "product"),
@@ -51,39 +21,42 @@ def six_nodes(seed: int = 0) -> onnx.ModelProto:
         node("Identity", "positive", "copy"),
         node("Mul", "copy scale", "y"),
     ]
-    weights = {"W": draw((6, 5)), "b": draw(5), "gain": draw(5), "scale": draw(5)}
-    return assemble("six_nodes", nodes, weights, (("x", ["rows", 6]), ("y", ["rows", 5])))
+    weights = {"W": normal(rng, 6, 5)} | {name: normal(rng, 5) for name in ("b", "gain", "scale")}
+    signature = "six_nodes (float[rows,6] x) => (float[rows,5] y)"
+    return build(signature, nodes, weights, producer_name=PRODUCER)
 
 
 def wide_layer() -> onnx.ModelProto:
     """`x @ W + b`, with enough terms in each sum for their order to show."""
-    draw = np.random.RandomState(0).standard_normal
+    rng = np.random.RandomState(0)
     nodes = [node("MatMul", "x W", "product"), node("Add", "product b", "y")]
-    weights = {"W": draw((1024, 256)), "b": draw(256)}
-    return assemble("wide_layer", nodes, weights, (("x", ["rows", 1024]), ("y", ["rows", 256])))
+    weights = {"W": normal(rng, 1024, 256), "b": normal(rng, 256)}
+    signature = "wide_layer (float[rows,1024] x) => (float[rows,256] y)"
+    return build(signature, nodes, weights, producer_name=PRODUCER)
 
 
 def small_convnet() -> onnx.ModelProto:
     """Two convolutions, which a CPU with a blocked layout surrounds with conversions."""
-    draw = np.random.RandomState(0).standard_normal
+    rng = np.random.RandomState(0)
     nodes = [
         node("Conv", "x K1", "edges", pads=[1] * 4),
         node("Relu", "edges", "positive"),
         node("Conv", "positive K2", "y", pads=[1] * 4),
     ]
-    weights = {"K1": draw((16, 16, 3, 3)) / 12, "K2": draw((16, 16, 3, 3)) / 12}
-    image = [1, 16, 8, 8]
-    return assemble("small_convnet", nodes, weights, (("x", image), ("y", image)))
+    weights = {name: normal(rng, 16, 16, 3, 3, scale=1 / 12) for name in ("K1", "K2")}
+    signature = "small_convnet (float[1,16,8,8] x) => (float[1,16,8,8] y)"
+    return build(signature, nodes, weights, producer_name=PRODUCER)
 
 
 def variants() -> tuple[onnx.ModelProto, onnx.ModelProto]:
     """One layer twice: with float32 weights, and with the same weights rounded to int8."""
     exact = np.random.RandomState(0).uniform(-1, 1, (64, 32))
     step = np.abs(exact).max() / 127
-    rounded = {"whole": np.round(exact / step).astype(np.int8), "step": np.array(step)}
-    ends = (("x", ("rows", 64)), ("y", ("rows", 32)))
-    product = node("MatMul", "x W", "y")
+    plain = {"W": exact.astype(np.float32)}
+    rounded = {"whole": np.round(exact / step).astype(np.int8), "step": np.float32(step)}
+    ends = "(float[rows,64] x) => (float[rows,32] y)"
+    product, restore = node("MatMul", "x W", "y"), node("DequantizeLinear", "whole step", "W")
     return (
-        assemble("float32", [product], {"W": exact}, ends),
-        assemble("int8", [node("DequantizeLinear", "whole step", "W"), product], rounded, ends),
+        build(f"float32 {ends}", [product], plain, producer_name=PRODUCER),
+        build(f"int8 {ends}", [restore, product], rounded, producer_name=PRODUCER),
     )

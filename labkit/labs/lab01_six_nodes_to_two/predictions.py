@@ -1,5 +1,6 @@
 """The measurement behind each prediction."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from labkit.measure.portability import assess
 from labkit.measure.study import Study
 from labkit.text import tally
 
-__all__ = ["ROWS", "bits", "checker", "constant", "elsewhere", "top_level", "variants"]
+__all__ = ["PREDICTIONS", "ROWS"]
 
 ROWS = 8  # as in the notebook's own cells, so that both print the same numbers
 
@@ -79,3 +80,14 @@ def elsewhere(path: str) -> Outcome:
     except NotImplementedError as error:
         return Outcome("refuses", f"It refuses: {str(error).partition(', known')[0]}.")
     return Outcome("runs", "It runs the file.")
+
+
+PREDICTIONS: dict[str, Callable[..., Outcome]] = {
+    "constant": constant,
+    "top_level": top_level,
+    "convolutions": top_level,
+    "bits": bits,
+    "variants": variants,
+    "checker": checker,
+    "elsewhere": elsewhere,
+}

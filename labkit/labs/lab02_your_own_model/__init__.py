@@ -4,10 +4,10 @@ from pathlib import Path
 
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
-from labkit.labs.lab02_your_own_model import predictions
 from labkit.labs.lab02_your_own_model.checks import answers, files
-from labkit.labs.lab02_your_own_model.figures import example, own_model
-from labkit.labs.lab02_your_own_model.predictions import saved_elsewhere
+from labkit.labs.lab02_your_own_model.figures import own_model, saved_elsewhere
+from labkit.labs.lab02_your_own_model.models import example
+from labkit.labs.lab02_your_own_model.predictions import PREDICTIONS
 
 __all__ = ["LAB", "example", "own_model", "saved_elsewhere"]
 
@@ -22,10 +22,5 @@ LAB = Lab(
         Exercise("imports", ("drop_unused_imports",), files.imports),
         Exercise("ship", ("ship",), files.ship),
     ],
-    {
-        "zero_mask": predictions.zero_mask,
-        "misspelt": predictions.misspelt,
-        "quantised": predictions.quantised,
-        "other_cpu": predictions.other_cpu,
-    },
+    PREDICTIONS,
 )

@@ -1,21 +1,32 @@
-"""Where the notebook's models come from: the workbook's data, a typed path or an upload."""
+"""What the notebook shows between the exercises: saved files on this CPU, and a learner's model."""
 
 from pathlib import Path
 from typing import Any
 
 from labkit import files
 from labkit.errors import LabkitError
+from labkit.labs.lab02_your_own_model.models import example
+from labkit.labs.lab02_your_own_model.predictions import try_saved_conv
 from labkit.measure.levels import Level
+from labkit.measure.machine import block_size
+from labkit.measure.runtime import Refusal
 from labkit.measure.study import Study
+from labkit.text import Table
 
-__all__ = ["example", "own_model"]
+__all__ = ["own_model", "saved_elsewhere"]
 
 UPLOADS = Path("my_models")
 
 
-def example(name: str) -> str:
-    """The path of a model that comes with the workbook, such as `transformer`."""
-    return str(files.bundled("data") / f"{name}.onnx")
+def saved_elsewhere() -> Table:
+    """The same Conv as two kinds of CPU save it, each run here against its source."""
+    rows = []
+    for block, cpu in ((8, "AVX2"), (16, "AVX-512")):
+        checked, result = try_saved_conv(block)
+        answer = "does not load" if isinstance(result, Refusal) else f"{result.relative:.2g}"
+        rows.append((f"{cpu}, blocks of {block}", "passes" if checked else "fails", answer))
+    title = f"This CPU's block size: {block_size() or 'none'}"
+    return Table(["Saved on", "onnx.checker", "Relative gap here"], rows, title)
 
 
 def own_model(path: str = "", **options: Any) -> Study:

@@ -7,6 +7,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from labkit import files
+from labkit.labs.builder import build, normal
+
 __all__ = [
     "blocked",
     "branching",
@@ -14,6 +17,7 @@ __all__ = [
     "conv",
     "dense",
     "encoder",
+    "example",
     "normalised",
     "requantised",
     "transformer",
@@ -24,24 +28,16 @@ Rng = np.random.RandomState
 Weights = dict[str, NDArray[Any]]
 
 
+def example(name: str) -> str:
+    """The path of a model that comes with the workbook, such as `transformer`."""
+    return str(files.bundled("data") / f"{name}.onnx")
+
+
 def written(folder: Path, rng: Rng, model: onnx.ModelProto) -> str:
     """The path of the model, saved under a name that tells a learner's code nothing."""
     path = folder / f"model_{rng.randint(10**9)}.onnx"
     onnx.save(model, path)
     return str(path)
-
-
-def _model(text: str, weights: Weights, opset: int = 17, imports: str = "") -> onnx.ModelProto:
-    header = f'<ir_version: {10 if opset > 20 else 8}, opset_import: ["": {opset}{imports}]>'
-    model = onnx.parser.parse_model(f"{header}\n{text}")
-    read = set(text.replace("(", " ").replace(")", " ").replace(",", " ").split())
-    tensors = (onnx.numpy_helper.from_array(v, k) for k, v in weights.items() if k in read)
-    model.graph.initializer.extend(tensors)
-    return model
-
-
-def _normal(rng: Rng, *shape: int, scale: float = 1) -> NDArray[np.float32]:
-    return (rng.standard_normal(shape) * scale).astype(np.float32)
 
 
 def _scalars(**values: float) -> Weights:
@@ -75,19 +71,20 @@ def transformer(rng: Rng, four_bit: bool = False) -> onnx.ModelProto:
     """
     width, hidden = 32, 64
     weights = _scalars(one=1, two=2, half=0.5, root2=2**0.5, eps=1e-5, far=-1e4, root=width**0.5)
-    weights |= {"axis1": np.array([1]), "axis2": np.array([2]), "words": _normal(rng, 100, width)}
-    weights |= {name: _normal(rng, width, width, scale=0.2) for name in ("Wq", "Wk", "Wv")}
-    weights |= {"b1": _normal(rng, hidden), "b2": _normal(rng, width)}
+    weights |= {"axis1": np.array([1]), "axis2": np.array([2]), "words": normal(rng, 100, width)}
+    weights |= {name: normal(rng, width, width, scale=0.2) for name in ("Wq", "Wk", "Wv")}
+    weights |= {"b1": normal(rng, hidden), "b2": normal(rng, width)}
     for norm in ("attended", "tokens"):
-        weights |= {f"{norm}_gain": 1 + _normal(rng, width, scale=0.1)}
-        weights |= {f"{norm}_bias": _normal(rng, width, scale=0.1)}
+        weights |= {f"{norm}_gain": 1 + normal(rng, width, scale=0.1)}
+        weights |= {f"{norm}_bias": normal(rng, width, scale=0.1)}
     stored = ""
     for name, shape in (("W1", (width, hidden)), ("W2", (hidden, width))):
-        plain = ("", {name: _normal(rng, *shape, scale=0.2)})
+        plain = ("", {name: normal(rng, *shape, scale=0.2)})
         line, parts = _four_bit(rng, name, *shape) if four_bit else plain
         stored, weights = f"{stored}  {line}", weights | parts
-    text = f"""transformer (int64[batch,length] input_ids, int64[batch,length] attention_mask)
-            => (float[batch,{width}] sentence) {{
+    signature = f"""transformer (int64[batch,length] input_ids, int64[batch,length] attention_mask)
+            => (float[batch,{width}] sentence)"""
+    nodes = f"""
         {stored}
         embedded = Gather(words, input_ids)  x = Identity(embedded)
         mask = Cast<to=1>(attention_mask)  keys = Unsqueeze(mask, axis1)
@@ -102,86 +99,94 @@ def transformer(rng: Rng, four_bit: bool = False) -> onnx.ModelProto:
         {_norm("tokens", "r2", not four_bit)}
         real = Unsqueeze(mask, axis2)  kept = Mul(tokens, real)
         total = ReduceSum<keepdims=0>(kept, axis1)  count = ReduceSum<keepdims=0>(real, axis1)
-        divisor = Max(count, one)  sentence = Div(total, divisor) }}"""
-    return _model(text, weights, 21 if four_bit else 14)
+        divisor = Max(count, one)  sentence = Div(total, divisor)"""
+    return build(signature, nodes, weights, opset=21 if four_bit else 14)
 
 
 def cnn(rng: Rng) -> onnx.ModelProto:
     """A stem, one residual block and a classifier."""
-    weights = {"W": _normal(rng, 16, 10, scale=0.3), "b": _normal(rng, 10)}
+    weights = {"W": normal(rng, 16, 10, scale=0.3), "b": normal(rng, 10)}
     layers = []
     for i, (source, channels) in enumerate((("image", 3), ("pooled", 16), ("r1", 16))):
-        weights |= {f"K{i}": _normal(rng, 16, channels, 3, 3, scale=0.15)}
-        weights |= {f"{part}{i}": _normal(rng, 16, scale=0.1) for part in ("bias", "mean")}
-        weights |= {f"{part}{i}": 1 + _normal(rng, 16, scale=0.1) for part in ("gain", "var")}
+        weights |= {f"K{i}": normal(rng, 16, channels, 3, 3, scale=0.15)}
+        weights |= {f"{part}{i}": normal(rng, 16, scale=0.1) for part in ("bias", "mean")}
+        weights |= {f"{part}{i}": 1 + normal(rng, 16, scale=0.1) for part in ("gain", "var")}
         layers.append(
             f"c{i} = Conv<pads=[1,1,1,1]>({source}, K{i})"
             f"  n{i} = BatchNormalization(c{i}, gain{i}, bias{i}, mean{i}, var{i})"
         )
-    text = f"""cnn (float[batch,3,32,32] image) => (float[batch,10] logits) {{
+    signature = "cnn (float[batch,3,32,32] image) => (float[batch,10] logits)"
+    nodes = f"""
         {layers[0]}  r0 = Relu(n0)  pooled = MaxPool<kernel_shape=[2,2], strides=[2,2]>(r0)
         {layers[1]}  r1 = Relu(n1)  {layers[2]}  sum = Add(n2, pooled)  r2 = Relu(sum)
         average = GlobalAveragePool(r2)  flat = Flatten(average)  dropped = Dropout(flat)
-        product = MatMul(dropped, W)  logits = Add(product, b) }}"""
-    return _model(text, weights)
+        product = MatMul(dropped, W)  logits = Add(product, b)"""
+    return build(signature, nodes, weights)
 
 
 def conv(rng: Rng) -> onnx.ModelProto:
-    text = """conv (float[1,16,8,8] x) => (float[1,16,8,8] y) {
-        c = Conv<pads=[1,1,1,1]>(x, K)  y = Relu(c) }"""
-    return _model(text, {"K": _normal(rng, 16, 16, 3, 3, scale=0.1)})
+    signature = "conv (float[1,16,8,8] x) => (float[1,16,8,8] y)"
+    nodes = """
+        c = Conv<pads=[1,1,1,1]>(x, K)  y = Relu(c)"""
+    return build(signature, nodes, {"K": normal(rng, 16, 16, 3, 3, scale=0.1)})
 
 
 def blocked(source: onnx.ModelProto, block: int) -> onnx.ModelProto:
     """A `conv` as ORT_ENABLE_ALL saves it on a CPU whose blocks hold this many channels."""
     kernel = onnx.numpy_helper.to_array(source.graph.initializer[0])
     split = kernel.reshape(16 // block, block, 16 // block, block, 3, 3)
-    text = """conv (float[1,16,8,8] x) => (float[1,16,8,8] y) {
+    signature = "conv (float[1,16,8,8] x) => (float[1,16,8,8] y)"
+    nodes = """
         a = com.microsoft.nchwc.ReorderInput(x)
         b = com.microsoft.nchwc.Conv<pads=[1,1,1,1], activation="Relu", group=1>(a, K)
-        y = com.microsoft.nchwc.ReorderOutput<channels=16>(b) }"""
+        y = com.microsoft.nchwc.ReorderOutput<channels=16>(b)"""
     packed = split.transpose(0, 2, 4, 5, 3, 1).reshape(kernel.shape)
-    return _model(text, {"K": packed}, imports=', "com.microsoft.nchwc": 1')
+    return build(signature, nodes, {"K": packed})
 
 
 def encoder(rng: Rng, kind: str, vocabulary: int, types: bool) -> onnx.ModelProto:
     """The front of a transformer. Exporters differ in integer type and in `token_type_ids`."""
-    names = ["input_ids", "attention_mask", *["token_type_ids"] * types]
+    names = ["input_ids", "attention_mask"]
+    if types:
+        names.append("token_type_ids")
     inputs = ", ".join(f"{kind}[batch,length] {name}" for name in names)
     segment = "t = Gather(types, token_type_ids)  e = Add(w, t)" if types else "e = Identity(w)"
-    text = f"""encoder ({inputs}) => (float[batch,length,4] y) {{
+    signature = f"encoder ({inputs}) => (float[batch,length,4] y)"
+    nodes = f"""
         w = Gather(words, input_ids)  {segment}
-        f = Cast<to=1>(attention_mask)  m = Unsqueeze(f, last)  y = Mul(e, m) }}"""
-    tables = {"words": _normal(rng, vocabulary, 4), "types": _normal(rng, 2, 4)}
-    return _model(text, tables | {"last": np.array([-1])})
+        f = Cast<to=1>(attention_mask)  m = Unsqueeze(f, last)  y = Mul(e, m)"""
+    tables = {"words": normal(rng, vocabulary, 4), "types": normal(rng, 2, 4)}
+    return build(signature, nodes, tables | {"last": np.array([-1])})
 
 
 def dense(rng: Rng, fusable: bool = True, four_bit: bool = False) -> onnx.ModelProto:
     """A layer on 64 features. Softsign on its own gives the optimiser nothing to fuse."""
     width = int(rng.randint(3, 20))
     line, weights = (
-        _four_bit(rng, "W", 64, width) if four_bit else ("", {"W": _normal(rng, 64, width)})
+        _four_bit(rng, "W", 64, width) if four_bit else ("", {"W": normal(rng, 64, width)})
     )
-    weights |= {"b1": _normal(rng, width), "b2": _normal(rng, width)}
+    weights |= {"b1": normal(rng, width), "b2": normal(rng, width)}
     tail = (
         "z = Add(h, b)  r = Relu(z)  y = Neg(r)"
         if fusable and not four_bit
         else "z = Softsign(h)  y = Mul(z, b)"
     )
-    text = f"""dense (float[batch,64] x) => (float[batch,{width}] y) {{
-        {line}  i = Identity(x)  h = MatMul(i, W)  b = Add(b1, b2)  {tail} }}"""
-    return _model(text, weights, 21 if four_bit else 17)
+    signature = f"dense (float[batch,64] x) => (float[batch,{width}] y)"
+    nodes = f"""
+        {line}  i = Identity(x)  h = MatMul(i, W)  b = Add(b1, b2)  {tail}"""
+    return build(signature, nodes, weights, opset=21 if four_bit else 17)
 
 
 def requantised(rng: Rng) -> onnx.ModelProto:
     """Its second output is quantised twice in a row, and BASIC merges the two steps."""
-    text = """requantised (float[batch,64] x) => (float[batch,8] y, float[batch,64] z) {
+    signature = "requantised (float[batch,64] x) => (float[batch,8] y, float[batch,64] z)"
+    nodes = """
         h = MatMul(x, W)  s = Add(h, b)  y = Relu(s)
         q1 = QuantizeLinear(x, coarse, zero)  d1 = DequantizeLinear(q1, coarse, zero)
-        q2 = QuantizeLinear(d1, fine, zero)  d2 = DequantizeLinear(q2, fine, zero)  z = Neg(d2) }"""
+        q2 = QuantizeLinear(d1, fine, zero)  d2 = DequantizeLinear(q2, fine, zero)  z = Neg(d2)"""
     weights = _scalars(coarse=rng.uniform(0.2, 0.3), fine=rng.uniform(0.03, 0.04))
-    weights |= {"W": _normal(rng, 64, 8), "b": _normal(rng, 8), "zero": np.array(128, np.uint8)}
-    return _model(text, weights)
+    weights |= {"W": normal(rng, 64, 8), "b": normal(rng, 8), "zero": np.array(128, np.uint8)}
+    return build(signature, nodes, weights)
 
 
 def branching(inner: onnx.ModelProto) -> onnx.ModelProto:
@@ -202,7 +207,8 @@ def branching(inner: onnx.ModelProto) -> onnx.ModelProto:
 
 def normalised(rng: Rng) -> onnx.ModelProto:
     """EXTENDED fuses this into an operator that its opset does not have yet."""
-    text = f"""normalised (float[batch,64] x) => (float[batch,64] y) {{
-        i = Identity(x)  {_norm("y", "i", spelled_out=True)} }}"""
-    weights = {"y_gain": _normal(rng, 64), "y_bias": _normal(rng, 64)}
-    return _model(text, weights | _scalars(two=2, eps=1e-5), 14)
+    signature = "normalised (float[batch,64] x) => (float[batch,64] y)"
+    nodes = f"""
+        i = Identity(x)  {_norm("y", "i", spelled_out=True)}"""
+    weights = {"y_gain": normal(rng, 64), "y_bias": normal(rng, 64)}
+    return build(signature, nodes, weights | _scalars(two=2, eps=1e-5), opset=14)

@@ -1,10 +1,12 @@
 """The measurements behind lab 2's predictions."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from labkit.course.lab import Outcome
 from labkit.labs.lab02_your_own_model import models
-from labkit.labs.lab02_your_own_model.figures import example
+from labkit.labs.lab02_your_own_model.models import example
 from labkit.measure import compare
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size
@@ -13,15 +15,8 @@ from labkit.measure.portability import assess
 from labkit.measure.runtime import Refusal, open_session, run
 from labkit.measure.snapshot import optimise
 from labkit.measure.study import Study
-from labkit.text import Table
 
-__all__ = [
-    "misspelt",
-    "other_cpu",
-    "quantised",
-    "saved_elsewhere",
-    "zero_mask",
-]
+__all__ = ["PREDICTIONS", "try_saved_conv"]
 
 
 def zero_mask() -> Outcome:
@@ -58,7 +53,7 @@ def quantised(study: Study) -> Outcome:
     return Outcome(choice, f"The answer moves by {100 * share:.2g}% of its magnitude.")
 
 
-def _trial(block: int) -> tuple[bool, compare.Gap | Refusal]:
+def try_saved_conv(block: int) -> tuple[bool, compare.Gap | Refusal]:
     """Whether the checker passes the Conv saved with this block size, and how it runs here."""
     source, saved = Study(example("conv")), load(example(f"conv_block{block}"))
     checked = assess(saved.outline).checker_ok
@@ -71,7 +66,7 @@ def _trial(block: int) -> tuple[bool, compare.Gap | Refusal]:
 
 def other_cpu() -> Outcome:
     block = 8 if block_size() == 16 else 16
-    checked, result = _trial(block)
+    checked, result = try_saved_conv(block)
     if not checked:
         return Outcome("checker", "onnx.checker rejects the file.")
     if isinstance(result, Refusal):
@@ -83,12 +78,9 @@ def other_cpu() -> Outcome:
     return Outcome("right" if result.within(1e-5) else "wrong", measured)
 
 
-def saved_elsewhere() -> Table:
-    """The same Conv as two kinds of CPU save it, each run here against its source."""
-    rows = []
-    for block, cpu in ((8, "AVX2"), (16, "AVX-512")):
-        checked, result = _trial(block)
-        answer = "does not load" if isinstance(result, Refusal) else f"{result.relative:.2g}"
-        rows.append((f"{cpu}, blocks of {block}", "passes" if checked else "fails", answer))
-    title = f"This CPU's block size: {block_size() or 'none'}"
-    return Table(["Saved on", "onnx.checker", "Relative gap here"], rows, title)
+PREDICTIONS: dict[str, Callable[..., Outcome]] = {
+    "zero_mask": zero_mask,
+    "misspelt": misspelt,
+    "quantised": quantised,
+    "other_cpu": other_cpu,
+}

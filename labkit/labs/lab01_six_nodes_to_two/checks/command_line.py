@@ -1,7 +1,6 @@
 """Running one of a learner's six commands: a notebook's `main`, or a folder's `optlevel.py`."""
 
 import json
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
@@ -9,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from labkit.course.work import UNDEFINED, NotAttempted, Work, Wrong
+from labkit.course.causes import likely_cause
+from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.labs.lab01_six_nodes_to_two.checks.probes import Probe
 from labkit.labs.lab01_six_nodes_to_two.checks.unaided import (
     BORROWED,
@@ -21,47 +21,38 @@ from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 
 __all__ = ["Reply", "ask", "dispatch"]
 
-# What an error says: what usually lies behind it.
+NAMES = (
+    'Not every model calls its ends "x" and "y". Ask for `session.get_inputs()[0].name`, and '
+    "give `None` for the outputs."
+)
+AS_TEXT = "SEED and ROWS arrive from the command line as text; put them through `int()`."
+STAR = "The words go to the command one by one, with a star: `COMMANDS[argv[0]](*argv[1:])`."
+NO_FILE = (
+    "A file's name is typed in, or the saved file is read when it is not there. Set "
+    "`optimized_model_filepath`, create the session with those options, and then read it, "
+    "before the `with` of a temporary folder ends."
+)
+# The slips of this lab alone, by words in the error. `course.causes` has the common ones.
 CAUSES = {
-    "labkit'|labkit halted": BORROWED,
-    "not JSON serializable": (
-        "JSON takes plain Python values: put a numpy number through `float()`, and a set or a "
-        "field of the model through `list()` or `sorted()`."
-    ),
+    "labkit'": BORROWED,
+    "labkit halted": BORROWED,
     "invalid dimensions": (
         "The input's width is typed in. Read it from the model: `session.get_inputs()[0].shape[1]`."
     ),
-    "Required inputs|Invalid (Feed )?(input|output) name": (
-        'Not every model calls its ends "x" and "y". Ask for `session.get_inputs()[0].name`, and '
-        "give `None` for the outputs."
-    ),
-    "Unexpected input data type": "numpy draws float64; add `.astype(np.float32)`.",
-    "incompatible function arguments.*arg1: str": (
+    "Required inputs": NAMES,
+    "Invalid input name": NAMES,
+    "Invalid output name": NAMES,
+    "arg1: str": (
         "`optimized_model_filepath` takes only a string. Set it to `str(out)`, and only `if out`."
     ),
-    "incompatible function arguments.*GraphOptimizationLevel": (
-        "The level arrives as text. `getattr(ort.GraphOptimizationLevel, level)` looks it up."
-    ),
-    "cannot be interpreted as an integer|Cannot cast scalar": (
-        "SEED and ROWS arrive from the command line as text; put them through `int()`."
-    ),
-    "SystemError : 21|Is a directory": (
-        'That path is a folder. Name a file in it: `os.path.join(folder, "saved.onnx")`.'
-    ),
-    r"AttributeError: (.* attribute ')?(node|initializer)\b": (
-        "The nodes and initializers belong to the model's graph: `onnx.load(path).graph`."
-    ),
-    r"PathLike object, not list|<lambda>\(\) missing": (
-        "The words go to the command one by one, with a star: `COMMANDS[argv[0]](*argv[1:])`."
-    ),
-    **UNDEFINED,
+    "cannot be interpreted as an integer": AS_TEXT,
+    "Cannot cast scalar": AS_TEXT,
+    "PathLike object, not list": STAR,
+    "<lambda>() missing": STAR,
     "object is not callable": "A later line reused a function's name; run its `def` again.",
     "ValidationError": "The checker says no by raising an error; catch it, and report it.",
-    "No such file|NO_SUCHFILE": (
-        "A file's name is typed in, or the saved file is read when it is not there. Set "
-        "`optimized_model_filepath`, create the session with those options, and then read it, "
-        "before the `with` of a temporary folder ends."
-    ),
+    "No such file": NO_FILE,
+    "NO_SUCHFILE": NO_FILE,
 }
 
 
@@ -87,10 +78,7 @@ def ask(work: Work, command: str, probe: Probe, *rest: str | int) -> Reply:
     temporary = Path(tempfile.mkdtemp(dir=work.folder))
     with _temporary_files_in(temporary), chdir(home), hidden_from_children(home):
         before = _files(watched)
-        try:
-            value = _parse(_printed(work, command, args, given), given)
-        except Wrong as error:
-            raise _explained(error) from None
+        value = _parse(_printed(work, command, args, given), given)
     if not model.is_file() or model.read_bytes() != probe.content:
         cause = "The optimised model is saved over the source. Save it under another name."
         raise Wrong(f"`{command}` changed the file that it was given.", given=given, cause=cause)
@@ -102,7 +90,7 @@ def dispatch(work: Work, args: list[str], given: str) -> tuple[object, str, str]
     """The exit code, stdout and stderr of a whole command line."""
     if folder := Folder.of(work):
         return folder.run_script(folder.file("optlevel.py"), args, Path.cwd())
-    code = call_unaided(work, "main", args, given=given, exits=True)
+    code = call_unaided(work, "main", args, given=given, causes=CAUSES, exits=True)
     return 0 if code is None else code, work.printed, ""
 
 
@@ -121,11 +109,13 @@ def _printed(work: Work, command: str, args: tuple[str | int, ...], given: str) 
     if code != 0:
         if in_notebook:
             _without_main(work, command, args, given)  # `main` may have hidden the real error
+        said = _last_error(err)
+        unknown = "The dispatch does not know this command." if code == 2 else ""
         raise Wrong(
             f"`{command}` should end with exit code 0.",
             given=given,
-            got=f"exit code {code!r}. {_last_error(err)}",
-            cause="The dispatch does not know this command." if code == 2 else "",
+            got=f"exit code {code!r}. {said}",
+            cause=unknown or likely_cause(said, CAUSES),
         )
     return out
 
@@ -139,11 +129,12 @@ def _last_error(stderr: str) -> str:
 
 def _without_main(work: Work, command: str, args: tuple[str | int, ...], given: str) -> str:
     """What a right `main` would print, so that one missing step does not cost the others."""
-    value = call_unaided(work, command, *args, given=given)
+    value = call_unaided(work, command, *args, given=given, causes=CAUSES)
     try:
         return work.printed + json.dumps(value)
     except (TypeError, ValueError) as error:
-        raise Wrong(f"`{command}` returns what JSON cannot hold.", got=str(error)) from None
+        message = f"`{command}` returns what JSON cannot hold."
+        raise Wrong(message, got=str(error), cause=likely_cause(str(error))) from None
 
 
 def _parse(out: str, given: str) -> dict[str, Any]:
@@ -166,15 +157,6 @@ def _parse(out: str, given: str) -> dict[str, Any]:
         cause = "The function has no `return`." if value is None else "Return a dict, as it is."
         raise Wrong("The result should be a dict.", given=given, got=repr(value), cause=cause)
     return value
-
-
-def _explained(error: Wrong) -> Wrong:
-    details = dict(error.details)
-    for pattern, cause in CAUSES.items():
-        if "Likely cause" not in details and re.search(pattern, details.get("Got", ""), re.I):
-            details["Likely cause"] = cause
-    error.details = tuple(details.items())
-    return error
 
 
 def _files(folders: list[Path]) -> set[Path]:

@@ -2,7 +2,8 @@
 
 import onnx
 
-from labkit.course.work import Work, Wrong, likely_cause
+from labkit.course.causes import likely_cause
+from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.lab01_six_nodes_to_two.checks.unaided import BORROWED, call_unaided
 from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
@@ -73,7 +74,7 @@ def valid(model: ModelLike) -> Study:
     except LabkitError as error:
         raise _refused("The graph cannot be read.", error) from None
     found = study.model.graph
-    _ends(study.model.outline.graph, found.inputs)
+    _check_ends(study.model.outline.graph, found.inputs)
     try:
         onnx.checker.check_model(study.model.whole(), full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
@@ -110,7 +111,7 @@ def _refused(message: str, error: Exception) -> Wrong:
     return Wrong(message, got=str(error).partition("==>")[0], cause=cause)
 
 
-def _ends(proto: onnx.GraphProto, fed: tuple[str, ...]) -> None:
+def _check_ends(proto: onnx.GraphProto, fed: tuple[str, ...]) -> None:
     inputs = [value for value in proto.input if value.name in fed]
     for role, values, name, width in (("input", inputs, "x", 6), ("output", proto.output, "y", 5)):
         kind = values[0].type.tensor_type if values else onnx.TypeProto.Tensor()

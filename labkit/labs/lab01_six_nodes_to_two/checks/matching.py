@@ -89,7 +89,8 @@ def _mismatches(expected: Any, got: Any, path: tuple[str | int, ...]) -> Iterato
             yield here
     elif isinstance(expected, dict) and isinstance(got, dict) and expected.keys() == got.keys():
         if here.key == "count":  # easier to read whole
-            yield from [here] if expected != got else []
+            if expected != got:
+                yield here
         else:
             for key in expected:
                 yield from _mismatches(expected[key], got[key], (*path, key))

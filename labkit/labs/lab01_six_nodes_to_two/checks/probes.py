@@ -13,7 +13,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.labs.lab01_six_nodes_to_two.models import assemble, node
+from labkit.labs.builder import build, node
+from labkit.labs.lab01_six_nodes_to_two.models import PRODUCER
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.text import tally
@@ -48,7 +49,7 @@ class _Chain:
         self.weights: dict[str, NDArray[Any]] = {}
         self.names = 0
         self.tip, self.width = self.name(), width
-        self.input = (self.tip, ("rows", width))
+        self.input = f"float[rows,{width}] {self.tip}"
 
     def name(self) -> str:
         self.names += 1
@@ -59,19 +60,21 @@ class _Chain:
 
     def store(self, values: Any) -> str:
         name = self.name()
-        self.weights[name] = np.asarray(values)
+        array = np.asarray(values)
+        self.weights[name] = array.astype(np.float32) if array.dtype.kind == "f" else array
         return name
 
     def random(self, *shape: int) -> str:
         return self.store(self.rng.standard_normal(shape or self.width) / 2)
 
-    def apart(self, op_type: str, *inputs: str, **more: Any) -> str:
+    def branch(self, op_type: str, *inputs: str, **more: Any) -> str:
+        """Add a node, leave the tip where it is, and return the name of the node's output."""
         output = self.name()
         self.nodes.append(node(op_type, " ".join(inputs), output, name=self.name(), **more))
         return output
 
     def then(self, op_type: str, *inputs: str, **more: Any) -> None:
-        self.tip = self.apart(op_type, self.tip, *inputs, **more)
+        self.tip = self.branch(op_type, self.tip, *inputs, **more)
 
     def project(self, width: int = 0) -> None:
         before, self.width = self.width, width or self.rng.randint(7, 13)
@@ -80,7 +83,7 @@ class _Chain:
     def dense(self, width: int = 0) -> None:
         """A layer that becomes FusedGemm, with a bias that is folded."""
         self.project(width)
-        self.then("Add", self.apart(self.pick("Mul", "Sub"), self.random(), self.random()))
+        self.then("Add", self.branch(self.pick("Mul", "Sub"), self.random(), self.random()))
         self.then(self.pick("Relu", "Tanh", "LeakyRelu"))
 
     def filler(self) -> None:
@@ -101,8 +104,8 @@ class _Chain:
         self.then("Sub", self.store(self.rng.uniform(4, 6, self.width)))
         self.nodes[self.rng.randint(len(self.nodes))].name = ""
         weights = dict(sorted(self.weights.items(), reverse=True))
-        ends = (self.input, (self.tip, ("rows", self.width)))
-        return assemble(self.name(), self.nodes, weights, ends, opset)
+        signature = f"{self.name()} ({self.input}) => (float[rows,{self.width}] {self.tip})"
+        return build(signature, self.nodes, weights, opset=opset, producer_name=PRODUCER)
 
 
 def _fusing(rng: np.random.RandomState) -> onnx.ModelProto:
@@ -127,7 +130,7 @@ def _portable(rng: np.random.RandomState) -> onnx.ModelProto:
     chain.then("Identity")
     chain.filler()
     chain.project()
-    chain.then("Add", chain.apart("Abs", chain.random()))
+    chain.then("Add", chain.branch("Abs", chain.random()))
     return chain.finish()
 
 
@@ -138,9 +141,10 @@ def _invalid(rng: np.random.RandomState) -> onnx.ModelProto:
     chain.filler()
     chain.then("Gelu", domain="com.microsoft")
     chain.dense()
-    chain.then("Sub", chain.apart("ReduceMean", chain.tip, axes=[-1]))
-    variance = chain.apart("ReduceMean", chain.apart("Pow", chain.tip, chain.store(2.0)), axes=[-1])
-    chain.then("Div", chain.apart("Sqrt", chain.apart("Add", variance, chain.store(0.1))))
+    chain.then("Sub", chain.branch("ReduceMean", chain.tip, axes=[-1]))
+    squares = chain.branch("Pow", chain.tip, chain.store(2.0))
+    variance = chain.branch("ReduceMean", squares, axes=[-1])
+    chain.then("Div", chain.branch("Sqrt", chain.branch("Add", variance, chain.store(0.1))))
     chain.then("Mul", chain.random())
     chain.then("Add", chain.random())
     return chain.finish(opset=13)
@@ -162,15 +166,17 @@ def probe(kind: Kind, seed: int, run: bool = False) -> Probe:
     for _ in range(40):  # about half are fit; a runtime that never differs gets the last
         model = make(rng)
         content = model.SerializeToString()
-        rows = rng.randint(2, 6) + 5 * (sign > 0)  # the two that `equal` gets never share ROWS
+        # The two graphs that `equal` gets never share ROWS.
+        rows = rng.randint(7, 11) if sign > 0 else rng.randint(2, 6)
         study = Study(content, seed=rng.randint(100, 10**6), rows=rows, run=run)
         found = Probe(f"{model.graph.name}.onnx", content, study)
-        if not (run and sign) or _leans(found, sign):
+        if not (run and sign) or _differs_most_towards(found, sign):
             break
     return found
 
 
-def _leans(found: Probe, sign: int) -> bool:
+def _differs_most_towards(found: Probe, sign: int) -> bool:
+    """Whether the largest difference at BASIC clearly has this sign."""
     moved = sign * (found.output(Level.BASIC) - found.output(Level.DISABLE_ALL))
     return bool(moved.max() > max(-moved.min(), 0) + 1e-3)
 

@@ -52,8 +52,8 @@ def produce(make: Callable[[Work], T], namespace: Mapping[str, Any]) -> tuple[T 
         made.append(make(work))
         return ""
 
-    verdict = attempt(Exercise("", (), keep), namespace, 0)
-    why = [verdict.message, *(text for label, text in verdict.details if label == "Got")]
+    result = attempt(Exercise("", (), keep), namespace, 0)
+    why = [result.message, *(text for label, text in result.details if label == "Got")]
     return made[0] if made else None, " ".join(why)
 
 

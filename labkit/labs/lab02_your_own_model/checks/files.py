@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.lab02_your_own_model import models
@@ -39,8 +40,7 @@ def tied(work: Work, seed: int) -> str:
     for given, model in trials.items():
         used = {node.domain for node in all_nodes(model)}
         found = work.call("domains_in", model.graph, given=given)
-        if not isinstance(found, Set):
-            raise Wrong("`domains_in` should return a set.", given=given, expected=used, got=found)
+        require_type(found, Set, "domains_in", "a set")
         if found != used:
             cause = (
                 'Keep the domain of every node, the standard `""` included.'
@@ -79,8 +79,7 @@ def imports(work: Work, seed: int) -> str:
         unused, nodes = unused_imports(model), list(map(str, all_nodes(model)))
         expected = {e.domain: e.version for e in model.opset_import if e.domain not in unused}
         result = work.call("drop_unused_imports", model, given=given)
-        if not isinstance(result, onnx.ModelProto):
-            raise Wrong("Return the model.", given=given, got=type(result).__name__)
+        require_type(result, onnx.ModelProto, "drop_unused_imports", "the model")
         got = {entry.domain: entry.version for entry in result.opset_import}
         if got != expected or len(got) != len(result.opset_import):
             cause = (

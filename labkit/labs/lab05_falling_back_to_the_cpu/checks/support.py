@@ -9,7 +9,8 @@ import onnx
 from labkit.backends.placement import Placement
 from labkit.backends.targets import place
 from labkit.course.asserts import require_same, require_type
-from labkit.course.work import Work, Wrong, likely_cause
+from labkit.course.causes import likely_cause
+from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.measure.runtime import Feeds
