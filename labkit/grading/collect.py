@@ -15,9 +15,9 @@ from pathlib import Path
 
 from labkit import files, labs
 from labkit.errors import LabkitError
-from labkit.grading import names, pieces
-from labkit.grading.pieces import Piece, Trail
-from labkit.grading.tree import Node, Reader
+from labkit.grading import filenames, versions
+from labkit.grading.filetree import Node, Reader
+from labkit.grading.versions import Piece, Trail
 
 __all__ = ["Submission", "collect"]
 
@@ -45,7 +45,7 @@ class Submission:
 
 def collect(paths: Sequence[Path], scratch: Path, out: Path, one: bool = False) -> list[Submission]:
     """Every submission under `paths`, named and in order. With `one`, each path is one learner."""
-    reader = Reader(pieces.is_wanted, scratch, skip={out.resolve(), scratch.resolve()})
+    reader = Reader(versions.is_wanted, scratch, skip={out.resolve(), scratch.resolve()})
     found: list[Submission] = []
     for path in {path.resolve(): path for path in paths}.values():
         if not (path.is_dir() or path.is_file()):
@@ -53,13 +53,13 @@ def collect(paths: Sequence[Path], scratch: Path, out: Path, one: bool = False) 
         if path.is_file() and path.suffix.lower() not in (".ipynb", ".zip"):
             raise LabkitError(f"{path} is not a notebook or a zip; give the folder that holds it.")
         whole = Path(os.path.normpath(path.absolute()))
-        trail = tuple(map(names.readable, whole.parts[1:] or whole.parts))
+        trail = tuple(map(filenames.readable, whole.parts[1:] or whole.parts))
         inside = _within(reader.read(path, trail[-1]), trail, {}, given=path.is_dir())
         found += [_merged(trail, inside)] if one else inside
     found = list({(s.trail, tuple(p.trail for p in s.pieces)): s for s in found}.values())
     if not one and all(s.is_empty for s in found) and all(path.is_dir() for path in paths):
         raise LabkitError(f"{paths[0]} holds no work of any lab; give the folder of submissions.")
-    chosen = names.distinct([submission.trail for submission in found])
+    chosen = filenames.distinct([submission.trail for submission in found])
     named = [replace(s, name=name) for s, name in zip(found, chosen, strict=True)]
     return sorted(named, key=lambda submission: submission.name.casefold())
 
@@ -69,7 +69,7 @@ def _within(
 ) -> list[Submission]:
     """The submissions in a file or folder. A folder that was `given` is presumed a class."""
     if node.name.lower().endswith(".ipynb") and not node.children:
-        piece = pieces.notebook(node, trail, helpers)
+        piece = versions.notebook(node, trail, helpers)
         if piece.lab:
             return [Submission(trail, [piece])]
         return [Submission(trail, problems=[piece.problem] if piece.problem else [])]
@@ -96,7 +96,7 @@ def _sorted_out(folder: Node, trail: Trail) -> tuple[list[Submission], list[Subm
         for child in folder.children.values()
         if child.path and child.name.endswith((".py", ".data"))
     }
-    for piece in pieces.hand_ins(folder, trail, helpers):
+    for piece in versions.hand_ins(folder, trail, helpers):
         (own if piece.trail == trail else others).append(Submission(piece.trail, [piece]))
     for child in _candidates(folder):
         inside = _within(child, (*trail, child.name), helpers)
@@ -129,7 +129,7 @@ def _candidates(folder: Node) -> Iterator[Node]:
         ours = child.name == "solutions" and folder.name == "notebooks"
         results = list(child.children) == ["results.json"]  # of an earlier run
         holds_work = is_folder or child.is_zip or child.name.lower().endswith(".ipynb")
-        unreadable = child.problem and not pieces.is_wanted(child.name)  # so it is a folder
+        unreadable = child.problem and not versions.is_wanted(child.name)  # so it is a folder
         if (holds_work or unreadable) and not (ours or results or child.name in ungraded):
             yield child
 

@@ -15,12 +15,12 @@ from labkit.course.result import CheckResult, Status
 from labkit.errors import LabkitError
 from labkit.grading import sandbox
 from labkit.grading.collect import NOTHING, Submission, collect
-from labkit.grading.names import on_disk
-from labkit.grading.pieces import Piece
+from labkit.grading.filenames import on_disk
 from labkit.grading.preload import preload
 from labkit.grading.results import Gradebook, Marks, Row
 from labkit.grading.scheduler import run_tasks
 from labkit.grading.task import Settings, Task
+from labkit.grading.versions import Piece
 from labkit.progress import working
 
 __all__ = ["Summary", "grade"]

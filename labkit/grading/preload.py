@@ -9,7 +9,7 @@ from importlib import import_module
 import onnx
 
 from labkit.course.lab import Lab
-from labkit.grading import answers
+from labkit.grading import execute
 from labkit.measure.runtime import captured_log
 
 __all__ = ["preload"]
@@ -25,7 +25,7 @@ LATER = {
 def preload(lab: Lab, seed: int) -> None:
     """Only the workbook's own code runs here, and it leaves no session or thread behind."""
     trees: list[ast.AST] = [ast.parse(path.read_bytes()) for path in sorted(lab.home.glob("*.py"))]
-    trees += [statement for _, statement in answers.given(lab.name).setup]
+    trees += [statement for _, statement in execute.given(lab.name).setup]
     modules = [*USUAL, *(module for tree in trees for module in _imports(tree))]
     with captured_log(), warnings.catch_warnings(action="ignore"):
         for module in modules:

@@ -13,7 +13,7 @@ import jinja2
 from labkit import __version__, files, labs
 from labkit.course.card import prose
 from labkit.course.result import MARKS, CheckResult, results
-from labkit.grading.names import inert, on_disk
+from labkit.grading.filenames import inert, on_disk
 from labkit.text import strict_json
 
 __all__ = ["Gradebook", "Marks", "Row"]

@@ -21,11 +21,11 @@ from labkit.course.exercise import Exercise, attempt
 from labkit.course.result import MARKS, CheckResult, Status
 from labkit.course.work import describe_error
 from labkit.errors import one_line
-from labkit.grading import answers, sandbox
-from labkit.grading.names import on_disk
-from labkit.grading.pieces import Piece, code_cells
+from labkit.grading import execute, sandbox
+from labkit.grading.filenames import on_disk
 from labkit.grading.scripts import Scripts, redirect
 from labkit.grading.tamper_check import seal
+from labkit.grading.versions import Piece, code_cells
 
 __all__ = ["Settings", "Task", "perform", "reached", "reported"]
 
@@ -141,7 +141,7 @@ def _move_in(step: Task, room: Path, at: Callable[[int], object]) -> Iterator[Ch
     if piece.kind == "folder":
         return _judge_folder(step, work)
     sys.path.append(str(work))  # last, so that a learner's file cannot stand in for a library
-    return (answers.judge(piece.lab, task, code, seed, step.fatal, at) for task in step.exercises)
+    return (execute.judge(piece.lab, task, code, seed, step.fatal, at) for task in step.exercises)
 
 
 def _judge_folder(step: Task, work: Path) -> Iterator[CheckResult]:

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from labkit import labs
-from labkit.grading import names, tree
+from labkit.grading import filenames, filetree
 from labkit.grading.collect import collect
 from tests.grading.support import LAB, fingerprint, notebook, save, zipped
 from tests.support import cli
@@ -163,14 +163,18 @@ def test_nothing_in_a_zip_or_a_link_leads_outside(tmp_path):
 
 
 def test_a_limit_or_damage_costs_only_the_zip_that_has_it(tmp_path, monkeypatch):
-    for limit, value in {"MAX_FILE": tree.MB, "MAX_ZIP": 2 * tree.MB, "MAX_MEMBERS": 9}.items():
+    for limit, value in {
+        "MAX_FILE": filetree.MB,
+        "MAX_ZIP": 2 * filetree.MB,
+        "MAX_MEMBERS": 9,
+    }.items():
         monkeypatch.setattr(tree, limit, value)
     spoilt = bytearray(zipped({"work.ipynb": NB}))
     spoilt[200:220] = bytes(20)
     export = {
         "fine.zip": zipped({ONE: NB}),
-        "large.zip": zipped({ONE: bytes(tree.MB + 1)}),
-        "sum.zip": zipped({name: bytes(tree.MB // 2) for name in FILES}),
+        "large.zip": zipped({ONE: bytes(filetree.MB + 1)}),
+        "sum.zip": zipped({name: bytes(filetree.MB // 2) for name in FILES}),
         "many.zip": zipped({f"{n}.py": b"" for n in range(10)}),
         "deep.zip": zipped({"a.zip": zipped({"b.zip": zipped({ONE: NB})})}),
         "cut.zip": zipped({ONE: NB})[:99],
@@ -191,7 +195,7 @@ def test_a_limit_or_damage_costs_only_the_zip_that_has_it(tmp_path, monkeypatch)
 
 def test_names_are_safe_as_cells_and_as_folders():
     trails = ["=1+1", "a;@b", "...ipynb", "grades.csv", "a\nb", "Kim", "kim", "kim", "한" * 200]
-    assert names.distinct([[name] for name in trails]) == [
+    assert filenames.distinct([[name] for name in trails]) == [
         *("'=1+1", "a;'@b", "_", "grades.csv (2)", "a_b", "Kim", "kim (2)", "kim (3)", "한" * 40)
     ]
 

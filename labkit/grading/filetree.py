@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from labkit.errors import one_line
-from labkit.grading.names import decoded, readable
+from labkit.grading.filenames import decoded, readable
 
 __all__ = ["Node", "Reader"]
 

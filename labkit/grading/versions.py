@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from labkit import labs
 from labkit.errors import LabkitError, one_line
-from labkit.grading.tree import Node
+from labkit.grading.filetree import Node
 
 __all__ = ["Piece", "Trail", "code_cells", "hand_ins", "is_wanted", "notebook"]
 
