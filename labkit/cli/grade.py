@@ -16,7 +16,7 @@ __all__ = ["grade", "gradescope"]
 
 
 def grade(argv: list[str]) -> None:
-    # Each step gets one core, and PyTorch, which is loaded later, then starts no threads.
+    # Each task gets one core, and PyTorch, which is loaded later, then starts no threads.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     from labkit.grading import marking, scheduler
@@ -27,9 +27,9 @@ def grade(argv: list[str]) -> None:
     add("paths", metavar="PATH", type=Path, nargs="+", help="notebooks, folders and zips")
     add("--out", metavar="DIR", type=Path, required=True, help="the folder for the results")
     add("--one", action="store_true", help="each PATH is one learner's, whatever it holds")
-    add("--jobs", metavar="N", type=positive, help="steps at a time (one for each core)")
-    add("--seconds", metavar="N", type=positive, help="time for each step (the exercise's own)")
-    add("--memory", metavar="MB", type=positive, default=2048, help="for each step (2048)")
+    add("--jobs", metavar="N", type=positive, help="tasks at a time (one for each core)")
+    add("--seconds", metavar="N", type=positive, help="time for each exercise (the exercise's own)")
+    add("--memory", metavar="MB", type=positive, default=2048, help="for each task (2048)")
     add("--no-fork", action="store_true", help="start Python afresh, as on Windows and macOS")
     args = parser.parse_intermixed_args(argv)
     seed = secrets.randbelow(2**31) if args.seed is None else args.seed % 2**31

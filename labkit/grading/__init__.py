@@ -1,1 +1,1 @@
-"""Grading a class: collect the submissions, run each apart, write the results."""
+"""Grading a class: collect the submissions, check each in a sandbox, write the results."""

@@ -17,7 +17,7 @@ from labkit import files, labs
 from labkit.errors import LabkitError
 from labkit.grading import filenames, versions
 from labkit.grading.filetree import Node, Reader
-from labkit.grading.versions import Piece, Trail
+from labkit.grading.versions import Trail, Version
 
 __all__ = ["Submission", "collect"]
 
@@ -30,17 +30,17 @@ class Submission:
     """One learner's work. `problems` are about files that could not be tied to any lab."""
 
     trail: Trail
-    pieces: Sequence[Piece] = ()
+    versions: Sequence[Version] = ()
     problems: Sequence[str] = ()
     name: str = field(default="", compare=False)
 
     @property
     def labs(self) -> set[str]:
-        return {piece.lab for piece in self.pieces}
+        return {version.lab for version in self.versions}
 
     @property
     def is_empty(self) -> bool:
-        return not self.pieces and not self.problems
+        return not self.versions and not self.problems
 
 
 def collect(paths: Sequence[Path], scratch: Path, out: Path, one: bool = False) -> list[Submission]:
@@ -56,7 +56,7 @@ def collect(paths: Sequence[Path], scratch: Path, out: Path, one: bool = False) 
         trail = tuple(map(filenames.readable, whole.parts[1:] or whole.parts))
         inside = _within(reader.read(path, trail[-1]), trail, {}, given=path.is_dir())
         found += [_merged(trail, inside)] if one else inside
-    found = list({(s.trail, tuple(p.trail for p in s.pieces)): s for s in found}.values())
+    found = list({(s.trail, tuple(p.trail for p in s.versions)): s for s in found}.values())
     if not one and all(s.is_empty for s in found) and all(path.is_dir() for path in paths):
         raise LabkitError(f"{paths[0]} holds no work of any lab; give the folder of submissions.")
     chosen = filenames.distinct([submission.trail for submission in found])
@@ -69,10 +69,10 @@ def _within(
 ) -> list[Submission]:
     """The submissions in a file or folder. A folder that was `given` is presumed a class."""
     if node.name.lower().endswith(".ipynb") and not node.children:
-        piece = versions.notebook(node, trail, helpers)
-        if piece.lab:
-            return [Submission(trail, [piece])]
-        return [Submission(trail, problems=[piece.problem] if piece.problem else [])]
+        version = versions.notebook(node, trail, helpers)
+        if version.lab:
+            return [Submission(trail, [version])]
+        return [Submission(trail, problems=[version.problem] if version.problem else [])]
     if node.problem:
         return [Submission(trail, problems=[node.problem])]
     own, others = _sorted_out(node, trail)
@@ -96,8 +96,8 @@ def _sorted_out(folder: Node, trail: Trail) -> tuple[list[Submission], list[Subm
         for child in folder.children.values()
         if child.path and child.name.endswith((".py", ".data"))
     }
-    for piece in versions.hand_ins(folder, trail, helpers):
-        (own if piece.trail == trail else others).append(Submission(piece.trail, [piece]))
+    for version in versions.hand_ins(folder, trail, helpers):
+        (own if version.trail == trail else others).append(Submission(version.trail, [version]))
     for child in _candidates(folder):
         inside = _within(child, (*trail, child.name), helpers)
         if len(inside) == 1 and _standard_name().fullmatch(child.name):
@@ -105,7 +105,7 @@ def _sorted_out(folder: Node, trail: Trail) -> tuple[list[Submission], list[Subm
         else:
             others += inside
     # A graph or a report that a notebook left lying about is no submission beside real work.
-    if any(s.pieces and not _is_output(s) for s in (*own, *others)):
+    if any(s.versions and not _is_output(s) for s in (*own, *others)):
         own = [s for s in own if s.trail != trail or not _is_output(s)]
     if any(not _is_output(s) for s in own):
         others = [s for s in others if not _is_output(s)]
@@ -114,9 +114,9 @@ def _sorted_out(folder: Node, trail: Trail) -> tuple[list[Submission], list[Subm
 
 def _is_output(submission: Submission, lacking: tuple[str, ...] = (".py",)) -> bool:
     """Whether it has files of a lab, but none of these kinds."""
-    return bool(submission.pieces) and all(
-        piece.kind == "folder" and not any(name.endswith(lacking) for name in piece.files)
-        for piece in submission.pieces
+    return bool(submission.versions) and all(
+        version.kind == "folder" and not any(name.endswith(lacking) for name in version.files)
+        for version in submission.versions
     )
 
 
@@ -141,7 +141,7 @@ def _standard_name() -> re.Pattern[str]:
 
 
 def _are_rivals(submissions: Sequence[Submission], owned: bool) -> bool:
-    if not owned and len(submissions) > 1 and not all(s.pieces for s in submissions):
+    if not owned and len(submissions) > 1 and not all(s.versions for s in submissions):
         return True  # what cannot be read may be a classmate's
     counts = Counter(lab for submission in submissions for lab in submission.labs)
     return any(count > 1 for count in counts.values())
@@ -150,6 +150,6 @@ def _are_rivals(submissions: Sequence[Submission], owned: bool) -> bool:
 def _merged(trail: Trail, submissions: Sequence[Submission]) -> Submission:
     return Submission(
         trail,
-        [piece for submission in submissions for piece in submission.pieces],
+        [version for submission in submissions for version in submission.versions],
         [problem for submission in submissions for problem in submission.problems],
     )

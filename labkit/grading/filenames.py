@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-__all__ = ["decoded", "distinct", "inert", "on_disk", "readable"]
+__all__ = ["decoded", "distinct", "on_disk", "readable", "spreadsheet_text"]
 
 RESERVED = ("grades.csv",)
 MAX_BYTES = 120  # of one part of a name; most file systems allow 255
@@ -38,7 +38,7 @@ def on_disk(name: str) -> str:
     return name if os.name == "nt" else os.fsdecode(name.encode(errors="replace"))
 
 
-def inert(text: str) -> str:
+def spreadsheet_text(text: str) -> str:
     """Text that a spreadsheet does not take for a formula, even if it splits at semicolons."""
     return re.sub(r"(^|;)(?=\s*[=+@-])", r"\1'", text)
 
@@ -69,7 +69,7 @@ def _choices(trail: Sequence[str]) -> list[str]:
     bare = [_part(re.sub(r"(?<=.)\.(zip|ipynb)$", "", part, flags=re.I)) for part in trail]
     whole = [_part(part) for part in trail]
     lengths = range(1, len(trail) + 1)
-    return [inert("/".join(parts[-n:])) for n in lengths for parts in (bare, whole)]
+    return [spreadsheet_text("/".join(parts[-n:])) for n in lengths for parts in (bare, whole)]
 
 
 def _part(name: str) -> str:

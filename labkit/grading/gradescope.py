@@ -30,18 +30,20 @@ def write_autograder(
     if out.suffix.lower() != ".zip":
         raise LabkitError(f"Gradescope takes a zip; end the name {out} with .zip.")
     exercises = [exercise for name in names for exercise in labs.find(name).exercises]
-    needs = list({need.name: need for task in exercises for need in task.needs}.values())
+    needs = list({need.name: need for each in exercises for need in each.needs}.values())
     beyond_pip = [] if more else [need for need in needs if "pip install" not in need.fix]
     if beyond_pip and not skip_unavailable:
         raise LabkitError(
             f"pip cannot install {beyond_pip[0].name}; give --setup a script that does, or pass "
             "--skip-unavailable to leave out the exercises that need it."
         )
-    # The container is small, and its own limit would end the grader along with the step.
+    # The container is small, and its own limit would end the grader along with the task.
     options = ["--one", "--jobs", "1", "--memory", "500" if not needs else "1500"]
     options += [word for name in names for word in ("--lab", name)]
-    options += ["--seed", str(seed)] * (seed is not None)
-    options += ["--skip-unavailable"] * skip_unavailable
+    if seed is not None:
+        options += ["--seed", str(seed)]
+    if skip_unavailable:
+        options.append("--skip-unavailable")
     content = {name: path.read_bytes() for name, path in _package()}
     content["requirements.txt"] = "".join(f"{line}\n" for line in _requirements(needs)).encode()
     if more:
@@ -51,7 +53,7 @@ def write_autograder(
         script = script.replace("{{ python }}", "{}.{}".format(*sys.version_info))
         content[name] = script.replace("{{ options }}", shlex.join(options)).encode()
     files.write(out, _zipped(content))
-    return sum(not any(need in beyond_pip for need in task.needs) for task in exercises)
+    return sum(not any(need in beyond_pip for need in each.needs) for each in exercises)
 
 
 def _package() -> Iterator[tuple[str, Path]]:

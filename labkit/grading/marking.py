@@ -17,10 +17,10 @@ from labkit.grading import sandbox
 from labkit.grading.collect import NOTHING, Submission, collect
 from labkit.grading.filenames import on_disk
 from labkit.grading.preload import preload
-from labkit.grading.results import Gradebook, Marks, Row
+from labkit.grading.results import Marks, ResultsFolder, Row
 from labkit.grading.scheduler import run_tasks
 from labkit.grading.task import Settings, Task
-from labkit.grading.versions import Piece
+from labkit.grading.versions import Version
 from labkit.progress import working
 
 __all__ = ["Summary", "grade"]
@@ -58,11 +58,11 @@ def grade(
         _check_out(out, paths, submissions)
         present = {lab for submission in submissions for lab in submission.labs}
         plan, notes = _plan(sorted(only or present), skip_unavailable)
-        book = Gradebook(out, settings.seed)
+        book = ResultsFolder(out, settings.seed)
         settings = replace(settings, private_tmp=settings.fork and sandbox.can_hide_tmp(scratch))
-        sheets = [_Sheet(submission, plan, bool(only)) for submission in submissions]
+        sheets = [_MarkSheet(submission, plan, bool(only)) for submission in submissions]
         if settings.fork:
-            _warm(sheets, settings.seed)
+            _preload(sheets, settings.seed)
         try:
             _mark(sheets, settings, scratch, book)
         finally:
@@ -74,7 +74,7 @@ def grade(
 
 
 def _scratch_home() -> str | None:
-    """Out of `/tmp` if possible, which is the one place where every step may write."""
+    """Out of `/tmp` if possible, which is the one place where every task may write."""
     usual = Path(tempfile.gettempdir()) == sandbox.TMP
     return "/var/tmp" if usual and os.access("/var/tmp", os.W_OK) else None
 
@@ -84,8 +84,8 @@ def _check_out(out: Path, paths: Sequence[Path], submissions: Sequence[Submissio
     given |= {
         parent
         for submission in submissions
-        for piece in submission.pieces
-        for path in piece.files.values()
+        for version in submission.versions
+        for path in version.files.values()
         for parent in path.resolve().parents
     }
     homes = {(out / on_disk(submission.name)).resolve() for submission in submissions}
@@ -98,7 +98,7 @@ def _check_out(out: Path, paths: Sequence[Path], submissions: Sequence[Submissio
 def _plan(names: Sequence[str], skip_unavailable: bool) -> tuple[Plan, list[str]]:
     plan, notes = {}, []
     for name in names:
-        missing = {task.name: task.missing for task in labs.find(name).exercises}
+        missing = {each.name: each.missing for each in labs.find(name).exercises}
         plan[name] = [exercise for exercise, needs in missing.items() if not needs]
         for need in {need.name: need for needs in missing.values() for need in needs}.values():
             if not skip_unavailable:
@@ -111,19 +111,21 @@ def _plan(names: Sequence[str], skip_unavailable: bool) -> tuple[Plan, list[str]
     return plan, notes
 
 
-def _warm(sheets: Sequence["_Sheet"], seed: int) -> None:
-    for lab in sorted({piece.lab for sheet in sheets for piece in sheet.pieces}):
+def _preload(sheets: Sequence["_MarkSheet"], seed: int) -> None:
+    for lab in sorted({version.lab for sheet in sheets for version in sheet.versions}):
         with working(f"Preparing {lab}"):
             preload(labs.find(lab), seed)
     gc.freeze()  # or a child's collector would touch, and so copy, every page that it shares
 
 
-def _mark(sheets: Sequence["_Sheet"], settings: Settings, scratch: Path, book: Gradebook) -> None:
-    owners = {id(piece): sheet for sheet in sheets for piece in sheet.pieces}
-    steps = (step for sheet in sheets for step in sheet.steps(settings))
+def _mark(
+    sheets: Sequence["_MarkSheet"], settings: Settings, scratch: Path, book: ResultsFolder
+) -> None:
+    owners = {id(version): sheet for sheet in sheets for version in sheet.versions}
+    tasks = (task for sheet in sheets for task in sheet.tasks(settings))
     done = 0
 
-    def file(sheet: _Sheet) -> None:
+    def file(sheet: _MarkSheet) -> None:
         nonlocal done
         if sheet.is_complete:
             book.add(sheet.submission.name, sheet.marks(), sheet.problems)
@@ -132,17 +134,17 @@ def _mark(sheets: Sequence["_Sheet"], settings: Settings, scratch: Path, book: G
 
     for sheet in sheets:
         file(sheet)
-    with closing(run_tasks(steps, settings, scratch)) as finished:
-        for step, verdict in finished:
-            sheet = owners[id(step.piece)]
-            sheet.verdicts[id(step.piece), verdict.exercise] = verdict
+    with closing(run_tasks(tasks, settings, scratch)) as finished:
+        for task, verdict in finished:
+            sheet = owners[id(task.version)]
+            sheet.verdicts[id(task.version), verdict.exercise] = verdict
             file(sheet)
             with working(f"Graded {done} of {len(sheets)}; now {sheet.submission.name}"):
                 pass
 
 
 @dataclass
-class _Sheet:
+class _MarkSheet:
     """One submission's verdicts. Of several versions of a lab, the best one counts."""
 
     submission: Submission
@@ -151,59 +153,59 @@ class _Sheet:
     verdicts: dict[tuple[int, str], CheckResult] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.pieces: list[Piece] = []
+        self.versions: list[Version] = []
         counts: Counter[str] = Counter()
         # On a tie, what was meant to be handed in comes first, and then the plainest name.
-        for piece in sorted(
-            self.submission.pieces, key=lambda p: (not p.files, p.kind, len("".join(p.trail)))
+        for version in sorted(
+            self.submission.versions, key=lambda p: (not p.files, p.kind, len("".join(p.trail)))
         ):
-            wanted = piece.lab in self.plan and counts[piece.lab] < MAX_VERSIONS
-            if wanted and not any(_same(piece, other) for other in self.pieces):
-                self.pieces.append(piece)
-                counts[piece.lab] += 1
+            wanted = version.lab in self.plan and counts[version.lab] < MAX_VERSIONS
+            if wanted and not any(_same(version, other) for other in self.versions):
+                self.versions.append(version)
+                counts[version.lab] += 1
         self.problems = list(self.submission.problems)
         if self.submission.is_empty:
             self.problems.append(NOTHING)
 
-    def steps(self, settings: Settings) -> Iterator[Task]:
-        for piece in self.pieces:
-            names = self.plan[piece.lab] if piece.files else []
-            batches = [names] if piece.kind == "folder" else [[name] for name in names]
-            yield from (Task(piece, batch, settings) for batch in batches if batch)
+    def tasks(self, settings: Settings) -> Iterator[Task]:
+        for version in self.versions:
+            names = self.plan[version.lab] if version.files else []
+            batches = [names] if version.kind == "folder" else [[name] for name in names]
+            yield from (Task(version, batch, settings) for batch in batches if batch)
 
     @property
     def is_complete(self) -> bool:
-        return len(self.verdicts) == sum(len(self.plan[p.lab]) for p in self.pieces if p.files)
+        return len(self.verdicts) == sum(len(self.plan[p.lab]) for p in self.versions if p.files)
 
     def marks(self) -> list[Marks]:
-        names = {piece.lab for piece in self.pieces}
+        names = {version.lab for version in self.versions}
         # What cannot be read at all was meant for the class's lab, if the class has only one.
         if self.compulsory or len(self.plan) == 1:
             names = set(self.plan)
         return [self._best(lab) for lab in sorted(names)] or [Marks("", [])]
 
     def _best(self, lab: str) -> Marks:
-        versions = [self._version(piece) for piece in self.pieces if piece.lab == lab]
-        if not versions:
+        graded = [self._marks_of(version) for version in self.versions if version.lab == lab]
+        if not graded:
             why = " ".join(self.problems) or "No work on this lab was handed in."
             return Marks(lab, self._all(lab, "not attempted", why))
-        best = max(versions, key=lambda version: version.score)
-        others = [f"{v.source} scored {v.score}" for v in versions if v is not best]
+        best = max(graded, key=lambda marks: marks.score)
+        others = [f"{v.source} scored {v.score}" for v in graded if v is not best]
         note = f"The best version counts, which is {best.source}; {', '.join(others)}."
         return replace(best, notes=[*best.notes, note]) if others else best
 
-    def _version(self, piece: Piece) -> Marks:
-        source = "/".join(piece.trail[len(self.submission.trail) - 1 :])
-        if not piece.files:
-            return Marks(piece.lab, self._all(piece.lab, "wrong", piece.problem), source)
-        verdicts = [self.verdicts[id(piece), name] for name in self.plan[piece.lab]]
-        return Marks(piece.lab, verdicts, source, [piece.problem] if piece.problem else [])
+    def _marks_of(self, version: Version) -> Marks:
+        source = "/".join(version.trail[len(self.submission.trail) - 1 :])
+        if not version.files:
+            return Marks(version.lab, self._all(version.lab, "wrong", version.problem), source)
+        verdicts = [self.verdicts[id(version), name] for name in self.plan[version.lab]]
+        return Marks(version.lab, verdicts, source, [version.problem] if version.problem else [])
 
     def _all(self, lab: str, status: Status, why: str) -> list[CheckResult]:
         return [CheckResult(name, status, why) for name in self.plan[lab]]
 
 
-def _same(one: Piece, other: Piece) -> bool:
+def _same(one: Version, other: Version) -> bool:
     """Such as `submission/` and its zip."""
     try:
         return (one.lab, one.kind, len(one.files)) == (

@@ -1,4 +1,4 @@
-"""Doing once, before any step is forked, what every step would otherwise do for itself."""
+"""Doing once, before any task is forked, what every task would otherwise do for itself."""
 
 import ast
 import warnings

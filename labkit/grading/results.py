@@ -13,10 +13,10 @@ import jinja2
 from labkit import __version__, files, labs
 from labkit.course.card import prose
 from labkit.course.result import MARKS, CheckResult, results
-from labkit.grading.filenames import inert, on_disk
+from labkit.grading.filenames import on_disk, spreadsheet_text
 from labkit.text import strict_json
 
-__all__ = ["Gradebook", "Marks", "Row"]
+__all__ = ["Marks", "ResultsFolder", "Row"]
 
 COLUMNS = ("submission", "lab", "score", "max_score", "lost", "graded")
 Row = tuple[str, str, int, int, str, str]
@@ -43,7 +43,7 @@ class Marks:
         return labs.find(self.lab).task(verdict.exercise)
 
 
-class Gradebook:
+class ResultsFolder:
     """Writes each submission as soon as it is graded, so that an interruption loses none."""
 
     def __init__(self, folder: Path, seed: int) -> None:
@@ -64,7 +64,7 @@ class Gradebook:
         if not self.rows:  # an earlier run's table stays until this one has something to say
             files.write(self.table, _csv([COLUMNS]))
         rows = [
-            (name, lab.lab, lab.score, len(lab.verdicts), _lost(lab), inert(lab.source))
+            (name, lab.lab, lab.score, len(lab.verdicts), _lost(lab), spreadsheet_text(lab.source))
             for lab in marks
         ]
         self.rows += rows

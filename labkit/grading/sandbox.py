@@ -1,4 +1,4 @@
-"""What Linux lets an ordinary process do to shut itself in. Elsewhere these do nothing.
+"""Confining a process on Linux, with no privileges. On other systems these do nothing.
 
 Landlock forbids writing outside one folder, and signalling the processes outside. Correct
 programs do write to `/tmp` by that name, so it stays open, and is private where that is allowed.
@@ -110,7 +110,7 @@ def hide_tmp(private: Path, keep: Path) -> None:
 
 
 def can_hide_tmp(scratch: Path) -> bool:
-    """Tried in a child, because a refusal half way leaves a process neither here nor there."""
+    """Tried in a child, because a refusal half way leaves the mounts half changed."""
     private = scratch / "trial"
     private.mkdir(exist_ok=True)
     return sys.platform == "linux" and _succeeds(lambda: hide_tmp(private, private))

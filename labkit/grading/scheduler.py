@@ -1,4 +1,4 @@
-"""Running steps side by side, each in a process that can loop, crash or swell at its own cost."""
+"""Running tasks in parallel, each in its own process with limits on time and memory."""
 
 import multiprocessing
 import os
@@ -18,11 +18,11 @@ import psutil
 
 from labkit.course.result import CheckResult
 from labkit.grading.scripts import ending
-from labkit.grading.task import Settings, Task, perform, reached, reported
+from labkit.grading.task import Settings, Task, last_statement, perform, read_results
 
 __all__ = ["can_fork", "cores", "run_tasks"]
 
-TICK = 0.1  # seconds between looks at a step's time and memory
+TICK = 0.1  # seconds between looks at a task's time and memory
 MAX_PROCESSES = 64
 MAX_RETRIES = 2
 
@@ -37,71 +37,73 @@ def cores() -> int:
 
 
 def run_tasks(
-    steps: Iterable[Task], settings: Settings, scratch: Path
+    tasks: Iterable[Task], settings: Settings, scratch: Path
 ) -> Generator[tuple[Task, CheckResult], None, None]:
-    """Each step's verdict, as it comes. Closing the generator ends whatever still runs."""
-    waiting = iter(steps)
+    """Each task's verdict, as it comes. Closing the generator ends whatever still runs."""
+    waiting = iter(tasks)
     again: list[Task] = []
     running: list[_Running] = []
     try:
         while True:
             while len(running) < settings.jobs and (
-                step := again.pop() if again else next(waiting, None)
+                task := again.pop() if again else next(waiting, None)
             ):
-                running.append(_Running(step, scratch))
+                running.append(_Running(task, scratch))
             if not running:
                 return
-            rung = wait([job.bell for job in running], TICK)
+            finished = wait([job.done for job in running], TICK)
             for job in list(running):
-                if job.is_over(job.bell in rung):
+                if job.is_over(job.done in finished):
                     verdicts, left = job.outcome()
                     job.end()
                     running.remove(job)
                     again += left
-                    yield from ((job.step, verdict) for verdict in verdicts)
+                    yield from ((job.task, verdict) for verdict in verdicts)
     finally:
         for job in running:
             job.end()
 
 
 class _Running:
-    def __init__(self, step: Task, scratch: Path) -> None:
-        self.step = step
+    def __init__(self, task: Task, scratch: Path) -> None:
+        self.task = task
         self.home = Path(tempfile.mkdtemp(dir=scratch))
         self.token = secrets.token_hex(16)
-        fork = step.settings.fork
+        fork = task.settings.fork
         # A forked process counts the pages that it shares with this one as its own.
         self.shared = psutil.Process().memory_info().rss if fork else 0
-        self.bell, theirs = multiprocessing.Pipe(duplex=False)
+        self.done, theirs = multiprocessing.Pipe(duplex=False)
         start = multiprocessing.get_context("fork" if fork else "spawn").Process  # type: ignore[attr-defined]
-        self.process = start(target=perform, args=(step, self.home, self.token, theirs))
+        self.process = start(target=perform, args=(task, self.home, self.token, theirs))
         self.seen = set(psutil.pids())
         self.process.start()
         theirs.close()
         self.started = self.looked = time.monotonic()
-        # A step stops itself on time. This is for a loop in C, or one that catches everything,
-        # and leaves room for a line of the notebook to run out of time before the check does.
-        self.patience = 2 * max(task.seconds for task in step.exercises) + (2 if fork else 60)
+        # A task stops itself on time. This is for a loop in C, or one that catches everything,
+        # and leaves time for a line of the notebook to run out of time before the check does.
+        self.patience = 2 * max(exercise.seconds for exercise in task.exercises) + (
+            2 if fork else 60
+        )
         self.family: set[psutil.Process] = set()
         self.excess: CheckResult | None = None
 
-    def is_over(self, rung: bool) -> bool:
-        if rung or not self.process.is_alive():
+    def is_over(self, finished: bool) -> bool:
+        if finished or not self.process.is_alive():
             return True
         self.excess = self._over_a_limit()
         return self.excess is not None
 
     def outcome(self) -> tuple[list[CheckResult], list[Task]]:
         """The verdicts that stand, and what must be tried in a new process."""
-        step = self.step
-        if verdicts := reported(step, self.home, self.token):
-            rest = step.names[len(verdicts) :]
-            return verdicts, [replace(step, names=rest)] if rest else []
+        task = self.task
+        if verdicts := read_results(task, self.home, self.token):
+            rest = task.names[len(verdicts) :]
+            return verdicts, [replace(task, names=rest)] if rest else []
         verdict = self._unexplained() if self.excess is None else self.excess
-        if (place := reached(self.home)) >= 0 and len(step.fatal) < MAX_RETRIES:
+        if (place := last_statement(self.home)) >= 0 and len(task.fatal) < MAX_RETRIES:
             # The answer may not need the statement that the process ended in.
-            return [], [replace(step, fatal={**step.fatal, place: verdict})]
-        return [verdict], [replace(step, names=step.names[1:])] if step.names[1:] else []
+            return [], [replace(task, fatal={**task.fatal, place: verdict})]
+        return [verdict], [replace(task, names=task.names[1:])] if task.names[1:] else []
 
     def _over_a_limit(self) -> CheckResult | None:
         now = time.monotonic()
@@ -115,8 +117,8 @@ class _Running:
         if len(members) > MAX_PROCESSES:
             message = f"It started over {MAX_PROCESSES} processes, and was stopped."
             return self._wrong(message, "A loop that starts processes and does not wait for them.")
-        if sum(map(self._memory, members)) > self.step.settings.memory * 2**20:
-            message = f"It used over {self.step.settings.memory} MB of memory, and was stopped."
+        if sum(map(self._memory, members)) > self.task.settings.memory * 2**20:
+            message = f"It used over {self.task.settings.memory} MB of memory, and was stopped."
             return self._wrong(message, "A list or an array that keeps growing.")
         return None
 
@@ -132,7 +134,7 @@ class _Running:
         self.process.kill()
         self.process.join()
         self.process.close()
-        self.bell.close()
+        self.done.close()
         shutil.rmtree(self.home, ignore_errors=True)
 
     def _unexplained(self) -> CheckResult:
@@ -147,9 +149,9 @@ class _Running:
         return self._wrong(f"Your code {ending(self.process.exitcode)}.", cause)
 
     def _members(self) -> list[psutil.Process]:
-        """The step's living processes.
+        """The task's living processes.
 
-        psutil's own `children` reads every process on the machine, which costs more than a step.
+        psutil's own `children` reads every process on the machine, which costs more than a task.
         This reads only those that have appeared since the last look.
         """
         now = set(psutil.pids())
@@ -175,4 +177,4 @@ class _Running:
             return 0
 
     def _wrong(self, message: str, cause: str) -> CheckResult:
-        return CheckResult(self.step.names[0], "wrong", message, (("Likely cause", cause),))
+        return CheckResult(self.task.names[0], "wrong", message, (("Likely cause", cause),))

@@ -47,7 +47,7 @@ def redirect(out: Path | str, err: Path | str) -> None:
 
 
 class Scripts:
-    """`run` is a `RunScript`. What is left running is ended with the step, by the grader.
+    """`run` is a `RunScript`. What is left running is ended with the task, by the grader.
 
     With `fork`, each run is forked from a server that is itself forked now: before the check has
     opened a session, whose threads a child would lack, or worked out an answer.
@@ -117,7 +117,7 @@ class Scripts:
 
     def _serve(self, requests: Connection, folder: Path) -> NoReturn:
         try:
-            # A second wall, inside the step's own, puts the check out of the script's reach.
+            # Confined again, inside the task's sandbox, so that a script cannot signal the check.
             sandbox.confine(folder)
             os.closerange(3, requests.fileno())
             os.closerange(requests.fileno() + 1, 2**16)

@@ -5,12 +5,12 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-__all__ = ["seal"]
+__all__ = ["watch"]
 
 LIBRARIES = ("math", "numpy", "numpy.testing", "onnx.checker")  # what checks judge with
 
 
-def seal() -> Callable[[], str]:
+def watch() -> Callable[[], str]:
     """A function that names the first of today's functions or classes to have been replaced."""
     held = [
         (where, names, name, value, getattr(value, "__code__", None))
@@ -20,13 +20,13 @@ def seal() -> Callable[[], str]:
         or (where in LIBRARIES and callable(value))
     ]
 
-    def broken() -> str:
+    def replaced() -> str:
         for where, names, name, value, code in held:
             if names.get(name) is not value or getattr(value, "__code__", None) is not code:
                 return f"{where}.{name}"
         return ""
 
-    return broken
+    return replaced
 
 
 def _namespaces() -> Iterator[tuple[str, Mapping[str, Any]]]:

@@ -1,4 +1,4 @@
-"""A step of grading one submission, as its own process sees it."""
+"""A task: the part of a submission that one sandboxed process checks."""
 
 import faulthandler
 import json
@@ -24,10 +24,10 @@ from labkit.errors import one_line
 from labkit.grading import execute, sandbox
 from labkit.grading.filenames import on_disk
 from labkit.grading.scripts import Scripts, redirect
-from labkit.grading.tamper_check import seal
-from labkit.grading.versions import Piece, code_cells
+from labkit.grading.tamper_check import watch
+from labkit.grading.versions import Version, code_cells
 
-__all__ = ["Settings", "Task", "perform", "reached", "reported"]
+__all__ = ["Settings", "Task", "last_statement", "perform", "read_results"]
 
 MAX_FILE = 2**30  # bytes in any one file that a learner's code writes
 MAX_REPORT = 2**18
@@ -35,7 +35,7 @@ MAX_REPORT = 2**18
 
 @dataclass(frozen=True)
 class Settings:
-    """`seconds` replaces every exercise's own limit. `memory` is in MB, for each step."""
+    """`seconds` replaces every exercise's own limit. `memory` is in MB, for each task."""
 
     seed: int
     jobs: int = 1
@@ -52,24 +52,30 @@ class Task:
     `fatal` says how a notebook's statements, by place, ended the earlier tries.
     """
 
-    piece: Piece
+    version: Version
     names: Sequence[str]
     settings: Settings
     fatal: Mapping[int, CheckResult] = field(default_factory=dict)
 
     @property
     def exercises(self) -> list[Exercise]:
-        found = map(labs.find(self.piece.lab).exercise, self.names)
-        return [replace(task, seconds=self.settings.seconds or task.seconds) for task in found]
+        found = map(labs.find(self.version.lab).exercise, self.names)
+        return [replace(each, seconds=self.settings.seconds or each.seconds) for each in found]
 
 
-def perform(step: Task, home: Path, token: str, bell: Connection) -> NoReturn:
-    """Write the verdicts in `home`, ring, and wait to be ended along with any children.
+def perform(task: Task, home: Path, token: str, done: Connection) -> NoReturn:
+    """Write the results in `home`, signal `done`, and wait for the scheduler to end the process.
 
-    The learner's code gets `home/room`. It can print or exit as it likes: only a verdict that
-    comes with the `token` counts.
+    The learner's code gets `home/work-area`. It can print or exit as it likes: only a result
+    that comes with the `token` counts.
     """
-    write, dumps, ring, sleep, leave = os.write, json.dumps, bell.send_bytes, time.sleep, os._exit
+    write, dumps, signal_done, sleep, leave = (
+        os.write,
+        json.dumps,
+        done.send_bytes,
+        time.sleep,
+        os._exit,
+    )
     me = os.getpid()
 
     def say(*said: object) -> None:
@@ -81,29 +87,31 @@ def perform(step: Task, home: Path, token: str, bell: Connection) -> NoReturn:
         report = os.open(home / "verdict", os.O_WRONLY | os.O_CREAT)
         try:
             trace = os.open(home / "trace", os.O_WRONLY | os.O_CREAT)
-            verdicts = _move_in(step, home / "room", lambda place: write(trace, b"%d " % place))
-            broken = seal() if step.piece.kind == "notebook" else str
+            verdicts = _enter_sandbox(
+                task, home / "work-area", lambda place: write(trace, b"%d " % place)
+            )
+            replaced = watch() if task.version.kind == "notebook" else str
             for verdict in verdicts:
-                if verdict.status == "passed" and (name := broken()):
+                if verdict.status == "passed" and (name := replaced()):
                     say("wrong", f"Your code replaces `{name}`, which the checks rely on.", [])
                 else:
                     say(verdict.status, verdict.message, verdict.details)
         except BaseException as error:
             say("wrong", "The check was cut short.", [("Got", describe_error(error))])
-        ring(b"")
+        signal_done(b"")
         sleep(60)
     finally:
         leave(1)
 
 
-def reported(step: Task, home: Path, token: str) -> list[CheckResult]:
+def read_results(task: Task, home: Path, token: str) -> list[CheckResult]:
     """The verdicts that `perform` has written."""
     found = []
     with (
         suppress(OSError, ValueError, TypeError, RecursionError),
         (home / "verdict").open("rb") as file,
     ):
-        for name in step.names:
+        for name in task.names:
             signed, status, message, details = json.loads(file.readline(MAX_REPORT))
             if signed != token or status not in MARKS:
                 break
@@ -114,7 +122,7 @@ def reported(step: Task, home: Path, token: str) -> list[CheckResult]:
     return found
 
 
-def reached(home: Path) -> int:
+def last_statement(home: Path) -> int:
     """The place of the notebook's statement that was running, or -1 if none was."""
     try:
         with (home / "trace").open("rb") as file:
@@ -123,34 +131,42 @@ def reached(home: Path) -> int:
         return -1
 
 
-def _move_in(step: Task, room: Path, at: Callable[[int], object]) -> Iterator[CheckResult]:
-    """Copy the work, close the doors, and return what is left to do."""
-    piece, seed = step.piece, step.settings.seed
-    work, tmp = room / "work", room / "tmp"
+def _enter_sandbox(
+    task: Task, writable: Path, at: Callable[[int], object]
+) -> Iterator[CheckResult]:
+    """Copy the work to `writable` and confine the process there. The checks run on iteration."""
+    version, seed = task.version, task.settings.seed
+    work, tmp = writable / "work", writable / "tmp"
     for folder in (work, tmp):
         folder.mkdir(parents=True)
     _detach(tmp, seed)
-    code = code_cells(*piece.files.values()) if piece.kind == "notebook" else []
-    for name, path in {**piece.helpers, **(piece.files if piece.kind == "folder" else {})}.items():
+    code = code_cells(*version.files.values()) if version.kind == "notebook" else []
+    for name, path in {
+        **version.helpers,
+        **(version.files if version.kind == "folder" else {}),
+    }.items():
         if len(name.encode()) < 255 and Path(name).name == name:
             shutil.copyfile(path, work / on_disk(name))
-    if step.settings.private_tmp:
-        sandbox.hide_tmp(tmp, keep=room)
-    sandbox.confine(room)
+    if task.settings.private_tmp:
+        sandbox.hide_tmp(tmp, keep=writable)
+    sandbox.confine(writable)
     os.chdir(work)
-    if piece.kind == "folder":
-        return _judge_folder(step, work)
+    if version.kind == "folder":
+        return _judge_folder(task, work)
     sys.path.append(str(work))  # last, so that a learner's file cannot stand in for a library
-    return (execute.judge(piece.lab, task, code, seed, step.fatal, at) for task in step.exercises)
+    return (
+        execute.judge(version.lab, exercise, code, seed, task.fatal, at)
+        for exercise in task.exercises
+    )
 
 
-def _judge_folder(step: Task, work: Path) -> Iterator[CheckResult]:
-    hand_in = labs.find(step.piece.lab).hand_in
+def _judge_folder(task: Task, work: Path) -> Iterator[CheckResult]:
+    hand_in = labs.find(task.version.lab).hand_in
     assert hand_in is not None
-    scripts = Scripts(work.parent, step.settings.fork)
-    for exercise in step.exercises:
+    scripts = Scripts(work.parent, task.settings.fork)
+    for exercise in task.exercises:
         copy = shutil.copytree(work, work.with_name(f"for-{exercise.name}"))
-        yield attempt(exercise, hand_in.load(copy, scripts.run), step.settings.seed)
+        yield attempt(exercise, hand_in.load(copy, scripts.run), task.settings.seed)
         if scripts.busy:  # the grader ends it with this process, and starts another for the rest
             return
 
@@ -172,7 +188,7 @@ def _detach(tmp: Path, seed: int) -> None:
     tempfile.tempdir = str(tmp)
     homes = ("TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR")
     os.environ.update(dict.fromkeys(homes, str(tmp)), MPLBACKEND="agg")
-    # Steps already fill the cores, and a session's spare threads spin while they wait.
+    # Tasks already fill the cores, and a session's spare threads spin while they wait.
     os.environ.setdefault("ORT_INTRA_OP_NUM_THREADS", "1")
     # Code that draws unseeded numbers still gets the same grade from the same seed.
     random.seed(seed)

@@ -1,4 +1,4 @@
-"""One lab's work, as a notebook or as a folder of files, and how each is recognised."""
+"""Recognising one version of the work on a lab: a notebook, or a folder of files."""
 
 import json
 import re
@@ -13,9 +13,9 @@ from labkit import labs
 from labkit.errors import LabkitError, one_line
 from labkit.grading.filetree import Node
 
-__all__ = ["Piece", "Trail", "code_cells", "hand_ins", "is_wanted", "notebook"]
+__all__ = ["Trail", "Version", "code_cells", "hand_ins", "is_wanted", "notebook"]
 
-Trail = tuple[str, ...]
+Trail = tuple[str, ...]  # the parts of a path, which may lead into archives
 
 _START = re.compile(r"""\bstart\(\s*\\?["'](\d\d_\w+)""")
 _DEFINED = re.compile(r"^(?:def |class )?(\w+) *[(=:]", re.MULTILINE)
@@ -23,7 +23,7 @@ _CANVAS = re.compile(r"(?<=\d)_\d+_$")  # Canvas numbers each file of a learner'
 
 
 @dataclass(frozen=True)
-class Piece:
+class Version:
     """`files` maps the names that the work should have to where it is. `lab` may be unknown.
 
     A `problem` is why a notebook cannot be graded, or why a folder lacks a file.
@@ -73,11 +73,11 @@ def code_cells(path: Path) -> list[str]:
     return list(_code(_read(path)))
 
 
-def notebook(node: Node, trail: Trail, helpers: Mapping[str, Path]) -> Piece:
+def notebook(node: Node, trail: Trail, helpers: Mapping[str, Path]) -> Version:
     """A notebook, and its lab: by its code, else its metadata, its name or what it defines."""
     named = [lab for lab in labs.names() if lab in node.name]
     if node.path is None:
-        return Piece(_first(named), "notebook", trail, problem=node.problem or "It is a folder.")
+        return Version(_first(named), "notebook", trail, problem=node.problem or "It is a folder.")
     try:
         found = _read(node.path)
     except LabkitError as error:
@@ -85,11 +85,11 @@ def notebook(node: Node, trail: Trail, helpers: Mapping[str, Path]) -> Piece:
             started = _START.findall(node.path.read_bytes().decode(errors="replace"))
         except OSError:
             started = []
-        return Piece(_first([*started, *named]), "notebook", trail, problem=str(error))
+        return Version(_first([*started, *named]), "notebook", trail, problem=str(error))
     code = "\n".join(_code(found))
     stamped = re.findall(r"'lab': '(\w+)'", str(found.get("metadata")))
     lab = _first([*_START.findall(code), *stamped, *named]) or _by_answers(code)
-    return Piece(lab, "notebook", trail, {node.name: node.path}, helpers=helpers)
+    return Version(lab, "notebook", trail, {node.name: node.path}, helpers=helpers)
 
 
 def _first(names: Iterable[str]) -> str:
@@ -99,13 +99,13 @@ def _first(names: Iterable[str]) -> str:
 def _by_answers(code: str) -> str:
     defined = set(_DEFINED.findall(code))
     shared = {
-        lab: len(defined & {name for task in labs.find(lab).exercises for name in task.answers})
+        lab: len(defined & {name for each in labs.find(lab).exercises for name in each.answers})
         for lab in labs.names()
     }
     return max((lab for lab in shared if shared[lab] >= 2), key=shared.__getitem__, default="")
 
 
-def hand_ins(folder: Node, trail: Trail, helpers: Mapping[str, Path]) -> Iterator[Piece]:
+def hand_ins(folder: Node, trail: Trail, helpers: Mapping[str, Path]) -> Iterator[Version]:
     """The folder's own files, and each set that a platform has given a learner's prefix."""
     for lab, names in _handed_files().items():
         sets: dict[str, dict[str, Node]] = defaultdict(dict)
@@ -120,7 +120,7 @@ def hand_ins(folder: Node, trail: Trail, helpers: Mapping[str, Path]) -> Iterato
         for prefix, nodes in sets.items():
             if prefix and len(nodes) < 2:  # `my_graph.onnx` is nobody's submission
                 continue
-            yield Piece(
+            yield Version(
                 lab,
                 "folder",
                 (*trail, prefix) if prefix else trail,

@@ -33,7 +33,7 @@ def collected(tmp_path, layout, *paths):
 def shape(submissions):
     """Such as `{"ann": "1f 1n"}`, for lab 1 as a folder and as a notebook."""
     return {
-        s.name: " ".join(sorted(piece.lab[1] + piece.kind[0] for piece in s.pieces))
+        s.name: " ".join(sorted(version.lab[1] + version.kind[0] for version in s.versions))
         for s in submissions
     }
 
@@ -181,7 +181,9 @@ def test_a_limit_or_damage_costs_only_the_zip_that_has_it(tmp_path, monkeypatch)
         "spoilt.zip": bytes(spoilt),
     }
     found = collected(tmp_path, {"export.zip": zipped(export)})
-    said = {s.name: " ".join([*s.problems, *(piece.problem for piece in s.pieces)]) for s in found}
+    said = {
+        s.name: " ".join([*s.problems, *(version.problem for version in s.versions)]) for s in found
+    }
     words = {
         "large": "limit of 1 MB",
         "sum": "limit",
