@@ -18,7 +18,10 @@ _LEGACY = (("euc_kr", "[가-힣]{2}"), ("cp932", "[ぁ-ヿ一-鿿]{2}"), ("cp949
 
 
 def decoded(name: bytes) -> str:
-    """A file name whose encoding nobody recorded."""
+    """A name in a zip that records no encoding, read as release 0.1.0 read it.
+
+    Grades are stored under these names, so the order below cannot change.
+    """
     with suppress(UnicodeDecodeError):
         return name.decode()
     for encoding, word in _LEGACY:
@@ -30,7 +33,7 @@ def decoded(name: bytes) -> str:
 
 def readable(name: str) -> str:
     """A name from the file system, whatever the locale. macOS stores Hangul decomposed."""
-    return unicodedata.normalize("NFC", decoded(os.fsencode(name)))
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
 def on_disk(name: str) -> str:

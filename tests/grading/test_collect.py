@@ -168,7 +168,7 @@ def test_a_limit_or_damage_costs_only_the_zip_that_has_it(tmp_path, monkeypatch)
         "MAX_ZIP": 2 * filetree.MB,
         "MAX_MEMBERS": 9,
     }.items():
-        monkeypatch.setattr(tree, limit, value)
+        monkeypatch.setattr(filetree, limit, value)
     spoilt = bytearray(zipped({"work.ipynb": NB}))
     spoilt[200:220] = bytes(20)
     export = {

@@ -3,8 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +70,7 @@ def reports(work: Work, measured: dict[str, Any], given: str) -> tuple[str, str]
 def _files(folder: Folder) -> str:
     as_json, markdown = (_read(folder.file(f"opt_report.{ext}")) for ext in ("json", "md"))
     try:
-        data = json.loads(next(_decodings(as_json)))
+        data = json.loads(_decoded(as_json))
     except (ValueError, RecursionError) as error:
         cause = "Write it with `json.dump`."
         raise Wrong("`opt_report.json` is not JSON.", got=str(error), cause=cause) from None
@@ -85,8 +84,9 @@ def _files(folder: Folder) -> str:
         _check_json(data, study, given)
     except LabkitError as error:
         raise Wrong("The report's measurement cannot be repeated.", got=str(error)) from None
-    # A legacy encoding cannot be told from its bytes, but the right one shows the headings.
-    _check_markdown(min(_decodings(markdown), key=lambda t: len(_missing(t))), study, given)
+    # Release 0.1.0 passed reports in Windows' Korean and Japanese code pages, so those still pass.
+    readings = [_decoded(markdown, encoding) for encoding in ("", "cp949", "cp932")]
+    _check_markdown(min(readings, key=lambda text: len(_missing(text))), study, given)
     return "Both reports agree with a fresh measurement of your graph.onnx."
 
 
@@ -96,14 +96,8 @@ def _read(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _decodings(content: bytes) -> Iterator[str]:
-    """The text in Unicode, which goes by its BOM or its zeros, then as Windows may save it."""
-    unicode = json.detect_encoding(content)
-    wide = ("utf-16-le", "utf-16-be") if b"\0" in content else ()
-    for encoding in (unicode, *wide, "cp949", "cp932"):
-        with suppress(UnicodeError):
-            yield _normal(content.decode(encoding))
-    yield _normal(content.decode(errors="replace"))
+def _decoded(content: bytes, encoding: str = "") -> str:
+    return _normal(content.decode(encoding or json.detect_encoding(content), errors="replace"))
 
 
 def _normal(text: str) -> str:
