@@ -16,7 +16,9 @@ COUNTS = range(1, 65)
 
 def _blocks() -> list[int]:
     """This machine's block size first: that is the one the learner has evidence for."""
-    return list(dict.fromkeys(filter(None, [machine.block_size(), *rule.BLOCKS])))
+    own = machine.block_size()
+    others = [block for block in rule.BLOCKS if block != own]
+    return [own, *others] if own else others
 
 
 def _judge() -> str:

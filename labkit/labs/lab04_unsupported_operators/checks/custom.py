@@ -1,4 +1,4 @@
-"""Checks of the last two rungs, for operators that no opset has."""
+"""Checks of the exercises about operators that no opset has."""
 
 from functools import partial
 

@@ -83,11 +83,8 @@ def _exported(
     if not path.is_file():
         raise Wrong(f"`{function}` wrote no file at `path`.", given=given, cause=cause)
     got = scores_or_wrong("the exported file", path, *network.fresh.values())
-    return (
-        answer,
-        path,
-        require_agreement(expected, got, given, "Export the model that you are given."),
-    )
+    found = require_agreement(expected, got, given, "Export the model that you are given.")
+    return answer, path, found
 
 
 @quiet_torch()

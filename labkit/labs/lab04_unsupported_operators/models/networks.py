@@ -16,6 +16,7 @@ __all__ = [
     "Network",
     "attention",
     "limiter",
+    "mish",
     "signal",
     "spectrum",
     "text",

@@ -78,12 +78,9 @@ def try_export(
 
     `using` is a function to stand in for the model's first step.
     """
-    for given, known in [
-        *((name, [*NETWORKS]) for name in names),
-        (exporter, [*EXPORTERS, "both"]),
-    ]:
-        if given not in known:
-            raise LabkitError(f"{given!r} is not known here; use one of {', '.join(known)}.")
+    for name in names:
+        _require_known(name, [*NETWORKS])
+    _require_known(exporter, [*EXPORTERS, "both"])
     rows, notes = [], []
     for name in names:
         network = NETWORKS[name](0)
@@ -95,6 +92,11 @@ def try_export(
                 notes.append(f"{who}, on {name}: {tried.error}")
     header = ["Model", "Exporter", "Export", "Opset", "Load", "Largest difference", "Same class"]
     return Table(header, rows, notes=notes)
+
+
+def _require_known(given: str, known: list[str]) -> None:
+    if given not in known:
+        raise LabkitError(f"{given!r} is not known here; use one of {', '.join(known)}.")
 
 
 def _cells(tried: Trial) -> list[object]:
