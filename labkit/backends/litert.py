@@ -1,18 +1,16 @@
 """Where the operators of a .tflite file run, as LiteRT's interpreter or Arm's Vela decides."""
 
-import json
 import re
-import tempfile
 from pathlib import Path
 
 from labkit.backends import tflite_probe, vela
-from labkit.backends.child import run_python
 from labkit.backends.placement import Placement
 from labkit.backends.tflite_answer import Answer, placement_of
 from labkit.errors import LabkitError, one_line
 from labkit.measure.runtime import captured_log
 from labkit.needs import packages
 from labkit.progress import working
+from labkit.worker import Stopped, Worker
 
 __all__ = ["LITERT", "TARGETS", "marked", "place", "place_trusted"]
 
@@ -32,7 +30,7 @@ def place(path: Path, target: str = "xnnpack") -> Placement:
     if target == "vela":
         vela.VELA.require()
     with working(f"Asking {TARGETS[target]} about {path.name}"):
-        answer, log = _ask_apart(path, target)
+        answer, log = _ask_in_worker(path, target)
     return _placement(path.name, target, answer, log)
 
 
@@ -62,19 +60,18 @@ def _check_file(path: Path) -> None:
         raise LabkitError(f"{path} cannot be read ({error.strerror}); check the path.") from None
 
 
-def _ask_apart(path: Path, target: str) -> tuple[Answer, str]:
-    command = tflite_probe.__file__, str(path.resolve()), target
-    with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
-        done = run_python(*command, seconds=PATIENCE, folder=folder)
-        if done is None:
-            return {"error": f"no answer after {PATIENCE} seconds", "stage": target}, ""
-        log, written = done.stdout.decode(errors="replace"), Path(folder, "answer.json")
-        if written.exists():
-            return json.loads(written.read_bytes()), log.replace("\r\n", "\n")
-    last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    if re.match("ImportError|ModuleNotFoundError", last):
-        raise LabkitError(f"LiteRT does not start ({last}); to repair it, {LITERT.fix}.")
-    return {"error": f"it crashed with exit code {done.returncode}", "stage": target}, log
+def _ask_in_worker(path: Path, target: str) -> tuple[Answer, str]:
+    with Worker() as worker:
+        try:
+            answer = worker.call(tflite_probe.ask, path.read_bytes(), target, seconds=PATIENCE)
+        except ImportError as error:
+            raise LabkitError(
+                f"LiteRT does not start ({type(error).__name__}: {error}); to repair it, "
+                f"{LITERT.fix}."
+            ) from None
+    if isinstance(answer, Stopped):
+        return {"error": answer.cause, "stage": target}, worker.log
+    return answer, worker.log
 
 
 def _refusal(name: str, answer: Answer, log: str) -> str:

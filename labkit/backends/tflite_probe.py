@@ -1,12 +1,10 @@
-"""Asking LiteRT or Vela about a .tflite file: `tflite_probe.py MODEL TARGET`, into `answer.json`.
+"""Asking LiteRT or Vela about a .tflite file.
 
-Both are native code that a damaged file can crash, so this runs in a process of its own. It
-imports nothing of labkit's, to start quickly. Tensors go by their numbers in the file, since
-their names may be missing or repeated.
+Both are native code that a damaged file can crash, so this runs in a worker. It imports nothing of
+labkit's, to start quickly. Tensors go by their numbers in the file, since their names may be
+missing or repeated.
 """
 
-import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -107,8 +105,3 @@ def _compile(model: Any) -> dict[str, Any]:
         "regions": [[inputs, outputs] for op, inputs, outputs in ends if op == "ethos-u"],
         "kept": [[op, inputs, outputs] for op, inputs, outputs in ends if op != "ethos-u"],
     }
-
-
-if __name__ == "__main__":
-    found = ask(Path(sys.argv[1]).read_bytes(), sys.argv[2])
-    Path("answer.json").write_text(json.dumps(found), encoding="utf-8")

@@ -1,10 +1,6 @@
 """Proof by another runtime: does each one that is installed run this file, and agree?"""
 
-import multiprocessing
-import os
-import tempfile
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +13,7 @@ from labkit.measure.runtime import Feeds, Refusal, captured_log
 from labkit.measure.study import Study
 from labkit.progress import working
 from labkit.text import Displayed, Table
+from labkit.worker import Stopped, Worker, scratch
 
 __all__ = ["Opinion", "Opinions", "verify"]
 
@@ -42,9 +39,8 @@ class Opinions(Displayed):
     def table(self) -> Table:
         rows = [(opinion.runtime, opinion.result, opinion.message) for opinion in self.opinions]
         absent = f"Not installed: {', '.join(self.absent)}; labkit doctor says how to get them."
-        return Table(
-            ["Runtime", "Result", "Message"], rows, self.name, [absent] * bool(self.absent)
-        )
+        notes = [absent] if self.absent else []
+        return Table(["Runtime", "Result", "Message"], rows, self.name, notes)
 
 
 def verify(model: ModelLike, source: Study | None = None, apart: bool = False) -> Opinions:
@@ -56,15 +52,15 @@ def verify(model: ModelLike, source: Study | None = None, apart: bool = False) -
     baseline = (source or Study(file)).baseline
     installed = [name for name, runtime in RUNTIMES.items() if runtime.need.present()]
     opinions = []
-    with working(f"Verifying {file.name}"), tempfile.TemporaryDirectory(prefix="labkit-") as folder:
-        path = Path(folder) / "model.onnx"
+    with working(f"Verifying {file.name}"), scratch() as folder:
+        path = folder / "model.onnx"
         if isinstance(file.source, bytes):
             path.write_bytes(file.source)
         else:
             path = file.source
         for name in installed:
             with working(f"Running {file.name} on {name}"):
-                result = (_ask_apart if apart else _ask)(name, path, baseline.feeds[0])
+                result = (_ask_in_worker if apart else _ask)(name, path, baseline.feeds[0])
             opinions.append(_weigh(name, result, baseline))
     return Opinions(file.name, tuple(opinions), tuple(n for n in RUNTIMES if n not in installed))
 
@@ -102,22 +98,7 @@ def _ask(name: str, path: Path, feeds: Feeds) -> Outputs | str:
         )
 
 
-def _ask_apart(name: str, path: Path, feeds: Feeds) -> Outputs | str:
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe(duplex=False)
-    process = context.Process(target=_answer, args=(theirs, name, path, dict(feeds)))
-    process.start()
-    theirs.close()
-    try:
-        return ours.recv() if ours.poll(PATIENCE) else f"It gave no answer in {PATIENCE} seconds."
-    except EOFError:
-        return "It crashed."
-    finally:
-        process.kill()
-        process.join()
-        ours.close()
-
-
-def _answer(pipe: Connection, name: str, path: Path, feeds: Feeds) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # our parent's stdout is JSON and nothing else
-    pipe.send(_ask(name, path, feeds))
+def _ask_in_worker(name: str, path: Path, feeds: Feeds) -> Outputs | str:
+    with Worker() as worker:
+        result = worker.call(_ask, name, path, dict(feeds), seconds=PATIENCE)
+    return f"It stopped: {result.cause}." if isinstance(result, Stopped) else result

@@ -7,15 +7,16 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import onnx.parser
 import onnxruntime as ort
 
-from labkit.backends.child import run_python
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Session, captured_log, open_session
 from labkit.needs import Need, packages
+from labkit.worker import Worker
 
 __all__ = ["PROVIDER", "WEBGPU", "enable", "in_software"]
 
@@ -41,7 +42,7 @@ PACKAGE = packages("the WebGPU provider", [MODULE], "onnxruntime-ep-webgpu")
 def _settings() -> dict[str, str] | None:
     """The environment in which the provider works, or None.
 
-    Each try is a child process: a driver starts threads, which would not survive a grader's
+    Each try has its own worker: a driver starts threads, which would not survive a grader's
     fork, and a bad one can take the process down with it.
     """
     tries: list[dict[str, str]] = [{}]
@@ -52,13 +53,16 @@ def _settings() -> dict[str, str] | None:
 
 
 def _works(settings: dict[str, str]) -> bool:
-    paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
-    env = settings | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
-    try:
-        done = run_python("-m", __name__, seconds=PROBE_SECONDS, env=env)
-    except OSError:
-        return False
-    return done is not None and done.returncode == 0
+    with Worker(settings) as worker:
+        try:
+            return worker.call(_negates, seconds=PROBE_SECONDS) is True
+        except Exception:  # the provider and its drivers can fail in any way
+            return False
+
+
+def _negates() -> bool:
+    (answer,) = _start().run(None, {"x": np.ones(1, np.float32)})
+    return bool(answer[0] == -1)
 
 
 def _need() -> Need:
@@ -113,10 +117,3 @@ def _start() -> Session:
     if PROVIDER not in session.get_providers():
         raise LabkitError(WEBGPU.sentence)
     return session
-
-
-if __name__ == "__main__":
-    import numpy as np
-
-    (answer,) = _start().run(None, {"x": np.ones(1, np.float32)})
-    sys.exit(int(answer[0] != -1))

@@ -8,7 +8,7 @@ import onnxruntime as ort
 
 from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab04_unsupported_operators.apart import check_apart
+from labkit.labs.lab04_unsupported_operators.checks.own_process import check_in_worker
 from labkit.labs.lab04_unsupported_operators.checks.support import (
     require_agreement,
     scores_or_wrong,
@@ -84,7 +84,7 @@ def local_function(work: Work, seed: int) -> str:
 
 
 def python_operator(work: Work, seed: int) -> str:
-    return check_apart(work, "open_with_python_operator", partial(_python_operator, seed=seed))
+    return check_in_worker(work, "open_with_python_operator", partial(_python_operator, seed=seed))
 
 
 def _python_operator(work: Work, seed: int) -> str:

@@ -1,0 +1,44 @@
+"""Cleaning up after a labkit process that was killed: `janitor.py FOLDER`.
+
+`worker` starts this script, and writes it a line with the ids of its workers whenever they change.
+The input ends when that process does, however it does. A worker cannot watch for that itself,
+because native code that hangs may hold Python's lock.
+"""
+
+import os
+import sys
+
+__all__ = ["kill"]
+
+
+def kill(pid: int) -> None:
+    """End a worker, with the programs that it started."""
+    import signal
+    from contextlib import suppress
+
+    with suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(pid, signal.SIGTERM)
+        else:
+            os.killpg(pid, signal.SIGKILL)
+
+
+def _watch(folder: str) -> None:
+    workers: list[bytes] = []
+    for line in sys.stdin.buffer:
+        workers = line.split()
+    # Imported late: nearly always this script is stopped before it has anything to do.
+    import shutil
+    import time
+
+    for pid in workers:
+        kill(int(pid))
+    for _ in range(20):  # a worker that is still dying may hold a file, or add one
+        shutil.rmtree(folder, ignore_errors=True)
+        if not os.path.exists(folder):  # noqa: PTH110
+            return
+        time.sleep(0.1)
+
+
+if __name__ == "__main__":
+    _watch(sys.argv[1])
