@@ -1,6 +1,5 @@
 """A model as the runtime offers it to an accelerator: simplified, with its types worked out."""
 
-import os
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -35,7 +34,6 @@ class Offer:
     level: Level
     dims: Mapping[str, int]
     folder: Path
-    weights_in: Path | None = None  # where a model given as bytes keeps its external data
 
     def open(self, providers: list[str] | None = None, save: bool = True) -> Opened:
         path = Path(tempfile.mkdtemp(dir=self.folder)) / "offered.onnx" if save else None
@@ -55,9 +53,6 @@ class Offer:
         options.add_session_config_entry("session.disable_prepacking", "1")  # it is never run
         for name, size in self.dims.items():
             options.add_free_dimension_override_by_name(name, size)
-        if self.weights_in is not None:
-            key = "session.model_external_initializers_file_folder_path"
-            options.add_session_config_entry(key, os.fsencode(self.weights_in))
 
 
 def with_shapes(outline: onnx.ModelProto) -> onnx.ModelProto:

@@ -144,7 +144,7 @@ class Placement(Displayed):
     def _operators(self, indices: Collection[int]) -> str:
         counts = Counter(self.graph.nodes[index].op_type for index in indices)
         shown = dict(counts.most_common(MAX_OPERATORS))
-        rest = f" and {len(counts) - len(shown)} more" * (len(counts) > len(shown))
+        rest = f" and {len(counts) - len(shown)} more" if len(counts) > len(shown) else ""
         return tally(operator for operator in counts.elements() if operator in shown) + rest
 
     def json(self) -> dict[str, object]:

@@ -1,8 +1,6 @@
 """What an installed execution provider takes, as the runtime itself records it."""
 
-from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import onnx
 import onnxruntime as ort
@@ -11,8 +9,9 @@ from labkit.backends import webgpu
 from labkit.backends.offered import Offer, Opened, types_of, with_shapes
 from labkit.backends.placement import Placement, TensorType, group
 from labkit.errors import LabkitError
-from labkit.measure.graph import Graph, Node, all_nodes, subgraphs, text
+from labkit.measure.graph import Graph, Node, all_nodes, subgraphs
 from labkit.measure.levels import Level
+from labkit.measure.naming import with_node_names
 from labkit.measure.runtime import Refusal
 from labkit.text import plural
 
@@ -99,7 +98,8 @@ def _open(offer: Offer, provider: str) -> tuple[Opened, bool]:
     """The provider's session with the graph that it was offered, and whether it compiled it."""
     providers = list(dict.fromkeys([provider, CPU]))
     try:
-        opened, compiled = _named(offer).open(providers), False
+        named = replace(offer, model=with_node_names(offer.model))
+        opened, compiled = named.open(providers), False
         owners = {(key, owner) for owner, keys in _claims(opened) for key in keys}
         if len(owners) == len(dict(owners)):
             return opened, compiled
@@ -108,9 +108,9 @@ def _open(offer: Offer, provider: str) -> tuple[Opened, bool]:
             raise
     # A compiled graph cannot be saved, and the nodes of an inlined function have no names to
     # tell them apart. Either way, simplify on the CPU first, and offer that file as it is.
-    saved = replace(offer.open().saved, name=offer.model.name)
+    saved = with_node_names(replace(offer.open().saved, name=offer.model.name))
     simplified = replace(offer, model=saved, level=Level.DISABLE_ALL, dims={})
-    return _named(simplified).open(providers, save=not compiled), compiled
+    return simplified.open(providers, save=not compiled), compiled
 
 
 def _claims(opened: Opened) -> list[tuple[str, list[Key]]]:
@@ -151,24 +151,6 @@ def _standard(node: onnx.NodeProto) -> list[onnx.NodeProto]:
         inner,
         make("Transpose", [after], node.output[:1], perm=[0, 2, 3, 1]),
     ]
-
-
-def _named(offer: Offer) -> Offer:
-    """The runtime reports nodes by name, and ONNX lets them go without."""
-    model = offer.model
-    names = Counter(node.name for node in all_nodes(model.outline))
-    if "" not in names and all(n == 1 and isinstance(name, str) for name, n in names.items()):
-        return offer
-    source = model.source
-    whole = onnx.ModelProto.FromString(source.read_bytes() if isinstance(source, Path) else source)
-    outline = onnx.ModelProto.FromString(model.outline.SerializeToString())
-    for proto in (whole, outline):
-        for number, node in enumerate(all_nodes(proto)):
-            if not node.name or names[node.name] > 1 or isinstance(node.name, bytes):
-                node.name = f"{text(node.name or node.op_type)}#{number}"
-    renamed = replace(model, source=whole.SerializeToString(), outline=outline)
-    home = source.parent if isinstance(source, Path) and model.data_files else None
-    return replace(offer, model=renamed, weights_in=home)
 
 
 def _without_copies(graph: Graph) -> Graph:

@@ -247,10 +247,9 @@ def _blocked_tensor(before: Graph, node: Node) -> str | None:
     if tensor not in before.producers:
         return None
     head = before.nodes[before.producers[tensor]]
-    swallowed = (len(node.inputs) > 3 >= len(head.inputs)) + (
-        "activation" in node.attributes and "activation" not in head.attributes
-    )
-    for _ in range(swallowed):
+    took_add = len(node.inputs) > 3 >= len(head.inputs)
+    took_activation = "activation" in node.attributes and "activation" not in head.attributes
+    for _ in filter(None, (took_add, took_activation)):
         readers = before.consumers.get(tensor)
         tensor = before.nodes[readers[-1]].outputs[0] if readers else tensor
     return tensor

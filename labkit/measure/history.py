@@ -11,7 +11,7 @@ from labkit.measure.compare import Gap
 from labkit.measure.diff import Diff, diff
 from labkit.measure.graph import Graph, subgraphs, text
 from labkit.measure.levels import Level
-from labkit.measure.model import Model
+from labkit.measure.model import Outline
 from labkit.measure.notes import Note, explain_pass, note
 from labkit.measure.portability import Portability, assess
 from labkit.text import Displayed, Table, tally
@@ -47,7 +47,7 @@ class Stage(Displayed):
 
     name: str
     level: Level | None  # None for the file itself
-    model: Model
+    model: Outline
     previous: "Stage | None" = None
     gap: Gap | None = None
     agrees: bool | None = None

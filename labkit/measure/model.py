@@ -14,7 +14,7 @@ from labkit.errors import LabkitError, one_line
 from labkit.measure.graph import Graph, all_tensors, subgraphs, text
 from labkit.measure.skim import skim
 
-__all__ = ["MAX_FILE_BYTES", "SMALL_BYTES", "Model", "ModelLike", "is_hollow", "load"]
+__all__ = ["MAX_FILE_BYTES", "SMALL_BYTES", "Model", "ModelLike", "Outline", "is_hollow", "load"]
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit; external data has none
 MAX_NESTING = 24  # If and Loop bodies; protobuf itself gives up at about 32
@@ -43,35 +43,46 @@ _FLATBUFFERS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """A model as the user gave it.
+class Outline:
+    """A model without its large tensors' values. It can be read and drawn, but not run.
 
-    `outline` is the model without its large tensors' values. Most questions need no more, and
-    holding it alone keeps one copy of the weights in memory: the runtime's.
+    Most questions need no more, and holding it alone keeps one copy of the weights in memory: the
+    runtime's.
     """
 
     name: str
-    source: Path | bytes = field(repr=False)
     outline: onnx.ModelProto = field(repr=False)
-    data_files: tuple[Path, ...] = ()
 
     @cached_property
     def graph(self) -> Graph:
         return Graph.of(self.outline)
 
+
+@dataclass(frozen=True, eq=False)
+class Model(Outline):
+    """A model that can be run: its outline, and the file or bytes that have the weights.
+
+    `data_files` hold its external data, which it names relative to `data_folder`.
+    """
+
+    source: Path | bytes = field(repr=False)
+    data_files: tuple[Path, ...] = ()
+    data_folder: Path | None = None
+
     @property
     def files(self) -> tuple[Path, ...]:
         """Everything on disk that belongs to this model, and must never be overwritten."""
-        return (self.source, *self.data_files) if isinstance(self.source, Path) else ()
+        return (self.source, *self.data_files) if isinstance(self.source, Path) else self.data_files
 
     def whole(self) -> onnx.ModelProto:
         """A new copy of the model with all its weights in memory."""
-        if isinstance(self.source, bytes):
-            return onnx.ModelProto.FromString(self.source)
-        proto = onnx.ModelProto.FromString(self.source.read_bytes())
+        source = self.source
+        proto = onnx.ModelProto.FromString(
+            source.read_bytes() if isinstance(source, Path) else source
+        )
         for tensor in all_tensors(proto):
-            if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                path, offset, length = _stored_at(tensor, self.source)
+            if self.data_folder and tensor.data_location == onnx.TensorProto.EXTERNAL:
+                path, offset, length = _stored_at(tensor, self.data_folder)
                 with path.open("rb") as data:
                     data.seek(offset)
                     tensor.raw_data = data.read(length or -1)
@@ -83,10 +94,18 @@ class Model:
 ModelLike = str | os.PathLike[str] | onnx.ModelProto | bytes | Model
 
 
-def load(given: ModelLike, check_data: bool = True) -> Model:
-    """Read a path, a `ModelProto` or a file's bytes. What was given is never changed."""
+def load(given: ModelLike | Outline, check_data: bool = True) -> Model:
+    """Read a path, a `ModelProto` or a file's bytes. What was given is never changed.
+
+    With `check_data`, external data must be where the model says that it is.
+    """
     if isinstance(given, Model):
         return given
+    if isinstance(given, Outline):
+        raise LabkitError(
+            "A study keeps the graphs of its levels and passes without their weights, so they "
+            "cannot be run; give the source model, or a file from `labkit optimize`."
+        )
     if isinstance(given, onnx.ModelProto):
         name, content = text(given.graph.name) or "The model", _serialise(given)
         source: Path | bytes = content
@@ -113,7 +132,8 @@ def load(given: ModelLike, check_data: bool = True) -> Model:
     # Protobuf frees memory only with the whole message, so keep a copy and drop the original.
     outline = onnx.ModelProto()
     outline.CopyFrom(proto)
-    return Model(name, source, outline, tuple(data_files))
+    data_folder = source.parent if isinstance(source, Path) and data_files else None
+    return Model(name, outline, source, tuple(data_files), data_folder)
 
 
 def is_hollow(tensor: onnx.TensorProto) -> bool:
@@ -193,9 +213,9 @@ def _what_it_is(content: bytes) -> str:
     return _FLATBUFFERS.get(content[4:8], fallback)
 
 
-def _stored_at(tensor: onnx.TensorProto, model: Path) -> tuple[Path, int, int]:
+def _stored_at(tensor: onnx.TensorProto, folder: Path) -> tuple[Path, int, int]:
     entry = {item.key: text(item.value) for item in tensor.external_data}
-    where = model.parent / os.fsdecode(entry.get("location", "").encode())
+    where = folder / os.fsdecode(entry.get("location", "").encode())
     return where, int(entry.get("offset", 0)), int(entry.get("length", 0))
 
 
@@ -203,7 +223,7 @@ def _data_file(name: str, tensor: onnx.TensorProto, source: Path | bytes) -> Pat
     if isinstance(source, bytes):
         raise LabkitError(f"{name} keeps its weights in another file; give its path instead.")
     try:
-        path, offset, length = _stored_at(tensor, source)
+        path, offset, length = _stored_at(tensor, source.parent)
     except ValueError:
         raise LabkitError(f"{name} has a corrupt external data entry; export it again.") from None
     # Judged by name, not by target: model caches link each file to a blob kept elsewhere.

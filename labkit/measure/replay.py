@@ -14,7 +14,7 @@ from pathlib import Path
 from labkit.measure.equality import Answers
 from labkit.measure.levels import Level
 from labkit.measure.machine import passes_at
-from labkit.measure.model import Model
+from labkit.measure.model import Model, load
 from labkit.measure.runtime import Refusal, Session
 from labkit.measure.snapshot import Snapshot, optimise
 from labkit.progress import working
@@ -83,10 +83,10 @@ def _prefixes(
         due = [name for name in optional if name not in final.tried][:1]
         names += [n for n in (*final.tried[-1:], *due) if n in optional and n not in names]
 
-    def only(source: Model, name: str, enabled: set[str]) -> Evaluation:
+    def only(source: Model, name: str, enabled: set[str], save_to: Path | None) -> Evaluation:
         disabled = set(optional) - enabled
         with working(f"Replaying {name}"):
-            snapshot, session = optimise(source, level, disabled, folder)
+            snapshot, session = optimise(source, level, disabled, save_to)
             if disabled.intersection(snapshot.acted):
                 raise _Unreliable
             return Evaluation(name, snapshot, answer(session))
@@ -94,18 +94,19 @@ def _prefixes(
     if not names:  # only passes that the level below has too
         again = [name for name in Counter(final.acted) - Counter(start.acted) if name not in always]
         yield Evaluation(again[0] if again else end.name, final, end.answers)
-    previous = start
+    previous, previous_file = start, None
     for count, name in enumerate(names, 1):
+        file = Path(tempfile.mkdtemp(dir=folder)) / "optimised.onnx"
         if count == len(names) and not final.error:
             step = Evaluation(name, final, end.answers)
         else:
-            step = only(model, name, earlier.union(names[:count]))
+            step = only(model, name, earlier.union(names[:count]), file)
         # The optimiser loops, so this pass may have let earlier ones act again. Run it alone
         # on the previous graph to keep their work from being put down to it.
         more = Counter(step.snapshot.acted) - Counter(previous.acted)
         again = [other for other in more if other != name and other not in always]
-        if again and previous is not start and not step.snapshot.error:
-            alone = only(previous.require(), name, {name})
+        if again and previous_file and not step.snapshot.error:
+            alone = only(load(previous_file), name, {name}, None)
             if not alone.snapshot.error and alone.snapshot.graph.count != step.snapshot.graph.count:
                 ran = None if isinstance(alone.answers, Refusal) else alone.answers
                 yield Evaluation(name, alone.snapshot, ran)
@@ -113,9 +114,8 @@ def _prefixes(
         yield step
         if step.snapshot.error:
             return
-        previous = step.snapshot
-        for stale in sorted(folder.iterdir()):  # each holds a copy of the weights
-            if not any(stale in file.parents for file in previous.require().files):
-                shutil.rmtree(stale, ignore_errors=True)
+        if previous_file:  # each holds a copy of the weights
+            shutil.rmtree(previous_file.parent, ignore_errors=True)
+        previous, previous_file = step.snapshot, file
     if final.error:
         yield end

@@ -31,6 +31,9 @@ class Refusal(LabkitError):
         super().__init__(sentence)
         self.cause = cause
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.cause)
+
 
 def open_session(
     model: Model,
@@ -55,6 +58,8 @@ def open_session(
     options.intra_op_num_threads = threads
     setting = options.add_session_config_entry
     setting("session.load_model_format", "ONNX")  # or the file's extension would decide
+    if isinstance(model.source, bytes) and model.data_folder:
+        setting("session.model_external_initializers_file_folder_path", _native(model.data_folder))
     if save_to is not None:
         options.optimized_model_filepath = _native(save_to)
     if save_to is not None and weights_apart:

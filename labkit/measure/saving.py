@@ -8,8 +8,8 @@ from labkit import files
 from labkit.measure.graph import Graph, all_tensors
 from labkit.measure.levels import Level
 from labkit.measure.model import MAX_FILE_BYTES, SMALL_BYTES, Model, load
-from labkit.measure.runtime import open_session
-from labkit.measure.snapshot import optimise
+from labkit.measure.runtime import Refusal, open_session
+from labkit.measure.snapshot import optimised
 
 __all__ = ["draft", "publish", "save_optimised"]
 
@@ -48,9 +48,11 @@ def save_optimised(model: Model, level: Level, out: Path) -> Graph:
     """Save the model as the runtime optimises it at `level`, and read the file back."""
     files.check_output(out, model.files)
     with files.staging(out) as folder:
-        saved = optimise(model, level, folder=folder)[0]
-        if saved.error:  # if it does not load unoptimised either, that is the thing to say
+        try:
+            proto = optimised(model, level)
+        except Refusal:  # if it does not load unoptimised either, that is the thing to say
             open_session(model, Level.DISABLE_ALL)
-        drafted = draft(saved.require().whole(), folder / out.name)
+            raise
+        drafted = draft(proto, folder / out.name)
         publish(drafted, out, model)
     return drafted.graph

@@ -1,7 +1,6 @@
 """Finding the most optimised file that is safe to hand to someone else."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from labkit.measure.notes import Note, note
 from labkit.measure.portability import assess, tied_to_a_cpu
 from labkit.measure.runtime import Refusal, open_session, run
 from labkit.measure.saving import draft, publish
-from labkit.measure.snapshot import optimise
+from labkit.measure.snapshot import optimised
 from labkit.measure.study import Study, as_study
 from labkit.progress import working
 from labkit.text import Displayed, Table
@@ -135,9 +134,10 @@ def _candidates(
 
 
 def _whole(study: Study, level: Level, disabled: tuple[str, ...]) -> onnx.ModelProto | None:
-    with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
-        snapshot = optimise(study.model, level, disabled, Path(folder))[0]
-        return None if snapshot.error else snapshot.require().whole()
+    try:
+        return optimised(study.model, level, disabled)
+    except Refusal:
+        return None
 
 
 def _rerun(study: Study, drafted: Model, level: Level) -> Answers | Refusal:

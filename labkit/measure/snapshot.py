@@ -10,14 +10,13 @@ from typing import Any
 
 import onnx
 
-from labkit.errors import LabkitError
 from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
-from labkit.measure.model import Model, load
+from labkit.measure.model import Model, Outline, load
 from labkit.measure.runtime import INFO, Refusal, Session, captured_log, open_session
 from labkit.progress import working
 
-__all__ = ["Snapshot", "optimise"]
+__all__ = ["Snapshot", "optimise", "optimised"]
 
 PASS_LINE = re.compile(r"GraphTransformer (\S+) modified: ([01])")
 
@@ -27,7 +26,7 @@ class Snapshot:
     """The graph that the runtime made at one level, or its refusal, with what it logged."""
 
     level: Level
-    result: Model | Refusal
+    result: Outline | Refusal
     log: str = field(repr=False)
 
     @property
@@ -35,10 +34,10 @@ class Snapshot:
         """The runtime's message, if it would not load the model."""
         return self.result.cause if isinstance(self.result, Refusal) else None
 
-    def require(self) -> Model:
-        """The saved file, or the refusal. The path lasts only if `optimise` had a folder."""
+    def require(self) -> Outline:
+        """The saved graph. If there is none, the refusal is raised."""
         if isinstance(self.result, Refusal):
-            raise LabkitError(str(self.result))
+            raise Refusal(str(self.result), self.result.cause)
         return self.result
 
     @property
@@ -61,18 +60,21 @@ class Snapshot:
 
 
 def optimise(
-    model: Model, level: Level, disabled: Collection[str] = (), folder: Path | None = None
+    model: Model, level: Level, disabled: Collection[str] = (), save_to: Path | None = None
 ) -> tuple[Snapshot, Session | None]:
     """Open one session, and return what it saved along with the session itself.
 
-    The saved file and its weights are kept only if a `folder` is given for them.
+    `disabled` names passes to switch off. The saved file is kept only if it has a `save_to`, and
+    its weights may then be beside it.
     """
     # Weights saved apart need not be read back, nor even written. But some versions cannot save
     # every model that way, and the model must not get the blame, so a refusal is tried again.
-    ways = ["discarded"] * (folder is None and os.name == "posix") + ["apart"]
+    ways = ["apart"] if model.data_files else ["apart", "inside"]
+    if save_to is None and os.name == "posix":
+        ways.insert(0, "discarded")
     with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as scratch:
-        for weights in ways + ["inside"] * (not model.data_files):
-            path = Path(tempfile.mkdtemp(dir=folder or scratch)) / "optimised.onnx"
+        for weights in ways:
+            path = save_to or Path(tempfile.mkdtemp(dir=scratch)) / "optimised.onnx"
             if weights == "discarded":
                 path.with_suffix(".onnx.data").symlink_to(os.devnull)
             apart = weights != "inside"
@@ -92,8 +94,17 @@ def optimise(
                 continue
             if apart and "modified: 1" not in log.text:
                 _keep_order(path, model)
-            return Snapshot(level, load(path, check_data=folder is not None), log.text), session
+            saved = load(path, check_data=False)
+            return Snapshot(level, Outline(saved.name, saved.outline), log.text), session
     return failed, None
+
+
+def optimised(model: Model, level: Level, disabled: Collection[str] = ()) -> onnx.ModelProto:
+    """The model as the runtime saves it at `level` without the `disabled` passes, with weights."""
+    with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
+        path = Path(folder) / "optimised.onnx"
+        optimise(model, level, disabled, path)[0].require()
+        return load(path).whole()
 
 
 def _frugal(options: Any) -> None:

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from labkit.errors import LabkitError
+from labkit.measure.compare import Outputs
 from labkit.measure.equality import Answers, Baseline, Equality, judge
 from labkit.measure.history import Failure, History, Stage
 from labkit.measure.inputs import Recipe, read_npz
 from labkit.measure.levels import Level
-from labkit.measure.model import ModelLike, load
+from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.notes import note
 from labkit.measure.portability import Portability, assess, tied_to_a_cpu
 from labkit.measure.replay import Evaluation, replay
@@ -29,9 +30,15 @@ __all__ = ["Study", "as_study"]
 class Study(Displayed):
     """What ONNX Runtime does to a model. Each part is measured once, when first asked for.
 
-    `inputs` (an .npz path or a dict of arrays) and `dims` (sizes of named axes) override the
-    generated inputs. A level's session is opened once, saved, run and closed, so that only one
-    is in memory at a time. With `run=False` nothing is run, and only structure can be asked for.
+    A level's session is opened once, saved, run and closed, so only one is in memory at a time.
+
+    Args:
+        model: The path of an .onnx file, an `onnx.ModelProto`, or a file's bytes.
+        seed: The seed of the generated inputs.
+        rows: The size of an open first axis.
+        dims: Sizes for named axes, such as `{"length": 32}`.
+        inputs: Arrays by input name, or the path of an .npz of them. The rest are generated.
+        run: If false, the model is never run, and only its structure can be asked for.
     """
 
     def __init__(
@@ -53,11 +60,11 @@ class Study(Displayed):
         self._replays: dict[Level, list[Evaluation]] = {}
 
     def at(self, level: Level | str) -> Snapshot:
-        """The graph that the runtime saves at a level."""
+        """The graph that the runtime saves at `level`: a `Level`, or a name such as "basic"."""
         return self._level(Level.parse(level)).snapshot
 
     def answers(self, level: Level | str) -> Answers:
-        """A level's outputs, one set for each of `baseline.feeds`."""
+        """The outputs at `level`, by name: one set for each of `baseline.feeds`."""
         level = Level.parse(level)
         result = self._result(level)
         if isinstance(result, Refusal):
@@ -68,7 +75,7 @@ class Study(Displayed):
         return result
 
     def error(self, level: Level | str) -> str | None:
-        """The runtime's message, if the model fails to load or to run at a level."""
+        """The runtime's message, if the model fails to load or to run at `level`."""
         return self._level(Level.parse(level)).error
 
     @cached_property
@@ -80,7 +87,7 @@ class Study(Displayed):
             self.at(Level.DISABLE_ALL).outline,
             self._feeds,
             answers,
-            lambda feeds: run(open_session(model, Level.DISABLE_ALL), feeds),
+            partial(_run_unoptimised, model),
         )
 
     @cached_property
@@ -114,7 +121,7 @@ class Study(Displayed):
         return History(tuple(stages))
 
     def blame(self, level: Level) -> str | None:
-        """The pass from which on a level fails or differs, if the runtime lets us find it."""
+        """The pass after which `level` first fails or differs, or None if it cannot be found."""
         culprit = None
         failing = self.error(level) is not None
         for lower in list(Level)[list(Level).index(level) :: -1]:
@@ -208,6 +215,10 @@ class Study(Displayed):
         return replace(stage, gap=gap, agrees=gap.within(tolerance.relative))
 
 
+def _run_unoptimised(model: Model, feeds: Feeds) -> Outputs:
+    return run(open_session(model, Level.DISABLE_ALL), feeds)
+
+
 def as_study(model: ModelLike | Study, run: bool = True) -> Study:
-    """The study that was given, or a new one of the model that was."""
+    """`model` if it is a study already, or else a new study of it, made with `run`."""
     return model if isinstance(model, Study) else Study(model, run=run)

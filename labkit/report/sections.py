@@ -68,7 +68,7 @@ def _shrank(study: Study, lang: str) -> Iterator[Block]:
     rows = [(name, before[name], after[name]) for name, _ in (before | after).most_common()]
     yield Table([say(lang, "operator"), say(lang, "stored"), last], rows)
     grew = sizes.get(Level.ALL, 0) > sizes.get(Level.EXTENDED, 0)
-    yield " ".join(say(lang, key) for key in ["grew"] * grew + ["not_speed"])
+    yield " ".join(say(lang, key) for key in (["grew", "not_speed"] if grew else ["not_speed"]))
 
 
 def _changes(study: Study, lang: str) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from labkit.errors import LabkitError, one_line
 from labkit.measure.graph import Graph
 from labkit.measure.history import Stage
 from labkit.measure.levels import Level
-from labkit.measure.model import Model, ModelLike, load
+from labkit.measure.model import ModelLike, Outline, load
 from labkit.measure.snapshot import Snapshot
 from labkit.measure.study import Study
 from labkit.text import tally
@@ -22,7 +22,7 @@ from labkit.views.wording import counted
 
 __all__ = ["LARGE", "Panel", "draw", "refusal"]
 
-Drawable = ModelLike | Study | Stage | Snapshot
+Drawable = ModelLike | Outline | Study | Stage | Snapshot
 
 LABELLED = 12  # up to this many nodes, arrows carry their tensors' names
 LIMIT = 40
@@ -99,7 +99,7 @@ def draw(
     return svg.sheet(whole, " ".join(described), LARGE if large else 1)
 
 
-def refusal(sentence: str, model: Model | None, scale: float = 1) -> Still:
+def refusal(sentence: str, model: Outline | None, scale: float = 1) -> Still:
     """Why a view has nothing to show, above the graph as its file stores it if that can be read."""
     if model is None:
         return svg.notice(sentence, scale)
@@ -110,19 +110,21 @@ def refusal(sentence: str, model: Model | None, scale: float = 1) -> Still:
 
 
 def _study(model: Drawable) -> Study:
-    return model if isinstance(model, Study) else Study(_model(Panel(model)), run=False)
+    return model if isinstance(model, Study) else Study(load(_model(Panel(model))), run=False)
 
 
-def _model(panel: Panel) -> Model:
+def _model(panel: Panel) -> Outline:
     given = panel.model
     if panel.level:
         return _study(given).at(panel.level).require()
     if isinstance(given, Snapshot):
         return given.require()
-    return given.model if isinstance(given, Study | Stage) else load(given)
+    if isinstance(given, Study | Stage):
+        return given.model
+    return given if isinstance(given, Outline) else load(given)
 
 
-def _name(given: Drawable, model: Model) -> str:
+def _name(given: Drawable, model: Outline) -> str:
     if isinstance(given, Snapshot):
         return given.level
     return given.name if isinstance(given, Stage) else model.name
@@ -142,7 +144,7 @@ def _looks(names: Sequence[str], colours: Mapping[str, str]) -> dict[str, str]:
     return {name: f"lk-{chosen[name]}" for name in names}
 
 
-def _scene(model: Model, panel: Panel, looks: Mapping[str, str], limit: int) -> tuple[Scene, str]:
+def _scene(model: Outline, panel: Panel, looks: Mapping[str, str], limit: int) -> tuple[Scene, str]:
     graph, groups = model.graph, _groups(panel)
     count = len(graph.nodes)
     if not all(isinstance(index, int) and 0 <= index < count for index in groups):

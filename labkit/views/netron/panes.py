@@ -1,11 +1,9 @@
 """Which graphs a call asks for, and the bytes that Netron is given for each."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
-from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -14,8 +12,8 @@ from labkit.errors import LabkitError
 from labkit.measure.graph import all_tensors
 from labkit.measure.history import Stage
 from labkit.measure.levels import Level
-from labkit.measure.model import Model, ModelLike, is_hollow, load
-from labkit.measure.snapshot import optimise
+from labkit.measure.model import ModelLike, Outline, is_hollow, load
+from labkit.measure.snapshot import optimised
 from labkit.measure.study import Study
 
 __all__ = ["Pane", "Subject", "choose"]
@@ -30,7 +28,7 @@ class Pane:
     """One graph to show. `whole` gets it with its weights, where that can be done."""
 
     title: str
-    model: Model
+    model: Outline
     whole: Callable[[], onnx.ModelProto] | None = None
 
     def content(self) -> tuple[bytes, bool]:
@@ -46,7 +44,7 @@ class Pane:
         return outline.SerializeToString(), not missing
 
 
-def _shape(model: Model) -> object:
+def _shape(model: Outline) -> object:
     return model.graph, {tensor.name: list(tensor.dims) for tensor in all_tensors(model.outline)}
 
 
@@ -74,7 +72,7 @@ def _pane(subject: Study | Stage, point: object) -> Pane:
         stage = _after(subject, str(point))
         return Pane(f"{source.name} after {stage.name}", stage.model)
     saved = subject.at(level).require()
-    return Pane(f"{source.name} at {level}", saved, lambda: _with_weights(source, level))
+    return Pane(f"{source.name} at {level}", saved, lambda: optimised(source, level))
 
 
 def _after(study: Study, name: str) -> Stage:
@@ -87,9 +85,3 @@ def _after(study: Study, name: str) -> Stage:
             f"use one of {known}."
         )
     return stages[name.lower()]
-
-
-def _with_weights(source: Model, level: Level) -> onnx.ModelProto:
-    # A study keeps only outlines, so the runtime has to save this level again.
-    with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
-        return optimise(source, level, folder=Path(folder))[0].require().whole()

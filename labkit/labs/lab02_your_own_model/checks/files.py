@@ -15,7 +15,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.portability import assess, tied_to_a_cpu, unused_imports
 from labkit.measure.runtime import open_session, run
-from labkit.measure.snapshot import optimise
+from labkit.measure.snapshot import optimise, optimised
 from labkit.measure.study import Study
 from labkit.text import tally
 
@@ -66,10 +66,7 @@ def tied(work: Work, seed: int) -> str:
 def imports(work: Work, seed: int) -> str:
     rng = Rng(seed)
     source = load(models.dense(rng))
-    plain, fused = (
-        optimise(source, level, folder=work.folder)[0].require().whole()
-        for level in (Level.DISABLE_ALL, Level.EXTENDED)
-    )
+    plain, fused = (optimised(source, level) for level in (Level.DISABLE_ALL, Level.EXTENDED))
     trials = {
         "a file with only standard nodes": plain,
         "a file that uses FusedGemm": fused,
