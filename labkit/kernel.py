@@ -1,9 +1,18 @@
-"""Whether we are in a Jupyter kernel, and whether a person is watching it."""
+"""Whether we are in a Jupyter kernel, and whether anyone looks at what a notebook shows."""
 
 import sys
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property, wraps
+from typing import Any, ParamSpec, TypeVar, cast
 
-__all__ = ["in_kernel", "watched"]
+__all__ = ["for_show", "in_kernel", "nobody_looking", "watched"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_nobody_looking = ContextVar("nobody_looking", default=False)
 
 
 def _kernel() -> Any:
@@ -21,3 +30,59 @@ def watched() -> bool:
     A front end with a person at it offers to answer `input()`; a batch run does not.
     """
     return in_kernel() and bool(getattr(_kernel(), "_allow_stdin", True))
+
+
+def for_show(function: Callable[P, T]) -> Callable[P, T]:
+    """Mark a function whose result is only there to be looked at: a picture, a check, a timing.
+
+    Under `nobody_looking` the call is put off until some code uses the result. So never mark a
+    function that returns a model, a path or an array, or writes a file that a later cell reads.
+    """
+
+    @wraps(function)
+    def call(*args: P.args, **options: P.kwargs) -> T:
+        if _nobody_looking.get():
+            return cast(T, _PutOff(function, args, options))
+        return function(*args, **options)
+
+    return call
+
+
+@contextmanager
+def nobody_looking(on: bool = True) -> Iterator[None]:
+    """The grader runs a notebook's cells under this."""
+    token = _nobody_looking.set(on)
+    try:
+        yield
+    finally:
+        _nobody_looking.reset(token)
+
+
+class _PutOff:
+    """Stands for the result of a call, which is made when the result is first used."""
+
+    def __init__(self, function: Callable[..., Any], args: Any, options: Any) -> None:
+        self._function, self._args, self._options = function, args, options
+
+    @cached_property
+    def _result(self) -> Any:
+        args = [arg._result if isinstance(arg, _PutOff) else arg for arg in self._args]
+        with nobody_looking(False):
+            return self._function(*args, **self._options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # IPython looks for `_repr_html_` and the like
+            raise AttributeError(name)
+        return getattr(self._result, name)
+
+    def __bool__(self) -> bool:
+        return bool(self._result)
+
+    def __len__(self) -> int:
+        return len(self._result)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._result
+
+    def __getitem__(self, key: object) -> Any:
+        return self._result[key]
