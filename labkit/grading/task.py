@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from labkit import labs
+from labkit.course.causes import describe_error
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.result import MARKS, CheckResult, Status
-from labkit.course.work import describe_error
 from labkit.errors import one_line
 from labkit.grading import execute, sandbox
 from labkit.grading.filenames import on_disk

@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 from labkit.labs.lab01_six_nodes_to_two import HAND_IN
+from labkit.report.wording import HEADINGS
 from tests.lab01.support import check_folder, lost, write_submission
 from tests.support import cli, python
 
@@ -158,3 +159,23 @@ def test_build_refuses_bad_input_and_writes_nothing(tmp_path):
     assert "out of range" in cli("build", tmp_path / "g.onnx", "--seed", 2**32).refusal()
     cli("build", tmp_path / "g.onnx", "--seed", "x").refusal(2)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("lang", "form"),
+    [
+        ("en", "{n}. {heading}?"),
+        ("en", "**Part {n}: {upper}**"),
+        ("en", "({letter}) {heading} ##"),
+        ("ko", "{n}) {heading}?"),
+        ("ja", "{n}．{heading}？"),
+    ],
+)
+def test_headings_match_whatever_their_case_numbering_or_question_mark(folder, lang, form):
+    assert cli("report", folder / "graph.onnx", "--out", folder, "--lang", lang).code == 0
+    text = (folder / "opt_report.md").read_text(encoding="utf-8")
+    for n, heading in enumerate(HEADINGS[lang], 1):
+        dressed = form.format(n=n, letter=" abcd"[n], heading=heading, upper=heading.upper())
+        text = text.replace(f"## {heading}", f"## {dressed}")
+    (folder / "opt_report.md").write_text(text, encoding="utf-8")
+    assert check_folder(folder, "report")

@@ -18,7 +18,7 @@ from labkit.measure.study import Study
 from labkit.report import objects
 from labkit.report.wording import HEADINGS
 
-__all__ = ["MEASURED_BY", "report", "reports"]
+__all__ = ["MEASURED_BY", "report", "reports", "sections"]
 
 MAX_BYTES = 2**22
 MAX_ROWS = 10**6
@@ -141,12 +141,26 @@ def _check_json(data: Any, study: Study, given: str) -> None:
 
 def _missing(text: str) -> list[str]:
     """The headings that the text lacks, in the language that it comes nearest to."""
-    found = {" ".join(line.split()) for line in text.split("\n")}
-    found |= {line.rstrip("# ") for line in found}
-    return min(
-        ([f"## {h}" for h in headings if f"## {h}" not in found] for headings in HEADINGS.values()),
-        key=len,
-    )
+    return [f"## {heading}" for heading, body in _sections(text).items() if body is None]
+
+
+def sections(text: str) -> list[str]:
+    """The text under each of the four headings, in the contract's order; "" if one is missing."""
+    return [body or "" for body in _sections(text).values()]
+
+
+def _sections(text: str) -> dict[str, str | None]:
+    _, *parts = re.split(r"^ *##[ \t]+(.*)", text, flags=re.MULTILINE)
+    bodies = {_bare(line): body.strip() for line, body in zip(parts[::2], parts[1::2], strict=True)}
+    languages = ({h: bodies.get(_bare(h)) for h in headings} for headings in HEADINGS.values())
+    return min(languages, key=lambda found: list(found.values()).count(None))
+
+
+def _bare(heading: str) -> str:
+    """A heading without its case, numbering, emphasis and final punctuation."""
+    number = r"(?:(?:section|part|step|q) ?)?\d[\d.]*|(?:[a-d]|i{1,3}|iv|[一二三四가나다라])[.)、:]"
+    unnumbered = re.sub(rf"^[\W_]*(?:{number})", "", heading.casefold())
+    return re.sub(r"[\W_]", "", unnumbered)
 
 
 def _check_markdown(text: str, study: Study, given: str) -> None:
@@ -155,7 +169,7 @@ def _check_markdown(text: str, study: Study, given: str) -> None:
             "The Markdown report lacks a heading.",
             expected=", ".join(missing),
             got=", ".join(re.findall(r"^#.*", text, re.MULTILINE)) or "no headings",
-            cause="The four headings are exact, all in one language, each on a line of its own.",
+            cause="The four headings keep their wording, in one language, each on its own line.",
         )
     # A Constant node becomes an initializer on loading, so "before" has two fair readings.
     before = (len(study.model.graph.nodes), len(study.at(Level.DISABLE_ALL).graph.nodes))
