@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import cached_property, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
-__all__ = ["for_show", "in_kernel", "nobody_looking", "watched"]
+__all__ = ["after_each_cell", "for_show", "in_kernel", "nobody_looking", "running_cell", "watched"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -15,9 +15,13 @@ T = TypeVar("T")
 _nobody_looking = ContextVar("nobody_looking", default=False)
 
 
-def _kernel() -> Any:
+def _shell() -> Any:
     ipython = sys.modules.get("IPython")
-    return getattr(ipython.get_ipython(), "kernel", None) if ipython else None
+    return ipython.get_ipython() if ipython else None
+
+
+def _kernel() -> Any:
+    return getattr(_shell(), "kernel", None)
 
 
 def in_kernel() -> bool:
@@ -30,6 +34,21 @@ def watched() -> bool:
     A front end with a person at it offers to answer `input()`; a batch run does not.
     """
     return in_kernel() and bool(getattr(_kernel(), "_allow_stdin", True))
+
+
+def running_cell() -> tuple[str, int] | None:
+    """The cell that a kernel is running, by its id or else its code, and the number of this run."""
+    if not in_kernel():
+        return None
+    request = _kernel().get_parent()
+    cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code")
+    return str(cell), _shell().execution_count
+
+
+def after_each_cell(callback: Callable[[object], None]) -> None:
+    """Have IPython, if this is IPython, pass each cell's result to `callback`, once."""
+    if shell := _shell():
+        shell.events.register("post_run_cell", callback)
 
 
 def for_show(function: Callable[P, T]) -> Callable[P, T]:

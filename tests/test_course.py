@@ -1,7 +1,9 @@
 """Checks, hints, predictions and the learner's folder, on a lab made for the purpose."""
 
 import json
+from pathlib import Path
 
+import onnxruntime as ort
 import pytest
 
 from labkit import LabkitError, labs
@@ -59,7 +61,20 @@ def start(tmp_path, monkeypatch):
         ("raise NotImplementedError", "not attempted", "in `double`"),
         ("raise NotImplementedError('no kernel')", "wrong", "no kernel"),
         ("return 4", "wrong", "Expected: 14"),
-        ("return None", "wrong", "could not use"),
+        ("return None", "wrong", "`double` has no `return`"),
+        ("return 'twice'", "wrong", "`double` returned a `str`"),
+        ("return print().real", "wrong", "if it has no `return`"),
+        ("import onnx; onnx.GraphProto().nodes", "wrong", "it has `node`"),
+        ("import onnx; onnx.ModelProto().initializers", "wrong", "`model.graph.initializer`"),
+        ("import onnx; onnx.GraphProto().graph", "wrong", "the graph already"),
+        ("import onnx; onnx.GraphProto().node()", "wrong", "leave out the `()`"),
+        ("import onnx; onnx.helper.make_graph(onnx.NodeProto(), 'g', [], [])", "wrong", "brackets"),
+        (
+            "import onnxruntime as o; o.InferenceSession(b'', o.SessionOptions)",
+            "wrong",
+            "Options()",
+        ),
+        ("open(MODEL)\nMODEL = 'files/a.onnx'", "wrong", "That is `MODEL`"),
         ("return 1 / 0", "wrong", "ZeroDivisionError"),
         ("return twice(n)", "wrong", "since the kernel started"),
         ("return input()", "wrong", "nobody to answer"),
@@ -74,6 +89,40 @@ def test_what_a_check_says(body, status, words, capfd):
     assert "labkit/" not in repr(result)
     assert "<b>Maths" not in result._repr_html_()
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("body", ["return n.frobnicate", "return 'twice'", "open('absent')"])
+def test_a_cause_that_is_not_known_is_not_given(body):
+    assert "Likely cause" not in repr(attempt(DOUBLE, defined(f"def double(n): {body}"), 7))
+
+
+def test_a_fault_of_the_check_is_not_put_down_to_the_learner():
+    # Compiled under a name inside labkit, as a check of our own would be.
+    check = eval(compile("lambda work, seed: misspelt", labs.__file__, "eval"))
+    result = attempt(Exercise("double", (), check), {}, 7)
+    assert (result.status, result.worth) == ("not checked", 1)
+    assert "nothing about your answer" in result._repr_html_()
+
+
+@pytest.mark.parametrize("kind", ["SessionOptions", "RunOptions"])
+def test_a_class_used_without_brackets_is_named_and_put_back(kind, start):
+    slip = f"import onnxruntime as ort\nort.{kind}.log_severity_level = 'spoilt'"
+    lab = start(f"def double(n):\n  exec({slip!r})\n  return 2 * n")
+    for shown in (lab.check("double"), lab.run("double", 1)):
+        assert f"Write `ort.{kind}()`" in repr(shown)
+        assert getattr(ort, kind)().log_severity_level == -1
+    exec(slip)  # outside any check, where it is no fault of the answer that is checked next
+    assert start(
+        f"import onnxruntime as ort\ndef double(n): return -2 * n * ort.{kind}().log_severity_level"
+    ).check("double")
+
+
+def test_nbgrader_gets_an_error_or_no_value(start, monkeypatch):
+    monkeypatch.setenv("NBGRADER_EXECUTION", "autograde")
+    lab = start("def double(n): return 2 * n")
+    assert (lab.check("double"), lab.check("absent")) == (None, None)
+    with pytest.raises(LabkitError, match="Not attempted"):
+        start().check("double")
 
 
 def test_an_endless_loop_is_stopped_even_if_it_catches_errors():
@@ -152,7 +201,26 @@ def test_init_adds_what_is_missing_and_touches_nothing(tmp_path):
     assert "Copied 1 " in cli("init", tmp_path, "--solutions").out
     assert "BEGIN SOLUTION" in last.read_text(encoding="utf-8")
     for suffix in ("_fresh", "_fresh2"):
-        assert f"{first.stem}{suffix}.ipynb" in cli("init", tmp_path, "--fresh", "1").out
+        copy = tmp_path / f"{first.stem}{suffix}" / f"{first.stem}{suffix}.ipynb"
+        assert str(copy) in cli("init", tmp_path, "--fresh", "1").out
     assert first.read_text() == "my work"
     assert before == {path: path.stat().st_mtime_ns for path in before}
     assert "does not name" in cli("init", tmp_path, "--fresh", "77").refusal()
+
+
+def test_a_fresh_copy_shares_nothing_with_the_first(tmp_path, monkeypatch):
+    name = "02_your_own_model"
+    monkeypatch.chdir(tmp_path)
+    assert str(Path("new", f"{name}.ipynb")) in cli("init", "new", "--fresh", "2").out
+    first = labs.start(name)  # from a notebook that was renamed, and has saved nothing yet
+    assert f"{name}_fresh" in repr(first.fresh_copy())
+    first.predict("misspelt", "A")
+    first.reveal("misspelt")
+    first.finish()
+    (tmp_path / "scores" / f"{name}.json").write_text("full marks")
+    (copy,) = tmp_path.rglob("*_fresh.ipynb")
+    monkeypatch.chdir(copy.parent)
+    second = labs.start(name)
+    assert "Predict first" in repr(second.reveal("misspelt"))
+    second.finish()
+    assert (tmp_path / "scores" / f"{name}.json").read_text() == "full marks"

@@ -1,18 +1,29 @@
 """What an error in a learner's code says, and what lies behind it."""
 
+import errno
 import re
 import sysconfig
 import traceback
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
+
+import onnx
 
 from labkit.errors import one_line
 
-__all__ = ["describe_error", "likely_cause"]
+__all__ = ["cause_of", "describe_error", "is_our_fault", "likely_cause"]
 
-# The slips that any lab can meet: a pattern in the error's text, and its cause.
+# The slips that any lab can meet: a pattern in the error's text, and its cause. A pattern must be
+# narrow enough that nothing else gives it, since a learner alone believes what is said here.
 COMMON = {
-    "NameError": "A name is misspelt, or its cell has not run since the kernel started.",
+    "NameError": (
+        "A name is misspelt or not imported, or its cell has not run since the kernel started."
+    ),
+    "'NoneType' object (has no attribute|is not subscriptable|is not iterable)": (
+        "A value on that line is `None`, which is what a function gives if it has no `return`."
+    ),
     "not JSON serializable": (
         "JSON takes plain Python values: put a numpy number through `float()`, and a set or a "
         "field of the model through `list()` or `sorted()`."
@@ -20,39 +31,105 @@ COMMON = {
     r"Unexpected input data type.*Actual: \(tensor\(double": (
         "numpy makes float64; add `.astype(np.float32)`."
     ),
-    "incompatible function arguments.*GraphOptimizationLevel": (
+    r"Invoked with: <class '[\w.]*SessionOptions'>": (
+        "The brackets are missing. Write `ort.SessionOptions()`, which makes options of your own."
+    ),
+    r"arg1: [\w.]*GraphOptimizationLevel\) -> None Invoked with: <.*?>, '": (
         "The level arrives as text. `getattr(ort.GraphOptimizationLevel, level)` looks it up."
     ),
     "SystemError : 21|Is a directory": (
         'That path is a folder. Name a file in it: `os.path.join(folder, "saved.onnx")`.'
     ),
-    r"AttributeError: (.* attribute ')?(node|initializer)\b": (
-        "The nodes and initializers belong to the model's graph: `onnx.load(path).graph`."
+    r"'(ValueInfo|Tensor|Node|OperatorSetId)Proto' object is not iterable": (
+        "One item stands where a list is wanted. A list of one still needs its square brackets."
+    ),
+    r"'[\w.]*Repeated\w*Container' object is not callable": (
+        "That field of the model is a list and not a method; leave out the `()`."
+    ),
+    r"AttributeError: (nodes|initializers|inputs|outputs|attributes)\b": (
+        "onnx names its lists in the singular, as in `graph.node` and `graph.initializer`."
     ),
 }
+MACHINE_ERRORS = (errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.EROFS, errno.EIO)
 
 
 def likely_cause(said: str, causes: Mapping[str, str] | None = None) -> str:
-    """The cause of an error, or "" if none is known.
+    """The cause of an error of which only the text is left, or "" if none is known.
 
     Args:
         said: The error's text.
         causes: A check's own causes, by words in the error. They come before the common ones.
     """
-    own = (cause for words, cause in (causes or {}).items() if words in said)
-    common = (cause for pattern, cause in COMMON.items() if re.search(pattern, said))
-    return next(own, "") or next(common, "")
+    return _own_cause(said, causes) or _common_cause(said)
 
 
-def describe_error(error: BaseException) -> str:
+def cause_of(
+    error: Exception, causes: Mapping[str, str] | None, namespace: Mapping[str, Any]
+) -> str:
+    """As `likely_cause`, but it also looks at the error's object and at the learner's names."""
+    said = describe_error(error, limit=2000)
+    return (
+        _fixed_file(said, namespace)
+        or _own_cause(said, causes)
+        or _other_attribute(error)
+        or _common_cause(said)
+    )
+
+
+def _own_cause(said: str, causes: Mapping[str, str] | None) -> str:
+    return next((cause for words, cause in (causes or {}).items() if words in said), "")
+
+
+def _common_cause(said: str) -> str:
+    return next((cause for pattern, cause in COMMON.items() if re.search(pattern, said)), "")
+
+
+def _fixed_file(said: str, namespace: Mapping[str, Any]) -> str:
+    """A check runs in an empty folder, where a path from the notebook leads nowhere."""
+    for name, value in namespace.items():
+        if not isinstance(value, str) or not value or name.startswith("_"):
+            continue
+        if f"directory: {value!r}" in said or f"Load model from {value} failed" in said:
+            return (
+                f"That is `{name}`, one fixed file of your notebook. The check runs in another "
+                "folder, on files of its own: use the path that your function is given."
+            )
+    return ""
+
+
+def _other_attribute(error: Exception) -> str:
+    """Where the missing attribute really is, or what it is really called."""
+    if not isinstance(error, AttributeError) or not error.name or error.obj is None:
+        return ""
+    owner, name = error.obj, error.name
+    if isinstance(owner, onnx.ModelProto):
+        fields = [field.name for field in onnx.GraphProto.DESCRIPTOR.fields]
+        if close := get_close_matches(name, fields, 1, 0.85):
+            return f"That belongs to the model's graph: `model.graph.{close[0]}`."
+    if isinstance(owner, onnx.GraphProto) and name == "graph":
+        return "That is the graph already; leave out one `.graph`."
+    close = get_close_matches(name, [each for each in dir(owner) if each != name], 1, 0.85)
+    return f"It has no `{name}`, but it has `{close[0]}`." if close else ""
+
+
+def is_our_fault(error: Exception) -> bool:
+    """Whether no answer could have caused this error, which a check's own code raised."""
+    of_machine = isinstance(error, OSError) and error.errno in MACHINE_ERRORS
+    of_labkit = isinstance(error, NameError | ImportError)
+    return (of_machine or of_labkit) and not _learners_frames(error)
+
+
+def describe_error(error: BaseException, limit: int = 350) -> str:
     """An exception, with the learner's own last line and none of ours or a library's."""
-    paths = sysconfig.get_paths()
-    others = (str(Path(__file__).parents[1]), paths["stdlib"], paths["purelib"], "<frozen")
-    frames = [
-        f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(others)
-    ]
     where = ""
-    if frames:
+    if frames := _learners_frames(error):
         line = f": `{frames[-1].line}`" if frames[-1].line else ""
         where = f" (in {frames[-1].name}{line})"
-    return f"{type(error).__name__}: {one_line(error, 350)}{where}"
+    return f"{type(error).__name__}: {one_line(error, limit)}{where}"
+
+
+def _learners_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    paths = sysconfig.get_paths()
+    others = (str(Path(__file__).parents[1]), paths["stdlib"], paths["purelib"], "<frozen")
+    frames = traceback.extract_tb(error.__traceback__)
+    return [frame for frame in frames if not frame.filename.startswith(others)]

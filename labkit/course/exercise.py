@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from labkit.course.causes import describe_error
+from labkit.course.causes import describe_error, is_our_fault
 from labkit.course.result import CheckResult
-from labkit.course.work import NotAttempted, Work, Wrong
+from labkit.course.work import NotAttempted, Work, Wrong, undamaged
 from labkit.measure.runtime import captured_log
 from labkit.needs import Need
 
@@ -56,28 +56,42 @@ def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> Chec
     name = exercise.name
     if missing := exercise.missing:
         return CheckResult(name, "not run", missing[0].sentence)
+    work = Work(namespace, Path())
     try:
         with (
             tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,
             chdir(folder),
             captured_log(),
             warnings.catch_warnings(action="ignore"),
+            undamaged(),
             _deadline(exercise.seconds),
         ):
-            return CheckResult(name, "passed", exercise.check(Work(namespace, Path(folder)), seed))
+            work.folder = Path(folder)
+            return CheckResult(name, "passed", exercise.check(work, seed))
     except NotAttempted as error:
         return CheckResult(name, "not attempted", str(error))
     except Wrong as error:
         return CheckResult(name, "wrong", str(error), error.details)
     except _OutOfTime:
         message = f"It was still running after {exercise.seconds:g} seconds, and was stopped."
-        return CheckResult(name, "wrong", message, (("Likely cause", "An endless loop."),))
-    except Exception as error:  # an answer of a form that the check never expected
-        details = (
-            ("Got", describe_error(error)),
-            ("Likely cause", "It returns another type or shape than the task asks for."),
-        )
-        return CheckResult(name, "wrong", "The check could not use your answer.", details)
+        cause = "An endless loop, unless this machine is very busy."
+        return CheckResult(name, "wrong", message, (("Likely cause", cause),))
+    except Exception as error:
+        return _unforeseen(name, error, work)
+
+
+def _unforeseen(name: str, error: Exception, work: Work) -> CheckResult:
+    """The check's own code raised, as it may on an answer of a form that it never expected."""
+    details = [("Got", describe_error(error))]
+    if is_our_fault(error):
+        message = "labkit or this machine failed, which says nothing about your answer; try again."
+        return CheckResult(name, "not checked", message, tuple(details))
+    if work.returned:
+        function, result = work.returned
+        details.append(("Last call", f"`{function}` returned a `{type(result).__name__}`."))
+        if result is None and "NoneType" in str(error):
+            details.append(("Likely cause", f"`{function}` has no `return`."))
+    return CheckResult(name, "wrong", "The check could not use your answer.", tuple(details))
 
 
 @contextmanager

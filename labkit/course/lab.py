@@ -36,6 +36,11 @@ class Question:
     text: str
     choices: Mapping[str, str]
 
+    @property
+    def letters(self) -> dict[str, str]:
+        """The letter of each choice, by its key."""
+        return dict(zip(self.choices, "ABCDEFGH", strict=False))
+
 
 @dataclass(frozen=True)
 class HandIn:

@@ -9,12 +9,15 @@ from typing import Any
 from labkit import files
 from labkit.course import prediction, sources, workbook
 from labkit.course.card import Card
+from labkit.course.damage import undo_damage
 from labkit.course.exercise import attempt
+from labkit.course.hints import Hints
 from labkit.course.lab import Lab
 from labkit.course.record import Record
 from labkit.course.result import MARKS, CheckResult, results
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
+from labkit.kernel import after_each_cell, for_show
 from labkit.text import Table, strict_json
 
 __all__ = ["LabNotebook"]
@@ -33,37 +36,45 @@ class LabNotebook:
         self._namespace = namespace
         self._folder = Path.cwd()
         self._record = Record(self._folder / ".progress" / f"{lab.name}.json")
+        self._hints = Hints(self._record)
+        self._ballots: dict[str, prediction.Ballot] = {}
+        after_each_cell(_report_damage)
 
     def __repr__(self) -> str:
         return f"{self._lab.title}: {len(self._lab.exercises)} exercises"
 
-    def check(self, name: str) -> CheckResult:
+    @for_show
+    def check(self, name: str) -> CheckResult | None:
         """Run an exercise's answer on fresh random inputs, and say how it did.
 
         Args:
             name: The exercise, such as "graph".
         """
         result = self._attempt(name)
-        # nbgrader gives full marks to any test cell that does not raise.
-        if not result and os.environ.get("NBGRADER_EXECUTION"):
+        if not os.environ.get("NBGRADER_EXECUTION"):
+            return result
+        # nbgrader gives full marks to a test cell that does not raise, and any value is points.
+        if result.worth and not result:
             raise LabkitError(repr(result))
-        return result
+        return None
 
+    @for_show
     def hint(self, name: str) -> Card:
-        """Show one more hint than last time.
+        """Show the hints seen so far. Run its cell twice in a row for another.
 
         Args:
             name: The exercise, as in `check`.
         """
         hints = self._lab.hints(name)
-        shown = hints[: self._record.next_hint(name)]
+        shown = hints[: self._hints.to_show(name)]
         footer = f'That was the last hint; `lab.solution("{name}")` shows an answer.'
         return Card(
             f"Hint {len(shown)} of {len(hints)}: {name}",
             tuple(f"{number}. {text}" for number, text in enumerate(shown, 1)),
-            footer=footer if shown == hints else "Run this again for another.",
+            footer=footer if shown == hints else "Run this cell again, straight away, for another.",
         )
 
+    @for_show
     def solution(self, name: str) -> Card:
         """Show one right answer. Any other that passes the check is as good.
 
@@ -73,6 +84,7 @@ class LabNotebook:
         code = sources.solution(self._lab.name, self._lab.exercise(name).name)
         return Card(f"One solution: {name}", code=code)
 
+    @for_show
     def predict(self, name: str, answer: str | None = None) -> None:
         """Ask a question, with a button for each choice.
 
@@ -82,13 +94,15 @@ class LabNotebook:
         """
         question = self._lab.question(name)
         if answer is not None:
-            letters = dict(zip("ABCDEFGH", question.choices, strict=False))
+            letters = {letter: key for key, letter in question.letters.items()}
             choice = letters.get(answer.upper(), answer)
             if choice not in question.choices:
                 raise LabkitError(f"{answer!r} is not a choice; use one of {', '.join(letters)}.")
             self._record.predict(name, choice)
-        prediction.ask(question, self._record)
+        self._ballots[name] = prediction.Ballot(question, self._record)
+        self._ballots[name].show()
 
+    @for_show
     def reveal(self, name: str, *args: Any) -> Card:
         """Measure the outcome of a prediction, but only once it has been made.
 
@@ -106,6 +120,8 @@ class LabNotebook:
         except LabkitError as error:  # such as an extra that is not installed
             return Card("Not measured", (str(error),), MARKS["not run"][1])
         self._record.reveal(name)
+        if name in self._ballots:
+            self._ballots[name].refresh()
         return prediction.tell(question, chosen, outcome)
 
     def passed(self, name: str) -> bool:
@@ -133,11 +149,17 @@ class LabNotebook:
         print(work.printed, end="")
         return result
 
+    @for_show
     def fresh_copy(self) -> Card:
-        """Put a clean copy of this notebook beside it. Nothing is overwritten."""
-        path = workbook.fresh_copy(self._folder, self._lab.name)
-        return Card("A clean notebook", (f"`{path.name}` is beside this one, which is unchanged.",))
+        """Put a clean copy of this notebook in a folder of its own. This one stays as it is."""
+        path = workbook.fresh_copy(self._folder, self._lab.name, in_use=True)
+        where = (
+            f"Open the new folder `{path.parent.name}` in the file browser, and its notebook. "
+            "It keeps its own predictions, score and files, so nothing here changes."
+        )
+        return Card("A clean notebook", (where,))
 
+    @for_show
     def finish(self) -> Table:
         """Check everything again and write `scores/<lab>.json`."""
         seed = _seed()
@@ -162,6 +184,15 @@ class LabNotebook:
 
     def _attempt(self, name: str) -> CheckResult:
         return attempt(self._lab.exercise(name), self._namespace, _seed())
+
+
+def _report_damage(cell: object) -> None:
+    """A learner's own cell can do what a check would have undone."""
+    from IPython.display import display
+
+    for damage in undo_damage():
+        details = (("Likely cause", damage.cause),)
+        display(Card("A slip was undone", (damage.what,), MARKS["wrong"][1], details))
 
 
 def _seed() -> int:

@@ -1,5 +1,6 @@
 """Showing a question before the measurement, and the measurement after the answer."""
 
+from functools import partial
 from typing import Any
 
 from labkit.course.card import Card
@@ -7,58 +8,75 @@ from labkit.course.lab import Outcome, Question
 from labkit.course.record import Record
 from labkit.kernel import watched
 
-__all__ = ["ask", "tell"]
+__all__ = ["PURPLE", "Ballot", "tell"]
 
 PURPLE = "#8a63d2"
 
 # A reopened notebook has no buttons, and JupyterLab puts "model not found" in their place.
 _NO_BUTTONS = ".jp-OutputArea-child:has(.labkit-question) + :not(:has(button))"
-_RUN_AGAIN = "Run this cell to choose."
-_STYLE = (
-    f'<style class="labkit-question">{_NO_BUTTONS} .jp-OutputArea-output{{display:none}}'
-    f'{_NO_BUTTONS}::after{{content:"{_RUN_AGAIN}";color:var(--jp-ui-font-color2)}}</style>'
-)
+_STYLE = f'<style class="labkit-question">{_NO_BUTTONS}{{display:none}}</style>'
 
 
-def ask(question: Question, record: Record) -> None:
-    """The question as a still card, then buttons if there is someone to press them."""
-    from IPython.display import display
+class Ballot:
+    """A question on the page: a card, and buttons if there is someone to press them.
 
-    letters = dict(zip(question.choices, "ABCDEFGH", strict=False))
-    lines = [f"{letters[key]}. {text}" for key, text in question.choices.items()]
-    card = Card("Predict", (question.text, *lines), PURPLE)
-    if not watched():
-        display(card)
-        return
-    import ipywidgets
+    The choice is written in the card, since that is all that a saved notebook keeps.
+    """
 
-    status = ipywidgets.Label()
-    buttons = {
-        key: ipywidgets.Button(
-            description=letter, tooltip=question.choices[key], layout={"width": "4em"}
-        )
-        for key, letter in letters.items()
-    }
+    def __init__(self, question: Question, record: Record) -> None:
+        self._question = question
+        self._record = record
+        self._buttons: dict[str, Any] = {}
+        self._output: Any = None
 
-    def refresh(button: Any = None) -> None:
-        for key, candidate in buttons.items():
-            if candidate is button:
-                record.predict(question.name, key)
-        chosen, locked = record.prediction(question.name), record.revealed(question.name)
-        for key, candidate in buttons.items():
-            candidate.button_style = "primary" if key == chosen else ""
-            candidate.disabled = locked
-        then = "and have seen the result." if locked else "so run the next cell."
-        status.value = (
-            f"You chose {letters[chosen]}, {then}" if chosen in letters else "Choose one."
-        )
+    def show(self) -> None:
+        from IPython.display import display
 
-    for button in buttons.values():
-        button.on_click(refresh)
-    refresh()
-    bundle = ipywidgets.HBox([*buttons.values(), status])._repr_mimebundle_()
-    display({"text/html": card._repr_html_() + _STYLE, "text/plain": repr(card)}, raw=True)
-    display(bundle | {"text/plain": _RUN_AGAIN}, raw=True)
+        if not watched():
+            display(self._card())
+            return
+        import ipywidgets
+
+        for key, letter in self._question.letters.items():
+            tooltip = self._question.choices[key]
+            button = ipywidgets.Button(description=letter, tooltip=tooltip, layout={"width": "4em"})
+            button.on_click(partial(self._choose, key))
+            self._buttons[key] = button
+        self._mark_buttons()
+        self._output = display(self._bundle(), raw=True, display_id=True)
+        row = ipywidgets.HBox(list(self._buttons.values()))
+        display(row._repr_mimebundle_() | {"text/plain": ""}, raw=True)
+
+    def refresh(self) -> None:
+        if self._output:
+            self._mark_buttons()
+            self._output.update(self._bundle(), raw=True)
+
+    def _choose(self, key: str, button: object) -> None:
+        self._record.predict(self._question.name, key)
+        self.refresh()
+
+    def _mark_buttons(self) -> None:
+        name = self._question.name
+        for key, button in self._buttons.items():
+            button.button_style = "primary" if key == self._record.prediction(name) else ""
+            button.disabled = self._record.revealed(name)
+
+    def _bundle(self) -> dict[str, str]:
+        card = self._card()
+        return {"text/html": card._repr_html_() + _STYLE, "text/plain": repr(card)}
+
+    def _card(self) -> Card:
+        question, letters = self._question, self._question.letters
+        chosen = self._record.prediction(question.name)
+        if chosen not in letters:
+            state = "Choose one. If the buttons are gone or do nothing, run this cell again."
+        elif self._record.revealed(question.name):
+            state = f"You chose {letters[chosen]}, and have seen the result."
+        else:
+            state = f"You chose {letters[chosen]}, so go on."
+        choices = [f"{letters[key]}. {text}" for key, text in question.choices.items()]
+        return Card("Predict", (question.text, *choices), PURPLE, footer=state)
 
 
 def tell(question: Question, chosen: str, outcome: Outcome) -> Card:

@@ -50,12 +50,13 @@ class Record:
             self.stored["revealed"].append(name)
             self._save()
 
-    def next_hint(self, name: str) -> int:
-        """How many hints to show now: one more than last time."""
-        count = int(self.stored["hints"].get(name, 0)) + 1
+    def hints_seen(self, name: str) -> int:
+        count = self.stored["hints"].get(name)
+        return count if isinstance(count, int) else 0
+
+    def saw_hints(self, name: str, count: int) -> None:
         self.stored["hints"][name] = count
         self._save()
-        return count
 
     def _save(self) -> None:
         if self.writable:

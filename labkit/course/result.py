@@ -9,13 +9,14 @@ from labkit.needs import Need
 
 __all__ = ["MARKS", "CheckResult", "Status", "not_run", "results"]
 
-Status = Literal["passed", "wrong", "not attempted", "not run"]
+Status = Literal["passed", "wrong", "not attempted", "not run", "not checked"]
 
 MARKS: dict[Status, tuple[str, str]] = {
     "passed": ("✓ Passed", "#2e9e5b"),
     "wrong": ("✗ Not yet", "#d9534f"),
     "not attempted": ("○ Not attempted", "#8a8a8a"),
-    "not run": ("- Not run", "#c98a00"),
+    "not run": ("- Not run", "#c98a00"),  # it needs an extra
+    "not checked": ("! Not checked", "#c98a00"),  # labkit or the machine failed
 }
 
 

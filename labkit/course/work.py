@@ -9,10 +9,11 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn
 
-from labkit.course.causes import describe_error, likely_cause
+from labkit.course.causes import cause_of, describe_error
+from labkit.course.damage import undo_damage
 from labkit.errors import one_line
 
-__all__ = ["NotAttempted", "Work", "Wrong", "brief", "describe_error"]
+__all__ = ["NotAttempted", "Work", "Wrong", "brief", "undamaged"]
 
 MAX_PRINTED = 2**20  # characters that one call may print
 
@@ -40,6 +41,7 @@ class Wrong(Exception):
         expected: What a right answer gives.
         got: What this answer gave.
         cause: The slip behind it. Leave it out unless the check has seen that it is true.
+        reminder: What the task asks for at this point, which is true whatever the slip was.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class Wrong(Exception):
         expected: object = _NOTHING,
         got: object = _NOTHING,
         cause: object = _NOTHING,
+        reminder: str = "",
     ) -> None:
         super().__init__(message)
         parts = {
@@ -57,6 +60,7 @@ class Wrong(Exception):
             "Expected": expected,
             "Got": got,
             "Likely cause": cause or _NOTHING,
+            "Remember": reminder or _NOTHING,
         }
         self.details = tuple((k, brief(v)) for k, v in parts.items() if v is not _NOTHING)
 
@@ -84,6 +88,7 @@ class Work:
         self.namespace = namespace
         self.folder = folder
         self.printed = ""  # by the last call
+        self.returned: tuple[str, object] | None = None  # the last call's function and result
 
     def value(self, name: str) -> Any:
         """The learner's value of `name`. If it has none yet, the exercise is not attempted."""
@@ -119,8 +124,8 @@ class Work:
             )
         out = _Bounded()
         try:
-            with redirect_stdout(out), redirect_stderr(_Bounded()), _no_keyboard():
-                return function(*args)
+            with redirect_stdout(out), redirect_stderr(_Bounded()), _no_keyboard(), undamaged():
+                result = function(*args)
         except (Wrong, NotAttempted):
             raise
         except _Flood:
@@ -138,11 +143,23 @@ class Work:
                 raise NotAttempted(
                     f"Replace the `raise NotImplementedError` in `{waiting}` with your code."
                 ) from None
-            said = describe_error(error)
-            cause = likely_cause(said, causes)
+            said, cause = describe_error(error), cause_of(error, causes, self.namespace)
             raise Wrong(f"`{name}` raised an error.", given=given, got=said, cause=cause) from None
         finally:
             self.printed = out.getvalue()
+        self.returned = name, result
+        return result
+
+
+@contextmanager
+def undamaged() -> Iterator[None]:
+    """Undo any lasting damage that is done meanwhile, and raise that in place of its effects."""
+    undo_damage()
+    try:
+        yield
+    finally:
+        if found := undo_damage():
+            raise Wrong(found[0].what, cause=found[0].cause) from None
 
 
 @contextmanager

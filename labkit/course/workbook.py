@@ -1,5 +1,6 @@
 """A learner's own folder of notebooks. Nothing in it is ever overwritten."""
 
+import os
 from itertools import count
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def _notebooks(solutions: bool) -> dict[str, Path]:
 
 
 def _copy_if_absent(source: Path, target: Path) -> bool:
-    if target.exists() or target.is_symlink():
+    if os.path.lexists(target):
         return False
     files.write(target, source.read_bytes())
     return True
@@ -34,8 +35,18 @@ def fill(folder: Path, solutions: bool = False) -> dict[str, bool]:
     }
 
 
-def fresh_copy(folder: Path, lab: str, solutions: bool = False) -> Path:
-    """A clean copy of one notebook, named by its number or name, under a name that is free."""
+def fresh_copy(folder: Path, lab: str, solutions: bool = False, in_use: bool = False) -> Path:
+    """Write a clean copy of one notebook, and return its path.
+
+    A notebook keeps its predictions, score and files beside itself, so a second copy of a lab
+    gets a folder of its own.
+
+    Args:
+        folder: The workbook.
+        lab: The notebook's number, or the start of its name.
+        solutions: Whether to copy the solved notebook.
+        in_use: Whether `folder` is known to hold this lab already, under whatever name.
+    """
     notebooks = _notebooks(solutions)
     start = lab.zfill(2) + "_" if lab.isdecimal() else Path(lab).name
     matches = [path for name, path in notebooks.items() if name.startswith(start)]
@@ -44,6 +55,12 @@ def fresh_copy(folder: Path, lab: str, solutions: bool = False) -> Path:
         raise LabkitError(f"{lab!r} does not name one notebook; use one of {names}.")
     files.make_folder(folder)
     source = matches[0]
-    suffixes = ("" if n == 0 else "_fresh" if n == 1 else f"_fresh{n}" for n in count())
-    targets = (folder / f"{source.stem}{suffix}.ipynb" for suffix in suffixes)
-    return next(target for target in targets if _copy_if_absent(source, target))
+    traces = (source.name, f".progress/{source.stem}.json", f"scores/{source.stem}.json")
+    in_use = in_use or any((folder / trace).exists() for trace in traces)
+    if not in_use and _copy_if_absent(source, folder / source.name):
+        return folder / source.name
+    homes = (folder / f"{source.stem}_fresh{number if number > 1 else ''}" for number in count(1))
+    home = next(home for home in homes if not os.path.lexists(home))
+    files.make_folder(home)
+    files.write(home / f"{home.name}.ipynb", source.read_bytes())
+    return home / f"{home.name}.ipynb"

@@ -14,9 +14,10 @@ import onnx
 
 from labkit import files
 from labkit.course.card import Card
+from labkit.course.damage import protect
 from labkit.course.work import Work
 from labkit.errors import LabkitError, one_line
-from labkit.kernel import watched
+from labkit.kernel import for_show, watched
 from labkit.labs.lab01_six_nodes_to_two import models
 from labkit.labs.lab01_six_nodes_to_two.checks.graph import built, unsuitable, valid
 from labkit.labs.lab01_six_nodes_to_two.checks.unaided import produce
@@ -93,6 +94,7 @@ def runtime_log() -> Iterator[None]:
     _show(Card("ONNX Runtime logged", said, "#c98a00"))
 
 
+@for_show
 def level_toggle(path: str) -> None:
     """Draw the model at `path`, with a button for each level. A batch run draws all four."""
     from labkit.views.graph.picture import draw
@@ -120,6 +122,7 @@ def level_toggle(path: str) -> None:
     show(ipywidgets.VBox([buttons, picture]).add_class("lk-live"), still)
 
 
+@for_show
 def rounding_plot(path: str) -> "Still":
     """Plot how far ALL moves each number that the model at `path` gives, against its size."""
     from labkit.views.figure import colour, plot
@@ -159,6 +162,7 @@ def rounding_plot(path: str) -> "Still":
     return plot(paint, alt, (7.5, 3.6))
 
 
+@for_show
 def second_opinions(path: str) -> Table:
     """What each other runtime here makes of the model at `path`, saved at BASIC and at ALL."""
     from labkit.backends.verify import verify
@@ -184,6 +188,7 @@ def second_opinions(path: str) -> Table:
 def _saved(name: str, content: bytes) -> str:
     files.make_folder(Path(SCRATCH))
     files.write(Path(SCRATCH, f"{name}.onnx"), content)
+    protect(Path(SCRATCH, f"{name}.onnx"))
     return f"{SCRATCH}/{name}.onnx"
 
 

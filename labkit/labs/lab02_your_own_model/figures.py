@@ -5,6 +5,7 @@ from typing import Any
 
 from labkit import files
 from labkit.errors import LabkitError
+from labkit.kernel import for_show
 from labkit.labs.lab02_your_own_model.models import example
 from labkit.labs.lab02_your_own_model.predictions import try_saved_conv
 from labkit.measure.levels import Level
@@ -18,6 +19,7 @@ __all__ = ["own_model", "saved_elsewhere"]
 UPLOADS = Path("my_models")
 
 
+@for_show
 def saved_elsewhere() -> Table:
     """The same Conv as two kinds of CPU save it, each run here against its source."""
     rows = []

@@ -8,6 +8,7 @@ import onnx
 from numpy.typing import NDArray
 
 from labkit import files
+from labkit.course.damage import protect
 from labkit.labs.builder import build, normal
 
 __all__ = [
@@ -30,7 +31,10 @@ Weights = dict[str, NDArray[Any]]
 
 def example(name: str) -> str:
     """The path of a model that comes with the workbook, such as `transformer`."""
-    return str(files.bundled("data") / f"{name}.onnx")
+    path = files.bundled("data") / f"{name}.onnx"
+    if path.is_file():
+        protect(path)
+    return str(path)
 
 
 def written(folder: Path, rng: Rng, model: onnx.ModelProto) -> str:
