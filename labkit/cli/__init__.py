@@ -8,6 +8,7 @@ from importlib import import_module
 
 from labkit import __version__
 from labkit.errors import LabkitError, one_line
+from labkit.worker import allow_fork
 
 __all__ = ["main"]
 
@@ -47,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = f"{one_line(command)!r} is not a command" if command else "A command is needed"
         print(f"labkit: {cause}; use one of {', '.join(COMMANDS)}.", file=sys.stderr)
         return 2
+    if argv is None:  # the real command, and not a call from someone else's program
+        allow_fork()
     try:
         getattr(import_module(f"{__name__}.{COMMANDS[command][0]}"), command)(rest)
         sys.stdout.flush()

@@ -6,6 +6,7 @@ from pathlib import Path
 from labkit.cli.common import Parser, level, print_json, second_opinions, study_of, whole_number
 from labkit.measure.levels import Level
 from labkit.measure.model import load
+from labkit.measure.runtime import Refusal
 from labkit.measure.saving import save_optimised
 from labkit.measure.study import Study
 from labkit.report import objects
@@ -30,7 +31,12 @@ def optimize(argv: list[str]) -> None:
     parser.add_argument("level", metavar="LEVEL", type=level, help="such as ORT_ENABLE_ALL or all")
     parser.add_argument("out", metavar="OUT", help="the file to write")
     args = parser.parse_args(argv)
-    graph = save_optimised(load(args.model), args.level, Path(args.out))
+    model = load(args.model)
+    try:
+        graph = save_optimised(model, args.level, Path(args.out))
+    except Refusal:  # a study says more: what is wrong with the file, or which pass is
+        Study(model, run=False).require(args.level)
+        raise
     print_json(objects.optimize(graph, args.level, args.out, args.full))
 
 

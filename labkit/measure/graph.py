@@ -16,6 +16,7 @@ __all__ = [
     "all_graphs",
     "all_nodes",
     "all_tensors",
+    "label",
     "reads",
     "stored_tensors",
     "subgraphs",
@@ -31,6 +32,11 @@ _PLAIN_ATTRIBUTES = {onnx.AttributeProto.INT, onnx.AttributeProto.INTS, onnx.Att
 def text(name: str | bytes) -> str:
     """A name from a file. Protobuf hands back bytes when it is not valid UTF-8."""
     return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+
+
+def label(domain: str, op_type: str) -> str:
+    """An operator, with its domain when that is not the standard one."""
+    return op_type if domain in STANDARD_DOMAINS else f"{domain}.{op_type}"
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
@@ -134,8 +140,7 @@ class Node:
 
     @property
     def label(self) -> str:
-        """The operator, with its domain when that is not the standard one."""
-        return self.op_type if self.standard else f"{self.domain}.{self.op_type}"
+        return label(self.domain, self.op_type)
 
 
 @dataclass(frozen=True, repr=False)

@@ -40,10 +40,17 @@ class Failure:
     pass_name: str | None
     error: str
 
+    @property
+    def sentence(self) -> str:
+        return f"After {self.pass_name or self.level} the model no longer loads: {self.error}."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stage(Displayed):
-    """The graph at one point. `gap` and `agrees` are None where it was not run."""
+    """The graph at one point.
+
+    `gap` and `agrees` are None where it was not run, and `error` says why if a run failed.
+    """
 
     name: str
     level: Level | None  # None for the file itself
@@ -51,6 +58,7 @@ class Stage(Displayed):
     previous: "Stage | None" = None
     gap: Gap | None = None
     agrees: bool | None = None
+    error: str | None = None
 
     @property
     def graph(self) -> Graph:
@@ -137,8 +145,7 @@ class History(Displayed):
         ]
         notes: list[object] = [*self.warnings]
         if self.failure:
-            where = self.failure.pass_name or self.failure.level
-            notes.append(f"After {where} the model no longer loads: {self.failure.error}.")
+            notes.append(self.failure.sentence)
         return Table(["Pass", "Level", "Nodes", "What it did"], rows, notes=notes)
 
 

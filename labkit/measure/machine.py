@@ -1,5 +1,6 @@
 """What this machine and its runtime are. Results at ORT_ENABLE_ALL depend on it."""
 
+import os
 import platform
 from functools import cache
 from pathlib import Path
@@ -11,9 +12,17 @@ import onnxruntime as ort
 from labkit import __version__
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
-from labkit.measure.snapshot import optimise
+from labkit.measure.snapshot import Snapshot, optimise
 
-__all__ = ["block_size", "cpu_name", "environment", "passes_at"]
+__all__ = [
+    "block_size",
+    "cpu_name",
+    "environment",
+    "optional_passes",
+    "passes_at",
+    "sessions_at_once",
+    "suspects",
+]
 
 
 def _one_conv() -> Model:
@@ -44,6 +53,28 @@ def block_size() -> int | None:
 def passes_at(level: Level) -> tuple[str, ...]:
     """The passes that this runtime tries at `level`, in order."""
     return optimise(_one_conv(), level)[0].tried
+
+
+def optional_passes(level: Level) -> tuple[str, ...]:
+    """The passes at `level` that can be switched off."""
+    return tuple(name for name in passes_at(level) if name not in passes_at(Level.DISABLE_ALL))
+
+
+def suspects(saved: Snapshot) -> list[str]:
+    """If a model failed to load: the last pass that logged, and the one due after it.
+
+    A pass that throws or crashes never logs, and one that logs may still leave a broken graph.
+    """
+    if not saved.error:
+        return []
+    optional = optional_passes(saved.level)
+    due = [name for name in optional if name not in saved.tried]
+    return [name for name in (*saved.tried[-1:], *due[:1]) if name in optional]
+
+
+def sessions_at_once(model: Model) -> int:
+    """Two, if the model is slow enough to load to repay a second worker, and light in memory."""
+    return 2 if (os.cpu_count() or 1) > 1 and 2**24 < model.stored_bytes < 2**28 else 1
 
 
 def cpu_name() -> str:

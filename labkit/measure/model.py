@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError, EncodeError
 
 from labkit.errors import LabkitError, one_line
-from labkit.measure.graph import Graph, all_tensors, subgraphs, text
+from labkit.measure.graph import Graph, all_tensors, label, subgraphs, text
 from labkit.measure.skim import skim
 
 __all__ = ["MAX_FILE_BYTES", "SMALL_BYTES", "Model", "ModelLike", "Outline", "is_hollow", "load"]
@@ -57,6 +59,20 @@ class Outline:
     def graph(self) -> Graph:
         return Graph.of(self.outline)
 
+    @cached_property
+    def nested(self) -> Counter[str]:
+        """The operators inside If, Loop and Scan bodies, at any depth, by `Node.label`."""
+        bodies = [body for node in self.outline.graph.node[:] for body in subgraphs(node)]
+        for body in bodies:  # grows as it goes
+            bodies.extend(inner for node in body.node[:] for inner in subgraphs(node))
+        nodes = (node for body in bodies for node in body.node[:])
+        return Counter(label(text(node.domain), text(node.op_type)) for node in nodes)
+
+    @property
+    def size(self) -> int:
+        """How many nodes there are, counting those inside bodies."""
+        return len(self.outline.graph.node) + self.nested.total()
+
 
 @dataclass(frozen=True, eq=False)
 class Model(Outline):
@@ -74,12 +90,29 @@ class Model(Outline):
         """Everything on disk that belongs to this model, and must never be overwritten."""
         return (self.source, *self.data_files) if isinstance(self.source, Path) else self.data_files
 
-    def whole(self) -> onnx.ModelProto:
-        """A new copy of the model with all its weights in memory."""
+    @property
+    def stored_bytes(self) -> int:
+        """The size of the model and its data. A file that has gone since counts for nothing."""
+        on_disk = sum(file.stat().st_size for file in self.files if file.exists())
+        return on_disk + (len(self.source) if isinstance(self.source, bytes) else 0)
+
+    def edited(self, change: Callable[[onnx.ModelProto], object]) -> "Model":
+        """A copy whose structure `change` has edited in place. It must leave the weights alone."""
+        stored, outline = self._stored(), onnx.ModelProto()
+        outline.CopyFrom(self.outline)
+        change(stored)
+        change(outline)
+        return replace(self, source=stored.SerializeToString(), outline=outline)
+
+    def _stored(self) -> onnx.ModelProto:
         source = self.source
-        proto = onnx.ModelProto.FromString(
+        return onnx.ModelProto.FromString(
             source.read_bytes() if isinstance(source, Path) else source
         )
+
+    def whole(self) -> onnx.ModelProto:
+        """A new copy of the model with all its weights in memory."""
+        proto = self._stored()
         for tensor in all_tensors(proto):
             if self.data_folder and tensor.data_location == onnx.TensorProto.EXTERNAL:
                 path, offset, length = _stored_at(tensor, self.data_folder)

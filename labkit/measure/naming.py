@@ -1,8 +1,6 @@
 """Giving every node a name of its own. The runtime reports nodes by name, and ONNX needs none."""
 
 from collections import Counter
-from dataclasses import replace
-from pathlib import Path
 
 import onnx
 
@@ -19,13 +17,10 @@ def with_node_names(model: Model) -> Model:
     """
     uses = Counter(node.name for node in all_nodes(model.outline))
     unfit = {name for name, n in uses.items() if not name or n > 1 or isinstance(name, bytes)}
-    if not unfit:
-        return model
-    source = model.source
-    stored = onnx.ModelProto.FromString(source.read_bytes() if isinstance(source, Path) else source)
-    outline = onnx.ModelProto.FromString(model.outline.SerializeToString())
-    for proto in (stored, outline):
+
+    def rename(proto: onnx.ModelProto) -> None:
         for number, node in enumerate(all_nodes(proto)):
             if node.name in unfit:
                 node.name = f"{text(node.name or node.op_type)}#{number}"
-    return replace(model, source=stored.SerializeToString(), outline=outline)
+
+    return model.edited(rename) if unfit else model

@@ -7,58 +7,104 @@ each step is a real session with only the passes up to that one switched on.
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from labkit.measure.equality import Answers
+from labkit.measure.evaluation import Evaluation, evaluate, leftovers
 from labkit.measure.levels import Level
-from labkit.measure.machine import passes_at
+from labkit.measure.machine import optional_passes, passes_at, suspects
 from labkit.measure.model import Model, load
-from labkit.measure.runtime import Refusal, Session
-from labkit.measure.snapshot import Snapshot, optimise
+from labkit.measure.runtime import Feeds
+from labkit.measure.snapshot import Snapshot
 from labkit.progress import working
+from labkit.worker import scratch
 
-__all__ = ["Evaluation", "replay"]
+__all__ = ["Replay"]
 
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """The graph after the pass `name`, and its answers if it was run."""
-
-    name: str
-    snapshot: Snapshot
-    answers: Answers | Refusal | None
-
-    @property
-    def error(self) -> str | None:
-        """The runtime's message, if this graph failed to load or to run."""
-        return self.answers.cause if isinstance(self.answers, Refusal) else self.snapshot.error
+Steps = list[tuple[str, Evaluation]]  # each pass's name, and the model after it
 
 
 class _Unreliable(Exception):
     """The runtime ran a pass that was switched off."""
 
 
-Answer = Callable[[Session | None], Answers | Refusal | None]
+@dataclass(frozen=True)
+class Replay:
+    """A model, the inputs that each step is run on, and the `seconds` that a run may take."""
+
+    model: Model
+    feeds: Sequence[Feeds]
+    seconds: float
+
+    def steps(self, start: Evaluation, end: Evaluation) -> Steps:
+        """The way from the level below (`start`) to a level (`end`), up to any failure to load.
+
+        If the runtime does not give what a replay needs, the one step is the level itself.
+        """
+        if not _changed(start.snapshot, end.snapshot):
+            return []
+        steps, previous = [], start.snapshot
+        try:
+            with scratch() as folder:
+                for name, step in self._prefixes(start.snapshot, end, folder):
+                    if _changed(previous, step.snapshot):
+                        steps.append((name, step))
+                        previous = step.snapshot
+        except _Unreliable:
+            steps = []
+        return steps or [(end.snapshot.level.value, end)]
+
+    def _prefixes(
+        self, start: Snapshot, end: Evaluation, folder: Path
+    ) -> Iterator[tuple[str, Evaluation]]:
+        final, level = end.snapshot, end.snapshot.level
+        always = set(passes_at(Level.DISABLE_ALL))  # these cannot be switched off
+        earlier = set(start.acted)
+        names = [name for name in dict.fromkeys(final.acted) if name not in always | earlier]
+        names += [name for name in suspects(final) if name not in names]
+
+        def acted_again(before: Snapshot, after: Snapshot) -> list[str]:
+            return [n for n in Counter(after.acted) - Counter(before.acted) if n not in always]
+
+        if not names:  # only passes that the level below has too
+            yield next(iter(acted_again(start, final)), level.value), end
+        previous, previous_file = start, None
+        for count, name in enumerate(names, 1):
+            file = Path(tempfile.mkdtemp(dir=folder)) / "optimised.onnx"
+            if count == len(names) and not final.error:
+                step = end
+            else:
+                with working(f"Replaying {name}"):
+                    step = self._only(self.model, level, earlier.union(names[:count]), file)
+            # The optimiser loops, so this pass may have let earlier ones act again. Run it alone
+            # on the previous graph to keep their work from being put down to it.
+            again = [other for other in acted_again(previous, step.snapshot) if other != name]
+            if again and previous_file and not step.snapshot.error:
+                alone = self._only(load(previous_file), level, {name}, None)
+                if not alone.snapshot.error and _counts(alone.snapshot) != _counts(step.snapshot):
+                    yield name, Evaluation(alone.snapshot) if alone.error else alone
+                    name = again[0]
+            yield name, step
+            if step.snapshot.error:
+                return
+            if previous_file:  # each holds a copy of the weights
+                shutil.rmtree(previous_file.parent, ignore_errors=True)
+            previous, previous_file = step.snapshot, file
+        if final.error:
+            yield level.value, end
+
+    def _only(self, model: Model, level: Level, on: set[str], save_to: Path | None) -> Evaluation:
+        off, spare = set(optional_passes(level)) - on, leftovers(model, self.model)
+        feeds = [{**spare, **feeds} for feeds in self.feeds]
+        found = evaluate(model, level, off, feeds=feeds, save_to=save_to, seconds=self.seconds)
+        if off.intersection(found.snapshot.acted):
+            raise _Unreliable
+        return found
 
 
-def replay(model: Model, start: Evaluation, end: Evaluation, answer: Answer) -> list[Evaluation]:
-    """The steps from the level below (`start`) to a level (`end`), up to any failure to load.
-
-    If the runtime does not give what a replay needs, the one step is the level itself.
-    """
-    if not _changed(start.snapshot, end.snapshot):
-        return []
-    steps = [start]
-    try:
-        with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
-            for step in _prefixes(model, start.snapshot, end, answer, Path(folder)):
-                if _changed(steps[-1].snapshot, step.snapshot):
-                    steps.append(step)
-    except _Unreliable:
-        return [end]
-    return steps[1:] or [end]
+def _counts(saved: Snapshot) -> object:
+    return saved.graph.count, saved.require().nested
 
 
 def _changed(before: Snapshot, after: Snapshot) -> bool:
@@ -69,53 +115,3 @@ def _changed(before: Snapshot, after: Snapshot) -> bool:
         {t.name: t.raw_data for t in old.initializer}
         != {t.name: t.raw_data for t in new.initializer}
     )
-
-
-def _prefixes(
-    model: Model, start: Snapshot, end: Evaluation, answer: Answer, folder: Path
-) -> Iterator[Evaluation]:
-    level, final = end.snapshot.level, end.snapshot
-    always = set(passes_at(Level.DISABLE_ALL))  # these cannot be switched off
-    optional = [name for name in passes_at(level) if name not in always]
-    earlier = set(start.acted)
-    names = [name for name in dict.fromkeys(final.acted) if name not in always | earlier]
-    if final.error:  # a pass that throws never logs, so the next one due is a suspect too
-        due = [name for name in optional if name not in final.tried][:1]
-        names += [n for n in (*final.tried[-1:], *due) if n in optional and n not in names]
-
-    def only(source: Model, name: str, enabled: set[str], save_to: Path | None) -> Evaluation:
-        disabled = set(optional) - enabled
-        with working(f"Replaying {name}"):
-            snapshot, session = optimise(source, level, disabled, save_to)
-            if disabled.intersection(snapshot.acted):
-                raise _Unreliable
-            return Evaluation(name, snapshot, answer(session))
-
-    if not names:  # only passes that the level below has too
-        again = [name for name in Counter(final.acted) - Counter(start.acted) if name not in always]
-        yield Evaluation(again[0] if again else end.name, final, end.answers)
-    previous, previous_file = start, None
-    for count, name in enumerate(names, 1):
-        file = Path(tempfile.mkdtemp(dir=folder)) / "optimised.onnx"
-        if count == len(names) and not final.error:
-            step = Evaluation(name, final, end.answers)
-        else:
-            step = only(model, name, earlier.union(names[:count]), file)
-        # The optimiser loops, so this pass may have let earlier ones act again. Run it alone
-        # on the previous graph to keep their work from being put down to it.
-        more = Counter(step.snapshot.acted) - Counter(previous.acted)
-        again = [other for other in more if other != name and other not in always]
-        if again and previous_file and not step.snapshot.error:
-            alone = only(load(previous_file), name, {name}, None)
-            if not alone.snapshot.error and alone.snapshot.graph.count != step.snapshot.graph.count:
-                ran = None if isinstance(alone.answers, Refusal) else alone.answers
-                yield Evaluation(name, alone.snapshot, ran)
-                step = Evaluation(again[0], step.snapshot, step.answers)
-        yield step
-        if step.snapshot.error:
-            return
-        if previous_file:  # each holds a copy of the weights
-            shutil.rmtree(previous_file.parent, ignore_errors=True)
-        previous, previous_file = step.snapshot, file
-    if final.error:
-        yield end

@@ -1,4 +1,7 @@
-"""The one place that opens ONNX Runtime sessions."""
+"""The one place that opens ONNX Runtime sessions, in whatever process calls it.
+
+That is safe for labkit's own models. A user's model goes through `evaluation`, into a worker.
+"""
 
 import os
 import re
@@ -15,8 +18,22 @@ import onnxruntime as ort
 from labkit.errors import LabkitError, one_line
 from labkit.measure.levels import Level
 from labkit.measure.model import SMALL_BYTES, Model
+from labkit.worker import Stopped
 
-__all__ = ["Feeds", "Log", "Refusal", "Session", "captured_log", "open_session", "run"]
+__all__ = [
+    "Feeds",
+    "Log",
+    "Refusal",
+    "Session",
+    "captured_log",
+    "log_text",
+    "open_session",
+    "refusal_to_load",
+    "refusal_to_run",
+    "run",
+]
+
+ort.disable_telemetry_events()  # the Windows wheel ignores ORT_DISABLE_TELEMETRY
 
 Session: TypeAlias = ort.InferenceSession
 Feeds = Mapping[str, Any]
@@ -25,14 +42,28 @@ INFO, FATAL = 1, 4  # the runtime's log severities
 
 
 class Refusal(LabkitError):
-    """The runtime would not load or run a model. `cause` is its own message, tidied."""
+    """The runtime would not load or run a model. `cause` is its own message, tidied.
 
-    def __init__(self, sentence: str, cause: str) -> None:
+    If it crashed, hung or ran out of memory, `stopped` says which, and so does `cause`.
+    """
+
+    def __init__(self, sentence: str, cause: str, stopped: Stopped | None = None) -> None:
         super().__init__(sentence)
-        self.cause = cause
+        self.cause, self.stopped = cause, stopped
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.cause)
+        return type(self), (str(self), self.cause, self.stopped)
+
+
+def refusal_to_load(model: Model, level: Level, why: Exception | Stopped) -> Refusal:
+    cause, stopped = _cause(why)
+    return Refusal(_explain(model, level, cause, stopped), cause, stopped)
+
+
+def refusal_to_run(why: Exception | Stopped) -> Refusal:
+    cause, stopped = _cause(why)
+    sentence = f"The model fails on these inputs ({cause}); give others with --inputs or --dim."
+    return Refusal(sentence, cause, stopped)
 
 
 def open_session(
@@ -77,8 +108,7 @@ def open_session(
             enable_fallback=0,  # the fallback prints to stdout and retries without our options
         )
     except Exception as error:  # the runtime's exceptions share no narrower base
-        cause = _tidy(error)
-        raise Refusal(_explain(model, level, cause), cause) from None
+        raise refusal_to_load(model, level, error) from None
 
 
 def run(session: Session, feeds: Feeds) -> dict[str, Any]:
@@ -87,15 +117,19 @@ def run(session: Session, feeds: Feeds) -> dict[str, Any]:
         with captured_log():  # it warns, say, when an output is not the shape that was declared
             values = session.run(None, dict(feeds))
     except Exception as error:
-        cause = _tidy(error)
-        sentence = f"The model fails on these inputs ({cause}); give others with --inputs or --dim."
-        raise Refusal(sentence, cause) from None
+        raise refusal_to_run(error) from None
     return {output.name: value for output, value in zip(session.get_outputs(), values, strict=True)}
 
 
 def _native(path: Path) -> str:
     """The runtime encodes a path as UTF-8 whatever the locale, so give it one that survives."""
     return str(path) if os.name == "nt" else os.fsencode(path).decode(errors="replace")
+
+
+def _cause(why: Exception | Stopped) -> tuple[str, Stopped | None]:
+    if isinstance(why, Stopped):
+        return f"the runtime {why.cause.removeprefix('it ')}", why
+    return _tidy(why), None
 
 
 def _tidy(error: Exception) -> str:
@@ -109,13 +143,20 @@ def _tidy(error: Exception) -> str:
     return one_line(message.replace(". ", "; "), 400).rstrip(".")
 
 
-def _explain(model: Model, level: Level, cause: str) -> str:
+def _explain(model: Model, level: Level, cause: str, stopped: Stopped | None) -> str:
     runtime = f"ONNX Runtime {ort.__version__}"
     if level is not Level.DISABLE_ALL:
         return (
             f"{model.name} fails to load at {level} ({cause}); `labkit report` names the pass "
             "behind it."
         )
+    if stopped:
+        advice = {
+            "crash": "try another version of onnxruntime",
+            "hang": "set LABKIT_TIMEOUT to allow more seconds",
+            "memory": "free some memory or use a larger machine",
+        }[stopped.kind]
+        return f"{runtime} cannot load {model.name} even unoptimised ({cause}); {advice}."
     if found := re.search(r"IR version: (\d+), max supported IR version: (\d+)", cause):
         return (
             f"{model.name} has IR version {found[1]} and {runtime} reads up to {found[2]}; "
@@ -145,13 +186,14 @@ _stderr_lock = threading.RLock()
 
 
 @contextmanager
-def captured_log() -> Iterator[Log]:
+def captured_log(keep: Path | None = None) -> Iterator[Log]:
     """Capture file descriptor 2, where the runtime logs.
 
     It must be the literal 2: in a Jupyter kernel `sys.stderr.fileno()` is another descriptor.
+    `keep` is a file to write it to, where it can still be read after a crash.
     """
     log = Log()
-    with _stderr_lock, tempfile.TemporaryFile() as file:
+    with _stderr_lock, keep.open("w+b") if keep else tempfile.TemporaryFile() as file:
         original = os.dup(2)
         os.dup2(file.fileno(), 2)
         try:
@@ -160,6 +202,9 @@ def captured_log() -> Iterator[Log]:
             os.dup2(original, 2)
             os.close(original)
             file.seek(0)
-            # On Windows the runtime logs in UTF-16; everywhere, it colours its warnings.
-            written = file.read().replace(b"\0", b"").decode(errors="replace")
-            log.text = re.sub(r"\x1b\[[\d;]*m", "", written)
+            log.text = log_text(file.read())
+
+
+def log_text(written: bytes) -> str:
+    """On Windows the runtime logs in UTF-16; everywhere, it colours its warnings."""
+    return re.sub(r"\x1b\[[\d;]*m", "", written.replace(b"\0", b"").decode(errors="replace"))

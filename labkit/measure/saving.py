@@ -5,11 +5,10 @@ from pathlib import Path
 import onnx
 
 from labkit import files
+from labkit.measure.evaluation import optimised
 from labkit.measure.graph import Graph, all_tensors
 from labkit.measure.levels import Level
 from labkit.measure.model import MAX_FILE_BYTES, SMALL_BYTES, Model, load
-from labkit.measure.runtime import Refusal, open_session
-from labkit.measure.snapshot import optimised
 
 __all__ = ["draft", "publish", "save_optimised"]
 
@@ -48,11 +47,6 @@ def save_optimised(model: Model, level: Level, out: Path) -> Graph:
     """Save the model as the runtime optimises it at `level`, and read the file back."""
     files.check_output(out, model.files)
     with files.staging(out) as folder:
-        try:
-            proto = optimised(model, level)
-        except Refusal:  # if it does not load unoptimised either, that is the thing to say
-            open_session(model, Level.DISABLE_ALL)
-            raise
-        drafted = draft(proto, folder / out.name)
+        drafted = draft(optimised(model, level), folder / out.name)
         publish(drafted, out, model)
     return drafted.graph

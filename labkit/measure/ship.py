@@ -13,13 +13,13 @@ from labkit.errors import LabkitError
 from labkit.measure.cleaning import cleaned
 from labkit.measure.compare import Gap
 from labkit.measure.equality import Answers, Verdict
+from labkit.measure.evaluation import evaluate, optimised
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike
 from labkit.measure.notes import Note, note
 from labkit.measure.portability import assess, tied_to_a_cpu
-from labkit.measure.runtime import Refusal, open_session, run
+from labkit.measure.runtime import Refusal
 from labkit.measure.saving import draft, publish
-from labkit.measure.snapshot import optimised
 from labkit.measure.study import Study, as_study
 from labkit.progress import working
 from labkit.text import Displayed, Table
@@ -141,11 +141,7 @@ def _whole(study: Study, level: Level, disabled: tuple[str, ...]) -> onnx.ModelP
 
 
 def _rerun(study: Study, drafted: Model, level: Level) -> Answers | Refusal:
-    try:
-        session = open_session(drafted, level)
-        return [run(session, feeds) for feeds in study.baseline.feeds]
-    except Refusal as refusal:
-        return refusal
+    return evaluate(drafted, level, feeds=study.baseline.feeds, save=False).answers
 
 
 def _faults(model: onnx.ModelProto) -> dict[tuple[str, str], Note]:

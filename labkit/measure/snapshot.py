@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,8 @@ from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, Outline, load
 from labkit.measure.runtime import INFO, Refusal, Session, captured_log, open_session
-from labkit.progress import working
 
-__all__ = ["Snapshot", "optimise", "optimised"]
+__all__ = ["Snapshot", "optimise"]
 
 PASS_LINE = re.compile(r"GraphTransformer (\S+) modified: ([01])")
 
@@ -26,7 +25,7 @@ class Snapshot:
     """The graph that the runtime made at one level, or its refusal, with what it logged."""
 
     level: Level
-    result: Outline | Refusal
+    result: Outline | Refusal | None  # None if it loaded, and was not asked to save
     log: str = field(repr=False)
 
     @property
@@ -37,7 +36,8 @@ class Snapshot:
     def require(self) -> Outline:
         """The saved graph. If there is none, the refusal is raised."""
         if isinstance(self.result, Refusal):
-            raise Refusal(str(self.result), self.result.cause)
+            raise Refusal(str(self.result), self.result.cause, self.result.stopped)
+        assert self.result is not None, "this session was opened with save=False"
         return self.result
 
     @property
@@ -60,57 +60,64 @@ class Snapshot:
 
 
 def optimise(
-    model: Model, level: Level, disabled: Collection[str] = (), save_to: Path | None = None
+    model: Model,
+    level: Level,
+    disabled: Collection[str] = (),
+    save_to: Path | None = None,
+    *,
+    config: Mapping[str, str] | None = None,
+    save: bool = True,
+    log_to: Path | None = None,
 ) -> tuple[Snapshot, Session | None]:
-    """Open one session, and return what it saved along with the session itself.
+    """Open one session in this process, and return what it saved along with the session itself.
 
-    `disabled` names passes to switch off. The saved file is kept only if it has a `save_to`, and
-    its weights may then be beside it.
+    The arguments are those of `evaluation.evaluate`, which calls this in a worker. `log_to` is a
+    file for the runtime's log.
     """
-    # Weights saved apart need not be read back, nor even written. But some versions cannot save
-    # every model that way, and the model must not get the blame, so a refusal is tried again.
-    ways = ["apart"] if model.data_files else ["apart", "inside"]
-    if save_to is None and os.name == "posix":
-        ways.insert(0, "discarded")
+
+    def configure(options: Any) -> None:
+        # These sessions run a few times, so spare memory and threads that spin would be wasted.
+        options.enable_cpu_mem_arena = False
+        for key, value in {"session.intra_op.allow_spinning": "0", **(config or {})}.items():
+            options.add_session_config_entry(key, value)
+
     with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as scratch:
-        for weights in ways:
-            path = save_to or Path(tempfile.mkdtemp(dir=scratch)) / "optimised.onnx"
+        for weights in _ways_to_save(model, save_to is not None) if save else ["unsaved"]:
+            path = save_to or Path(scratch, f"{weights}.onnx")
             if weights == "discarded":
                 path.with_suffix(".onnx.data").symlink_to(os.devnull)
             apart = weights != "inside"
             try:
-                with working(f"Optimising {model.name} at {level}"), captured_log() as log:
+                with captured_log(log_to) as log:
                     session = open_session(
                         model,
                         level,
                         disabled=disabled,
                         severity=INFO,
-                        save_to=path,
+                        save_to=path if save else None,
                         weights_apart=apart,
-                        configure=_frugal,
+                        configure=configure,
                     )
             except Refusal as refusal:
                 failed = Snapshot(level, refusal.with_traceback(None), log.text)
                 continue
+            if not save:
+                return Snapshot(level, None, log.text), session
             if apart and "modified: 1" not in log.text:
                 _keep_order(path, model)
-            saved = load(path, check_data=False)
-            return Snapshot(level, Outline(saved.name, saved.outline), log.text), session
+            saved = Outline("optimised.onnx", load(path, check_data=False).outline)
+            return Snapshot(level, saved, log.text), session
     return failed, None
 
 
-def optimised(model: Model, level: Level, disabled: Collection[str] = ()) -> onnx.ModelProto:
-    """The model as the runtime saves it at `level` without the `disabled` passes, with weights."""
-    with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
-        path = Path(folder) / "optimised.onnx"
-        optimise(model, level, disabled, path)[0].require()
-        return load(path).whole()
+def _ways_to_save(model: Model, keep: bool) -> list[str]:
+    """Where the weights go, best first.
 
-
-def _frugal(options: Any) -> None:
-    """These sessions run once, so spare memory and threads that wait busily would be wasted."""
-    options.enable_cpu_mem_arena = False
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    Weights saved apart need not be read back, nor even written. But some versions cannot save
+    every model that way, and the model must not get the blame, so a refusal is tried again.
+    """
+    first = "discarded" if os.name == "posix" and not keep else "apart"
+    return list(dict.fromkeys([first, "apart"] if model.data_files else [first, "apart", "inside"]))
 
 
 def _keep_order(path: Path, source: Model) -> None:

@@ -1,28 +1,32 @@
 """One measurement of one model. Commands, reports, views and checks all read from it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
-
-import numpy as np
-from onnx.helper import tensor_dtype_to_np_dtype
+from pathlib import Path
 
 from labkit.errors import LabkitError
 from labkit.measure.compare import Outputs
 from labkit.measure.equality import Answers, Baseline, Equality, judge
+from labkit.measure.evaluation import Evaluation, Session, evaluate, opened
 from labkit.measure.history import Failure, History, Stage
 from labkit.measure.inputs import Recipe, read_npz
 from labkit.measure.levels import Level
-from labkit.measure.model import Model, ModelLike, load
+from labkit.measure.machine import sessions_at_once
+from labkit.measure.model import Model, ModelLike, Outline, load
 from labkit.measure.notes import note
 from labkit.measure.portability import Portability, assess, tied_to_a_cpu
-from labkit.measure.replay import Evaluation, replay
-from labkit.measure.runtime import Feeds, Refusal, Session, open_session, run
-from labkit.measure.snapshot import Snapshot, optimise
+from labkit.measure.remedy import RULES, Remedy, find_remedy
+from labkit.measure.replay import Replay
+from labkit.measure.runtime import Feeds, Refusal
+from labkit.measure.snapshot import Snapshot
+from labkit.measure.stale import StaleShape, stale_shapes, without_shapes
 from labkit.measure.trials import trials
 from labkit.progress import working
 from labkit.text import Displayed, Table, tally
+from labkit.worker import patience
 
 __all__ = ["Study", "as_study"]
 
@@ -30,7 +34,8 @@ __all__ = ["Study", "as_study"]
 class Study(Displayed):
     """What ONNX Runtime does to a model. Each part is measured once, when first asked for.
 
-    A level's session is opened once, saved, run and closed, so only one is in memory at a time.
+    A level's session is opened once in a worker, where it is saved, run and closed. If the runtime
+    crashes, hangs or runs out of memory there, that is the level's `error`.
 
     Args:
         model: The path of an .onnx file, an `onnx.ModelProto`, or a file's bytes.
@@ -54,29 +59,62 @@ class Study(Displayed):
         self.model = load(model)
         given = read_npz(inputs) if isinstance(inputs, str | os.PathLike) else inputs
         self.recipe = Recipe(seed, rows, dims or {}, given or {})
+        self.inputs_file = Path(inputs) if isinstance(inputs, str | os.PathLike) else None
         self._feeds: list[Feeds] = []
         self._cannot_run = None if run else "This study was made with run=False; make another."
+        self._longest_run = 0.0
         self._levels: dict[Level, Evaluation] = {}
-        self._replays: dict[Level, list[Evaluation]] = {}
+        self._replays: dict[Level, list[tuple[str, Evaluation]]] = {}
+        self._culprits: dict[Level, str | None] = {}
+        self._causes: dict[Level, bool] = {}
 
     def at(self, level: Level | str) -> Snapshot:
         """The graph that the runtime saves at `level`: a `Level`, or a name such as "basic"."""
         return self._level(Level.parse(level)).snapshot
+
+    def require(self, level: Level | str) -> Outline:
+        """The graph at `level`. If the model fails to load there, the error names the pass."""
+        level = Level.parse(level)
+        if isinstance(saved := self.at(level).result, Refusal):
+            raise self._failure(level, saved)
+        return self.at(level).require()
 
     def answers(self, level: Level | str) -> Answers:
         """The outputs at `level`, by name: one set for each of `baseline.feeds`."""
         level = Level.parse(level)
         result = self._result(level)
         if isinstance(result, Refusal):
-            raise LabkitError(
-                f"{self.model.name} fails at {level} ({result.cause}); `labkit report` names "
-                "the pass behind it."
-            )
+            raise self._failure(level, result)
         return result
 
     def error(self, level: Level | str) -> str | None:
         """The runtime's message, if the model fails to load or to run at `level`."""
         return self._level(Level.parse(level)).error
+
+    @property
+    def cannot_run(self) -> str | None:
+        """Why there are no answers to compare, if even the unoptimised model gave none."""
+        self._level(Level.DISABLE_ALL)
+        return self._cannot_run
+
+    def measure(self, levels: Iterable[Level] = Level) -> None:
+        """Measure `levels` now. Where memory allows, that is quicker than one at a time."""
+        # The unoptimised level goes first: it settles the inputs, and refuses a bad model.
+        wanted = {Level.DISABLE_ALL, *levels} - self._levels.keys()
+        waiting = [level for level in Level if level in wanted]
+        with ExitStack() as everything:
+            loading: list[tuple[Level, Session, ExitStack]] = []
+            while waiting or loading:
+                while waiting and len(loading) < sessions_at_once(self.model):
+                    level, own = waiting.pop(0), everything.enter_context(ExitStack())
+                    loading.append((level, own.enter_context(opened(self.model, level)), own))
+                level, session, own = loading.pop(0)
+                with own:
+                    self._levels[level] = (
+                        self._first_run(session)
+                        if level is Level.DISABLE_ALL
+                        else session.evaluate(self._feeds, self._seconds)
+                    )
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -94,6 +132,7 @@ class Study(Displayed):
     def equality(self) -> Equality:
         """Whether all four levels give the same answers."""
         with working(f"Comparing the answers of {self.model.name}"):
+            self.measure()
             return judge(self.baseline, {level: self._result(level) for level in Level}, self.blame)
 
     @cached_property
@@ -113,110 +152,181 @@ class Study(Displayed):
         """The optimiser replayed one pass at a time."""
         stages = [Stage("source", None, self.model)]
         with working(f"Replaying the passes on {self.model.name}"):
+            self.measure()
             for level in Level:
-                for step in self._replay(level):
+                for name, step in self._replay(level):
                     if error := step.snapshot.error:
                         return History(tuple(stages), Failure(level, self.blame(level), error))
-                    stages.append(self._stage(step, stages[-1]))
+                    stages.append(self._stage(name, step, stages[-1]))
         return History(tuple(stages))
+
+    @cached_property
+    def remedy(self) -> Remedy | None:
+        """The least change to a session at ORT_ENABLE_ALL that restores the unoptimised answers.
+
+        None if no change is needed. If no input runs, it restores only the loading.
+        """
+        level = self.first_wrong
+        return None if level is None else self._remedy(Level.ALL, self.blame(level), keys=True)
+
+    @cached_property
+    def stale(self) -> list[StaleShape]:
+        """Wrong shapes in the file, if a copy without them was seen to be right at every level."""
+        if self.first_wrong is None or not self._feeds:
+            return []
+        found = stale_shapes(self.model, self._feeds)
+        mended = without_shapes(self.model, found) if found else None
+        levels = dict.fromkeys([self.first_wrong, Level.ALL])
+        return found if mended and all(self._cures(mended, level) for level in levels) else []
+
+    @property
+    def first_wrong(self) -> Level | None:
+        """The lowest level at which the model fails, or gives other answers."""
+        self.measure()
+        return next((level for level in Level if not self._right(self._level(level))), None)
 
     def blame(self, level: Level) -> str | None:
         """The pass after which `level` first fails or differs, or None if it cannot be found."""
-        culprit = None
-        failing = self.error(level) is not None
-        for lower in list(Level)[list(Level).index(level) :: -1]:
-            for step in reversed(self._replay(lower)):
-                if step.answers is None and not step.error and not failing:
-                    continue
-                if not (step.error or (not failing and self._differs(step))):
-                    return None if culprit in list(Level) else culprit
-                culprit = step.name
-        return None
+        if level not in self._culprits:
+            self._culprits[level] = self._culprit(level)
+        return self._culprits[level]
+
+    def is_cause(self, level: Level) -> bool:
+        """Whether `level` is right with nothing but the pass that `blame` names switched off."""
+        if level not in self._causes:
+            name = self.blame(level)
+            self._causes[level] = name is not None and self._cures(self.model, level, [name])
+        return self._causes[level]
 
     def table(self) -> Table:
+        self.measure()
         rows = []
         for level in Level:
-            saved = self.at(level)
-            if saved.error:
-                rows.append((level, "fails", saved.error))
+            if error := self.at(level).error:
+                rows.append((level, "fails", error))
             else:
-                operators = tally(node.label for node in saved.graph.nodes)
-                rows.append((level, str(len(saved.graph.nodes)), operators))
+                saved = self.require(level)
+                inside = list(saved.nested.elements())
+                operators = tally([*(node.label for node in saved.graph.nodes), *inside])
+                bodies = f", and {len(inside)} in bodies" if inside else ""
+                rows.append((level, f"{len(saved.graph.nodes)}{bodies}", operators))
         return Table(["Level", "Nodes", "Operators"], rows, self.model.name)
 
     def _level(self, level: Level) -> Evaluation:
         if level not in self._levels:
-            if level is not Level.DISABLE_ALL:
-                self._level(Level.DISABLE_ALL)  # it settles the inputs, and refuses a bad model
-            snapshot, session = optimise(self.model, level)
-            if level is Level.DISABLE_ALL:
-                answers: Answers | Refusal | None = self._first_run(snapshot, session)
-            else:
-                answers = self._answer(session)
-            self._levels[level] = Evaluation(level.value, snapshot, answers)
+            self.measure([level])
         return self._levels[level]
 
-    def _first_run(self, loaded: Snapshot, session: Session | None) -> Answers | None:
+    def _first_run(self, session: Session) -> Evaluation:
         """Find inputs that the model accepts. Failing that, its structure can still be studied."""
-        outline = loaded.outline  # with functions inlined, and Constants as initializers
-        if self._cannot_run or session is None:
-            return None
+        outline = session.snapshot.outline  # with functions inlined, and Constants as initializers
+        if self._cannot_run:
+            return Evaluation(session.snapshot)
         needed = list(self.model.graph.inputs)
         try:
-            found = list(trials(session, outline, needed, self.recipe))
+            with working(f"Running {self.model.name}"):
+                found = list(trials(session, outline, needed, self.recipe))
         except LabkitError as error:
             self._cannot_run = str(error)
-            return None
-        self._feeds = [feeds for feeds, _ in found]
-        return [outputs for _, outputs in found]
+            return Evaluation(session.snapshot)
+        self._feeds, self._longest_run = [feeds for feeds, _ in found], session.longest
+        return Evaluation(session.snapshot, [outputs for _, outputs in found])
 
-    def _answer(self, session: Session | None) -> Answers | Refusal | None:
-        if session is None or self._cannot_run:
-            return None
-        try:
-            leftovers = self._leftovers(session)
-            return [run(session, {**leftovers, **feeds}) for feeds in self._feeds]
-        except Refusal as refusal:
-            return refusal.with_traceback(None)
-
-    def _leftovers(self, session: Session) -> Feeds:
-        """Zeros for the inputs that a saved IR 3 graph lists after their weights have gone."""
-        wanted = {value.name for value in session.get_inputs()}
-        return {
-            weight.name: np.zeros(weight.dims, tensor_dtype_to_np_dtype(weight.data_type))
-            for weight in self.model.outline.graph.initializer
-            if weight.name in wanted
-        }
+    @property
+    def _seconds(self) -> float:
+        """How long an optimised run may take before it counts as a hang."""
+        return patience(round(20 + 50 * self._longest_run))
 
     def _result(self, level: Level) -> Answers | Refusal:
-        step = self._level(level)
-        if isinstance(step.snapshot.result, Refusal):
-            return step.snapshot.result
-        if step.answers is None:
-            raise LabkitError(str(self._cannot_run))
-        return step.answers
+        answers = self._level(level).answers
+        if self._cannot_run and not isinstance(answers, Refusal):
+            raise LabkitError(self._cannot_run)
+        return answers
 
-    def _replay(self, level: Level) -> list[Evaluation]:
+    def _failure(self, level: Level, refusal: Refusal) -> Refusal:
+        does = "load" if self.at(level).error else "run"
+        name = self.blame(level)
+        after = f", first after the pass {name}" if name else ""
+        return Refusal(
+            f"{self.model.name} fails to {does} at {level} ({refusal.cause}){after}; "
+            "`labkit report` looks for a remedy.",
+            refusal.cause,
+            refusal.stopped,
+        )
+
+    def _right(self, found: Evaluation) -> bool:
+        """Whether it loaded, and gave the unoptimised answers if it was run."""
+        answers = found.answers
+        return not isinstance(answers, Refusal) and (not answers or self.baseline.agrees(answers))
+
+    def _cures(self, model: Model, level: Level, disabled: Iterable[str] = ()) -> bool:
+        off, feeds = list(disabled), self._feeds
+        return self._right(
+            evaluate(model, level, off, feeds=feeds, save=False, seconds=self._seconds)
+        )
+
+    def _remedy(self, level: Level, suspect: str | None, keys: bool) -> Remedy | None:
+        return find_remedy(
+            self.model,
+            self._feeds,
+            lambda answers: self.baseline.agrees(answers),
+            level,
+            keys,
+            suspect=suspect,
+            known=self._level(level),
+            seconds=self._seconds,
+        )
+
+    def _culprit(self, level: Level) -> str | None:
+        failing = self.error(level) is not None
+        culprit = None
+        for name, step in self._steps_back(level):
+            if failing and not step.error:
+                break
+            if not failing and step.results and self._right(step):
+                break
+            if step.error or step.results:  # a step that was not run says nothing
+                culprit = name
+        else:
+            return None
+        if culprit not in list(Level):
+            return culprit
+        if not failing:
+            return None
+        # No step of the replay fails, as when a pass throws only on the optimiser's second round.
+        found = self._remedy(level, None, keys=False)
+        if found is None or found.level is not level:
+            return None
+        name = found.disabled[-1]
+        return next((bundle for bundle, rules in RULES.items() if name in rules), name)
+
+    def _steps_back(self, level: Level) -> Iterable[tuple[str, Evaluation]]:
+        """The steps from `level` back to loading. A level is replayed only if it is reached."""
+        for lower in list(Level)[list(Level).index(level) :: -1]:
+            yield from reversed(self._replay(lower))
+
+    def _replay(self, level: Level) -> list[tuple[str, Evaluation]]:
         if level is Level.DISABLE_ALL:
-            return [self._level(level)]
+            return [(level.value, self._level(level))]
         if level not in self._replays:
             start, end = self._level(level.below), self._level(level)
-            self._replays[level] = replay(self.model, start, end, self._answer)
+            self._replays[level] = Replay(self.model, self._feeds, self._seconds).steps(start, end)
         return self._replays[level]
 
-    def _differs(self, step: Evaluation) -> bool:
-        return isinstance(step.answers, list) and not self.baseline.agrees(step.answers)
-
-    def _stage(self, step: Evaluation, previous: Stage) -> Stage:
-        stage = Stage(step.name, step.snapshot.level, step.snapshot.require(), previous)
-        if not isinstance(step.answers, list):
-            return replace(stage, agrees=False if step.error else None)
-        gap, tolerance = self.baseline.weigh(step.answers)
+    def _stage(self, name: str, step: Evaluation, previous: Stage) -> Stage:
+        stage = Stage(name, step.snapshot.level, step.snapshot.require(), previous)
+        answers = step.answers
+        if isinstance(answers, Refusal):
+            return replace(stage, agrees=False, error=f"It fails to run: {answers.cause}.")
+        if not answers:
+            return stage
+        gap, tolerance = self.baseline.weigh(answers)
         return replace(stage, gap=gap, agrees=gap.within(tolerance.relative))
 
 
 def _run_unoptimised(model: Model, feeds: Feeds) -> Outputs:
-    return run(open_session(model, Level.DISABLE_ALL), feeds)
+    with opened(model, Level.DISABLE_ALL, save=False) as session:
+        return session.run(feeds)
 
 
 def as_study(model: ModelLike | Study, run: bool = True) -> Study:

@@ -9,9 +9,10 @@ import onnx
 
 from labkit.errors import LabkitError
 from labkit.measure.compare import Outputs, vacuous
+from labkit.measure.evaluation import Session
 from labkit.measure.graph import all_nodes
 from labkit.measure.inputs import Recipe, attempts
-from labkit.measure.runtime import Feeds, Refusal, Session, run
+from labkit.measure.runtime import Feeds, Refusal
 
 __all__ = ["QUANTISERS", "trials"]
 
@@ -46,7 +47,7 @@ def _first_that_runs(session: Session, candidates: Iterable[Feeds]) -> tuple[Fee
     refusals = []
     for feeds in candidates:
         try:
-            return feeds, run(session, feeds)
+            return feeds, session.run(feeds)
         except Refusal as refusal:
             refusals.append(refusal.with_traceback(None))
     raise refusals[0]

@@ -51,11 +51,12 @@ def optimize(saved: Graph, level: Level, out: str, full: bool = False) -> Json:
 
 
 def levels(study: Study, full: bool = False) -> Json:
-    return {level.value: listing(study.at(level).graph, full) for level in Level}
+    study.measure()
+    return {level.value: listing(study.require(level).graph, full) for level in Level}
 
 
 def fusion_at(study: Study, level: Level) -> Json:
-    source, saved = set(study.model.graph.op_types), study.at(level).graph.op_types
+    source, saved = set(study.model.graph.op_types), study.require(level).graph.op_types
     return {
         "removed": sorted(source.difference(saved)),
         "added": sorted(set(saved) - source),
@@ -64,6 +65,7 @@ def fusion_at(study: Study, level: Level) -> Json:
 
 
 def fusion(study: Study, full: bool = False) -> Json:
+    study.measure()
     found = {level.value: fusion_at(study, level) for level in Level}
     for level in Level if full else ():
         found[level]["passes"] = [s.name for s in study.history.passes if s.level is level]
@@ -71,6 +73,7 @@ def fusion(study: Study, full: bool = False) -> Json:
 
 
 def equal(study: Study, full: bool = False) -> Json:
+    study.measure()
     found = {}
     for level in Level:
         outputs = study.answers(level)[0]
@@ -98,7 +101,7 @@ def verdict(equality: Equality) -> Json:
 
 
 def portable(study: Study, full: bool = False) -> Json:
-    study.at(Level.ALL).require()
+    study.require(Level.ALL)
     found = study.portability
     why = {"reasons": list(map(str, found.reasons)), "warnings": list(map(str, found.warnings))}
     return {

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import labkit
 from labkit.measure import snapshot
+from labkit.measure import study as studying
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size, passes_at
 from tests.cases import lab, list_weights_as_inputs, model, normal
@@ -103,13 +104,13 @@ def test_without_the_log_the_levels_stand_in(cases, lab_graph, monkeypatch):
 
 
 def test_each_level_is_opened_once(lab_graph, monkeypatch):
-    opened, real = Counter(), snapshot.open_session
+    opened, real = Counter(), studying.opened
 
     def counting(source, level, **options):
         opened[source.name, level] += 1
         return real(source, level, **options)
 
-    monkeypatch.setattr(snapshot, "open_session", counting)
+    monkeypatch.setattr(studying, "opened", counting)
     study = labkit.Study(lab_graph)
     labkit.write_report(study, lab_graph.parent)
     assert "FusedGemm" in study._repr_html_()

@@ -9,11 +9,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from labkit.errors import LabkitError
+from labkit.measure.evaluation import optimised
 from labkit.measure.graph import all_tensors
 from labkit.measure.history import Stage
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, Outline, is_hollow, load
-from labkit.measure.snapshot import optimised
 from labkit.measure.study import Study
 
 __all__ = ["Pane", "Subject", "choose"]

@@ -1,0 +1,64 @@
+"""The worker's own side: reading calls from one pipe, and writing their results to another."""
+
+import os
+import pickle
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+__all__ = ["READY", "receive", "send", "serve"]
+
+READY = b"labkit worker ready\n"
+
+
+def send(pipe: IO[bytes], message: bytes) -> None:
+    pipe.write(len(message).to_bytes(8))
+    pipe.write(message)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> bytes:
+    size = int.from_bytes(pipe.read(8))
+    message = pipe.read(size)
+    if not size or len(message) < size:
+        raise EOFError
+    return message
+
+
+def serve() -> None:
+    """Answer the calls on stdin. The pipes move aside, so that nothing printed gets into them."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError):  # if Linux has to kill something for memory, let it be this
+            Path("/proc/self/oom_score_adj").write_bytes(b"1000")
+    with suppress(EOFError, BrokenPipeError):
+        replies.write(READY)
+        replies.flush()
+        while True:
+            send(replies, _perform(receive(requests)))
+
+
+def _perform(request: bytes) -> bytes:
+    """The pickled pair of a call's result and its exception."""
+    try:
+        function, args = pickle.loads(request)
+        return pickle.dumps((function(*args), None), pickle.HIGHEST_PROTOCOL)
+    except Exception as error:
+        trace = traceback.format_exc()
+        error.add_note(f"In the worker:\n{trace}")
+        try:
+            reply = pickle.dumps((None, error))
+            pickle.loads(reply)
+        except Exception:  # many an exception cannot be rebuilt from its pickle
+            reply = pickle.dumps((None, RuntimeError(trace)))
+        return reply
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
