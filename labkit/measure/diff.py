@@ -10,12 +10,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-import onnx
-
 from labkit.measure.graph import Graph, Node
 from labkit.measure.portability import NCHWC
 
-__all__ = ["Diff", "Rewrite", "diff"]
+__all__ = ["Diff", "Rewrite", "aliases", "diff"]
 
 CARRIERS = {"ReorderInput", "ReorderOutput", "Cast", "Transpose"}
 
@@ -59,12 +57,7 @@ class Diff:
 def _spoken(node: Node) -> str:
     if node.domain == NCHWC:
         return f"NCHWc {node.op_type}"
-    return f"NHWC {node.op_type}" if _channels_last(node) else node.op_type
-
-
-def _channels_last(node: Node) -> bool:
-    flag = node.attributes.get("channels_last")
-    return flag is not None and bool(onnx.AttributeProto.FromString(flag).i)
+    return f"NHWC {node.op_type}" if node.channels_last else node.op_type
 
 
 def _joined(nodes: list[Node]) -> str:
@@ -75,7 +68,7 @@ def _joined(nodes: list[Node]) -> str:
 
 
 def diff(before: Graph, after: Graph) -> Diff:
-    alias, carriers = _aliases(before, after)
+    alias, carriers = aliases(before, after)
     still_there = {*alias.values(), *after.initializers}
     still_there |= _duplicates(before, still_there)
     unclaimed = set(range(len(before.nodes)))
@@ -187,7 +180,7 @@ def _regions(after: Graph, alias: dict[str, str], settled: set[int]) -> list[lis
     return regions
 
 
-def _aliases(before: Graph, after: Graph) -> tuple[dict[str, str], set[int]]:
+def aliases(before: Graph, after: Graph) -> tuple[dict[str, str], set[int]]:
     """The old tensor that each new one stands for, and the new nodes that only change layout.
 
     Mostly a tensor stands for its namesake. But a layout pass renames every tensor that it

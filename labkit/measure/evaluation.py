@@ -1,11 +1,11 @@
 """Opening and running a model in a worker, so that a crash or a hang is only a finding."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -19,9 +19,10 @@ from labkit.measure.snapshot import Snapshot, optimise
 from labkit.progress import working
 from labkit.worker import Stopped, Worker, borrowed, patience, scratch
 
-__all__ = ["Evaluation", "Session", "evaluate", "leftovers", "opened", "optimised"]
+__all__ = ["Evaluation", "Session", "evaluate", "in_worker", "leftovers", "opened", "optimised"]
 
 Config = Mapping[str, str]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,19 @@ def optimised(model: Model, level: Level, disabled: Collection[str] = ()) -> onn
         path = folder / "optimised.onnx"
         evaluate(model, level, disabled, save_to=path).snapshot.require()
         return load(path).whole()
+
+
+def in_worker(doing: str, job: Callable[..., T], *args: object, seconds: float = 600) -> T:
+    """A whole `job` that needs live sessions, such as timing. If it dies, that is a `Refusal`.
+
+    `doing` names it in the progress line and in the refusal, as in "Timing model.onnx".
+    """
+    with working(doing), borrowed() as worker:
+        result = worker.call(job, *args, seconds=patience(seconds))
+    if isinstance(result, Stopped):
+        sentence = f"{doing} stopped, because {result.cause}; `labkit report` looks for the pass."
+        raise Refusal(sentence, result.cause, result)
+    return result
 
 
 def leftovers(saved: Model, source: Model) -> Feeds:

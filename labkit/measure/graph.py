@@ -139,6 +139,12 @@ class Node:
         return self.domain in STANDARD_DOMAINS
 
     @property
+    def channels_last(self) -> bool:
+        """Whether the runtime has moved this node to NHWC."""
+        flag = self.attributes.get("channels_last")
+        return flag is not None and bool(onnx.AttributeProto.FromString(flag).i)
+
+    @property
     def label(self) -> str:
         return label(self.domain, self.op_type)
 

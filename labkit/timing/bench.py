@@ -13,13 +13,12 @@ import onnxruntime as ort
 from labkit.backends import web
 from labkit.errors import LabkitError
 from labkit.measure import machine
+from labkit.measure.evaluation import evaluate, in_worker
 from labkit.measure.inputs import Recipe
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.runtime import Feeds, open_session, run
-from labkit.measure.snapshot import optimise
 from labkit.measure.study import Study
-from labkit.progress import working
 from labkit.text import Displayed, Table, plural
 from labkit.timing.layout import Layouts
 from labkit.timing.timer import Stopwatch, Timing, race_with, stopwatch, thread_clock
@@ -132,7 +131,7 @@ class Bench(Displayed):
 def bench(entries: Mapping[str, Entry], seconds: float = 2, threads: int = 1) -> Bench:
     """Time the entries against the first, and count each one's Convs in the NCHWc layout."""
     layouts = {
-        name: Layouts.of(optimise(entry.model, entry.level, entry.disabled)[0].graph)
+        name: Layouts.of(evaluate(entry.model, entry.level, entry.disabled).snapshot.graph)
         for name, entry in entries.items()
         if (entry.target, entry.level) == ("cpu", Level.ALL)
         and "Conv" in entry.model.graph.op_types
@@ -142,9 +141,15 @@ def bench(entries: Mapping[str, Entry], seconds: float = 2, threads: int = 1) ->
 
 
 def time_entries(entries: Mapping[str, Entry], seconds: float, threads: int = 1) -> Timing:
+    """Time the entries against the first. All share one worker, so that none has a better place."""
     for entry in entries.values():
         _check(entry, threads)
-    with working("Loading the models"), _stopwatches(entries, threads) as watches:
+    doing = f"Timing {', '.join(dict.fromkeys(entry.model.name for entry in entries.values()))}"
+    return in_worker(doing, _race, entries, seconds, threads, seconds=600 + 20 * seconds)
+
+
+def _race(entries: Mapping[str, Entry], seconds: float, threads: int) -> Timing:
+    with _stopwatches(entries, threads) as watches:
         return race_with(watches, seconds)
 
 

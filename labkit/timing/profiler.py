@@ -1,8 +1,10 @@
 """The runtime's own profiler: which kernels ran, on which provider, and for how long."""
 
 import json
+import math
 import statistics
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -58,14 +60,21 @@ def record(
     level: Level = Level.ALL,
     runs: int = 1,
     providers: list[str] | None = None,
+    seconds: float = math.inf,
 ) -> list[list[Kernel]]:
-    """Profile `runs` runs of each model on one thread. They take turns, so drift hits all alike."""
+    """Profile `runs` runs of each model on one thread. They take turns, so drift hits all alike.
+
+    No new turn begins after `seconds`.
+    """
     with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
         sessions = [
             _profiling(model, level, providers, Path(folder, str(number)))
             for number, (model, _) in enumerate(jobs)
         ]
+        deadline = time.monotonic() + seconds
         for done in range(0, runs, TURN):
+            if done and time.monotonic() > deadline:
+                break
             for session, (_, feeds) in zip(sessions, jobs, strict=True):
                 for _ in range(min(TURN, runs - done)):
                     run(session, feeds)
