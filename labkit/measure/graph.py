@@ -17,6 +17,7 @@ __all__ = [
     "all_nodes",
     "all_tensors",
     "label",
+    "outer_reads",
     "reads",
     "stored_tensors",
     "subgraphs",
@@ -104,12 +105,17 @@ def reads(node: onnx.NodeProto) -> list[str]:
     """A node's inputs, then the outer tensors that its bodies use without listing them."""
     names = node.input[:]
     for body in subgraphs(node):
-        own = {value.name for value in body.input} | {value.name for value in body.initializer}
-        own.update(name for inner in body.node for name in inner.output)
-        used = [name for inner in body.node for name in reads(inner)]
-        used += [value.name for value in body.output]
-        names += [name for name in dict.fromkeys(used) if name and name not in own]
+        names += outer_reads(body)
     return names
+
+
+def outer_reads(body: onnx.GraphProto) -> list[str]:
+    """The tensors that a body uses and does not define."""
+    own = {value.name for value in body.input} | {value.name for value in body.initializer}
+    own.update(name for inner in body.node for name in inner.output)
+    used = [name for inner in body.node for name in reads(inner)]
+    used += [value.name for value in body.output]
+    return [name for name in dict.fromkeys(used) if name and name not in own]
 
 
 @dataclass(frozen=True)

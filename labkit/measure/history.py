@@ -1,22 +1,23 @@
 """A model's way from its file to ORT_ENABLE_ALL, with each node traced back to the file."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import onnx
 
+from labkit.measure.bodies import Place, bodies_of
 from labkit.measure.compare import Gap
 from labkit.measure.diff import Diff, diff
-from labkit.measure.graph import Graph, subgraphs, text
+from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import Outline
 from labkit.measure.notes import Note, explain_pass, note
 from labkit.measure.portability import Portability, assess
-from labkit.text import Displayed, Table, tally
+from labkit.text import Displayed, Table, plural
 
-__all__ = ["Failure", "History", "Origin", "Stage"]
+__all__ = ["Body", "Failure", "History", "Origin", "Stage"]
 
 
 @dataclass(frozen=True)
@@ -99,20 +100,57 @@ class Stage(Displayed):
         return 0 if self.previous is None else self.previous.number + 1
 
     @property
-    def summary(self) -> list[tuple[str, int]]:
-        """The distinct rewrites, each with how often it happened, commonest first."""
-        found = Counter(map(self.diff.describe, self.diff.rewrites)).most_common()
-        before, after = _nested((self.previous or self).outline), _nested(self.outline)
-        if before != after:
-            fewer, more = (
-                tally(c.elements()) or "nothing" for c in (before - after, after - before)
-            )
-            found.append((f"Inside If, Loop or Scan bodies, {fewer} became {more}", 1))
+    def size(self) -> int:
+        """How many nodes there are, counting those inside bodies."""
+        return self.model.size
+
+    @cached_property
+    def bodies(self) -> dict[Place, "Stage"]:
+        """The top-level nodes' bodies. Each is a stage whose `previous` is the same body before."""
+        found = {}
+        for (index, part), body in bodies_of(self.model).items():
+            earlier = self.previous.bodies if self.previous else {}
+            same = (earlier[old, part] for old in self._was(index) if (old, part) in earlier)
+            found[index, part] = Stage(self.name, self.level, body, next(same, None))
         return found
 
+    @property
+    def all_bodies(self) -> list["Stage"]:
+        return [each for body in self.bodies.values() for each in (body, *body.all_bodies)]
+
+    @property
+    def summary(self) -> list[tuple[str, int]]:
+        """The distinct rewrites with how often each happened, commonest first, then the bodies'."""
+        inside = Counter(
+            f"In a body, {body.diff.describe(rewrite)}"
+            for body in self.all_bodies
+            for rewrite in body.diff.rewrites
+        )
+        own = Counter(map(self.diff.describe, self.diff.rewrites))
+        return own.most_common() + inside.most_common()
+
+    def _was(self, index: int) -> Sequence[int]:
+        """The nodes of the stage before that a node of this one is, or was made from."""
+        if index in self.diff.kept:
+            return [self.diff.kept[index]]
+        return next(rewrite.before for rewrite in self.diff.rewrites if index in rewrite.after)
+
     def table(self) -> Table:
-        title = f"{self.name}: {len(self.graph.nodes)} nodes"
+        title = f"{self.name}: {self.size} nodes"
         return Table(["Rewrite", "Times"], self.summary, title, [self.explanation])
+
+
+@dataclass(frozen=True)
+class Body:
+    """One If, Loop or Scan body of the file, followed through the passes.
+
+    `owner` is the index of the file's top-level node that holds it, at whatever depth. `stages`
+    match the history's, and stop early if the body goes, as when an If's condition is known.
+    """
+
+    name: str
+    owner: int
+    stages: tuple[Stage, ...]
 
 
 @dataclass(frozen=True, repr=False)
@@ -125,6 +163,11 @@ class History(Displayed):
     @property
     def passes(self) -> tuple[Stage, ...]:
         return self.stages[2:]
+
+    @cached_property
+    def bodies(self) -> tuple[Body, ...]:
+        """Every body in the file, at any depth, each before those inside it."""
+        return tuple(_followed(self.stages))
 
     @property
     def warnings(self) -> list[Note]:
@@ -139,24 +182,31 @@ class History(Displayed):
 
     def table(self) -> Table:
         rows = [
-            (s.name, s.level.name if s.level else "", len(s.graph.nodes), _brief(s.summary))
+            (s.name, s.level.name if s.level else "", s.size, _brief(s.summary))
             for s in self.stages
-            if s.previous is None or s.name != Level.DISABLE_ALL or s.diff.rewrites
+            if s.previous is None or s.name != Level.DISABLE_ALL or s.summary
         ]
         notes: list[object] = [*self.warnings]
+        if any(stage.model.nested for stage in self.stages):
+            notes.append("The counts include the nodes inside If, Loop and Scan bodies.")
         if self.failure:
             notes.append(self.failure.sentence)
         return Table(["Pass", "Level", "Nodes", "What it did"], rows, notes=notes)
 
 
-def _nested(model: onnx.ModelProto) -> Counter[str]:
-    bodies = [body for node in model.graph.node for body in subgraphs(node)]
-    for body in bodies:  # grows as it goes
-        bodies.extend(inner for node in body.node for inner in subgraphs(node))
-    return Counter(text(node.op_type) for body in bodies for node in body.node)
+def _followed(stages: Sequence[Stage], outer: Body | None = None) -> Iterator[Body]:
+    heirs = {body.previous: body for stage in stages[1:] for body in stage.bodies.values()}
+    for (index, _), first in stages[0].bodies.items():
+        chain = [first]
+        while chain[-1] in heirs:
+            chain.append(heirs[chain[-1]])
+        name = f"{first.model.name} in {outer.name}" if outer else first.model.name
+        body = Body(name, outer.owner if outer else index, tuple(chain))
+        yield body
+        yield from _followed(chain, body)
 
 
 def _brief(summary: Iterable[tuple[str, int]]) -> str:
     phrases = [f"{what} ({times} times)" if times > 1 else what for what, times in summary]
-    more = [f"{len(phrases) - 3} more kinds"] if len(phrases) > 3 else []
+    more = [plural(len(phrases) - 3, "more kind")] if len(phrases) > 3 else []
     return "; ".join(phrases[:3] + more)

@@ -113,17 +113,37 @@ def portable(study: Study, full: bool = False) -> Json:
 
 
 def passes(history: History) -> Json:
-    source, failure = history.stages[0].graph, history.failure
+    source, failure = history.stages[0], history.failure
+    names = {stage: body.name for body in history.bodies for stage in body.stages}
+
+    def entry(stage: Stage) -> Json:
+        changed = [body for body in stage.all_bodies if body.diff.rewrites]
+        return {
+            "name": stage.name,
+            "level": stage.level,
+            **_change(stage, source.graph),
+            "explanation": stage.explanation,
+            "total_with_bodies": stage.size,
+            "bodies": [
+                {"name": names.get(body, body.model.name), **_change(body, _first(body).graph)}
+                for body in changed
+            ],
+        }
+
     return {
-        "passes": [_stage(stage, source) for stage in history.passes],
-        "loading": _stage(history.stages[1], source),
+        "passes": list(map(entry, history.passes)),
+        "loading": entry(history.stages[1]),
         "failure": failure
         and {"level": failure.level, "pass": failure.pass_name, "error": failure.error},
         "warnings": list(map(str, history.warnings)),
     }
 
 
-def _stage(stage: Stage, source: Graph) -> Json:
+def _first(stage: Stage) -> Stage:
+    return _first(stage.previous) if stage.previous else stage
+
+
+def _change(stage: Stage, source: Graph) -> Json:
     change, earlier = stage.diff, (stage.previous or stage).origins
     rewrites = []
     for rewrite in change.rewrites:
@@ -139,15 +159,8 @@ def _stage(stage: Stage, source: Graph) -> Json:
                 ],
             }
         )
-    return {
-        "name": stage.name,
-        "level": stage.level,
-        "removed": change.removed,
-        "added": change.added,
-        "total": len(stage.graph.nodes),
-        "explanation": stage.explanation,
-        "rewrites": rewrites,
-    }
+    total = len(stage.graph.nodes)
+    return {"removed": change.removed, "added": change.added, "total": total, "rewrites": rewrites}
 
 
 def ship(shipment: Shipment, out: str) -> Json:
