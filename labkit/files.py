@@ -1,6 +1,7 @@
 """Writing files so that none is damaged, and finding the ones that come with labkit."""
 
-import tempfile
+import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,9 +42,14 @@ def make_folder(folder: Path) -> None:
 @contextmanager
 def staging(path: Path) -> Iterator[Path]:
     """A scratch folder beside `path`, so that moving a finished file into place is atomic."""
+    # Not tempfile's: on Windows, a file moved out of its private folder would stay private.
+    folder = path.parent / f".labkit-{os.urandom(6).hex()}"
     try:
-        with tempfile.TemporaryDirectory(prefix=".labkit-", dir=path.parent) as folder:
-            yield Path(folder)
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
         raise LabkitError(
             f"{path} cannot be written ({error.strerror}); choose another place."
