@@ -14,7 +14,7 @@ from labkit.worker import Stopped, Worker
 
 __all__ = ["LITERT", "TARGETS", "marked", "place", "place_trusted"]
 
-LITERT = packages("LiteRT", ["ai_edge_litert"], "ai-edge-litert ethos-u-vela")
+LITERT = packages("LiteRT", ["ai_edge_litert"], "ai-edge-litert")
 TARGETS = {"xnnpack": "LiteRT", "vela": "Vela"}
 PATIENCE = 600  # seconds; a damaged file can send either backend round in circles
 

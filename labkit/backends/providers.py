@@ -13,6 +13,7 @@ from labkit.measure.graph import Graph, Node, all_nodes, subgraphs
 from labkit.measure.levels import Level
 from labkit.measure.naming import with_node_names
 from labkit.measure.runtime import Refusal
+from labkit.needs import pip_install
 from labkit.text import plural
 
 __all__ = ["CPU", "find", "place", "require", "short"]
@@ -46,7 +47,7 @@ def require(provider: str) -> None:
     elif provider not in ort.get_available_providers():
         fix = "install a build of onnxruntime that has it, or ask `--target nnapi` or `coreml`"
         if wheel := WHEELS.get(short(provider)):
-            fix = f"run `python -m pip install {wheel}` in an environment without onnxruntime"
+            fix = f"uninstall onnxruntime, then {pip_install(wheel)}"
         raise LabkitError(f"{provider} is not installed; to get it, {fix}.")
 
 
@@ -54,8 +55,8 @@ def place(offer: Offer, provider: str) -> Placement:
     require(provider)
     if not hasattr(ort.InferenceSession, "get_provider_graph_assignment_info"):
         raise LabkitError(
-            f"ONNX Runtime {ort.__version__} does not record where nodes go; run "
-            "`python -m pip install --upgrade onnxruntime`."
+            f"ONNX Runtime {ort.__version__} does not record where nodes go; if this machine has "
+            f"a newer one, {pip_install('--upgrade', 'onnxruntime')}."
         )
     try:
         opened, compiled = _open(offer, provider)

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -22,7 +21,7 @@ from labkit.measure.graph import all_tensors, text
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.runtime import Feeds, Refusal
-from labkit.needs import Need
+from labkit.needs import Need, quoted
 
 __all__ = ["WEB", "Job", "Worker", "run", "version", "worker"]
 
@@ -31,12 +30,11 @@ HOME = Path(sys.prefix) / "share" / "labkit"  # found from any folder, and gone 
 PACKAGE = HOME / "node_modules" / "onnxruntime-web"
 
 _LEVELS = dict(zip(Level, ("disabled", "basic", "extended", "all"), strict=True))
-_quoted = f'"{HOME}"' if os.name == "nt" else shlex.quote(str(HOME))
 
 WEB = Need(
     "onnxruntime-web under Node",
     lambda: shutil.which("node") is not None and (PACKAGE / "package.json").is_file(),
-    f"install Node.js 20 or newer and run `npm install --prefix {_quoted} --ignore-scripts "
+    f"install Node.js 20 or newer and run `npm install --prefix {quoted(HOME)} --ignore-scripts "
     f"--no-audit --no-fund --no-update-notifier {PINNED}`",
 )
 

@@ -79,7 +79,7 @@ def _need() -> Need:
         lambda: PACKAGE.present() and _settings() is not None,
         driver,
     )
-    return need if find_spec(MODULE) else replace(need, name=PACKAGE.name, fix=PACKAGE.fix)
+    return need if find_spec(MODULE) else replace(PACKAGE, present=need.present)
 
 
 WEBGPU = _need()

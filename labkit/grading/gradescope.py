@@ -11,11 +11,9 @@ from pathlib import Path
 
 from labkit import files, labs
 from labkit.errors import LabkitError
-from labkit.needs import Need
+from labkit.needs import DISTRIBUTION, Need, pip_install
 
 __all__ = ["write_autograder"]
-
-DISTRIBUTION = "onnx-optimization-workbook"
 
 
 def write_autograder(
@@ -31,7 +29,7 @@ def write_autograder(
         raise LabkitError(f"Gradescope takes a zip; end the name {out} with .zip.")
     exercises = [exercise for name in names for exercise in labs.find(name).exercises]
     needs = list({need.name: need for each in exercises for need in each.needs}.values())
-    beyond_pip = [] if more else [need for need in needs if "pip install" not in need.fix]
+    beyond_pip = [] if more else [need for need in needs if not need.requirements]
     if beyond_pip and not skip_unavailable:
         raise LabkitError(
             f"pip cannot install {beyond_pip[0].name}; give --setup a script that does, or pass "
@@ -74,8 +72,8 @@ def _requirements(needs: Sequence[Need]) -> list[str]:
         declared = metadata.requires(DISTRIBUTION) or []
     except metadata.PackageNotFoundError:
         raise LabkitError(
-            "The workbook is not installed, so its requirements are unknown; run "
-            "`python -m pip install -e .` in its folder."
+            "The workbook is not installed, so its requirements are unknown; "
+            f"{pip_install('-e', str(Path(__file__).parents[2]))}."
         ) from None
     groups: dict[str, dict[str, str]] = {}
     for line in declared:
@@ -83,7 +81,8 @@ def _requirements(needs: Sequence[Need]) -> list[str]:
         extra = re.search(r"extra == .([\w-]+)", marker)
         name = re.split(r"[^\w.-]", wanted)[0]
         groups.setdefault(extra[1] if extra else "", {})[name] = wanted.strip()
-    words = {word for need in needs for word in re.findall(r"[\w-]+", need.sentence.lower())}
+    said = " ".join(text for need in needs for text in (need.name, *need.requirements))
+    words = set(re.findall(r"[\w-]+", said.lower()))
     chosen = {
         name: wanted
         for extra, group in groups.items()
