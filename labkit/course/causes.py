@@ -89,7 +89,7 @@ def _fixed_file(said: str, namespace: Mapping[str, Any]) -> str:
     for name, value in namespace.items():
         if not isinstance(value, str) or not value or name.startswith("_"):
             continue
-        if f"directory: {value!r}" in said or f"Load model from {value} failed" in said:
+        if f"or directory: {value!r}" in said or f"Load model from {value} failed" in said:
             return (
                 f"That is `{name}`, one fixed file of your notebook. The check runs in another "
                 "folder, on files of its own: use the path that your function is given."

@@ -18,6 +18,7 @@ from labkit.course.result import MARKS, CheckResult, results
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
 from labkit.kernel import after_each_cell, for_show
+from labkit.measure.runtime import captured_log
 from labkit.text import Table, strict_json
 
 __all__ = ["LabNotebook"]
@@ -141,7 +142,8 @@ class LabNotebook:
         """
         work = Work(self._namespace, self._folder)
         try:
-            result = work.call(name, *args)
+            with captured_log():
+                result = work.call(name, *args)
         except NotAttempted as error:
             return Card("Nothing to show yet", (str(error),), MARKS["not attempted"][1])
         except Wrong as error:

@@ -2,6 +2,7 @@
 
 import builtins
 import io
+import os
 import reprlib
 import traceback
 from collections.abc import Iterator, Mapping
@@ -98,6 +99,17 @@ class Work:
             raise NotAttempted(f"`{name}` is still `...`; give it a value and run its cell.")
         return self.namespace[name]
 
+    def function(self, name: str) -> Any:
+        """As `value`, for a name that must be a function."""
+        function = self.value(name)
+        if not callable(function):
+            raise Wrong(
+                f"`{name}` should be a function.",
+                got=type(function).__name__,
+                cause="A later line gave the name another value; run its `def` again.",
+            )
+        return function
+
     def call(
         self,
         name: str,
@@ -115,16 +127,16 @@ class Work:
             causes: Likely causes, by words in an error's text. The first that fits is shown.
             exits: Whether `sys.exit(code)` counts as returning the code.
         """
-        function = self.value(name)
-        if not callable(function):
-            raise Wrong(
-                f"`{name}` should be a function.",
-                got=type(function).__name__,
-                cause="A later line gave the name another value; run its `def` again.",
-            )
+        function = self.function(name)
         out = _Bounded()
         try:
-            with redirect_stdout(out), redirect_stderr(_Bounded()), _no_keyboard(), undamaged():
+            with (
+                redirect_stdout(out),
+                redirect_stderr(_Bounded()),
+                _no_keyboard(),
+                _no_child_output(),
+                undamaged(),
+            ):
                 result = function(*args)
         except (Wrong, NotAttempted):
             raise
@@ -172,3 +184,16 @@ def _no_keyboard() -> Iterator[None]:
         yield
     finally:
         builtins.input = original
+
+
+@contextmanager
+def _no_child_output() -> Iterator[None]:
+    """Another program, or a library in C, writes to descriptor 1 whatever `sys.stdout` is."""
+    original = os.dup(1)
+    try:
+        with Path(os.devnull).open("wb") as sink:
+            os.dup2(sink.fileno(), 1)
+        yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
