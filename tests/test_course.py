@@ -57,7 +57,11 @@ def start(tmp_path, monkeypatch):
     ("body", "status", "words"),
     [
         ("return n + n", "passed", "Doubled"),
-        ("import os; os.write(2, b'noise'); os.system('echo noise'); print('noise'); return 2 * n", "passed", "Doubled"),
+        (
+            "import os; os.write(2, b'noise'); os.system('echo noise'); print('noise'); return 2 * n",
+            "passed",
+            "Doubled",
+        ),
         ("raise NotImplementedError", "not attempted", "in `double`"),
         ("raise NotImplementedError('no kernel')", "wrong", "no kernel"),
         ("return 4", "wrong", "Expected: 14"),

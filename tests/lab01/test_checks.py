@@ -3,6 +3,7 @@
 import os
 from functools import partial
 
+import onnx
 import pytest
 
 from labkit.course import sources
@@ -17,6 +18,7 @@ SOLVED = "\n\n".join(sources.solution(LAB.name, exercise.name) for exercise in L
 DOMAINS = "{node.domain for node in model.graph.node}"
 DRAW = "np.random.RandomState(seed)"
 PRINT = "print(json.dumps(COMMANDS[argv[0]](*argv[1:])))"
+VERDICT = "{'Yes' if file['portable'] else 'No'}"
 BLANK_MAIN = "def main(argv):\n    raise NotImplementedError"
 
 
@@ -63,12 +65,34 @@ SLIPS = [
     ("nodes", changed("graph = onnx.load(path)", "graph = onnx.load('graph.onnx')"), "typed in"),
     ("nodes", changed("graph = onnx.load(path).graph", "graph = onnx.load(path)"), "model's graph"),
     ("nodes", changed("(*argv[1:])", "(argv[1:])"), "with a star"),
+    ("graph", changed('["bias"])', '"bias")'), '`["bias"]`, not `"bias"`'),
+    ("graph", changed('["shifted"], ["positive"]', '"shifted", ["positive"]'), '`["shifted"]`, not'),
+    ("graph", changed('outputs=[helper.make_tensor_value_info("y", TensorProto.FLOAT, ["rows", 5])]', 'outputs=helper.make_tensor_value_info("y", TensorProto.FLOAT, ["rows", 5])'), "square brackets"),
+    ("nodes", changed("for n in graph.node]", "for n in graph.nodes]"), "it has `node`"),
+    ("nodes", changed("graph = onnx.load(path)", "graph = onnx.load(MODEL)") + "\nMODEL = 'lab01_files/graph.onnx'", "That is `MODEL`"),
+    ("nodes", changed(PRINT, PRINT.replace("print", "return ")), "should `print` that"),
+    ("nodes", after("nodes", "r = json.dumps(r)"), "into text twice"),
+    ("nodes", changed("not argv or ", ""), "No command at all"),
+    ("optimize", changed("return ort.Inf", "ort.Inf"), "`open_session` should return the session"),
+    ("optimize", changed("SessionOptions()", "SessionOptions"), "Write `ort.SessionOptions()`"),
+    ("optimize", changed("filepath = out", "filepath = path"), "which is the source"),
+    ("optimize", changed("(path, options, ", "(path, "), "with those options"),
+    ("optimize", changed("if out:", "if True:"), "only `if out`"),
+    ("levels", changed("return onnx.load(out)", "return onnx.load(out).graph").replace("level).graph", "level)"), "the whole model"),
+    ("equal", changed("first.shape[1]", "first.shape[0]"), "its width is `shape[1]`"),
+    ("equal", changed("{first.name: x}", "{first.name: draw.standard_normal(x.shape).astype(x.dtype)}").replace("    outputs = {", f"    draw = {DRAW}\n    outputs = {{"), "Draw it once"),
+    ("portable", changed('model_at(path, "ORT_ENABLE_ALL")', "model_at(path, LEVELS[1])"), "saved at ORT_ENABLE_BASIC"),
+    ("report", changed(VERDICT, "Yes, it is portable and safe to send"), "contradicts"),
+    ("report", changed(VERDICT, "No"), "contradicts"),
+    ("report", changed(VERDICT, "{'No' if file['portable'] else 'Yes'}"), "contradicts"),
+    ("report", changed(VERDICT, "Off it goes"), "says the same"),
+    ("report", changed("before, after = ", "after, before = "), "changed places"),
     ("optimize", changed("saved = onnx.load(out)", "saved = onnx.load(path)"), "source file"),
     ("optimize", changed("Level, level)", "Level, 'ORT_ENABLE_ALL')"), "That is the graph at"),
     ("optimize", changed("Level, level)", "Level, level.replace('BASIC', 'EXTENDED'))"), "graph at"),
     ("optimize", changed("getattr(ort.GraphOptimizationLevel, level)", "level"), "arrives as text"),
     ("optimize", after("optimize", "os.remove(a[2])"), "leave the file there"),
-    ("optimize", after("optimize", "old(a[0], a[1], a[0])"), "over the source"),
+    ("optimize", after("optimize", "old(a[0], a[1], a[0])"), "which is the source"),
     ("optimize", after("optimize", "r['out'] = os.path.abspath(a[2])"), "as it was given"),
     ("optimize", after("optimize", "r['nodes'].sort()"), "own order"),
     ("optimize", "del COMMANDS['optimize']", "does not know this command"),
@@ -90,7 +114,7 @@ SLIPS = [
     ("equal", changed(DRAW, "np.random.default_rng(seed)"), "default_rng"),
     ("equal", changed(DRAW, "np.random.RandomState(0)"), "seed given is not used"),
     ("equal", changed("(rows, first", "(4, first"), "`rows` given"),
-    ("equal", changed("first.shape[1]", "6"), "width is typed in"),
+    ("equal", changed("first.shape[1]", "6"), "this model's width"),
     ("equal", changed("{first.name: x}", "{'x': x}"), "get_inputs()[0].name"),
     ("equal", changed("[1])).astype(np.float32)", "[1]))"), "float64"),
     ("equal", changed("np.abs(y).max()", "y.max()"), "without `abs`"),
@@ -146,6 +170,10 @@ RIGHT = [
     ("portable", changed("check_model(model)", "check_model(model, full_check=True)")),
     ("report", "LANGUAGE = 'ko'\nREASON = 'float32는 유효 숫자가 일곱 자리쯤이기 때문이다.'"),
     ("report", "LANGUAGE = 'ja'"),
+    ("report", changed(VERDICT, "{'✅' if file['portable'] else '❌'}")),
+    ("report", changed(VERDICT, "It is portable only if the list below is empty")),
+    ("report", changed(VERDICT, "Portable: {not file['nondefault_domains']}")),
+    ("optimize", changed("open_session(path, level, out)\n    saved", "opener(path, level, out)\n    saved") + "\nopener = open_session\ndel open_session"),
     ("report", changed("{answers['max_abs_diff']:.3g}", "{answers['max_abs_diff'] / allowed:.0%} of what is allowed")),
     ("report", after("report_json", "r['levels'] = {k: v['nodes'] for k, v in r['levels'].items()}")),
     ("report", "levels = fusion = equal = portable = main = build_graph = TOLERANCE = ..."),
@@ -190,6 +218,33 @@ def test_a_graph_with_a_node_that_nothing_reads_keeps_its_point_and_is_told():
     assert found and "Nothing reads `bias`" in found.message
 
 
+def test_a_graph_of_another_calculation_keeps_its_point_and_is_told_where():
+    assert "`y` is that of the six numpy lines" in verdict(LAB.name, "graph").message
+    found = verdict(LAB.name, "graph", changed('["copy", "scale"]', '["copy", "gain"]'))
+    assert found and "`y` is not that of" in found.message and "Mul(copy, gain)" in found.message
+    renamed = verdict(LAB.name, "graph", changed('"gain"', '"g"'))
+    assert renamed and "not compared" in renamed.message
+
+
+def test_a_report_that_always_calls_the_answers_the_same_keeps_its_point_and_is_told():
+    found = verdict(LAB.name, "report", changed("<= allowed", "< 1e9"))
+    assert found and "says that the answers are the same" in found.message
+    assert "look again" not in verdict(LAB.name, "report").message
+
+
+@pytest.mark.parametrize(
+    ("exercise", "code"),
+    [
+        ("nodes", changed("n.domain", "n.domain()")),
+        ("fusion", changed("sorted(source - set(op_types))", "sorted(source)")),
+        ("portable", changed('- {"", "ai.onnx"}', '- {"ai.onnx"}')),
+    ],
+)
+def test_a_slip_that_is_not_recognised_is_given_no_cause(exercise, code):
+    found = verdict(LAB.name, exercise, code)
+    assert found.status == "wrong" and "Likely cause" not in repr(found)
+
+
 def test_without_a_dispatch_only_the_step_that_asks_for_it_is_lost():
     namespace = answers(LAB.name)
     exec(BLANK_MAIN, namespace)
@@ -199,3 +254,13 @@ def test_without_a_dispatch_only_the_step_that_asks_for_it_is_lost():
 
 def test_a_cell_that_was_never_run_is_not_attempted():
     assert verdict(LAB.name, "fusion", "del fusion").status == "not attempted"
+
+
+def test_saving_over_the_working_graph_is_undone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = answers(LAB.name)
+    path = eval("lesson.working_graph()", namespace)
+    exec(changed("filepath = out", "filepath = path"), namespace)
+    shown = namespace["lab"].run("optimize", path, "ORT_ENABLE_BASIC", "basic.onnx")
+    assert "wrote over the lesson's `graph.onnx`" in repr(shown)
+    assert len(onnx.load(path).graph.node) == 6

@@ -54,7 +54,7 @@ def test_a_missing_file_costs_the_steps_that_need_it(folder, name, steps):
 @pytest.mark.parametrize(
     ("old", "new", "step", "words"),
     [
-        ("first.shape[1]", "6", "equal", "width is typed in"),
+        ("first.shape[1]", "6", "equal", "this model's width"),
         ("return 2", "return 0", "nodes", "exit code 2"),
         ("sorted(source - set(op_types))", "1 / 0", "fusion", "ZeroDivisionError"),
         (

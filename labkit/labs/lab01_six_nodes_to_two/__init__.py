@@ -40,8 +40,8 @@ LAB = Lab(
     exercises=[
         Exercise("graph", ("build_graph",), graph),
         Exercise("nodes", ("nodes", "main"), commands.nodes),
-        Exercise("optimize", ("optimize", "main"), commands.optimize),
-        Exercise("levels", ("levels", "main"), commands.levels),
+        Exercise("optimize", ("optimize", "open_session", "main"), commands.optimize),
+        Exercise("levels", ("levels", "model_at", "main"), commands.levels),
         Exercise("fusion", ("fusion", "main"), commands.fusion),
         Exercise("equal", ("equal", "main", "TOLERANCE"), equal),
         Exercise("portable", ("portable", "main"), commands.portable),

@@ -1,15 +1,16 @@
 """Running one of a learner's six commands: a notebook's `main`, or a folder's `optlevel.py`."""
 
 import json
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from labkit.course.causes import likely_cause
-from labkit.course.work import NotAttempted, Work, Wrong
+from labkit.course.work import NotAttempted, Work, Wrong, brief
 from labkit.labs.lab01_six_nodes_to_two.checks.probes import Probe
 from labkit.labs.lab01_six_nodes_to_two.checks.unaided import (
     BORROWED,
@@ -19,38 +20,46 @@ from labkit.labs.lab01_six_nodes_to_two.checks.unaided import (
 )
 from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 
-__all__ = ["Reply", "ask", "dispatch"]
+__all__ = ["CAUSES", "Reply", "ask", "dispatch"]
+
+Causes = Mapping[str, str]
 
 NAMES = (
     'Not every model calls its ends "x" and "y". Ask for `session.get_inputs()[0].name`, and '
     "give `None` for the outputs."
 )
-AS_TEXT = "SEED and ROWS arrive from the command line as text; put them through `int()`."
-STAR = "The words go to the command one by one, with a star: `COMMANDS[argv[0]](*argv[1:])`."
+AS_TEXT = (
+    "A number is still text. SEED and ROWS need `int()`, and an input's `shape[0]` is a name, "
+    'such as "rows"; its width is `shape[1]`.'
+)
+STAR = "Each word after the first is one argument, with a star: `COMMANDS[argv[0]](*argv[1:])`."
 NO_FILE = (
-    "A file's name is typed in, or the saved file is read when it is not there. Set "
-    "`optimized_model_filepath`, create the session with those options, and then read it, "
-    "before the `with` of a temporary folder ends."
+    "Nothing had written that file. The check runs in an empty folder, so a name that is typed in "
+    "finds nothing there."
+)
+UNSAVED = (
+    "The file is read when it is not there. Set `optimized_model_filepath`, create the session "
+    "with those options, and then read it"
 )
 # The slips of this lab alone, by words in the error. `course.causes` has the common ones.
 CAUSES = {
     "labkit'": BORROWED,
     "labkit halted": BORROWED,
     "invalid dimensions": (
-        "The input's width is typed in. Read it from the model: `session.get_inputs()[0].shape[1]`."
+        "The input does not have this model's width, which is `session.get_inputs()[0].shape[1]`."
     ),
     "Required inputs": NAMES,
     "Invalid input name": NAMES,
     "Invalid output name": NAMES,
-    "arg1: str": (
+    "SessionOptions, arg1: str) -> None": (
         "`optimized_model_filepath` takes only a string. Set it to `str(out)`, and only `if out`."
     ),
-    "cannot be interpreted as an integer": AS_TEXT,
-    "Cannot cast scalar": AS_TEXT,
+    "'str' object cannot be interpreted as an integer": AS_TEXT,
+    "Cannot cast scalar from dtype('<U": AS_TEXT,
     "PathLike object, not list": STAR,
     "<lambda>() missing": STAR,
-    "object is not callable": "A later line reused a function's name; run its `def` again.",
-    "ValidationError": "The checker says no by raising an error; catch it, and report it.",
+    "<lambda>() takes": STAR,
+    "ValidationError: ": "The checker says no by raising an error; catch it, and report it.",
     "No such file": NO_FILE,
     "NO_SUCHFILE": NO_FILE,
 }
@@ -76,47 +85,61 @@ def ask(work: Work, command: str, probe: Probe, *rest: str | int) -> Reply:
     folder = Folder.of(work)
     watched = [home, folder.path] if folder else [home]
     temporary = Path(tempfile.mkdtemp(dir=work.folder))
+    missing = "No such file or directory: "
+    causes = {missing + repr(str(temporary))[:-1]: f"{UNSAVED} before its temporary folder ends."}
+    if command == "optimize":
+        causes[missing + repr(rest[-1])] = f"{UNSAVED} from `out`."
     with _temporary_files_in(temporary), chdir(home), hidden_from_children(home):
         before = _files(watched)
-        value = _parse(_printed(work, command, args, given), given)
-    if not model.is_file() or model.read_bytes() != probe.content:
-        cause = "The optimised model is saved over the source. Save it under another name."
-        raise Wrong(f"`{command}` changed the file that it was given.", given=given, cause=cause)
+        try:
+            value = _parse(_printed(work, command, args, given, causes | CAUSES), given)
+        finally:  # this explains any error that follows from it
+            if not model.is_file() or model.read_bytes() != probe.content:
+                cause = "A model is saved under `path`, which is the source. Use another name."
+                message = f"`{command}` changed the file that it was given."
+                raise Wrong(message, given=given, cause=cause if model.is_file() else "")
     left = (_files(watched) - before) | set(temporary.rglob("*.onnx"))
     return Reply(value, given, home, sorted(path.name for path in left))
 
 
-def dispatch(work: Work, args: list[str], given: str) -> tuple[object, str, str]:
+def dispatch(
+    work: Work, args: list[str], given: str, causes: Causes = CAUSES
+) -> tuple[object, str, str]:
     """The exit code, stdout and stderr of a whole command line."""
     if folder := Folder.of(work):
         return folder.run_script(folder.file("optlevel.py"), args, Path.cwd())
-    code = call_unaided(work, "main", args, given=given, causes=CAUSES, exits=True)
+    code = call_unaided(work, "main", args, given=given, causes=causes, exits=True)
     return 0 if code is None else code, work.printed, ""
 
 
-def _printed(work: Work, command: str, args: tuple[str | int, ...], given: str) -> str:
+def _printed(
+    work: Work, command: str, args: tuple[str | int, ...], given: str, causes: Causes
+) -> str:
     in_notebook = Folder.of(work) is None
     try:
-        code, out, err = dispatch(work, [command, *map(str, args)], given)
+        code, out, err = dispatch(work, [command, *map(str, args)], given, causes)
     except NotAttempted:
         if not in_notebook:
             raise
-        return _without_main(work, command, args, given)
+        return _without_main(work, command, args, given, causes)
     except Wrong:
         if in_notebook:
-            work.value(command)  # a cell that was never run is no mistake
+            work.function(command)  # its cell may not have run, or its name may be reused
         raise
     if code != 0:
         if in_notebook:
-            _without_main(work, command, args, given)  # `main` may have hidden the real error
+            _without_main(
+                work, command, args, given, causes
+            )  # `main` may have hidden the real error
         said = _last_error(err)
-        unknown = "The dispatch does not know this command." if code == 2 else ""
-        raise Wrong(
-            f"`{command}` should end with exit code 0.",
-            given=given,
-            got=f"exit code {code!r}. {said}",
-            cause=unknown or likely_cause(said, CAUSES),
-        )
+        if isinstance(code, str | dict) and "{" in str(code):
+            cause = "`main` returns the result. It should `print` that, and then return 0."
+        elif code == 2:
+            cause = "The dispatch does not know this command, going by that code."
+        else:
+            cause = likely_cause(said, causes)
+        message = f"`{command}` should end with exit code 0."
+        raise Wrong(message, given=given, got=f"exit code {brief(repr(code))}. {said}", cause=cause)
     return out
 
 
@@ -127,9 +150,11 @@ def _last_error(stderr: str) -> str:
     return " ".join(said[-6:])
 
 
-def _without_main(work: Work, command: str, args: tuple[str | int, ...], given: str) -> str:
+def _without_main(
+    work: Work, command: str, args: tuple[str | int, ...], given: str, causes: Causes
+) -> str:
     """What a right `main` would print, so that one missing step does not cost the others."""
-    value = call_unaided(work, command, *args, given=given, causes=CAUSES)
+    value = call_unaided(work, command, *args, given=given, causes=causes)
     try:
         return work.printed + json.dumps(value)
     except (TypeError, ValueError) as error:
@@ -142,11 +167,13 @@ def _parse(out: str, given: str) -> dict[str, Any]:
         value = json.loads(out.lstrip("\ufeff"))
     except (ValueError, RecursionError):
         if not out.strip():
-            cause = "`main` must `print(json.dumps(result))`, and nothing may `sys.exit` before it."
+            cause = "`main` ends before any `print(json.dumps(result))`."
         elif out.lstrip().startswith("{'"):
             cause = "That is Python's way to show a dict. Print `json.dumps(result)`."
-        else:
+        elif re.search(r'{\s*"', out):
             cause = "A stray `print` comes with the JSON. Remove it, or add `file=sys.stderr`."
+        else:
+            cause = ""
         raise Wrong(
             "The output should be one JSON object and nothing else.",
             given=given,
@@ -154,7 +181,9 @@ def _parse(out: str, given: str) -> dict[str, Any]:
             cause=cause,
         ) from None
     if not isinstance(value, dict):
-        cause = "The function has no `return`." if value is None else "Return a dict, as it is."
+        cause = "The function has no `return`." if value is None else ""
+        if isinstance(value, str) and value.startswith("{"):
+            cause = "It is made into text twice. Return the dict, and leave `json.dumps` to `main`."
         raise Wrong("The result should be a dict.", given=given, got=repr(value), cause=cause)
     return value
 

@@ -1,17 +1,23 @@
 """The checks of the five commands that describe a graph's structure."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import onnx
+import onnxruntime as ort
+
+from labkit.course.asserts import require_type
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
-from labkit.labs.lab01_six_nodes_to_two.checks.command_line import ask, dispatch
+from labkit.labs.lab01_six_nodes_to_two.checks.command_line import CAUSES, ask, dispatch
 from labkit.labs.lab01_six_nodes_to_two.checks.matching import AnyOrder, require
-from labkit.labs.lab01_six_nodes_to_two.checks.probes import Kind, probe
-from labkit.measure.graph import Graph
+from labkit.labs.lab01_six_nodes_to_two.checks.probes import Kind, Probe, probe
+from labkit.labs.lab01_six_nodes_to_two.checks.unaided import call_unaided
+from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 from labkit.measure.levels import Level
 from labkit.measure.model import load
+from labkit.measure.portability import assess
 from labkit.measure.study import Study
 from labkit.report import objects
 
@@ -23,7 +29,7 @@ SOURCE = (
     "That describes the source file. A session never changes the model that it is given; read "
     "back the file that it saved."
 )
-CAUSES = {
+RULES = {
     "nodes": "Go through `model.graph.node` in the file's own order, one entry for each node.",
     "domain": 'Use `node.domain` as it stands. It is "" only for standard operators.',
     "name": "Use `node.name` as it stands, even when it is empty.",
@@ -44,9 +50,16 @@ CAUSES = {
 def nodes(work: Work, seed: int) -> str:
     for found in (probe("invalid", seed), probe("fusing", seed)):
         reply = ask(work, "nodes", found)
-        require(objects.nodes(found.study.model.graph), reply.value, reply.given, (), CAUSES)
-    args = [f"command{seed % 97}", found.file_name]
-    given = f"`{' '.join(args)}`"
+        require(objects.nodes(found.study.model.graph), reply.value, reply.given, (), RULES)
+    _require_code_2(work, [f"command{seed % 97}", found.file_name], "An unknown command")
+    if Folder.of(work):  # the notebook asks for more than the contract does
+        return "It listed two random graphs node for node, and refused an unknown command."
+    _require_code_2(work, [], "No command at all")
+    return "It listed two random graphs node for node, and refused an unknown command and none."
+
+
+def _require_code_2(work: Work, args: list[str], case: str) -> None:
+    given = f"`{' '.join(args)}`" if args else "`main([])`"
     try:
         code = dispatch(work, args, given)[0]
     except NotAttempted as error:
@@ -54,14 +67,9 @@ def nodes(work: Work, seed: int) -> str:
     except Wrong as error:
         code = dict(error.details).get("Got", str(error))
     if code != 2:
-        raise Wrong(
-            "An unknown command should give exit code 2.",
-            given=given,
-            expected=2,
-            got=code,
-            cause="Test whether the command is known before you look it up.",
-        )
-    return "It listed two random graphs node for node, and refused an unknown command."
+        rule = "First test that there is a word and that it is in `COMMANDS`; if not, return 2."
+        message = f"{case} should give exit code 2."
+        raise Wrong(message, given=given, expected=2, got=code, reminder=rule)
 
 
 def optimize(work: Work, seed: int) -> str:
@@ -70,10 +78,7 @@ def optimize(work: Work, seed: int) -> str:
         out, saved = f"saved_{found.file_name}", found.study.at(level).graph
         reply = ask(work, "optimize", found, level.value, out)
         expected = objects.optimize(saved, level, out) | _listing(found.study, level)
-        slips = (
-            (objects.optimize(graph, level, out), cause) for graph, cause in _others(found.study)
-        )
-        require(expected, reply.value, reply.given, slips, CAUSES)
+        require(expected, reply.value, reply.given, _others(found.study), RULES)
         try:
             on_disk: object = load(reply.folder / out).graph.op_types
         except LabkitError:
@@ -84,9 +89,28 @@ def optimize(work: Work, seed: int) -> str:
                 given=reply.given,
                 expected=saved.op_types,
                 got=on_disk,
-                cause="Set `optimized_model_filepath` to `out`, and leave the file there.",
+                reminder="Set `optimized_model_filepath` to `out`, and leave the file there.",
+            )
+        session = _helper(work, "open_session", found, level, ort.InferenceSession, "the session")
+        if session and (at := session.get_session_options().graph_optimization_level.name) != level:
+            raise Wrong(
+                "`open_session` gives a session at another level.", expected=level.value, got=at
             )
     return "It saved random graphs at all four levels, and described the files that it saved."
+
+
+def _helper(work: Work, name: str, found: Probe, level: Level, kind: type, wanted: str) -> Any:
+    """What a function that later steps call returns, or None if the learner does without it."""
+    if Folder.of(work):
+        return None
+    path = work.folder / found.file_name
+    path.write_bytes(found.content)
+    given = f'`{name}(path, "{level}")`, as later steps will call it'
+    try:
+        value = call_unaided(work, name, str(path), level.value, given=given, causes=CAUSES)
+    except NotAttempted:
+        return None
+    return require_type(value, kind, name, f"{wanted}, which later steps use")
 
 
 def _listing(study: Study, level: Level) -> dict[str, Any]:
@@ -96,33 +120,31 @@ def _listing(study: Study, level: Level) -> dict[str, Any]:
     return objects.listing(saved) | ({"nodes": AnyOrder(saved.op_types)} if unchanged else {})
 
 
-def _others(study: Study) -> Iterator[tuple[Graph, str]]:
+def _others(study: Study) -> Slips:
     """The graphs that get described by mistake."""
-    yield study.model.graph, SOURCE
+    yield objects.listing(study.model.graph), SOURCE
     for level in reversed(Level):
         yield (
-            study.at(level).graph,
+            _listing(study, level),
             f"That is the graph at {level}. Set `graph_optimization_level` from the level that "
-            "is asked for, before the session is created.",
+            "is asked for, before the session is created, and give the session the options.",
         )
 
 
 def levels(work: Work, seed: int) -> str:
     for found in (probe("fusing", seed), probe("portable", seed)):
         reply = ask(work, "levels", found)
-        slips = (
-            (dict.fromkeys(Level, objects.listing(graph)), cause)
-            for graph, cause in _others(found.study)
-        )
+        slips = ((dict.fromkeys(Level, listing), cause) for listing, cause in _others(found.study))
         expected = {level.value: _listing(found.study, level) for level in Level}
-        require(expected, reply.value, reply.given, slips, CAUSES)
+        require(expected, reply.value, reply.given, slips, RULES)
         if reply.left:
             raise Wrong(
                 "The answer is right, but `levels` should leave no file behind.",
                 given=reply.given,
                 got=reply.left,
-                cause="Save inside `with tempfile.TemporaryDirectory() as folder:`.",
+                reminder="Save inside `with tempfile.TemporaryDirectory() as folder:`.",
             )
+    _helper(work, "model_at", found, Level.ALL, onnx.ModelProto, "the whole model")
     return "It listed two random graphs at all four levels, and left no file behind."
 
 
@@ -130,23 +152,31 @@ def fusion(work: Work, seed: int) -> str:
     for found in (probe("fusing", seed), probe("portable", seed)):
         reply = ask(work, "fusion", found)
         expected = objects.fusion(found.study)
-        require(expected, reply.value, reply.given, _fusion_slips(found.study), CAUSES)
+        require(expected, reply.value, reply.given, _fusion_slips(found.study), RULES)
     return "It found what each level removed from, and added to, two random graphs."
 
 
 def _fusion_slips(study: Study) -> Slips:
     source = study.model.graph.op_types
-    for level in Level:
-        here, below = (study.at(each).graph.op_types for each in (level, level.below))
-        counted = "Compare sets of op types: one counts as removed only when none of it is left."
-        for old, new, cause in (
-            (set(here), set(source), "`removed` and `added` have changed places."),
-            (set(below), set(here), "Compare with the source file, not with the level below."),
-            (source, here, counted),
-        ):
-            gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
-            yield {level: {"removed": sorted(gone), "added": sorted(come)}}, cause
-            yield {level: {"removed": sorted(gone.elements())}}, cause
+    at = {level: study.at(level).graph.op_types for level in Level}
+
+    def giving(removed: Callable[[Level], Iterable[str]]) -> dict[Level, Any]:
+        return {level: {"removed": sorted(removed(level))} for level in Level}
+
+    def added(level: Level) -> set[str]:
+        return set(at[level]) - set(source)
+
+    def gone(level: Level) -> Counter[str]:
+        return Counter(source) - Counter(at[level])
+
+    counted = "Compare sets of op types: one counts as removed only when none of it is left."
+    yield giving(added), "That is what was added; `removed` and `added` have changed places."
+    yield giving(gone), counted
+    yield giving(lambda level: gone(level).elements()), counted
+    yield (
+        giving(lambda level: set(at[level.below]) - set(at[level])),
+        "Compare with the source file, not with the level below.",
+    )
 
 
 def portable(work: Work, seed: int) -> str:
@@ -154,7 +184,7 @@ def portable(work: Work, seed: int) -> str:
     for found in (probe(kind, seed) for kind in kinds):
         reply = ask(work, "portable", found)
         expected = objects.portable(found.study)
-        require(expected, reply.value, reply.given, _portable_slips(found.study), CAUSES)
+        require(expected, reply.value, reply.given, _portable_slips(found.study), RULES)
     return "It told a portable graph from two that are not, whatever the checker said."
 
 
@@ -165,11 +195,19 @@ def _portable_slips(study: Study) -> Slips:
         "Those are the domains in `opset_import`, and the runtime imports every one that it knows, "
         "used or not. Read `node.domain` from the nodes.",
     )
-    source = study.model.outline
-    imports = sorted(entry.domain for entry in source.opset_import)
-    yield {"nondefault_domains": [name for name in imports if name]}, SOURCE
-    yield {"opset_domains": imports}, SOURCE
+    source = assess(study.model.outline)
     yield (
-        {"portable": found.checker_ok},
-        "The checker passes nodes from domains that it does not know, so it is no proof alone.",
+        {key: list(getattr(source, key)) for key in ("nondefault_domains", "opset_domains")},
+        SOURCE,
     )
+    for level in (Level.BASIC, Level.EXTENDED):
+        lower = assess(study.at(level).outline)
+        yield (
+            {"nondefault_domains": list(lower.nondefault_domains), "portable": lower.portable},
+            f"That is true of the file saved at {level} or lower; the task is about {Level.ALL}.",
+        )
+    if found.checker_ok and not found.portable:
+        yield (
+            {"portable": True},
+            "The checker passes nodes from domains that it does not know, so it is no proof alone.",
+        )

@@ -20,7 +20,7 @@ __all__ = ["equal"]
 
 TIGHTEST, WIDEST = 1e-6, 1e-4  # float32's last digit, times ten and times a thousand
 RECIPE = "`np.random.RandomState(seed).standard_normal((rows, width)).astype(np.float32)`"
-CAUSES = {
+RULES = {
     "seed": "Return the seed that was given, as a whole number.",
     "rows": "Return the number of rows that was given, as a whole number.",
     "sum": f"The input must be exactly {RECIPE}, with the `seed` and `rows` given, at every level.",
@@ -36,7 +36,7 @@ def equal(work: Work, seed: int) -> str:
     for found in (probe("portable", seed, run=True), probe("invalid", seed, run=True)):
         recipe = found.study.recipe
         reply = ask(work, "equal", found, recipe.seed, recipe.rows)
-        require(_expected(found.study), reply.value, reply.given, _slips(found), CAUSES)
+        require(_expected(found.study), reply.value, reply.given, _slips(found), RULES)
     measured = "It measured two random graphs whose answers really differ between levels."
     if Folder.of(work):
         return measured
@@ -48,7 +48,7 @@ def equal(work: Work, seed: int) -> str:
         raise Wrong(
             f"`equal` is right, but `TOLERANCE` is too {'tight' if tight else 'loose'}.",
             got=tolerance,
-            cause="float32 keeps about seven digits, and a long sum loses one or two of them. "
+            reminder="float32 keeps about seven digits, and a long sum loses one or two of them. "
             + ("This would call rounding a fault." if tight else "This would let real faults by."),
         )
     return f"{measured} Your tolerance of {float(tolerance):g} suits float32."
@@ -83,8 +83,9 @@ def _slips(found: Probe) -> Iterator[tuple[Any, str]]:
     yield giving("max_abs_diff", lambda level: (base - y[level]).max()), no_abs
     yield giving("sum", lambda level: np.abs(y[level]).sum()), "`sum` is the plain sum, no `abs`."
     for one in (Level.DISABLE_ALL, Level.ALL):
+        entry = _expected(found.study)["levels"][one] | {"max_abs_diff": About(0, 0)}
         yield (
-            {"levels": dict.fromkeys(Level, _expected(found.study)["levels"][one])},
+            {"levels": dict.fromkeys(Level, entry)},
             "Every level gave one answer. Open a session for each level, and run that one.",
         )
     yield (
@@ -93,7 +94,13 @@ def _slips(found: Probe) -> Iterator[tuple[Any, str]]:
     )
     ((name, x),) = found.study.baseline.feeds[0].items()
     for other, cause in _other_inputs(found.study.recipe.seed, x.shape):
-        yield _expected(Study(found.content, inputs={name: other})), cause
+        yield {"levels": _expected(Study(found.content, inputs={name: other}))["levels"]}, cause
+    second = np.random.RandomState(found.study.recipe.seed).standard_normal((2, *x.shape))[1]
+    drawn_again = _expected(Study(found.content, inputs={name: second}))["levels"][Level.BASIC]
+    yield (
+        {"levels": {Level.BASIC: {"sum": drawn_again["sum"]}}},
+        "Each level gets a new input. Draw it once, before the loop.",
+    )
 
 
 def _other_inputs(seed: int, shape: tuple[int, int]) -> Iterator[tuple[NDArray[Any], str]]:
@@ -101,9 +108,5 @@ def _other_inputs(seed: int, shape: tuple[int, int]) -> Iterator[tuple[NDArray[A
     yield np.random.default_rng(seed).standard_normal(shape), another
     yield np.random.default_rng(seed).standard_normal(shape, dtype=np.float32), another
     yield np.random.RandomState(seed).rand(*shape), f"`rand` is uniform. Use {RECIPE}."
-    yield (
-        np.random.RandomState(seed).standard_normal((2, *shape))[1],
-        "Each level gets a new input. Draw it once, before the loop.",
-    )
     for fixed in (0, 42):
         yield np.random.RandomState(fixed).standard_normal(shape), "The seed given is not used."

@@ -5,11 +5,12 @@ import onnx
 from labkit.course.causes import likely_cause
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
+from labkit.labs.lab01_six_nodes_to_two.checks.calculation import against_numpy
 from labkit.labs.lab01_six_nodes_to_two.checks.unaided import BORROWED, call_unaided
 from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 from labkit.labs.lab01_six_nodes_to_two.models import PRODUCER
 from labkit.measure.levels import Level
-from labkit.measure.model import ModelLike
+from labkit.measure.model import ModelLike, load
 from labkit.measure.study import Study
 from labkit.text import tally
 
@@ -25,7 +26,7 @@ CAUSES = {
     ),
     "single static assignment": "Two nodes write the same name; each output needs its own.",
     "is not an output of any node": 'The last node must write the name "y".',
-    "No Op registered": "An op type is misspelt. Capitals matter: `MatMul`, `Relu`.",
+    "No Op registered": "The op type is misspelt, or too new for the opset. Capitals matter.",
     "tensor(double)": "numpy makes float64. Give every weight `.astype(np.float32)`.",
     "dimension": (
         "The shapes do not fit. MatMul reads `x`, which is [rows, 6], and then `W`, which is "
@@ -34,6 +35,8 @@ CAUSES = {
     "input size": 'A node has the wrong number of inputs. They are a list, such as `["x", "W"]`.',
     "Field 'name'": 'A name is missing: `numpy_helper.from_array(array, "W")`.',
     "same node name": "Two nodes have one `name`. Change one, or leave the names out.",
+    "output size": "A node has the wrong number of outputs. Each of these five writes one name.",
+    "No opset import": 'A node has a domain that `opset_imports` lacks; the standard one is "".',
     "opset": VERSIONS,
     "IR version": VERSIONS,
     "ir_version": VERSIONS,
@@ -44,24 +47,28 @@ def graph(work: Work, seed: int) -> str:
     if folder := Folder.of(work):
         folder.file("build_graph.py")
         study = valid(folder.file("graph.onnx"))
+        differs, compared = False, ""  # only the notebook gives the six lines
     else:
-        study = valid(built(work).SerializeToString())
-    passed = f"A valid model of {len(study.model.graph.nodes)} nodes, which the runtime accepts."
+        model = built(work)
+        study = valid(model.SerializeToString())
+        differs, compared = against_numpy(model, seed)
+    said = [f"A valid model of {len(study.model.graph.nodes)} nodes, which the runtime accepts."]
     why = unsuitable(study)
-    return f"{passed} It earns the point, but look again. {why}" if why else passed
+    if differs or why:
+        said.append("It earns the point, but look again.")
+    return " ".join(filter(None, [*said, compared, why]))
 
 
 def built(work: Work) -> onnx.ModelProto:
     """What the notebook's `build_graph` returns, if that is a model of the learner's own."""
     model = call_unaided(work, "build_graph")
     if not isinstance(model, onnx.ModelProto):
-        is_graph = isinstance(model, onnx.GraphProto)
-        raise Wrong(
-            "`build_graph` should return a model.",
-            expected="ModelProto",
-            got=type(model).__name__,
-            cause="Wrap it in `helper.make_model`." if is_graph else "End with `return model`.",
-        )
+        causes = {
+            onnx.GraphProto: "That is the graph. Wrap it in `helper.make_model`.",
+            type(None): "It has no `return`.",
+        }
+        message, kind = "`build_graph` should return a model.", type(model)
+        raise Wrong(message, expected="ModelProto", got=kind.__name__, cause=causes.get(kind, ""))
     if model.producer_name == PRODUCER:
         raise Wrong("That is the workbook's own graph.", cause=BORROWED)
     return model
@@ -70,6 +77,7 @@ def built(work: Work) -> onnx.ModelProto:
 def valid(model: ModelLike) -> Study:
     """Everything that is asked of `graph.onnx`. Raises `Wrong` at the first thing missing."""
     try:
+        _check_brackets(load(model).outline.graph)
         study = Study(model, run=False)
     except LabkitError as error:
         raise _refused("The graph cannot be read.", error) from None
@@ -90,20 +98,38 @@ def valid(model: ModelLike) -> Study:
         raise Wrong(
             "No node reads initializers alone.",
             got=tally(found.op_types),
-            cause="`b * gain` is worked out in numpy. Store both, and let a Mul node do it.",
+            reminder="`bias = b * gain` is a Mul node that reads those two stored weights.",
         )
     try:
         after = study.at(Level.ALL).graph
     except LabkitError as error:
         raise _refused("ONNX Runtime cannot load the graph.", error) from None
     if len(after.nodes) >= len(found.nodes):
+        listed = found.initializers & {value.name for value in study.model.outline.graph.input}
+        cause = "A weight that is also listed as a graph input is no constant to the runtime."
         raise Wrong(
             f"The graph should have fewer nodes after {Level.ALL}.",
             expected=f"fewer than {len(found.nodes)}",
             got=tally(after.op_types),
-            cause="A weight that is also listed as a graph input is no constant to the runtime.",
+            cause=cause if listed else "",
         )
     return study
+
+
+def _check_brackets(proto: onnx.GraphProto) -> None:
+    """`make_node` takes a string for a list of its letters, and says nothing."""
+    known = {value.name for value in proto.input} | {weight.name for weight in proto.initializer}
+    for node in proto.node:
+        for role, names in (("inputs", node.input), ("outputs", node.output)):
+            letters = len(names) > 1 and all(len(name) == 1 for name in names)
+            word = "".join(names)
+            if letters and (word in known or (role == "outputs" and node.op_type in OPERATORS)):
+                raise Wrong(
+                    f"A {node.op_type} node has a letter for each of its {role}.",
+                    got=list(names),
+                    cause=f'The square brackets are missing: write `["{word}"]`, not `"{word}"`.',
+                )
+        known.update(node.output)
 
 
 def _refused(message: str, error: Exception) -> Wrong:
@@ -117,18 +143,18 @@ def _check_ends(proto: onnx.GraphProto, fed: tuple[str, ...]) -> None:
         kind = values[0].type.tensor_type if values else onnx.TypeProto.Tensor()
         dims = kind.shape.dim
         if [value.name for value in values] != [name]:
-            cause = f'Name it "{name}". Weights go in the initializers, and not in this list.'
+            rule = f'Name it "{name}". Weights go in the initializers, and not in this list.'
         elif kind.elem_type != onnx.TensorProto.FLOAT:
-            cause = "Its type is `TensorProto.FLOAT`."
+            rule = "Its type is `TensorProto.FLOAT`."
         elif len(dims) != 2 or not dims[0].dim_param or dims[1].dim_value != width:
-            cause = f'Its shape is `["rows", {width}]`: a name lets any number of rows through.'
+            rule = f'Its shape is `["rows", {width}]`: a name lets any number of rows through.'
         else:
             continue
         raise Wrong(
             f"The graph should have one {role}, `{name}`.",
             expected=f"{name}: FLOAT {['rows', width]}",
             got=", ".join(map(_described, values)) or "none",
-            cause=cause,
+            reminder=rule,
         )
 
 

@@ -49,7 +49,9 @@ class Mismatch:
         """The innermost key of the path."""
         return next((part for part in reversed(self.path) if isinstance(part, str)), "")
 
-    def wrong(self, given: str, cause: str, whole: str = "result") -> Wrong:
+    def wrong(
+        self, given: str, cause: str = "", reminder: str = "", whole: str = "result"
+    ) -> Wrong:
         place = whole + "".join(f'["{p}"]' if isinstance(p, str) else f"[{p}]" for p in self.path)
         expected, got = self.expected, self.got
         expected = list(expected) if isinstance(expected, AnyOrder) else expected
@@ -59,7 +61,9 @@ class Mismatch:
         if isinstance(expected, str) or isinstance(got, str):
             expected, got = repr(expected), repr(got)
         message = f"`{place}` is not what was measured."
-        return Wrong(message, given=given, expected=expected, got=got, cause=cause)
+        return Wrong(
+            message, given=given, expected=expected, got=got, cause=cause, reminder=reminder
+        )
 
 
 def mismatch(expected: Any, got: Any) -> Mismatch | None:
@@ -67,19 +71,31 @@ def mismatch(expected: Any, got: Any) -> Mismatch | None:
 
 
 def require(
-    expected: Any, got: Any, given: str, slips: Iterable[tuple[Any, str]], causes: dict[str, str]
+    expected: Any, got: Any, given: str, slips: Iterable[tuple[Any, str]], rules: dict[str, str]
 ) -> None:
     """Raise `Wrong` unless they match.
 
-    `slips` are the results of known mistakes, each with its cause; they are only read after a
-    mismatch, so they may be slow to make. Failing those, `causes` has advice by key.
+    Args:
+        expected: The reference's result.
+        got: The learner's.
+        given: The input, in words.
+        slips: What known mistakes give, for the keys that they touch, each with its cause. They
+            are only read after a mismatch, so they may be slow to make.
+        rules: What the task asks for, by key. It is shown if no slip gives the learner's result.
     """
     if found := mismatch(expected, got):
         for slip, cause in slips:
-            with suppress(LookupError):  # a slip need only cover the keys that it touches
-                if mismatch(reduce(getitem, found.path, slip), found.got) is None:
+            with suppress(LookupError, TypeError):
+                reduce(getitem, found.path, slip)  # it must touch the key that is wrong
+                if _is_part_of(slip, got):
                     raise found.wrong(given, cause)
-        raise found.wrong(given, causes.get(found.key, ""))
+        raise found.wrong(given, reminder=rules.get(found.key, ""))
+
+
+def _is_part_of(slip: Any, got: Any) -> bool:
+    if isinstance(slip, dict):
+        return all(_is_part_of(value, got[key]) for key, value in slip.items())
+    return mismatch(slip, got) is None
 
 
 def _mismatches(expected: Any, got: Any, path: tuple[str | int, ...]) -> Iterator[Mismatch]:

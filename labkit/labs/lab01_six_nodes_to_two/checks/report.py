@@ -4,11 +4,13 @@ import json
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
+from labkit.labs.lab01_six_nodes_to_two.checks import claims
 from labkit.labs.lab01_six_nodes_to_two.checks.matching import About, AnyOrder, Mismatch, mismatch
 from labkit.labs.lab01_six_nodes_to_two.checks.probes import probe
 from labkit.labs.lab01_six_nodes_to_two.checks.unaided import call_unaided
@@ -23,7 +25,7 @@ __all__ = ["MEASURED_BY", "report", "reports", "sections"]
 MAX_BYTES = 2**22
 MAX_ROWS = 10**6
 MEASURED_BY = ("levels", "fusion", "equal", "portable")
-STALE = "A value is typed in, or the report is about another graph. Write it from a measurement."
+FROM_MEASUREMENT = "No value is typed in: each comes from the measurement of this graph."
 NUMBER_WORDS = {
     5: "five|다섯|五",
     6: "six|여섯|六",
@@ -50,7 +52,12 @@ def report(work: Work, seed: int) -> str:
         _check_count(text, [len(found.study.at(Level.ALL).graph.nodes)], "after", given)
         _check_own_words(work, text, tolerance, given)
         _check_difference(work, measured, given)
-    return "Both reports follow the measurements of two random graphs, one of them portable."
+    _check_verdict_varies(work, measured, given)
+    return (
+        "On two random graphs, one of them portable, the JSON is right. The Markdown gives the "
+        "counts, domains, difference and tolerance, and no contradiction was found on whether the "
+        f"file can be moved.{_remark_on_answers(work, measured, given)}"
+    )
 
 
 def reports(work: Work, measured: dict[str, Any], given: str) -> tuple[str, str]:
@@ -72,8 +79,8 @@ def _files(folder: Folder) -> str:
     try:
         data = json.loads(_decoded(as_json))
     except (ValueError, RecursionError) as error:
-        cause = "Write it with `json.dump`."
-        raise Wrong("`opt_report.json` is not JSON.", got=str(error), cause=cause) from None
+        rule = "Write it with `json.dump`."
+        raise Wrong("`opt_report.json` is not JSON.", got=str(error), reminder=rule) from None
     seed, rows = (_at(data, "equality", key) for key in ("seed", "rows"))
     if type(seed) is not int or type(rows) is not int or rows > MAX_ROWS:
         message = f"The report's seed and rows should be whole numbers, rows at most {MAX_ROWS:,}."
@@ -87,7 +94,10 @@ def _files(folder: Folder) -> str:
     # Release 0.1.0 passed reports in Windows' Korean and Japanese code pages, so those still pass.
     readings = [_decoded(markdown, encoding) for encoding in ("", "cp949", "cp932")]
     _check_markdown(min(readings, key=lambda text: len(_missing(text))), study, given)
-    return "Both reports agree with a fresh measurement of your graph.onnx."
+    return (
+        "The JSON agrees with a fresh measurement of your graph.onnx. The Markdown gives the node "
+        "count and the domains, and no contradiction was found on whether the file can be moved."
+    )
 
 
 def _read(path: Path) -> bytes:
@@ -136,7 +146,7 @@ def _check_json(data: Any, study: Study, given: str) -> None:
     }
     for path, value in expected.items():
         if mismatch(value, got := _at(data, *path)):
-            raise Mismatch(path, value, got).wrong(given, STALE, "report")
+            raise Mismatch(path, value, got).wrong(given, reminder=FROM_MEASUREMENT, whole="report")
 
 
 def _missing(text: str) -> list[str]:
@@ -169,10 +179,11 @@ def _check_markdown(text: str, study: Study, given: str) -> None:
             "The Markdown report lacks a heading.",
             expected=", ".join(missing),
             got=", ".join(re.findall(r"^#.*", text, re.MULTILINE)) or "no headings",
-            cause="The four headings keep their wording, in one language, each on its own line.",
+            reminder="The four headings keep their wording, in one language, each on its own line.",
         )
     # A Constant node becomes an initializer on loading, so "before" has two fair readings.
     before = (len(study.model.graph.nodes), len(study.at(Level.DISABLE_ALL).graph.nodes))
+    _check_claims(text, study, given)
     _check_count(text, before, "before", given)
     for domain in study.portability.nondefault_domains:
         if not re.search(rf"{re.escape(domain)}(?!\.?[a-z])", _body(text)):
@@ -180,8 +191,30 @@ def _check_markdown(text: str, study: Study, given: str) -> None:
                 "The Markdown report should name each non-standard domain that remains.",
                 given=given,
                 expected=domain,
-                cause=STALE,
+                reminder=FROM_MEASUREMENT,
             )
+
+
+def _check_claims(text: str, study: Study, given: str) -> None:
+    shrank, _, _, moved = sections(text)
+    portable = study.portability.portable
+    if claims.portability_claim(moved) == (not portable):
+        domains = ", ".join(study.portability.nondefault_domains) or "no other domain"
+        raise Wrong(
+            "The Markdown report contradicts the measurement on whether the file can be moved.",
+            given=given,
+            expected=f"{'Portable' if portable else 'Not portable'}; its nodes use {domains}.",
+            got=moved,
+            reminder="The answer must follow what `portable` found for this graph.",
+        )
+    before, after = (len(study.at(level).graph.nodes) for level in (Level.DISABLE_ALL, Level.ALL))
+    if claims.has_counts_swapped(shrank, before, after):
+        raise Wrong(
+            "The two node counts of the Markdown report have changed places.",
+            given=given,
+            expected=f"{before} before optimisation, and {after} after",
+            got=shrank,
+        )
 
 
 def _body(text: str) -> str:
@@ -195,22 +228,53 @@ def _check_count(text: str, counts: Sequence[int], when: str, given: str) -> Non
             f"The Markdown report should say how many nodes there were {when} optimisation.",
             given=given,
             expected=counts[0],
-            cause=STALE,
+            reminder=FROM_MEASUREMENT,
+        )
+
+
+def _with_difference(work: Work, measured: dict[str, Any], difference: float, given: str) -> str:
+    """The Markdown report, had the answers differed by this much."""
+    equal, gap = measured["equal"], {"max_abs_diff": difference}
+    levels = {level: entry | gap for level, entry in equal["levels"].items()}
+    return _normal(reports(work, measured | {"equal": equal | gap | {"levels": levels}}, given)[1])
+
+
+def _remark_on_answers(work: Work, measured: dict[str, Any], given: str) -> str:
+    for difference, same in ((7.0, True), (0.0, False)):
+        with suppress(Wrong):  # no real measurement asked this of it
+            section = sections(_with_difference(work, measured, difference, given))[2]
+            if claims.opening_answer(section) == same:
+                return (
+                    f" It earns the point, but look again: given a difference of {difference:g}, "
+                    f"it says that the answers are {'the same' if same else 'not the same'}."
+                )
+    return ""
+
+
+def _check_verdict_varies(work: Work, measured: dict[str, Any], given: str) -> None:
+    """In whatever words, a portable file and an unportable one need different answers."""
+    vendor = ["com.microsoft"]
+    moved = []
+    for domains in (vendor, []):
+        found = measured["portable"] | {"nondefault_domains": domains, "portable": not domains}
+        moved.append(sections(_normal(reports(work, measured | {"portable": found}, given)[1]))[3])
+    if claims.says_the_same(moved[0], moved[1], vendor):
+        raise Wrong(
+            "The Markdown report says the same whether or not the file can be moved.",
+            given="a file with a com.microsoft node, and then one without",
+            got=" | ".join(moved),
+            reminder='Say whether it is portable, going by `measured["portable"]["portable"]`.',
         )
 
 
 def _check_difference(work: Work, measured: dict[str, Any], given: str) -> None:
     """It may be rounded in any way, so ask only that another difference gives another report."""
-    texts, equal = set(), measured["equal"]
-    for difference in (2.0, 7.0):  # both far over any tolerance, so that a verdict stays the same
-        gap = {"max_abs_diff": difference}
-        levels = {level: entry | gap for level, entry in equal["levels"].items()}
-        texts.add(reports(work, measured | {"equal": equal | gap | {"levels": levels}}, given)[1])
-    if len(texts) == 1:
+    # Both are far over any tolerance, so that a verdict stays the same.
+    if len({_with_difference(work, measured, difference, given) for difference in (2.0, 7.0)}) == 1:
         raise Wrong(
             "The Markdown report should state the largest difference.",
             given=given,
-            cause='Put `measured["equal"]["max_abs_diff"]` in the third section.',
+            reminder='Put `measured["equal"]["max_abs_diff"]` in the third section.',
         )
 
 
@@ -228,5 +292,5 @@ def _check_own_words(work: Work, text: str, tolerance: float, given: str) -> Non
             "The Markdown report should state the tolerance.",
             given=given,
             expected=tolerance,
-            cause='Put `measured["tolerance"]` in the third section.',
+            reminder='Put `measured["tolerance"]` in the third section.',
         )
