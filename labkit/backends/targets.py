@@ -13,7 +13,7 @@ from labkit.backends import litert, mobile, providers
 from labkit.backends.offered import Offer
 from labkit.backends.placement import Placement
 from labkit.errors import LabkitError
-from labkit.measure.inputs import Recipe, attempts
+from labkit.measure.inputs import Recipe, chosen_sizes
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
 from labkit.measure.runtime import Refusal
@@ -62,7 +62,7 @@ def place(
     # Some builds of the runtime have an XNNPACK provider of their own.
     if target in LITERT and providers.find(target) not in ort.get_available_providers():
         raise LabkitError(f"{target} reads .tflite files; for ONNX use one of {', '.join(ONNX)}.")
-    next(attempts(loaded.outline, [], Recipe(dims=dims or {})))  # refuses an unknown axis
+    chosen_sizes(loaded.outline, Recipe(dims=dims or {}))  # refuses an unknown axis
     with (
         working(f"Asking {target} about {loaded.name}"),
         tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,

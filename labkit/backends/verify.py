@@ -6,8 +6,8 @@ from typing import Literal
 
 from labkit.backends.runtimes import RUNTIMES
 from labkit.errors import one_line
+from labkit.measure.baseline import Baseline
 from labkit.measure.compare import Outputs
-from labkit.measure.equality import Baseline
 from labkit.measure.model import ModelLike, load
 from labkit.measure.runtime import Feeds, Refusal, captured_log
 from labkit.measure.study import Study

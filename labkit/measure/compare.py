@@ -18,6 +18,8 @@ __all__ = [
     "Tolerance",
     "arrays",
     "gaps",
+    "magnitude",
+    "precision_of",
     "tolerance_for",
     "totals",
     "vacuous",
@@ -52,6 +54,7 @@ class Gap:
     difference: float
     magnitude: float
     exact: bool = False  # integers, booleans and strings have no rounding to excuse
+    shapes: tuple[str, str] | None = None  # the expected shape and the one got, if they differ
 
     @property
     def relative(self) -> float:
@@ -113,15 +116,29 @@ def totals(outputs: Outputs) -> tuple[float, float]:
     return total, largest
 
 
-def gaps(expected: Outputs, got: Outputs) -> list[Gap]:
-    """One gap for each array in `expected`, each with its own magnitude."""
+def precision_of(dtype: np.dtype[Any]) -> float:
+    """The tolerance of one float type."""
+    return PRECISIONS[onnx.helper.np_dtype_to_tensor_dtype(dtype)][2]
+
+
+def magnitude(value: Any) -> float:
+    """The largest absolute number in one output, leaving out what stands for infinity."""
+    numbers = (np.abs(a.astype(np.float64)) for a in arrays(value) if a.dtype.kind in "fiub")
+    return max((float(np.max(a, where=a < MASK_FILL, initial=0)) for a in numbers), default=0)
+
+
+def gaps(expected: Outputs, got: Outputs, *, finite_only: bool = False) -> list[Gap]:
+    """One gap for each array in `expected`, each with its own magnitude.
+
+    With `finite_only`, nothing is asked of the places where `expected` is infinite or NaN.
+    """
     found = []
     for name, value in expected.items():
         ours, theirs = list(arrays(value)), list(arrays(got.get(name)))
         if [array.shape for array in ours] != [array.shape for array in theirs]:
-            found.append(Gap(name, math.inf, 0.0, exact=True))
+            found.append(Gap(name, math.inf, 0.0, True, (_shape(ours), _shape(theirs))))
         else:
-            found += [_gap(name, a, b) for a, b in zip(ours, theirs, strict=True)]
+            found += [_gap(name, a, b, finite_only) for a, b in zip(ours, theirs, strict=True)]
     return found
 
 
@@ -130,16 +147,26 @@ def worst(found: Sequence[Gap], tolerance: float) -> Gap:
     return max(found, key=lambda g: (not g.within(tolerance), g.relative), default=Gap("", 0, 0))
 
 
-def _gap(name: str, expected: NDArray[Any], got: NDArray[Any]) -> Gap:
+def _shape(value: Sequence[NDArray[Any]]) -> str:
+    """`[4, 3]` for a tensor, and for a sequence its length and its first shapes."""
+    shapes = [str(list(array.shape)) for array in value]
+    if len(shapes) == 1:
+        return shapes[0]
+    return f"{len(shapes)} tensors {' '.join(shapes[:3])}".strip()
+
+
+def _gap(name: str, expected: NDArray[Any], got: NDArray[Any], finite_only: bool) -> Gap:
     if expected.dtype.kind not in "fiub" or got.dtype.kind not in "fiub":
         return Gap(name, 0.0 if np.array_equal(expected, got) else math.inf, 0.0, exact=True)
     exact = expected.dtype.kind != "f"
     moved = (expected != got) & ~(np.isnan(expected) & np.isnan(got))
+    if finite_only:
+        moved &= np.isfinite(expected)
     size = np.abs(expected.astype(np.float64) if exact else expected)
     counted = np.isfinite(size) & (moved | (size < np.float32(MASK_FILL)))
-    magnitude = float(np.max(size, where=counted, initial=0))
+    largest = float(np.max(size, where=counted, initial=0))
     with np.errstate(invalid="ignore", over="ignore"):
         apart = np.abs(expected[moved].astype(np.float64) - got[moved].astype(np.float64))
     # Integers too large for float64 to tell apart still differ by at least one.
     difference = float(apart.max(initial=1 if exact and moved.any() else 0))
-    return Gap(name, math.inf if math.isnan(difference) else difference, magnitude, exact)
+    return Gap(name, math.inf if math.isnan(difference) else difference, largest, exact)

@@ -1,137 +1,36 @@
 """The verdict on whether optimising changed a model's answers."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
-import onnx
 
+from labkit.errors import LabkitError
 from labkit.measure import compare
-from labkit.measure.compare import Gap, Outputs, Tolerance
-from labkit.measure.graph import Graph, all_nodes, subgraphs
+from labkit.measure.baseline import Baseline, Finding, Results
+from labkit.measure.compare import Gap, Tolerance
+from labkit.measure.inputs import shapes
 from labkit.measure.levels import Level
+from labkit.measure.model import Outline
 from labkit.measure.notes import Note, note
 from labkit.measure.runtime import Feeds, Refusal
-from labkit.measure.trials import QUANTISERS
 from labkit.text import Displayed, Table
 
-__all__ = ["Answers", "Baseline", "Equality", "Verdict", "judge"]
+__all__ = ["Equality", "Verdict", "first_refusal", "judge", "unrun"]
 
 Verdict = Literal["same", "different", "undecided"]
-Answers = Sequence[Outputs]  # one set of outputs for each set of inputs
-
-RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-RANDOM |= {"Multinomial", "Bernoulli"}
-# These round to a grid or choose, so one bit of input can move an output by a whole step.
-STEPPED = {*QUANTISERS, "Round", "Floor", "Ceil", "Sign", "TopK"}
-NOISE_MARGIN = 8  # how many times its own rounding noise a model may move and be the same
-NOISE_CEILING = 1e-3  # no float32 difference above this share is ever put down to rounding
-
-
-@dataclass(frozen=True, eq=False)
-class Baseline:
-    """The unoptimised answers, and the measure of any others against them.
-
-    `rerun` opens the unoptimised model again; only a borderline difference calls for that.
-    """
-
-    source: onnx.ModelProto
-    loaded: onnx.ModelProto
-    feeds: Sequence[Feeds]
-    answers: Answers
-    rerun: Callable[[Feeds], Outputs]
-
-    @cached_property
-    def randomness(self) -> tuple[list[str], set[str]]:
-        """The model's random operators, and the tensors that depend on them."""
-        graph = Graph.of(self.loaded)
-        off = {t.name for t in self.loaded.graph.initializer if _is_false(t)}
-        operators, tainted = set(), set[str]()
-        for proto, node in zip(self.loaded.graph.node, graph.nodes, strict=True):
-            found = _random_operators(proto, off)
-            operators |= found
-            if found or not tainted.isdisjoint(node.inputs):
-                tainted.update(filter(None, node.outputs))
-        return sorted(operators), tainted
-
-    def gaps(self, answers: Answers) -> list[Gap]:
-        """The gaps on the first set of inputs, unless only a later set shows a difference."""
-        sets = [compare.gaps(*pair) for pair in zip(self.answers, answers, strict=False)]
-        return next((gaps for gaps in sets if not _within(*self._weigh(gaps))), sets[0])
-
-    def weigh(self, answers: Answers) -> tuple[Gap, Tolerance]:
-        """The worst gap among the outputs that are not random, and the tolerance it gets."""
-        return self._weigh(self.gaps(answers))
-
-    def _weigh(self, gaps: list[Gap]) -> tuple[Gap, Tolerance]:
-        steady = [gap for gap in gaps if gap.output not in self.randomness[1]]
-        tolerance = self._precision
-        gap = compare.worst(steady, tolerance.relative)
-        if not gap.within(tolerance.relative) and gap.within(NOISE_CEILING):
-            tolerance = self._measured
-        return compare.worst(steady, tolerance.relative), tolerance
-
-    def agrees(self, answers: Answers) -> bool:
-        return _within(*self.weigh(answers))
-
-    def doubt(self) -> Note | None:
-        """Why agreement would prove nothing, if it would not."""
-        if self.randomness[0]:
-            return note("random", operators=", ".join(self.randomness[0]))
-        return note("no_values") if all(map(compare.vacuous, self.answers)) else None
-
-    @cached_property
-    def _precision(self) -> Tolerance:
-        return compare.tolerance_for(self.source)
-
-    @cached_property
-    def _measured(self) -> Tolerance:
-        """A deep model magnifies rounding, so see what the last bit of its inputs is worth."""
-        if any(node.op_type in STEPPED for node in all_nodes(self.loaded)):
-            return self._precision
-        rng = np.random.RandomState(0)
-        nudged = dict(self.feeds[0])
-        for name, value in nudged.items():
-            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
-                way = rng.choice([-np.inf, np.inf], value.shape).astype(value.dtype)
-                nudged[name] = np.asarray(np.nextafter(value, way))
-        try:
-            moved = compare.gaps(self.answers[0], self.rerun(nudged))
-        except Refusal:
-            return self._precision
-        noise = max((g.relative for g in moved if g.output not in self.randomness[1]), default=0)
-        share = float(f"{min(NOISE_MARGIN * noise, NOISE_CEILING):.2g}")
-        if share <= self._precision.relative or noise > NOISE_CEILING:
-            return self._precision
-        return Tolerance(share, note("sensitive", tolerance=f"{share:g}", noise=f"{noise:.2g}"))
-
-
-def _within(gap: Gap, tolerance: Tolerance) -> bool:
-    return gap.within(tolerance.relative)
-
-
-def _is_false(tensor: onnx.TensorProto) -> bool:
-    return tensor.data_type == onnx.TensorProto.BOOL and not (
-        any(tensor.raw_data) or any(tensor.int32_data)
-    )
-
-
-def _random_operators(node: onnx.NodeProto, off: set[str]) -> set[str]:
-    training = node.op_type == "Dropout" and len(node.input) > 2 and node.input[2] not in {"", *off}
-    found = {node.op_type} if training or node.op_type in RANDOM else set()
-    for body in subgraphs(node):
-        inner_off = off | {tensor.name for tensor in body.initializer if _is_false(tensor)}
-        for inner in body.node:
-            found |= _random_operators(inner, inner_off)
-    return found
 
 
 @dataclass(frozen=True, repr=False)
 class Equality(Displayed):
-    """Whether the levels agree. `levels` has the worst gap at each level that ran."""
+    """Whether the levels agree. `levels` has the worst gap at each level that ran.
+
+    `witness` is the set of inputs that shows a difference or a failure, and `trial` its place
+    among those that were run. `tried` says what those were.
+    """
 
     verdict: Verdict
     reason: Note
@@ -141,59 +40,133 @@ class Equality(Displayed):
     first_level: Level | None = None
     pass_name: str | None = None
     warnings: tuple[Note, ...] = ()
+    tried: tuple[Note, ...] = ()
+    trial: int | None = None
+    witness: Feeds | None = field(default=None, compare=False)
 
     def table(self) -> Table:
         rows = [
             (level, f"{g.difference:.3g}", f"{g.relative:.3g}") for level, g in self.levels.items()
         ]
-        blame = [f"The pass behind it is {self.pass_name}."] if self.pass_name else []
+        blame = [f"It first appears after {self.pass_name}."] if self.pass_name else []
+        tried = [" ".join(map(str, self.tried))] if self.tried else []
         return Table(
             ["Level", "Largest difference", "Share of the output's magnitude"],
             rows,
             f"Answers: {self.verdict}",
-            [self.reason, *blame, self.tolerance.reason, *self.warnings],
+            [self.reason, *blame, *tried, self.tolerance.reason, *self.warnings],
         )
 
 
 def judge(
     baseline: Baseline,
-    results: Mapping[Level, Answers | Refusal],
+    results: Mapping[Level, Results | Refusal],
     blame: Callable[[Level], str | None],
 ) -> Equality:
     """Weigh every level. `blame` names a level's guilty pass, and is asked only if one differs."""
-    ran = {level: got for level, got in results.items() if not isinstance(got, Refusal)}
-    weighed = {level: baseline.weigh(answers) for level, answers in ran.items()}
-    levels = {level: gap for level, (gap, _) in weighed.items()}
-    tolerance = max((allowed for _, allowed in weighed.values()), key=lambda t: t.relative)
-    largest = max((g.difference for got in ran.values() for g in baseline.gaps(got)), default=0.0)
-    for level, gap in levels.items():
-        if not gap.within(tolerance.relative):
-            reason = note(
-                "differs" if math.isfinite(gap.difference) else "mismatch",
-                output=gap.output,
-                difference=f"{gap.difference:.3g}",
-                magnitude=f"{gap.magnitude:.3g}",
-                level=level,
-            )
-            quantises = any(node.op_type in QUANTISERS for node in all_nodes(baseline.loaded))
-            remarks = (note("magnified"),) if quantises else ()
-            culprit = blame(level)
-            return Equality(
-                "different", reason, tolerance, levels, largest, level, culprit, remarks
-            )
-    doubts = [
-        note("fails", level=level, error=got.cause)
-        for level, got in results.items()
-        if isinstance(got, Refusal)
-    ]
-    if doubt := (doubts[0] if doubts else baseline.doubt()):
-        return Equality("undecided", doubt, tolerance, levels, largest)
-    share = max(gap.relative for gap in levels.values())
-    reason = note("rounding", relative=f"{share:.2g}") if share else note("identical")
-    uniform = tuple(
-        note("uniform", output=name)
-        for name, value in baseline.answers[0].items()
-        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > 1
-        if (value == value.flat[0]).all()
+    loaded = {level: got for level, got in results.items() if not isinstance(got, Refusal)}
+    failures = {level: found for level, got in results.items() if (found := first_refusal(got))}
+    findings = {level: baseline.examine(got) for level, got in loaded.items()}
+    findings = {level: f for level, f in findings.items() if f.differs or level not in failures}
+    largest = 0.0
+    for level, finding in findings.items():
+        if not isinstance(outputs := loaded[level][finding.trial], Refusal):
+            gaps = compare.gaps(baseline.answers[finding.trial], outputs)
+            largest = max([largest, *(gap.difference for gap in gaps)])
+    measured = Equality(
+        "same",
+        note("identical"),
+        max((finding.tolerance for finding in findings.values()), key=lambda t: t.relative),
+        {level: finding.gap for level, finding in findings.items()},
+        largest,
+        tried=tuple(_tried(baseline)),
     )
-    return Equality("same", reason, tolerance, levels, largest, warnings=uniform)
+    for level, finding in findings.items():
+        if finding.differs:
+            ordinary = baseline.trials[finding.trial].ordinary
+            return replace(
+                _shown_by(measured, baseline, finding.trial),
+                verdict="different",
+                reason=_difference(finding, level),
+                first_level=level,
+                pass_name=blame(level),
+                warnings=(note("magnified"),) if baseline.quantises and ordinary else (),
+            )
+    for level, (trial, refusal) in failures.items():
+        reason = note("fails", level=level, error=refusal.cause)
+        return replace(_shown_by(measured, baseline, trial), verdict="undecided", reason=reason)
+    if doubt := baseline.doubt():
+        return replace(measured, verdict="undecided", reason=doubt)
+    share = max(
+        (
+            gap.relative
+            for got in loaded.values()
+            for index, outputs in enumerate(got)
+            if not isinstance(outputs, Refusal) and outputs is not baseline.trials[index].outputs
+            for gap in baseline.steady_gaps(index, outputs)
+        ),
+        default=0,
+    )
+    if share:
+        key = "rounding" if share <= measured.tolerance.relative else "rounding_magnified"
+        measured = replace(measured, reason=note(key, relative=f"{share:.2g}"))
+    return replace(measured, warnings=tuple(_uniform(baseline)))
+
+
+def unrun(model: Outline, error: LabkitError) -> Equality:
+    """The verdict on a model that accepts no input that we can make."""
+    reason = note("no_input", error=error)
+    return Equality("undecided", reason, compare.tolerance_for(model.outline), {}, 0.0)
+
+
+def first_refusal(results: Results | Refusal) -> tuple[int | None, Refusal] | None:
+    """The first trial that failed, or None for it if the model did not even load, and why."""
+    if isinstance(results, Refusal):
+        return None, results
+    return next(((i, got) for i, got in enumerate(results) if isinstance(got, Refusal)), None)
+
+
+def _difference(finding: Finding, level: Level) -> Note:
+    gap = finding.gap
+    if gap.shapes:
+        before, after = gap.shapes
+        return note("reshaped", output=gap.output, before=before, after=after, level=level)
+    return note(
+        "differs" if math.isfinite(gap.difference) else "mismatch",
+        output=gap.output,
+        difference=f"{gap.difference:.3g}",
+        magnitude=f"{gap.magnitude:.3g}",
+        level=level,
+    )
+
+
+def _shown_by(equality: Equality, baseline: Baseline, trial: int | None) -> Equality:
+    if trial is None:
+        return equality
+    feeds, tried = baseline.trials[trial].feeds, equality.tried
+    if trial > 0:
+        tried += (note("shown_by", number=trial + 1, inputs=_described(feeds)),)
+    return replace(equality, trial=trial, witness=feeds, tried=tried)
+
+
+def _described(feeds: Feeds) -> str:
+    """`x [1, 6], start = -1`: each input's shape, or its value if it has only one."""
+    words = [
+        f"{name} = {np.ravel(feeds[name])[0]}" if shape in ([], [1]) else f"{name} {shape}"
+        for name, shape in shapes(feeds).items()
+    ]
+    return ", ".join([*words[:6], "..."] if len(words) > 6 else words)
+
+
+def _tried(baseline: Baseline) -> Iterator[Note]:
+    purposes = Counter(trial.purpose for trial in baseline.trials[1:])
+    yield note("tried_many", count=len(baseline.trials)) if purposes else note("tried_one")
+    for purpose, count in purposes.items():
+        yield note(f"tried_{purpose}", count=count)
+
+
+def _uniform(baseline: Baseline) -> Iterator[Note]:
+    for name, value in baseline.trials[0].outputs.items():
+        is_floats = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > 1
+        if is_floats and (value == value.flat[0]).all():
+            yield note("uniform", output=name)

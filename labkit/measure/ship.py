@@ -10,9 +10,10 @@ import onnx
 
 from labkit import files
 from labkit.errors import LabkitError
+from labkit.measure.baseline import Answers
 from labkit.measure.cleaning import cleaned
 from labkit.measure.compare import Gap
-from labkit.measure.equality import Answers, Verdict
+from labkit.measure.equality import Verdict
 from labkit.measure.evaluation import evaluate, optimised
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike

@@ -4,15 +4,15 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from labkit.errors import LabkitError
-from labkit.measure.compare import Outputs
-from labkit.measure.equality import Answers, Baseline, Equality, judge
+from labkit.measure.baseline import Answers, Baseline, Results
+from labkit.measure.equality import Equality, judge, unrun
 from labkit.measure.evaluation import Evaluation, Session, evaluate, opened
 from labkit.measure.history import Failure, History, Stage
-from labkit.measure.inputs import Recipe, read_npz
+from labkit.measure.inputs import NoInputRuns, Recipe, read_npz
 from labkit.measure.levels import Level
 from labkit.measure.machine import sessions_at_once
 from labkit.measure.model import Model, ModelLike, Outline, load
@@ -23,7 +23,7 @@ from labkit.measure.replay import Replay
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.measure.snapshot import Snapshot
 from labkit.measure.stale import StaleShape, stale_shapes, without_shapes
-from labkit.measure.trials import trials
+from labkit.measure.trials import Trial, trials
 from labkit.progress import working
 from labkit.text import Displayed, Table, tally
 from labkit.worker import patience
@@ -43,6 +43,7 @@ class Study(Displayed):
         rows: The size of an open first axis.
         dims: Sizes for named axes, such as `{"length": 32}`.
         inputs: Arrays by input name, or the path of an .npz of them. The rest are generated.
+        search: If false, or if there are `inputs`, the model is run on one set of inputs alone.
         run: If false, the model is never run, and only its structure can be asked for.
     """
 
@@ -54,13 +55,15 @@ class Study(Displayed):
         rows: int = 4,
         dims: Mapping[str, int] | None = None,
         inputs: str | os.PathLike[str] | Feeds | None = None,
+        search: bool = True,
         run: bool = True,
     ) -> None:
         self.model = load(model)
         given = read_npz(inputs) if isinstance(inputs, str | os.PathLike) else inputs
-        self.recipe = Recipe(seed, rows, dims or {}, given or {})
+        self.recipe = Recipe(seed, rows, dims or {}, given or {}, search)
         self.inputs_file = Path(inputs) if isinstance(inputs, str | os.PathLike) else None
-        self._feeds: list[Feeds] = []
+        self._trials: list[Trial] = []
+        self._no_input: NoInputRuns | None = None
         self._cannot_run = None if run else "This study was made with run=False; make another."
         self._longest_run = 0.0
         self._levels: dict[Level, Evaluation] = {}
@@ -86,6 +89,13 @@ class Study(Displayed):
         if isinstance(result, Refusal):
             raise self._failure(level, result)
         return result
+
+    def results(self, level: Level | str) -> Results | Refusal:
+        """Like `answers`, but with each failure in its place, or the refusal to load at all."""
+        found = self._level(Level.parse(level))
+        return (
+            found.snapshot.result if isinstance(found.snapshot.result, Refusal) else found.results
+        )
 
     def error(self, level: Level | str) -> str | None:
         """The runtime's message, if the model fails to load or to run at `level`."""
@@ -119,21 +129,18 @@ class Study(Displayed):
     @cached_property
     def baseline(self) -> Baseline:
         """The inputs and the unoptimised answers."""
-        answers, model = self.answers(Level.DISABLE_ALL), self.model
-        return Baseline(
-            model.outline,
-            self.at(Level.DISABLE_ALL).outline,
-            self._feeds,
-            answers,
-            partial(_run_unoptimised, model),
-        )
+        if self.cannot_run:
+            raise LabkitError(self.cannot_run)
+        return Baseline(self.model, self.at(Level.DISABLE_ALL).outline, self._trials)
 
     @cached_property
     def equality(self) -> Equality:
         """Whether all four levels give the same answers."""
         with working(f"Comparing the answers of {self.model.name}"):
             self.measure()
-            return judge(self.baseline, {level: self._result(level) for level in Level}, self.blame)
+            if self._no_input:
+                return unrun(self.model, self._no_input)
+            return judge(self.baseline, {level: self.results(level) for level in Level}, self.blame)
 
     @cached_property
     def portability(self) -> Portability:
@@ -225,12 +232,17 @@ class Study(Displayed):
         needed = list(self.model.graph.inputs)
         try:
             with working(f"Running {self.model.name}"):
-                found = list(trials(session, outline, needed, self.recipe))
+                self._trials = trials(session, outline, needed, self.recipe)
         except LabkitError as error:
             self._cannot_run = str(error)
+            self._no_input = error.with_traceback(None) if isinstance(error, NoInputRuns) else None
             return Evaluation(session.snapshot)
-        self._feeds, self._longest_run = [feeds for feeds, _ in found], session.longest
-        return Evaluation(session.snapshot, [outputs for _, outputs in found])
+        self._longest_run = session.longest
+        return Evaluation(session.snapshot, [trial.outputs for trial in self._trials])
+
+    @property
+    def _feeds(self) -> list[Feeds]:
+        return [trial.feeds for trial in self._trials]
 
     @property
     def _seconds(self) -> float:
@@ -322,11 +334,6 @@ class Study(Displayed):
             return stage
         gap, tolerance = self.baseline.weigh(answers)
         return replace(stage, gap=gap, agrees=gap.within(tolerance.relative))
-
-
-def _run_unoptimised(model: Model, feeds: Feeds) -> Outputs:
-    with opened(model, Level.DISABLE_ALL, save=False) as session:
-        return session.run(feeds)
 
 
 def as_study(model: ModelLike | Study, run: bool = True) -> Study:

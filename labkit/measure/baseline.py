@@ -1,0 +1,231 @@
+"""The unoptimised answers, and how far others may be from them and still be the same."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnx
+
+from labkit.measure import compare
+from labkit.measure.compare import Gap, Outputs, Tolerance
+from labkit.measure.evaluation import evaluate
+from labkit.measure.graph import all_nodes
+from labkit.measure.inputs import shapes
+from labkit.measure.levels import Level
+from labkit.measure.model import Model
+from labkit.measure.notes import Note, note
+from labkit.measure.probes import QUANTISERS
+from labkit.measure.randomness import Randomness, randomness
+from labkit.measure.runtime import Feeds, Refusal
+from labkit.measure.trials import Trial
+
+__all__ = ["Answers", "Baseline", "Finding", "Results"]
+
+Answers = Sequence[Outputs]  # one set of outputs for each set of inputs
+Results = Sequence[Outputs | Refusal]  # the same, where some may have failed
+
+# These round to a grid or choose, so one bit of input can move an output by a whole step.
+STEPPED = {*QUANTISERS, "Round", "Floor", "Ceil", "Sign", "TopK"}
+NOISE_MARGIN = 8  # how many times its own rounding noise a model may move and be the same
+NOISE_CEILING = 1e-3  # on an ordinary draw, no float32 difference above this share is rounding
+TIPPED_SHARE = 0.02  # how far a few quantised values tipped to the next integer move an output
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The worst gap on the first trial that differs, or on the very first if none does."""
+
+    trial: int
+    gap: Gap
+    tolerance: Tolerance
+
+    @property
+    def differs(self) -> bool:
+        return not self.gap.within(self.tolerance.relative)
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The trials of `model`, and the measure of any other answers against them.
+
+    `loaded` is its outline as the runtime holds it. `precision` replaces the tolerance of the
+    model's own types; if it is `fixed`, nothing more is allowed for rounding.
+    """
+
+    model: Model
+    loaded: onnx.ModelProto
+    trials: Sequence[Trial]
+    precision: Tolerance | None = None
+    fixed: bool = False
+    _noise: dict[Trial, list[Gap]] = field(default_factory=dict, repr=False)
+
+    @property
+    def feeds(self) -> list[Feeds]:
+        return [trial.feeds for trial in self.trials]
+
+    @property
+    def answers(self) -> list[Outputs]:
+        return [trial.outputs for trial in self.trials]
+
+    @property
+    def rows(self) -> int | None:
+        """The size that the first open first axis had in the first trial, if there is one."""
+        fed = shapes(self.trials[0].feeds)
+        for value in self.model.outline.graph.input:
+            tensor = value.type.tensor_type
+            if fed.get(value.name) and value.type.HasField("tensor_type"):
+                stated = [dim.dim_value for dim in tensor.shape.dim[:1]]
+                if stated != fed[value.name][:1]:
+                    return fed[value.name][0]
+        return None
+
+    @cached_property
+    def quantises(self) -> bool:
+        return not self._operators.isdisjoint(QUANTISERS)
+
+    def only(self, indices: Iterable[int]) -> "Baseline":
+        """A baseline of the first trial and these, which is cheaper to check against."""
+        return replace(self, trials=[self.trials[index] for index in sorted({0, *indices})])
+
+    def examine(self, results: Results) -> Finding:
+        """Weigh the results, trial by trial. Those that failed are passed over."""
+        findings = (
+            self._examine(index, outputs)
+            for index, outputs in enumerate(results)
+            if not isinstance(outputs, Refusal)
+        )
+        first = next(findings, Finding(0, Gap("", 0, 0), self._precision))
+        return first if first.differs else next((f for f in findings if f.differs), first)
+
+    def weigh(self, answers: Answers) -> tuple[Gap, Tolerance]:
+        """The gap of `examine`, and the tolerance that it gets."""
+        finding = self.examine(answers)
+        return finding.gap, finding.tolerance
+
+    def agrees(self, answers: Answers) -> bool:
+        return not self.examine(answers).differs
+
+    def gaps(self, answers: Answers) -> list[Gap]:
+        """Every gap on the first trial, unless only a later one shows a difference."""
+        index = self.examine(answers).trial
+        return compare.gaps(self.trials[index].outputs, answers[index])
+
+    def steady_gaps(self, index: int, outputs: Outputs) -> list[Gap]:
+        """The gaps on one trial, among the outputs that are not random."""
+        trial = self.trials[index]
+        steady = {n: value for n, value in trial.outputs.items() if n not in self._random.outputs}
+        return compare.gaps(steady, outputs, finite_only=not trial.ordinary)
+
+    def doubt(self) -> Note | None:
+        """Why agreement would prove nothing, if it would not."""
+        if self._random.outputs:
+            return note("random", operators=", ".join(self._random.operators))
+        return note("no_values") if all(map(compare.vacuous, self.answers)) else None
+
+    def _examine(self, index: int, outputs: Outputs) -> Finding:
+        gaps, tolerance = self.steady_gaps(index, outputs), self._precision
+        if not self.trials[index].ordinary:
+            gaps = [gap for gap in gaps if not self._is_rounding(index, gap)]
+        elif index == 0 and not self.fixed:
+            gap = compare.worst(gaps, tolerance.relative)
+            if not gap.within(tolerance.relative) and gap.within(NOISE_CEILING):
+                tolerance = self._measured
+        return Finding(index, compare.worst(gaps, tolerance.relative), tolerance)
+
+    def _is_rounding(self, index: int, gap: Gap) -> bool:
+        """Whether rounding explains a gap on one of the search's unusual inputs.
+
+        There an output can be one value that happens to be near 0, or lie on a cliff's edge.
+        """
+        share = self._precision.relative
+        if gap.within(share):
+            return True
+        magnitude = max(gap.magnitude, compare.magnitude(self.trials[0].outputs[gap.output]))
+        margin = 1 if self.fixed else NOISE_MARGIN
+        if not gap.exact and gap.difference <= margin * share * magnitude:
+            return True
+        if self.fixed:
+            return False
+        if self.quantises and gap.difference <= self._tipped(gap.output, magnitude):
+            return True
+        noise = [g.difference for g in self._shaken(index) if g.output == gap.output]
+        return gap.difference <= NOISE_MARGIN * max(noise, default=0)
+
+    def _tipped(self, output: str, magnitude: float) -> float:
+        """How far an output moves when a last bit tips quantised values to the next integer."""
+        values = [
+            array.ravel()[: 2**16]
+            for array in compare.arrays([trial.outputs[output] for trial in self.trials])
+            if array.dtype.kind == "f" or (array.dtype.kind in "iu" and array.itemsize <= 2)
+        ]
+        if not values:
+            return 0
+        pooled = np.concatenate(values).astype(np.float64)
+        steps = np.diff(np.unique(pooled[np.isfinite(pooled)]))
+        return max(TIPPED_SHARE * magnitude, 1.5 * steps.min() if steps.size else 0)
+
+    def _shaken(self, index: int) -> list[Gap]:
+        """How far the unoptimised answers move when the inputs do, by a rounding error."""
+        trial = self.trials[index]
+        if trial not in self._noise:
+
+            def shake(way: int) -> Feeds:
+                def moved(array: Any, signs: Any) -> Any:
+                    share = max(self._precision.relative, compare.precision_of(array.dtype)) / 4
+                    return array * (1 + way * share * signs)
+
+                return _nudged(trial.feeds, moved)
+
+            self._noise[trial] = self._rerun(trial, [shake(1), shake(-1)])
+        return self._noise[trial]
+
+    @cached_property
+    def _measured(self) -> Tolerance:
+        """A deep model magnifies rounding, so see what the last bit of its inputs is worth."""
+        if not self._operators.isdisjoint(STEPPED):
+            return self._precision
+        first = self.trials[0]
+        nudged = _nudged(
+            first.feeds, lambda a, signs: np.nextafter(a, (signs * np.inf).astype(a.dtype))
+        )
+        moved = self._rerun(first, [nudged])
+        noise = max((g.relative for g in moved if g.output not in self._random.outputs), default=0)
+        share = float(f"{min(NOISE_MARGIN * noise, NOISE_CEILING):.2g}")
+        if share <= self._precision.relative or noise > NOISE_CEILING:
+            return self._precision
+        return Tolerance(share, note("sensitive", tolerance=f"{share:g}", noise=f"{noise:.2g}"))
+
+    def _rerun(self, trial: Trial, feeds: list[Feeds]) -> list[Gap]:
+        results = evaluate(self.model, Level.DISABLE_ALL, feeds=feeds, save=False).results
+        ran = [outputs for outputs in results if not isinstance(outputs, Refusal)]
+        finite = not trial.ordinary
+        return [
+            gap
+            for outputs in ran
+            for gap in compare.gaps(trial.outputs, outputs, finite_only=finite)
+        ]
+
+    @cached_property
+    def _precision(self) -> Tolerance:
+        return self.precision or compare.tolerance_for(self.model.outline)
+
+    @cached_property
+    def _operators(self) -> set[str]:
+        return {node.op_type for node in all_nodes(self.loaded)}
+
+    @cached_property
+    def _random(self) -> Randomness:
+        found = randomness(self.loaded)
+        return replace(found, outputs=found.outputs - self.trials[0].repeatable)
+
+
+def _nudged(feeds: Feeds, move: Callable[[Any, Any], Any]) -> Feeds:
+    """`feeds` with each float moved up or down by `move`, which gets a sign for each."""
+    rng, nudged = np.random.RandomState(0), dict(feeds)
+    for name, value in feeds.items():
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            signs = np.asarray(rng.choice([-1.0, 1.0], value.shape))
+            nudged[name] = np.asarray(move(value, signs)).astype(value.dtype)
+    return nudged
