@@ -56,7 +56,7 @@ def equal(argv: list[str]) -> None:
     parser.add_argument("rows", metavar="ROWS", type=whole_number(1))
     parser.add_inputs(seed_and_rows=False)
     args = parser.parse_args(argv)
-    print_json(objects.equal(study_of(args), args.full))
+    print_json(objects.equal(study_of(args, search=False), args.full))
 
 
 def portable(argv: list[str]) -> None:

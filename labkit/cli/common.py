@@ -84,10 +84,10 @@ def _dim(text: str) -> tuple[str, int]:
     return name, int(size)
 
 
-def study_of(args: argparse.Namespace, run: bool = True) -> Study:
+def study_of(args: argparse.Namespace, run: bool = True, search: bool = True) -> Study:
     """The study that `add_model` and `add_inputs` describe."""
     chosen = {"seed": args.seed, "rows": args.rows, "dims": dict(args.dim), "inputs": args.inputs}
-    return Study(args.model, run=run, **chosen)
+    return Study(args.model, run=run, search=search, **chosen)
 
 
 def second_opinions(file: Path, source: Study) -> dict[str, object]:

@@ -176,6 +176,7 @@ def feeds_for(models: Sequence[Model], recipe: Recipe) -> list[Feeds]:
             rows=recipe.rows,
             dims=share(recipe.dims, own_axes, axes),
             inputs=share(recipe.given, own_inputs, inputs),
+            search=False,
         ).baseline.feeds[0]
         for model, own_inputs, own_axes in zip(models, inputs, axes, strict=True)
     ]

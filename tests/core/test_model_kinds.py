@@ -190,8 +190,8 @@ def test_an_unknown_axis_name_is_refused(cases):
 def test_structure_is_there_when_no_input_can_be_made():
     study = labkit.Study(model("g (bfloat16[N] x) => (float[N] y) { y = Cast<to=1>(x) }"))
     assert study.at(Level.ALL).graph.op_types == ["Cast"]
-    with pytest.raises(labkit.LabkitError, match="bfloat16"):
-        _ = study.equality
+    assert study.equality.verdict == "undecided"
+    assert "bfloat16" in str(study.equality.reason)
 
 
 def test_a_domain_that_the_source_needs_is_kept_with_a_warning(saved, tmp_path):

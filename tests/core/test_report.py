@@ -30,7 +30,7 @@ HEADINGS = {
 }
 HOSTILE = "<script>x</script>\n## H | [a](http://e.test) ![i](u) **b** _e_ `c` www.e.test $m$ \\"
 NOT_IN_REPORTS = re.compile(
-    "no_replay|gave_up.*|ship_differs|skipped_pass|keeps_.*|grew|reopen|data_file"
+    "no_replay|other_.*|gave_up.*|ship_.*|skipped_pass|keeps_.*|grew|reopen|data_file"
 )
 
 
