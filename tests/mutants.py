@@ -167,7 +167,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=20, help="for one check")
     parser.add_argument("--killed", action="store_true")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     job = import_module("tests.mutants").objection  # a worker cannot import `__main__`
 
     def said(exercise, code):
