@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import onnx
@@ -13,7 +14,8 @@ from labkit.backends.placement import TensorType
 from labkit.measure.graph import text
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
-from labkit.measure.runtime import Session, captured_log, open_session
+from labkit.measure.runtime import Refusal, Session, captured_log, open_session, refusal_to_load
+from labkit.worker import Stopped, borrowed
 
 __all__ = ["Offer", "Opened", "types_of", "with_shapes"]
 
@@ -36,6 +38,21 @@ class Offer:
     folder: Path
 
     def open(self, providers: list[str] | None = None, save: bool = True) -> Opened:
+        if self._stopped:
+            raise refusal_to_load(self.model, self.level, self._stopped)
+        return self._open(providers, save)
+
+    @cached_property
+    def _stopped(self) -> Stopped | None:
+        """A provider's session must live here, so first see in a worker that it is safe to load."""
+        with borrowed() as worker:
+            return worker.call(Offer._rehearse, self)
+
+    def _rehearse(self) -> None:
+        with suppress(Refusal):
+            self._open(None, save=False)
+
+    def _open(self, providers: list[str] | None, save: bool) -> Opened:
         path = Path(tempfile.mkdtemp(dir=self.folder)) / "offered.onnx" if save else None
         with captured_log():  # drivers write to stderr whatever the severity
             session = open_session(

@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 from labkit.errors import LabkitError, one_line
 from labkit.measure.graph import all_tensors, text
@@ -22,6 +20,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.needs import Need, quoted
+from labkit.worker import scratch
 
 __all__ = ["WEB", "Job", "Worker", "run", "version", "worker"]
 
@@ -57,13 +56,13 @@ def worker() -> Iterator["Worker"]:
     script = Path(__file__).with_suffix(".mjs")
     command = [shutil.which("node") or "node", str(script), str(PACKAGE)]
     with (
-        tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,
-        (Path(folder) / "log").open("wb") as log,
+        scratch() as folder,
+        (folder / "log").open("wb") as log,
     ):
         pipe = subprocess.PIPE
         process = subprocess.Popen(command, cwd=folder, stdin=pipe, stdout=pipe, stderr=log)
         try:
-            yield Worker(process, Path(folder))
+            yield Worker(process, folder)
         finally:
             process.kill()
             with suppress(OSError):  # a request that it never read
@@ -152,8 +151,8 @@ def _utf8(path: Path) -> str:
 
 def _data_files(model: Model) -> list[tuple[str, str]]:
     """Each external data file, as the model spells it and as Node can open it."""
-    if not model.data_files or not isinstance(model.source, Path):
+    if not model.data_folder:
         return []
-    tensors = all_tensors(onnx.ModelProto.FromString(model.source.read_bytes()))
+    tensors = all_tensors(model.stored())
     names = {text(e.value) for t in tensors for e in t.external_data if e.key == "location"}
-    return [(name.removeprefix("./"), f"{_utf8(model.source.parent)}/{name}") for name in names]
+    return [(name.removeprefix("./"), f"{_utf8(model.data_folder)}/{name}") for name in names]

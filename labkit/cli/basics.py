@@ -1,6 +1,5 @@
 """Lab 1's six commands. They print what a learner's `optlevel.py` prints, and more if `--full`."""
 
-import tempfile
 from pathlib import Path
 
 from labkit.cli.common import Parser, level, print_json, second_opinions, study_of, whole_number
@@ -10,6 +9,7 @@ from labkit.measure.runtime import Refusal
 from labkit.measure.saving import save_optimised
 from labkit.measure.study import Study
 from labkit.report import objects
+from labkit.worker import scratch
 
 __all__ = ["equal", "fusion", "levels", "nodes", "optimize", "portable"]
 
@@ -67,8 +67,8 @@ def portable(argv: list[str]) -> None:
     study = study_of(args, run=args.verify)
     found = objects.portable(study, args.full)
     if args.verify:
-        with tempfile.TemporaryDirectory(prefix="labkit-") as folder:
-            saved = Path(folder) / "optimised.onnx"
+        with scratch() as folder:
+            saved = folder / "optimised.onnx"
             save_optimised(study.model, Level.ALL, saved)
             found |= second_opinions(saved, study)
     print_json(found)

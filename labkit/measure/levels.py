@@ -23,6 +23,11 @@ class Level(StrEnum):
         for level in cls:
             if word in (level.value, level.name, level.value.removeprefix("ORT_")):
                 return level
+        if word in ("ORT_ENABLE_LAYOUT", "ENABLE_LAYOUT", "LAYOUT"):
+            raise LabkitError(
+                "ORT_ENABLE_LAYOUT is a fifth level of ONNX Runtime, between EXTENDED and ALL, "
+                "which labkit does not measure apart; use ORT_ENABLE_ALL, which includes it."
+            )
         raise LabkitError(f"{text!r} is not a level; use one of {', '.join(cls)}.")
 
     @property

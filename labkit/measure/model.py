@@ -13,6 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError, EncodeError
 
 from labkit.errors import LabkitError, one_line
+from labkit.measure.formats import HEAD_BYTES, from_text, text_format, what_it_is
 from labkit.measure.graph import Graph, all_tensors, label, subgraphs, text
 from labkit.measure.skim import skim
 
@@ -24,24 +25,6 @@ SKIM_BYTES = 2**22  # larger files are read without their weights
 SMALL_BYTES = 1024  # tensors up to this size, such as shapes and scales, stay in an outline
 
 _DATA_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data")
-
-_IMPOSTORS = {
-    (b"<!doctype", b"<html", b"<head", b"<body"): (
-        "is an HTML page, probably a failed download; download the raw file again"
-    ),
-    (b"version https://git-lfs",): (
-        "is a Git LFS pointer, not the model; run `git lfs pull` to get the real file"
-    ),
-    (b"pk\x03\x04",): (
-        "is a zip archive, such as a PyTorch checkpoint; unpack it or export it to ONNX"
-    ),
-    (b"\x1f\x8b",): "is a gzip archive; unpack it first",
-    (b"\x89hdf",): "is an HDF5 file, such as a Keras model; export it to ONNX first",
-}
-_FLATBUFFERS = {
-    b"ORTM": "is in the .ort format, which is already optimised; use the .onnx it was made from",
-    b"TFL3": "is a LiteRT model, not ONNX; `labkit place` is the command that reads those",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,33 +61,41 @@ class Outline:
 class Model(Outline):
     """A model that can be run: its outline, and the file or bytes that have the weights.
 
-    `data_files` hold its external data, which it names relative to `data_folder`.
+    `path` is the file that it was read from, and `data_files` hold its external data. `source`
+    is what the runtime is given: that path, or else the bytes of a binary model.
     """
 
     source: Path | bytes = field(repr=False)
+    path: Path | None = None
     data_files: tuple[Path, ...] = ()
-    data_folder: Path | None = None
 
     @property
     def files(self) -> tuple[Path, ...]:
         """Everything on disk that belongs to this model, and must never be overwritten."""
-        return (self.source, *self.data_files) if isinstance(self.source, Path) else self.data_files
+        return (self.path, *self.data_files) if self.path else ()
+
+    @property
+    def data_folder(self) -> Path | None:
+        """The folder from which it names its external data, if it has any."""
+        return self.path.parent if self.path and self.data_files else None
 
     @property
     def stored_bytes(self) -> int:
         """The size of the model and its data. A file that has gone since counts for nothing."""
-        on_disk = sum(file.stat().st_size for file in self.files if file.exists())
+        own = [self.source] if isinstance(self.source, Path) else []
+        on_disk = sum(file.stat().st_size for file in (*own, *self.data_files) if file.exists())
         return on_disk + (len(self.source) if isinstance(self.source, bytes) else 0)
 
     def edited(self, change: Callable[[onnx.ModelProto], object]) -> "Model":
         """A copy whose structure `change` has edited in place. It must leave the weights alone."""
-        stored, outline = self._stored(), onnx.ModelProto()
+        stored, outline = self.stored(), onnx.ModelProto()
         outline.CopyFrom(self.outline)
         change(stored)
         change(outline)
         return replace(self, source=stored.SerializeToString(), outline=outline)
 
-    def _stored(self) -> onnx.ModelProto:
+    def stored(self) -> onnx.ModelProto:
+        """A new copy of the model as its file has it, with external data left where it is."""
         source = self.source
         return onnx.ModelProto.FromString(
             source.read_bytes() if isinstance(source, Path) else source
@@ -112,7 +103,7 @@ class Model(Outline):
 
     def whole(self) -> onnx.ModelProto:
         """A new copy of the model with all its weights in memory."""
-        proto = self._stored()
+        proto = self.stored()
         for tensor in all_tensors(proto):
             if self.data_folder and tensor.data_location == onnx.TensorProto.EXTERNAL:
                 path, offset, length = _stored_at(tensor, self.data_folder)
@@ -139,24 +130,27 @@ def load(given: ModelLike | Outline, check_data: bool = True) -> Model:
             "A study keeps the graphs of its levels and passes without their weights, so they "
             "cannot be run; give the source model, or a file from `labkit optimize`."
         )
+    path = None
     if isinstance(given, onnx.ModelProto):
         name, content = text(given.graph.name) or "The model", _serialise(given)
-        source: Path | bytes = content
     elif isinstance(given, bytes):
-        name, content, source = "The model", given, given
+        name, content = "The model", given
     elif isinstance(given, str | os.PathLike):
         path = Path(given).expanduser()
-        name, content, source = one_line(path.name), _read(path), path.absolute()
+        name, content, path = one_line(path.name), _read(path), path.absolute()
     else:
         raise LabkitError(
             f"A {type(given).__name__} is not a model; give a path or an onnx.ModelProto."
         )
+    source = path or content
+    if form := text_format(content):
+        source = content = _serialise(from_text(name, content, form))
     proto = _parse(name, content)
     data_files: dict[Path, None] = {}
     for tensor in all_tensors(proto):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             if check_data:
-                data_files[_data_file(name, tensor, source)] = None
+                data_files[_data_file(name, tensor, path)] = None
             _hollow(tensor)
         elif (
             math.prod(tensor.dims) * 4 > SMALL_BYTES and tensor.data_type != onnx.TensorProto.STRING
@@ -165,8 +159,7 @@ def load(given: ModelLike | Outline, check_data: bool = True) -> Model:
     # Protobuf frees memory only with the whole message, so keep a copy and drop the original.
     outline = onnx.ModelProto()
     outline.CopyFrom(proto)
-    data_folder = source.parent if isinstance(source, Path) and data_files else None
-    return Model(name, outline, source, tuple(data_files), data_folder)
+    return Model(name, outline, source, path, tuple(data_files))
 
 
 def is_hollow(tensor: onnx.TensorProto) -> bool:
@@ -203,7 +196,8 @@ def _read(path: Path) -> bytes:
             raise LabkitError(f"{path} is not an ordinary file; save the model to a file first.")
         if size > SKIM_BYTES:
             with path.open("rb") as file, suppress(DecodeError):  # if corrupt, `_parse` says how
-                return skim(file, size, keep=4 * SMALL_BYTES) or path.read_bytes()
+                if not text_format(file.peek(HEAD_BYTES)):
+                    return skim(file, size, keep=4 * SMALL_BYTES) or path.read_bytes()
         return path.read_bytes()
     except FileNotFoundError:
         raise LabkitError(f"{path} does not exist; check the path.") from None
@@ -225,7 +219,7 @@ def _parse(name: str, content: bytes) -> onnx.ModelProto:
         proto = onnx.ModelProto()
     # The imports are stored after the graph, so a file cut just there still parses.
     if not proto.HasField("graph") or not (proto.opset_import or 0 < proto.ir_version < 3):
-        raise LabkitError(f"{name} {_what_it_is(content)}.")
+        raise LabkitError(f"{name} {what_it_is(content)}.")
     layer = [proto.graph.node, *(function.node for function in proto.functions)]
     for _ in range(MAX_NESTING + 1):
         layer = [body.node for nodes in layer for node in nodes for body in subgraphs(node)]
@@ -234,26 +228,14 @@ def _parse(name: str, content: bytes) -> onnx.ModelProto:
     return proto
 
 
-def _what_it_is(content: bytes) -> str:
-    start = content[:512].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    for signs, cause in _IMPOSTORS.items():
-        if start.startswith(signs):
-            return cause
-    if content.startswith(b"\x08"):  # every ONNX file opens with its IR version
-        fallback = "is cut short or corrupt; download or export it again"
-    else:
-        fallback = "is not an ONNX model, or is corrupt; export the model to ONNX again"
-    return _FLATBUFFERS.get(content[4:8], fallback)
-
-
 def _stored_at(tensor: onnx.TensorProto, folder: Path) -> tuple[Path, int, int]:
     entry = {item.key: text(item.value) for item in tensor.external_data}
     where = folder / os.fsdecode(entry.get("location", "").encode())
     return where, int(entry.get("offset", 0)), int(entry.get("length", 0))
 
 
-def _data_file(name: str, tensor: onnx.TensorProto, source: Path | bytes) -> Path:
-    if isinstance(source, bytes):
+def _data_file(name: str, tensor: onnx.TensorProto, source: Path | None) -> Path:
+    if source is None:
         raise LabkitError(f"{name} keeps its weights in another file; give its path instead.")
     try:
         path, offset, length = _stored_at(tensor, source.parent)

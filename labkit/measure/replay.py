@@ -4,12 +4,9 @@ The runtime logs which passes changed the graph, and lets passes be switched off
 each step is a real session with only the passes up to that one switched on.
 """
 
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from labkit.measure.evaluation import Evaluation, evaluate, leftovers
 from labkit.measure.levels import Level
@@ -46,18 +43,15 @@ class Replay:
             return []
         steps, previous = [], start.snapshot
         try:
-            with scratch() as folder:
-                for name, step in self._prefixes(start.snapshot, end, folder):
-                    if _changed(previous, step.snapshot):
-                        steps.append((name, step))
-                        previous = step.snapshot
+            for name, step in self._prefixes(start.snapshot, end):
+                if _changed(previous, step.snapshot):
+                    steps.append((name, step))
+                    previous = step.snapshot
         except _Unreliable:
             steps = []
         return steps or [(end.snapshot.level.value, end)]
 
-    def _prefixes(
-        self, start: Snapshot, end: Evaluation, folder: Path
-    ) -> Iterator[tuple[str, Evaluation]]:
+    def _prefixes(self, start: Snapshot, end: Evaluation) -> Iterator[tuple[str, Evaluation]]:
         final, level = end.snapshot, end.snapshot.level
         always = set(passes_at(Level.DISABLE_ALL))  # these cannot be switched off
         earlier = set(start.acted)
@@ -69,38 +63,43 @@ class Replay:
 
         if not names:  # only passes that the level below has too
             yield next(iter(acted_again(start, final)), level.value), end
-        previous, previous_file = start, None
-        for count, name in enumerate(names, 1):
-            file = Path(tempfile.mkdtemp(dir=folder)) / "optimised.onnx"
-            if count == len(names) and not final.error:
+        previous = start
+        for count, name in enumerate(names):
+            before = earlier.union(names[:count])
+            if name == names[-1] and not final.error:
                 step = end
             else:
                 with working(f"Replaying {name}"):
-                    step = self._only(self.model, level, earlier.union(names[:count]), file)
+                    step = self._only(self.model, level, {*before, name})
             # The optimiser loops, so this pass may have let earlier ones act again. Run it alone
             # on the previous graph to keep their work from being put down to it.
             again = [other for other in acted_again(previous, step.snapshot) if other != name]
-            if again and previous_file and not step.snapshot.error:
-                alone = self._only(load(previous_file), level, {name}, None)
+            if again and count and not step.snapshot.error:
+                alone = self._alone(level, before, name)
                 if not alone.snapshot.error and _counts(alone.snapshot) != _counts(step.snapshot):
                     yield name, Evaluation(alone.snapshot) if alone.error else alone
                     name = again[0]
             yield name, step
             if step.snapshot.error:
                 return
-            if previous_file:  # each holds a copy of the weights
-                shutil.rmtree(previous_file.parent, ignore_errors=True)
-            previous, previous_file = step.snapshot, file
+            previous = step.snapshot
         if final.error:
             yield level.value, end
 
-    def _only(self, model: Model, level: Level, on: set[str], save_to: Path | None) -> Evaluation:
+    def _only(self, model: Model, level: Level, on: set[str]) -> Evaluation:
         off, spare = set(optional_passes(level)) - on, leftovers(model, self.model)
         feeds = [{**spare, **feeds} for feeds in self.feeds]
-        found = evaluate(model, level, off, feeds=feeds, save_to=save_to, seconds=self.seconds)
+        found = evaluate(model, level, off, feeds=feeds, seconds=self.seconds)
         if off.intersection(found.snapshot.acted):
             raise _Unreliable
         return found
+
+    def _alone(self, level: Level, before: set[str], name: str) -> Evaluation:
+        """The pass `name` by itself, on the file that the passes `before` it leave."""
+        with scratch() as folder:
+            path, off = folder / "before.onnx", set(optional_passes(level)) - before
+            saved = evaluate(self.model, level, off, save_to=path)
+            return saved if saved.error else self._only(load(path), level, {name})
 
 
 def _counts(saved: Snapshot) -> object:

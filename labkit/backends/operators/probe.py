@@ -14,10 +14,10 @@ import onnx
 from onnx import helper
 
 from labkit.backends.operators import schemas
+from labkit.measure.evaluation import evaluate
 from labkit.measure.graph import all_nodes, text
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.snapshot import optimise
 
 __all__ = ["Answer", "Support", "Value", "ask", "highest_opset", "without_shape"]
 
@@ -70,7 +70,7 @@ class Answer:
 
 def ask(node: onnx.NodeProto, values: Mapping[str, Value], opsets: Mapping[str, int]) -> Answer:
     """Load `node` alone, reading the given `values`, and see what the runtime makes of it."""
-    snapshot, _ = optimise(load(_alone(node, values, opsets)), Level.DISABLE_ALL)
+    snapshot = evaluate(load(_alone(node, values, opsets)), Level.DISABLE_ALL).snapshot
     if snapshot.error is not None:
         lacking = "Could not find an implementation" in snapshot.error
         return Answer(Support.NO_KERNEL if lacking else Support.REFUSED, snapshot.error)

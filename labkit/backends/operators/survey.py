@@ -12,10 +12,11 @@ from labkit.backends.operators.probe import highest_opset
 from labkit.backends.operators.result import Fit, Operator, Operators, Target
 from labkit.backends.operators.walk import Use, imports, uses
 from labkit.errors import LabkitError, one_line
+from labkit.measure.evaluation import evaluate
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
-from labkit.measure.runtime import Refusal, captured_log, open_session
 from labkit.progress import working
+from labkit.worker import Stopped, borrowed
 
 __all__ = ["operators"]
 
@@ -29,7 +30,7 @@ def operators(model: ModelLike, opset: int | None = None) -> Operators:
         )
     model = load(model)
     with working(f"Checking the operators of {model.name}"):
-        error = _refusal(model)
+        error = evaluate(model, Level.DISABLE_ALL, save=False).error
         groups: dict[object, list[Use]] = {}
         for use in uses(model.outline, loads=error is None):
             key = (use.domain, use.op_type, use.opset, use.answer.support, _fit(use, opset))
@@ -51,15 +52,6 @@ def operators(model: ModelLike, opset: int | None = None) -> Operators:
 
 def _shown(domain: str) -> str:
     return domain or "ai.onnx"
-
-
-def _refusal(model: Model) -> str | None:
-    try:
-        with captured_log():
-            open_session(model, Level.DISABLE_ALL, threads=1)
-    except Refusal as refusal:
-        return refusal.cause
-    return None
 
 
 def _operator(group: Sequence[Use], target: int | None) -> Operator:
@@ -100,10 +92,12 @@ def _target(model: Model, found: Sequence[Operator], opset: int) -> Target:
 
 def _converter_error(model: Model, opset: int) -> str | None:
     try:
-        with captured_log():
-            converted = onnx.version_converter.convert_version(model.outline, opset)
+        with borrowed() as worker:
+            converted = worker.call(onnx.version_converter.convert_version, model.outline, opset)
     except Exception as error:  # its C++ failures arrive as several unrelated types
         return one_line(re.sub(r"^.*Assertion `.*` failed: ", "", one_line(error)), 200).rstrip(".")
+    if isinstance(converted, Stopped):
+        return converted.cause
     kept = [imports(function.opset_import).get("", opset) for function in converted.functions]
     if len(kept) < len(model.outline.functions) or any(version != opset for version in kept):
         return "it does not convert local functions; inline them first, with `onnx.inliner`"
