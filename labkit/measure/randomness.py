@@ -16,6 +16,7 @@ RANDOM |= {"Multinomial", "Bernoulli"}
 class Randomness:
     operators: tuple[str, ...] = ()
     outputs: frozenset[str] = frozenset()
+    tensors: frozenset[str] = frozenset()  # all that depend on them, inner ones too
 
 
 def randomness(model: onnx.ModelProto) -> Randomness:
@@ -37,7 +38,7 @@ def randomness(model: onnx.ModelProto) -> Randomness:
             drawn.add(name)
             pending += [output for node in readers.get(name, ()) for output in node.output]
     outputs = frozenset(value.name for value in model.graph.output if value.name in drawn)
-    return Randomness(tuple(sorted(operators)), outputs)
+    return Randomness(tuple(sorted(operators)), outputs, frozenset(drawn))
 
 
 def _false_flags(graph: onnx.GraphProto) -> set[str]:

@@ -1,0 +1,213 @@
+"""Where two models, or two levels of one, part: output by output and tensor by tensor."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from labkit import worker
+from labkit.errors import LabkitError
+from labkit.explain.matching import counterparts, namesakes
+from labkit.explain.tensors import Optimised
+from labkit.measure.agreement import agreement
+from labkit.measure.compare import PRECISIONS, arrays, gaps, worst
+from labkit.measure.equality import Verdict
+from labkit.measure.evaluation import in_worker
+from labkit.measure.inputs import shapes
+from labkit.measure.levels import Level
+from labkit.measure.model import Model
+from labkit.measure.randomness import randomness
+from labkit.measure.runtime import Feeds
+from labkit.measure.study import Study
+from labkit.text import Displayed, Table, plural
+
+__all__ = ["Divergence", "OutputGap", "TensorGap", "divergence"]
+
+SHOWN = 8  # tensors in the table, from just before the first that parts
+
+
+@dataclass(frozen=True)
+class OutputGap:
+    """`top1` is the share of rows whose largest value, along the last axis, is in one place."""
+
+    name: str
+    max_abs_diff: float
+    relative: float
+    cosine: float | None
+    top1: float | None
+
+
+@dataclass(frozen=True)
+class TensorGap:
+    """A tensor of the first model and the `node` that makes it, against its `counterpart`."""
+
+    name: str
+    op_type: str
+    node: str
+    counterpart: str
+    max_abs_diff: float
+    relative: float
+    cosine: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Divergence(Displayed):
+    """The figures are those of one trial: the first that shows a difference, or else the first.
+
+    `tensors` are those that both sides have, in the order of running, out of the first side's
+    `total`. A `relative` difference is a share of that tensor's largest magnitude.
+    """
+
+    sides: tuple[str, str]
+    verdict: Verdict
+    reason: str
+    tolerance: float
+    inputs: dict[str, list[int]]
+    outputs: tuple[OutputGap, ...]
+    tensors: tuple[TensorGap, ...]
+    total: int
+
+    @property
+    def first(self) -> TensorGap | None:
+        """The first tensor past the tolerance."""
+        return next((gap for gap in self.tensors if gap.relative > self.tolerance), None)
+
+    @property
+    def finding(self) -> str:
+        first, limit = self.first, f"the tolerance of {self.tolerance:g}"
+        if first is None and self.verdict == "different":
+            return f"No tensor that both have moves past {limit}, so there is none to name."
+        if first is None:
+            return f"None of them moves past {limit}."
+        maker = f"{first.op_type} {first.node}".rstrip()
+        found = f"The first past {limit} is {first.name}, made by {maker}"
+        return f"{found}; the outputs stay within it." if self.verdict == "same" else f"{found}."
+
+    def table(self) -> Table:
+        start = max(self.tensors.index(self.first) - 2, 0) if self.first else len(self.tensors)
+        rows = [
+            (gap.name, "output", *_figures(gap), "" if gap.top1 is None else f"{gap.top1:.0%}")
+            for gap in self.outputs
+        ]
+        rows += [
+            (gap.name, gap.op_type + (" (first)" if gap is self.first else ""), *_figures(gap), "")
+            for gap in self.tensors[start : start + SHOWN]
+        ]
+        fed = ", ".join(f"{name} {shape or ''}".rstrip() for name, shape in self.inputs.items())
+        matched = f"Compared {len(self.tensors):,} of {plural(self.total, 'tensor')}"
+        return Table(
+            ["Tensor", "Made by", "Largest difference", "Share", "Cosine", "Top-1"],
+            rows,
+            f"{' against '.join(self.sides)}: {self.verdict}",
+            [self.reason, f"{matched}, on {fed or 'no inputs'}. {self.finding}"],
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        first = self.first
+        return {"schema": 1, **asdict(self), "first": first and first.name}
+
+
+def _figures(gap: OutputGap | TensorGap) -> tuple[str, str, str]:
+    cosine = "" if gap.cosine is None else f"{gap.cosine:.6f}"
+    return f"{gap.max_abs_diff:.3g}", f"{gap.relative:.3g}", cosine
+
+
+def divergence(
+    study: Study, other: Model | None, level: Level | None, tolerance: float | None
+) -> Divergence:
+    """Two models at `level`, or with no `other`, the study's unoptimised model against `level`."""
+    model = study.model
+    level = level or (Level.DISABLE_ALL if other else Level.ALL)
+    if other is None:
+        sides = f"{model.name} at {Level.DISABLE_ALL}", str(level)
+    else:
+        sides = model.name, f"{other.name}, both at {level}"
+    found = agreement(study, other, level=level, tolerance=tolerance)
+    if found.got is None:
+        raise LabkitError(
+            f"{(other or model).name} fails at {level} ({found.error}), so there is nothing to "
+            "compare; `labkit report` says why."
+        )
+    # Outputs that are all integers must match exactly, but the floats behind them need not.
+    if tolerance is None:
+        tolerance = found.tolerance.relative or PRECISIONS[onnx.TensorProto.FLOAT][-1]
+    noise = randomness(study.baseline.loaded)
+    repeats = noise.outputs <= study.baseline.trials[0].repeatable  # its noise is turned off
+    random = frozenset() if repeats else noise.tensors
+    with worker.scratch() as folder:
+        job = _tensor_gaps, model, other, level, found.feeds, random, folder
+        tensors, total = in_worker(f"Comparing the tensors of {model.name}", *job)
+    outputs = [_output_gap(name, value, found.got[name]) for name, value in found.expected.items()]
+    fed = shapes(found.feeds)
+    return Divergence(
+        sides, found.verdict, str(found.reason), tolerance, fed, tuple(outputs), tensors, total
+    )
+
+
+def _tensor_gaps(
+    model: Model,
+    other: Model | None,
+    level: Level,
+    feeds: Feeds,
+    random: frozenset[str],
+    folder: Path,
+) -> tuple[tuple[TensorGap, ...], int]:
+    first = Optimised.of(model, level if other else Level.DISABLE_ALL, folder / "first.onnx")
+    second = Optimised.of(other or model, level, folder / "second.onnx")
+    pairs = counterparts(first, second) if other else namesakes(first, second)
+    pairs = {a: pairs[a] for a in first.names if a in pairs and first.names[a] not in random}
+    ours, theirs = first.values(list(pairs), feeds), second.values(list(pairs.values()), feeds)
+    found = []
+    for (name, counterpart), a, b in zip(pairs.items(), ours, theirs, strict=True):
+        if (first.padded(name) or second.padded(counterpart)) and a.ndim == b.ndim > 1:
+            a, b = a[:, : b.shape[1]], b[:, : a.shape[1]]
+        # Between two files, an inner tensor of another form is no counterpart after all.
+        if other and name not in first.graph.outputs and _form(a) != _form(b):
+            continue
+        known = first.names[name]
+        node = first.maker(name)
+        gap = worst(gaps({known: a}, {known: b}), 0)
+        found.append(
+            TensorGap(
+                known,
+                node.op_type,
+                node.name,
+                second.names[counterpart],
+                gap.difference,
+                gap.relative,
+                _cosine(a, b),
+            )
+        )
+    return tuple(found), len(set(first.names.values()))
+
+
+def _form(value: Any) -> list[tuple[tuple[int, ...], str]]:
+    return [(array.shape, array.dtype.kind) for array in arrays(value)]
+
+
+def _output_gap(name: str, a: Any, b: Any) -> OutputGap:
+    gap = worst(gaps({name: a}, {name: b}), 0)
+    top1 = None
+    if _numbers(a, b) and a.dtype.kind == "f" and a.ndim and a.shape[-1] > 1:
+        top1 = float(np.mean(a.argmax(-1) == b.argmax(-1)))
+    return OutputGap(name, gap.difference, gap.relative, _cosine(a, b), top1)
+
+
+def _numbers(a: Any, b: Any) -> bool:
+    """Whether both are arrays of numbers, of one shape and not empty."""
+    numeric = all(isinstance(x, np.ndarray) and x.dtype.kind in "fiub" for x in (a, b))
+    return numeric and a.shape == b.shape and a.size > 0
+
+
+def _cosine(a: Any, b: Any) -> float | None:
+    """Over the places where both are finite. A tensor of zeros has no direction."""
+    if not _numbers(a, b):
+        return None
+    finite = np.isfinite(a) & np.isfinite(b)
+    a, b = a[finite], b[finite]
+    with np.errstate(over="ignore", invalid="ignore"):
+        ab, aa, bb = (np.einsum("i,i", x, y, dtype=np.float64) for x, y in ((a, b), (a, a), (b, b)))
+        cosine = ab / np.sqrt(aa) / np.sqrt(bb) if aa and bb else np.nan
+    return float(np.clip(cosine, -1, 1)) if np.isfinite(cosine) else None

@@ -1,0 +1,171 @@
+"""Which tensor of one model stands for which of another: by name, or else by structure."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
+from itertools import product
+
+import onnx
+
+from labkit.explain.tensors import Optimised
+from labkit.measure.graph import Graph, Node
+
+__all__ = ["counterparts", "namesakes"]
+
+Pairs = dict[str, str]  # a tensor of the first model, and its counterpart in the second
+
+DISTINCTIVE = 16  # values in a weight that can tell a node from all others
+COMMUTATIVE = {"Add", "Mul", "Max", "Min", "Sum", "And", "Or"}
+FOLDABLE = {"BatchNormalization", "Add", "Mul"}  # an exporter may fold these into the node before
+
+
+def namesakes(first: Optimised, second: Optimised) -> Pairs:
+    """The tensors that have one name in the two source files."""
+    theirs = {known: name for name, known in second.names.items()}
+    ours = {known: name for name, known in first.names.items()}
+    return {name: theirs[known] for known, name in ours.items() if known in theirs}
+
+
+def counterparts(first: Optimised, second: Optimised) -> Pairs:
+    """The same for two files, which may name their tensors differently, or number them anew."""
+    ours, theirs = _Structure(first), _Structure(second)
+    inputs = {name: name for name in first.graph.inputs}
+    found = _by_structure(ours, theirs, inputs)
+    named = namesakes(first, second)
+    inner = [name for name in found if name in named and name not in first.graph.outputs]
+    if 2 * sum(named[name] == found[name] for name in inner) >= len(inner):
+        found = _by_structure(ours, theirs, inputs | named)
+    found |= {name: name for name in first.graph.outputs}
+    pairs = [
+        _as_quantised(first.graph, name, second.graph, found[name])
+        for name in first.names
+        if found.get(name) in second.names
+    ]
+    return {a: b for a, b in pairs if a in first.names and b in second.names}
+
+
+class _Structure:
+    """A graph's nodes, described without the names of their tensors."""
+
+    def __init__(self, model: Optimised) -> None:
+        self.model, self.graph = model, model.graph
+        order = dict.fromkeys(self.graph.producers[name] for name in model.names)
+        self.nodes = [self.graph.nodes[index] for index in order]
+        self.digests = {name: self._digest(tensor) for name, tensor in model.weights.items()}
+
+    def _digest(self, tensor: onnx.TensorProto) -> Hashable:
+        copy = onnx.TensorProto.FromString(tensor.SerializeToString())
+        values = onnx.numpy_helper.to_array(copy, str(self.model.saved.data_folder))
+        content = repr(values.tolist()).encode() if values.dtype.hasobject else values.tobytes()
+        return values.shape, zlib.crc32(content)
+
+    def work(self, node: Node) -> Hashable:
+        """What a node does: its operator, attributes and weights."""
+        weights = tuple(self.digests[name] for name in node.inputs if name in self.digests)
+        return node.label, tuple(sorted(node.attributes.items())), weights
+
+    def place(self, node: Node, pairs: Mapping[str, str] | None = None) -> Hashable:
+        """What a node reads, under the other model's names if `pairs` gives them."""
+        names = [name if pairs is None else pairs.get(name, "") for name in self.flowing(node)]
+        return node.label, tuple(sorted(names) if node.op_type in COMMUTATIVE else names)
+
+    def flowing(self, node: Node) -> list[str]:
+        return [self._origin(name) for name in node.inputs if name and name not in self.digests]
+
+    def _origin(self, name: str) -> str:
+        while name in self.graph.producers:
+            node = self.graph.nodes[self.graph.producers[name]]
+            if node.op_type != "Identity":
+                break
+            name = node.inputs[0]
+        return name
+
+    @cached_property
+    def by_work(self) -> dict[Hashable, list[Node]]:
+        found = defaultdict(list)
+        for node in self.nodes:
+            found[self.work(node)].append(node)
+        return dict(found)
+
+    def readers(self, name: str) -> list[Node]:
+        nodes = [self.graph.nodes[index] for index in self.graph.consumers.get(name, ())]
+        passed_on = [self.readers(n.outputs[0]) if n.op_type == "Identity" else [n] for n in nodes]
+        return [node for found in passed_on for node in found]
+
+    def with_folds(self, name: str) -> Iterator[tuple[str, set[str]]]:
+        """A tensor and those that could be folded into it, each with its readers' operators."""
+        while True:
+            readers = self.readers(name)
+            yield name, {node.label for node in readers}
+            if len(readers) != 1 or readers[0].op_type not in FOLDABLE:
+                return
+            if self.flowing(readers[0]) != [name]:
+                return
+            name = readers[0].outputs[0]
+
+
+def _by_structure(ours: _Structure, theirs: _Structure, given: Pairs) -> Pairs:
+    """Extend the `given` pairs from node to node."""
+    pairs = _by_weights(ours, theirs) | given
+    at = defaultdict(list)
+    for node in theirs.nodes:
+        at[theirs.place(node)].append(node)
+    taken = set(pairs.values())
+    for node in ours.nodes:
+        if next(filter(None, node.outputs)) in given:
+            continue
+        near = at[ours.place(node, pairs)]
+        if same := [twin for twin in near if theirs.work(twin) == ours.work(node)]:
+            twin = next((n for n in same if taken.isdisjoint(n.outputs)), same[0])
+            found = dict(zip(node.outputs, twin.outputs, strict=False))
+        else:
+            spare = [twin for twin in near if taken.isdisjoint(twin.outputs)]
+            spare.sort(key=lambda twin: theirs.work(twin) in ours.by_work)  # another node's twin
+            found = next(filter(None, (_changed(ours, node, theirs, twin) for twin in spare)), {})
+        found = {name: other for name, other in found.items() if name and name not in given}
+        pairs |= found
+        taken.update(found.values())
+    spoken_for = set(given.values())
+    return {name: other for name, other in pairs.items() if other not in spoken_for} | given
+
+
+def _by_weights(ours: _Structure, theirs: _Structure) -> Pairs:
+    """Nodes that alone have their weights, to pick up the trail after a part that was rewritten."""
+    pairs: Pairs = {}
+    for work, (node, *others) in ours.by_work.items():
+        twins = theirs.by_work.get(work, [])
+        weights = [ours.model.weights[name] for name in node.inputs if name in ours.digests]
+        sizes = [sum(weight.dims) for weight in weights]
+        if not others and len(twins) == 1 and max(sizes, default=0) >= DISTINCTIVE:
+            pairs.update(zip(ours.flowing(node), theirs.flowing(twins[0]), strict=False))
+            pairs.update(zip(node.outputs, twins[0].outputs, strict=False))
+    return pairs
+
+
+def _changed(ours: _Structure, node: Node, theirs: _Structure, twin: Node) -> Pairs:
+    """Two nodes in one place with other weights or attributes: a change, or a fold in one."""
+    if len(node.outputs) > 1:
+        return dict(zip(node.outputs, twin.outputs, strict=False))
+    ends = product(ours.with_folds(node.outputs[0]), theirs.with_folds(twin.outputs[0]))
+    return next(({a: b} for (a, read_by), (b, also) in ends if read_by == also), {})
+
+
+def _as_quantised(first: Graph, a: str, second: Graph, b: str) -> tuple[str, str]:
+    """Where only one model quantises a tensor, take it as dequantised.
+
+    A quantiser drops a Relu and lets the range do its work, so only then are the two alike.
+    """
+    after_a, after_b = _dequantised(first, a), _dequantised(second, b)
+    if bool(after_a) == bool(after_b):
+        return a, b
+    return after_a or a, after_b or b
+
+
+def _dequantised(graph: Graph, name: str) -> str | None:
+    for op_type in ("QuantizeLinear", "DequantizeLinear"):
+        readers = [graph.nodes[index] for index in graph.consumers.get(name, ())]
+        if name in graph.outputs or {node.op_type for node in readers} != {op_type}:
+            return None
+        name = readers[0].outputs[0]
+    return name

@@ -1,0 +1,204 @@
+"""Reading the tensors inside an optimised model, without changing how it was optimised.
+
+A tensor that is made an output cannot be fused away, so the difference being looked for vanishes.
+Instead the optimised graph is saved first, and then run unoptimised, a slice at a time. That also
+bounds the memory: one slice's weights and results, and the tensors that later nodes still need.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from labkit.measure import machine
+from labkit.measure.diff import aliases
+from labkit.measure.graph import Graph, Node
+from labkit.measure.inputs import fit
+from labkit.measure.levels import Level
+from labkit.measure.model import Model, load
+from labkit.measure.portability import NCHWC
+from labkit.measure.runtime import Feeds, Refusal, run
+from labkit.measure.snapshot import optimise
+
+__all__ = ["Optimised"]
+
+SLICE = 16  # nodes in a session
+CAST_PREFIX = "InsertedPrecisionFreeCast_"  # the float32 twin that loading gives a float16 tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Optimised:
+    """`source` as the runtime saved it at `level`. Its large weights stay on disk."""
+
+    source: Model
+    level: Level
+    saved: Model
+    stored: onnx.ModelProto  # the saved file as it stands, with its references to those weights
+
+    @classmethod
+    def of(cls, source: Model, level: Level, path: Path) -> "Optimised":
+        optimise(source, level, save_to=path)[0].require()
+        return cls(source, level, load(path), onnx.ModelProto.FromString(path.read_bytes()))
+
+    @property
+    def graph(self) -> Graph:
+        return self.saved.graph
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each tensor that can be read, in the order of running, and its name in the source."""
+        renamed = {}
+        if self._layouts:  # a layout pass renames all that it touches
+            before = optimise(self.source, Level.EXTENDED)[0].graph
+            renamed = aliases(before, self.graph)[0]
+        found = {}
+        for index in self._needed(self.graph.outputs):
+            for name in filter(None, self.graph.nodes[index].outputs):
+                known = renamed.get(name, name) if name in self._layouts else name
+                found[name] = known.removeprefix(CAST_PREFIX)
+        return {name: known for name, known in found.items() if name not in self._unreadable}
+
+    def values(self, wanted: Sequence[str], feeds: Feeds) -> Iterator[Any]:
+        """The `wanted` tensors one after another, each in ONNX's own layout."""
+        nodes, order = self.graph.nodes, self._needed(wanted)
+        uses = Counter(name for index in order for name in nodes[index].inputs) + Counter(wanted)
+        types = {value.name: value.type for value in self.stored.graph.input}
+        live = {name: fit(name, feeds[name], types[name]) for name in types if name in feeds}
+        pending = iter(order)
+        for name in wanted:
+            while name not in live:
+                indices, outputs = self._next_slice(pending, uses)
+                read = {n: live[n] for index in indices for n in nodes[index].inputs if n in live}
+                part = self._part(indices, {n: types[n] for n in read}, outputs)
+                snapshot, session = optimise(part, Level.DISABLE_ALL, save=False)
+                if session is None:
+                    raise cast(Refusal, snapshot.result)
+                types |= {value.name: _parsed_type(value.type) for value in session.get_outputs()}
+                live = {n: value for n, value in live.items() if uses[n]} | run(session, read)
+            uses[name] -= 1
+            yield self._plain(name, live[name])
+
+    def _needed(self, tensors: Iterable[str]) -> list[int]:
+        """The nodes behind `tensors`, each as late as it can run, so that little is kept."""
+        graph, order, seen = self.graph, [], set()
+        stack = [(graph.producers.get(name), False) for name in tensors][::-1]
+        while stack:
+            index, inputs_done = stack.pop()
+            if index is not None and inputs_done:
+                order.append(index)
+            elif index is not None and index not in seen:
+                seen.add(index)
+                stack.append((index, True))
+                # The stack is read from its end: the constants last, and the rest in file order.
+                inputs = sorted(
+                    graph.nodes[index].inputs,
+                    key=lambda name: (name not in graph.constants, -graph.producers.get(name, 0)),
+                )
+                stack += [(graph.producers.get(name), False) for name in inputs]
+        return order
+
+    def _next_slice(
+        self, pending: Iterator[int], uses: Counter[str]
+    ) -> tuple[list[int], list[str]]:
+        """The next nodes to run, and those of their results that are used after them."""
+        indices, outputs = [], list[str]()
+        for index in pending:
+            node = self.graph.nodes[index]
+            indices.append(index)
+            uses.subtract(node.inputs)
+            outputs = [name for name in (*outputs, *node.outputs) if name and uses[name]]
+            if len(indices) >= SLICE and self._unreadable.isdisjoint(outputs):
+                break
+        return indices, outputs
+
+    def _part(
+        self, indices: list[int], inputs: dict[str, onnx.TypeProto], outputs: list[str]
+    ) -> Model:
+        whole = self.stored
+        weights = {name for i in indices for name in self.graph.nodes[i].inputs} - inputs.keys()
+        graph = helper.make_graph(
+            [whole.graph.node[index] for index in indices],
+            "slice",
+            [helper.make_value_info(name, kind) for name, kind in inputs.items()],
+            [onnx.ValueInfoProto(name=name) for name in outputs],
+            [self.weights[name] for name in weights if name in self.weights],
+            sparse_initializer=[
+                sparse for sparse in whole.graph.sparse_initializer if sparse.values.name in weights
+            ],
+        )
+        part = helper.make_model(
+            graph,
+            opset_imports=whole.opset_import,
+            ir_version=max(whole.ir_version, 4),  # before that, every weight had to be an input
+            functions=whole.functions,
+        )
+        return replace(self.saved, name=self.source.name, source=part.SerializeToString())
+
+    @cached_property
+    def weights(self) -> dict[str, TensorProto]:
+        return {tensor.name: tensor for tensor in self.stored.graph.initializer}
+
+    @cached_property
+    def _unreadable(self) -> set[str]:
+        """Tensors of a type that numpy lacks, such as 4-bit integers. No slice may end on one."""
+        kinds = {v.name: v.type.tensor_type.elem_type for v in self.stored.graph.value_info}
+        return {name for name, kind in kinds.items() if kind >= TensorProto.BFLOAT16}
+
+    @cached_property
+    def _layouts(self) -> dict[str, str]:
+        """The tensors that a layout pass left `blocked`, or with their channels `last`."""
+        found: dict[str, str] = {}
+        for index in self._needed(self.graph.outputs):
+            node = self.graph.nodes[index]
+            layout = next((found[name] for name in node.inputs if name in found), None)
+            if node.domain == NCHWC:
+                layout = "blocked"
+            elif node.channels_last:
+                layout = "last"
+            # A tensor that has its name from the source has its layout from there too.
+            for name in node.outputs:
+                leaves = node.op_type == "ReorderOutput" or name in self.source.graph.producers
+                if layout and not leaves:
+                    found[name] = layout
+        return found
+
+    def _plain(self, name: str, value: Any) -> Any:
+        """A blocked tensor may keep the channels that pad its last block."""
+        layout = self._layouts.get(name)
+        if layout is None or np.ndim(value) < 3:
+            return value
+        if layout == "last":
+            return np.moveaxis(value, -1, 1)
+        block = machine.block_size() or 1
+        rows, channels, *space = value.shape
+        blocks = value.reshape(rows, channels // block, *space, block)
+        return np.moveaxis(blocks, -1, 2).reshape(value.shape)
+
+    def maker(self, name: str) -> Node:
+        """The source's node that makes a tensor, or the runtime's if the source has none."""
+        file, known = self.source.graph, self.names[name]
+        if known in file.producers:
+            return file.nodes[file.producers[known]]
+        return self.graph.nodes[self.graph.producers[name]]
+
+    def padded(self, name: str) -> bool:
+        """Whether a tensor may have more channels than its namesake in the source."""
+        return self._layouts.get(name) == "blocked"
+
+
+def _parsed_type(text: str) -> onnx.TypeProto:
+    """A type as a session names it, such as `seq(tensor(float))`. Any shape fits it."""
+    kind, _, inner = text.removesuffix(")").partition("(")
+    if kind == "seq":
+        return helper.make_sequence_type_proto(_parsed_type(inner))
+    if kind == "optional":
+        return helper.make_optional_type_proto(_parsed_type(inner))
+    if kind == "tensor":
+        return helper.make_tensor_type_proto(TensorProto.DataType.Value(inner.upper()), None)
+    return onnx.TypeProto()  # a map, which no other node reads

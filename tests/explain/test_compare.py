@@ -1,0 +1,210 @@
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from onnx import numpy_helper
+
+import labkit
+from labkit.explain import tensors
+from labkit.labs.builder import Builder, build, normal
+from labkit.measure.levels import Level
+from tests.support import ROOT, cli, python
+
+CNN = ROOT / "data" / "cnn.onnx"
+
+
+def random_graph(rng, size):
+    """Branches that join again, with look-alike siblings. Also each weight's node's output."""
+    graph, made, owners = Builder(), ["x"], {}
+    for i in range(size):
+        a, b, out = made[-1], rng.choice(made), f"t{i}"
+        kind = rng.choice(["dense", "siblings", "bias", "scale", "join", "Tanh", "Sigmoid"])
+        if kind == "siblings":
+            graph.add(
+                f"q{i} = MatMul({a}, Q{i})  k{i} = MatMul({a}, K{i})  {out} = Sub(q{i}, k{i})"
+            )
+            graph.add(**{name: normal(rng, 8, 8, scale=0.3) for name in (f"Q{i}", f"K{i}")})
+            owners |= {f"Q{i}": f"q{i}", f"K{i}": f"k{i}"}
+        elif kind in ("dense", "bias", "scale") or i == 0:
+            op = {"bias": "Add", "scale": "Mul"}.get(kind, "MatMul")
+            weight = normal(rng, 8, 8, scale=0.4) if op == "MatMul" else normal(rng, 8) / 4 + 1
+            graph.add(f"{out} = {op}({a}, W{i})", **{f"W{i}": weight})
+            owners[f"W{i}"] = out
+        else:
+            graph.add(f"{out} = Add({a}, {b})" if kind == "join" else f"{out} = {kind}({a})")
+        made.append(out)
+    graph.add(f"y = Neg({made[-1]})")
+    return graph.model("g (float[N,8] x) => (float[N,8] y)"), owners
+
+
+def changed(model, weight):
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    tensor = next(t for t in copy.graph.initializer if t.name == weight)
+    tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor) * 1.5 + 0.1, weight))
+    return copy
+
+
+def renamed(model, reuse=False):
+    """With `reuse`, each inner tensor gets its neighbour's name, as when an export renumbers."""
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    graph, ends = copy.graph, {v.name for v in (*copy.graph.input, *copy.graph.output)}
+    inner = [name for node in graph.node for name in node.output if name not in ends]
+    new = inner[1:] + inner[:1] if reuse else [f"n{i}" for i in range(len(inner))]
+    names = dict(zip(inner, new, strict=True))
+    for i, tensor in enumerate(graph.initializer):
+        names[tensor.name] = tensor.name = f"weight{i}"
+    for node in graph.node:
+        for side in (node.input, node.output):
+            side[:] = [names.get(name, name) for name in side]
+    del graph.value_info[:]
+    return copy
+
+
+def plain_run(model, feeds):
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(model.SerializeToString(), options).run(None, feeds)[0]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_planted_weight_is_found_however_the_tensors_are_named(seed):
+    rng = np.random.RandomState(seed)
+    model, owners = random_graph(rng, rng.randint(5, 40))
+    weight = rng.choice(sorted(owners))
+    other = changed(model, weight)
+    other = [other, renamed(other), renamed(other, reuse=True)][seed % 3]
+    found = labkit.compare(labkit.Study(model, search=False), other)
+    assert found.first.name == owners[weight]
+    assert len(found.tensors) == found.total == len(model.graph.node)
+
+
+def test_the_figures_are_those_of_plain_runs(tmp_path):
+    model, owners = random_graph(np.random.RandomState(1), 6)
+    other, x = (
+        changed(model, "W0" if "W0" in owners else "Q0"),
+        normal(np.random.RandomState(0), 50, 8),
+    )
+    a, b, npz, svg = (tmp_path / name for name in ("a.onnx", "b.onnx", "x.npz", "plot.svg"))
+    onnx.save(model, a), onnx.save(other, b), np.savez(npz, x=x)
+    found = cli("compare", a, b, "--inputs", npz, "--json", "--picture", svg).json
+    ours, theirs = (plain_run(m, {"x": x}).astype(float) for m in (model, other))
+    gap = np.abs(ours - theirs).max()
+    assert found["outputs"] == [
+        {
+            "name": "y",
+            "max_abs_diff": pytest.approx(gap),
+            "relative": pytest.approx(gap / np.abs(ours).max()),
+            "cosine": pytest.approx(
+                (ours * theirs).sum() / np.linalg.norm(ours) / np.linalg.norm(theirs)
+            ),
+            "top1": pytest.approx((ours.argmax(1) == theirs.argmax(1)).mean()),
+        }
+    ]
+    assert found["verdict"] == "different"
+    assert found["tensors"][-1]["max_abs_diff"] == pytest.approx(gap)
+    assert found["first"] in svg.read_text(encoding="utf-8")
+    lenient = cli("compare", a, b, "--inputs", npz, "--json", "--tolerance", 1000).json
+    assert (lenient["verdict"], lenient["first"]) == ("same", None)
+
+
+@pytest.mark.parametrize("name", ["int4_matmul", "second_output_differs"])
+def test_a_difference_that_a_fusion_makes_is_kept(cases, name):
+    study = labkit.Study(cases / f"{name}.onnx")
+    found = labkit.compare(study)
+    assert found.verdict == study.equality.verdict
+    inside = {gap.name: gap.max_abs_diff for gap in found.tensors}
+    assert all(inside[gap.name] == gap.max_abs_diff for gap in found.outputs)
+    assert (found.first is None) == (found.verdict == "same")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "constant_nodes",
+        "initializers_as_inputs",
+        "old_ir3",
+        "fp16",
+        "conv",
+        "if_branch",
+        "local_function",
+        "external_data",
+        "token_ids",
+        "sequence_output",
+        "nan_output",
+    ],
+)
+def test_a_healthy_model_parts_nowhere_even_a_node_at_a_time(cases, name, monkeypatch, tmp_path):
+    study = labkit.Study(cases / f"{name}.onnx", search=False)
+    found = labkit.compare(study)
+    assert (found.verdict, found.first) == ("same", None)
+    monkeypatch.setattr(tensors, "SLICE", 1)
+    saved = tensors.Optimised.of(study.model, Level.ALL, tmp_path / "a.onnx")
+    values = saved.values(saved.graph.outputs, study.baseline.feeds[0])
+    np.testing.assert_equal(list(values), list(study.answers("all")[0].values()))
+
+
+def test_tensors_in_the_cpus_own_layout_are_compared_too():
+    study = labkit.Study(CNN, search=False)
+    found = labkit.compare(study)
+    assert found.first is None
+    assert len(found.tensors) >= len(study.at("extended").graph.nodes) * 0.7
+
+
+def test_a_renamed_export_with_folded_weights_is_matched(tmp_path):
+    cli("optimize", CNN, "basic", tmp_path / "basic.onnx")
+    export = renamed(onnx.load(tmp_path / "basic.onnx"))
+    found = labkit.compare(labkit.Study(CNN, search=False), export)
+    assert (found.first, len(found.tensors)) == (None, len(export.graph.node))
+
+
+def test_a_quantised_tensor_is_compared_as_dequantised():
+    weights = {"W": normal(np.random.RandomState(0), 8, 8), "s": 0.05, "z": np.uint8(0)}
+    ends = "g (float[N,8] x) => (float[N,8] y)"
+    plain = build(ends, "h = MatMul(x, W)  r = Relu(h)  y = Neg(r)", weights)
+    body = (
+        "r = MatMul(x, W)  q = QuantizeLinear(r, s, z)  d = DequantizeLinear(q, s, z)  y = Neg(d)"
+    )
+    study = labkit.Study(plain, search=False)
+    found = labkit.compare(study, build(ends, body, weights), tolerance=0.02)
+    assert (found.verdict, found.first) == ("same", None)
+    assert ("r", "d") in [(gap.name, gap.counterpart) for gap in found.tensors]
+
+
+def test_what_noise_reaches_is_left_out(cases):
+    found = labkit.compare(cases / "random_noise.onnx")
+    assert (found.verdict, found.first) == ("undecided", None)
+
+
+@pytest.mark.parametrize(
+    ("ends", "body", "word"),
+    [
+        ("(float[N,8] pixels) => (float[N,8] y)", "y = Neg(pixels)", "pixels"),
+        ("(float[N,8] x) => (float[N,8] logits)", "logits = Neg(x)", "logits"),
+        ("(float[N,9] x) => (float[N,9] y)", "y = Neg(x)", "9"),
+    ],
+)
+def test_models_that_do_not_correspond_get_one_sentence(tmp_path, ends, body, word):
+    a, b = tmp_path / "a.onnx", tmp_path / "b.onnx"
+    onnx.save(build("g (float[N,8] x) => (float[N,8] y)", "y = Neg(x)"), a)
+    onnx.save(build(f"g {ends}", body), b)
+    assert word in cli("compare", a, b).refusal()
+    assert word in cli("check", a, "--against", b).refusal()
+
+
+def test_a_level_that_fails_is_named(cases):
+    assert "ORT_ENABLE_ALL" in cli("compare", cases / "fails_when_optimised.onnx").refusal()
+
+
+def test_names_stay_text():
+    node = onnx.helper.make_node("Add", ["x", "w"], [name := "<script>$x$"], name="<b>")
+    nodes = [node, onnx.helper.make_node("Neg", [name], ["y"])]
+    model = build("g (float[N,8] x) => (float[N,8] y)", nodes, {"w": 1.0})
+    found = labkit.compare(labkit.Study(model, search=False), changed(model, "w"))
+    assert found.first.name == name
+    assert "<script" not in found._repr_html_() + found.plot().svg
+
+
+def test_the_command_loads_no_plotting_unless_asked(cases):
+    ran = python("-X", "importtime", "-m", "labkit", "compare", cases / "conv.onnx")
+    assert "conv.onnx at ORT_DISABLE_ALL against ORT_ENABLE_ALL: same" in ran.out
+    assert "matplotlib" not in ran.err
