@@ -1,0 +1,210 @@
+"""Where a model's time goes, node by node, and what each pass is worth."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from labkit import worker
+from labkit.measure.evaluation import in_worker, leftovers
+from labkit.measure.graph import Graph
+from labkit.measure.levels import Level
+from labkit.measure.model import ModelLike, load
+from labkit.measure.naming import with_node_names
+from labkit.measure.runtime import Refusal
+from labkit.measure.snapshot import optimise
+from labkit.measure.study import Study
+from labkit.text import Displayed, Table, plural, tally
+from labkit.timing import profiler
+from labkit.timing.bench import Entry, time_entries
+from labkit.timing.timer import Ratio, duration
+
+__all__ = ["NodeTime", "PassWorth", "Profile", "profile"]
+
+WARM_UP, RUNS, SECONDS = 2, 50, 1.5  # a slow model gets fewer runs
+SECONDS_A_PASS = 1.5
+SHOWN = 12
+
+
+@dataclass(frozen=True)
+class NodeTime:
+    """A node of the optimised graph. `sources` are the file's nodes behind it, as indices."""
+
+    name: str
+    op_type: str
+    outputs: tuple[str, ...]
+    sources: tuple[int, ...]
+    seconds: float
+    share: float
+
+
+@dataclass(frozen=True)
+class PassWorth:
+    """The time without one pass over the time with all. `ratio` is None if it then fails."""
+
+    name: str
+    ratio: Ratio | None
+
+    @property
+    def finding(self) -> str:
+        if self.ratio is None:
+            return "the model fails without it"
+        saved = f"saves {1 - 1 / self.ratio.value:.0%}"
+        cost = f"costs {1 / self.ratio.value - 1:.0%}"
+        return {"slower": saved, "faster": cost}.get(self.ratio.verdict, self.ratio.verdict)
+
+
+@dataclass(frozen=True, repr=False)
+class Profile(Displayed):
+    """`nodes` are in the graph's order. An If or a Loop includes the time of its body."""
+
+    entry: Entry
+    runs: int
+    nodes: tuple[NodeTime, ...]
+    passes: tuple[PassWorth, ...] | None = None
+
+    @property
+    def level(self) -> Level:
+        return self.entry.level
+
+    @property
+    def operators(self) -> dict[str, float]:
+        """Each operator's share of the time, largest first."""
+        shares: dict[str, float] = {}
+        for node in self.nodes:
+            shares[node.op_type] = shares.get(node.op_type, 0) + node.share
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+    def table(self) -> Table:
+        file = self.entry.model.graph
+        slowest = sorted(self.nodes, key=lambda node: -node.seconds)
+        rows = [
+            (f"{n.share:.1%}", duration(n.seconds), n.op_type, n.name, _made_of(n, file))
+            for n in slowest[:SHOWN]
+        ]
+        if rest := slowest[SHOWN:]:
+            share, seconds = sum(n.share for n in rest), sum(n.seconds for n in rest)
+            rows.append((f"{share:.1%}", duration(seconds), "", f"{len(rest):,} more", ""))
+        operators = [f"{op} {share:.0%}" for op, share in self.operators.items() if share >= 0.01]
+        total, count = sum(node.seconds for node in self.nodes), plural(len(self.nodes), "node")
+        return Table(
+            ["Share", "Time", "Operator", "Node", "In the file"],
+            rows,
+            f"{self.entry.model.name} at {self.level}: {duration(total)} in {count}",
+            [
+                f"By operator: {', '.join(operators) or 'none'}.",
+                f"Medians of {self.runs} runs on one thread, after a warm-up. Inputs: "
+                f"{self.entry.described_inputs}. The profiler adds microseconds to each node.",
+            ],
+        )
+
+    def passes_table(self) -> Table:
+        """What each pass is worth."""
+        if not self.passes:
+            return Table([], [], f"No pass that can be switched off acts at {self.level}.")
+        rows = [(each.name, each.ratio or "", each.finding) for each in self.passes]
+        note = (
+            "Each pass is switched off alone and timed against all of them. Another may then do "
+            'its work, so the savings do not add up. "No difference" means within 5%.'
+        )
+        return Table(["Pass", "Time without it (95% interval)", "Worth"], rows, notes=[note])
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self._tables()))
+
+    def _repr_html_(self) -> str:
+        return "".join(table._repr_html_() for table in self._tables())
+
+    def _tables(self) -> list[Table]:
+        return [self.table()] if self.passes is None else [self.table(), self.passes_table()]
+
+    def as_json(self) -> dict[str, Any]:
+        file = self.entry.model.graph.nodes
+        nodes = [
+            vars(node)
+            | {
+                "sources": [
+                    {"index": i, "op_type": file[i].op_type, "name": file[i].name}
+                    for i in node.sources
+                ]
+            }
+            for node in self.nodes
+        ]
+        found = {"schema": 1, "level": self.level, "inputs": self.entry.shapes, "runs": self.runs}
+        found |= {"nodes": nodes, "operators": self.operators}
+        if self.passes is not None:
+            found["passes"] = [
+                {
+                    "name": each.name,
+                    "ratio": each.ratio and each.ratio.value,
+                    "interval": each.ratio and [each.ratio.low, each.ratio.high],
+                    "verdict": each.ratio.verdict if each.ratio else "fails",
+                    "worth": each.finding,
+                }
+                for each in self.passes
+            ]
+        return found
+
+
+def _made_of(node: NodeTime, file: Graph) -> str:
+    return tally(file.nodes[index].op_type for index in node.sources) or "added by the optimiser"
+
+
+def profile(
+    model: ModelLike | Study, level: Level | str = Level.ALL, *, passes: bool = False
+) -> Profile:
+    """Measure each node's share of the time, and trace it back to the file's own nodes.
+
+    Args:
+        model: A path, a `ModelProto`, or a `Study`, whose first set of inputs is used.
+        level: The optimisation level to run at.
+        passes: Also time the model without each pass that acts, to say what it is worth.
+    """
+    study = model if isinstance(model, Study) else Study(model, search=False)
+    level = Level.parse(level)
+    study.answers(level)  # a model that fails there gets its sentence
+    entry = Entry(study.model, study.baseline.feeds[0], level)
+    with worker.scratch() as folder:
+        doing = f"Profiling {study.model.name}"
+        graph, times, runs = in_worker(doing, _node_times, entry, folder / "saved.onnx")
+    stage = study.history.at(level)
+    total = sum(times) or 1
+    nodes = []
+    for index, (node, seconds) in enumerate(zip(graph.nodes, times, strict=True)):
+        place = stage.graph.producers.get(next(filter(None, node.outputs)), index)
+        sources = stage.origins[place].sources
+        nodes.append(
+            NodeTime(node.name, node.op_type, node.outputs, sources, seconds, seconds / total)
+        )
+    worth = tuple(_worth(entry, name) for name in _switchable(study, level)) if passes else None
+    return Profile(entry, runs, tuple(nodes), worth)
+
+
+def _node_times(entry: Entry, path: Path) -> tuple[Graph, list[float], int]:
+    """The saved graph is what is profiled, because events name their node and all need a name."""
+    optimise(entry.model, entry.level, save_to=path)[0].require()
+    saved = with_node_names(load(path))
+    feeds = {**leftovers(saved, entry.model), **entry.feeds}
+    (kernels,) = profiler.record([(saved, feeds)], Level.DISABLE_ALL, RUNS, seconds=SECONDS)
+    seen, warm = Counter[str](), []
+    for kernel in kernels:
+        seen[kernel.name] += 1
+        if seen[kernel.name] > WARM_UP:
+            warm.append(kernel)
+    typical = {kernel.name: kernel.microseconds / 1e6 for kernel in profiler.medians(warm)}
+    nodes = saved.graph.nodes
+    runs = max((seen[node.name] - WARM_UP for node in nodes), default=0)
+    return saved.graph, [typical.get(node.name, 0.0) for node in nodes], runs
+
+
+def _switchable(study: Study, level: Level) -> list[str]:
+    stages = study.history.stages[: study.history.at(level).number + 1]
+    return list(dict.fromkeys(stage.name for stage in stages[2:] if stage.name != stage.level))
+
+
+def _worth(entry: Entry, name: str) -> PassWorth:
+    rivals = {"with": entry, "without": replace(entry, disabled=[name])}
+    try:
+        return PassWorth(name, time_entries(rivals, SECONDS_A_PASS).ratio("without"))
+    except Refusal:
+        return PassWorth(name, None)
