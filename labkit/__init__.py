@@ -9,11 +9,14 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from labkit.errors import LabkitError
+    from labkit.explain.check import check
+    from labkit.explain.profile import profile
     from labkit.labs import start
     from labkit.labs.checkup import doctor
     from labkit.measure.ship import ship
     from labkit.measure.study import Study
     from labkit.report.document import write_report
+    from labkit.views.divergence import compare
     from labkit.views.explorer import explore
     from labkit.views.graph.picture import draw
     from labkit.views.netron import netron
@@ -22,10 +25,13 @@ __version__ = "0.1.0"
 __all__ = [
     "LabkitError",
     "Study",
+    "check",
+    "compare",
     "doctor",
     "draw",
     "explore",
     "netron",
+    "profile",
     "ship",
     "start",
     "write_report",
@@ -35,10 +41,13 @@ __all__ = [
 _HOMES = {
     "LabkitError": "labkit.errors",
     "Study": "labkit.measure.study",
+    "check": "labkit.explain.check",
+    "compare": "labkit.views.divergence",
     "doctor": "labkit.labs.checkup",
     "draw": "labkit.views.graph.picture",
     "explore": "labkit.views.explorer",
     "netron": "labkit.views.netron",
+    "profile": "labkit.explain.profile",
     "ship": "labkit.measure.ship",
     "start": "labkit.labs",
     "write_report": "labkit.report.document",

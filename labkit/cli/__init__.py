@@ -12,32 +12,48 @@ from labkit.worker import allow_fork
 
 __all__ = ["main"]
 
-# Command: (module in this package, what it does).
-COMMANDS = {
-    "lab": ("workbook", "copy the notebooks to a folder and open JupyterLab there"),
-    "init": ("workbook", "copy the notebooks to a folder; never overwrites"),
-    "slides": ("slides", "run the demo and write it as slides that work offline"),
-    "report": ("reporting", "write a JSON and a Markdown report on a model"),
-    "passes": ("reporting", "replay the optimiser one pass at a time"),
-    "ship": ("reporting", "write the most optimised file that is portable and agrees"),
-    "nodes": ("basics", "list a file's nodes and initializers"),
-    "optimize": ("basics", "save a model as the runtime optimises it at one level"),
-    "levels": ("basics", "list the nodes at each of the four levels"),
-    "fusion": ("basics", "say which operators each level removed and added"),
-    "equal": ("basics", "compare the answers of the four levels"),
-    "portable": ("basics", "say whether the file saved at ORT_ENABLE_ALL can be moved"),
-    "build": ("build", "write lab 1's six-node graph"),
-    "bench": ("bench", "time models against each other, fairly"),
-    "ops": ("ops", "check a model's operators against the runtime and an opset"),
-    "place": ("place", "show which nodes an accelerator takes"),
-    "grade": ("grade", "grade a class's notebooks, folders and zips"),
-    "gradescope": ("grade", "write a Gradescope autograder zip"),
-    "doctor": ("doctor", "show versions, providers and extras, with fixes"),
+# Under who it is for, each command: (module in this package, what it does).
+GROUPS = {
+    "For learners": {
+        "lab": ("workbook", "copy the notebooks to a folder and open JupyterLab there"),
+        "init": ("workbook", "copy the notebooks to a folder; never overwrites"),
+        "doctor": ("doctor", "show versions, providers and extras, with fixes"),
+    },
+    "For learners: what lab 1's tool must print": {
+        "build": ("build", "write lab 1's six-node graph"),
+        "nodes": ("basics", "list a file's nodes and initializers"),
+        "optimize": ("basics", "save a model as the runtime optimises it at one level"),
+        "levels": ("basics", "list the nodes at each of the four levels"),
+        "fusion": ("basics", "say which operators each level removed and added"),
+        "equal": ("basics", "compare the answers of the four levels"),
+        "portable": ("basics", "say whether the file saved at ORT_ENABLE_ALL can be moved"),
+    },
+    "For engineers: what the optimiser did, and what to ship": {
+        "report": ("reporting", "write a JSON and a Markdown report on a model"),
+        "passes": ("reporting", "replay the optimiser one pass at a time"),
+        "explore": ("explore", "write the live explorer as one page that works offline"),
+        "ship": ("reporting", "write the most optimised file that is portable and agrees"),
+        "check": ("explain", "a gate for CI: exit 3 unless the file is portable and right"),
+    },
+    "For engineers: why, how fast, and where": {
+        "why": ("why", "explain the fusions that were missed, and repair them"),
+        "compare": ("explain", "find the first tensor where two models, or two levels, part"),
+        "profile": ("explain", "say where the time goes, and what each pass is worth"),
+        "bench": ("bench", "time models against each other, fairly"),
+        "ops": ("ops", "check a model's operators against the runtime and an opset"),
+        "place": ("place", "show which nodes an accelerator takes"),
+    },
+    "For teachers": {
+        "slides": ("slides", "run the demo and write it as slides that work offline"),
+        "grade": ("grade", "grade a class's notebooks, folders and zips"),
+        "gradescope": ("grade", "write a Gradescope autograder zip"),
+    },
 }
+COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit 0 on success, 1 for a bad model or input, and 2 for a usage error."""
+    """Exit 0 on success, 1 for a bad model or input, 2 for a usage error, 3 for a failed check."""
     command, *rest = (sys.argv[1:] if argv is None else argv) or [""]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -51,8 +67,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the real command, and not a call from someone else's program
         allow_fork()
     try:
-        getattr(import_module(f"{__name__}.{COMMANDS[command][0]}"), command)(rest)
+        code = getattr(import_module(f"{__name__}.{COMMANDS[command][0]}"), command)(rest)
         sys.stdout.flush()
+        return code or 0
     except LabkitError as error:
         print(f"labkit: {error}", file=sys.stderr)
         return 1
@@ -68,5 +85,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _usage() -> str:
-    lines = [f"  {name:<11} {purpose}" for name, (_, purpose) in COMMANDS.items()]
-    return "\n".join(["usage: labkit COMMAND ...  (labkit COMMAND --help for more)", "", *lines])
+    lines = ["usage: labkit COMMAND ...  (labkit COMMAND --help for more)"]
+    for audience, group in GROUPS.items():
+        lines += ["", audience, *(f"  {name:<11} {does}" for name, (_, does) in group.items())]
+    return "\n".join(lines)
