@@ -1,16 +1,22 @@
 """The assertions that checks share. Each raises `Wrong` with what it saw."""
 
 import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import wraps
 from types import UnionType
 from typing import Any
 
 import numpy as np
 
-from labkit.course.work import Wrong
+from labkit.course.exercise import Exercise, attempt
+from labkit.course.work import Work, Wrong
 from labkit.measure.compare import Gap, arrays, gaps, worst
 from labkit.text import plural
 
-__all__ = ["gap_between", "require_same", "require_type"]
+__all__ = ["builds_on", "calls_to", "gap_between", "matching_cause", "require_same", "require_type"]
+
+Check = Callable[[Work, int], str]
 
 
 def require_type(value: Any, kind: type | UnionType, function: str, wanted: str) -> Any:
@@ -26,15 +32,21 @@ def gap_between(expected: Any, got: Any) -> Gap:
     return worst(gaps({"output": expected}, {"output": got}), tolerance=0)
 
 
+def matching_cause(got: Any, slips: Mapping[str, Any], tolerance: float = 0) -> str:
+    """The cause of the first slip that gives the same number or arrays as `got`, if one does."""
+    return next(
+        (cause for cause, slip in slips.items() if gap_between(slip, got).relative <= tolerance), ""
+    )
+
+
 def require_same(
     expected: Any,
     got: Any,
     tolerance: float,
     *,
     given: str,
-    cause: str = "",
-    shape_cause: str = "",
-    nan_cause: str = "",
+    reminder: str = "",
+    slips: Mapping[str, Any] | None = None,
 ) -> Gap:
     """Return the gap between two sets of answers, if it is within the tolerance.
 
@@ -43,23 +55,62 @@ def require_same(
         got: The learner's answers, in the same form.
         tolerance: The share of an array's largest magnitude by which it may move.
         given: The input, in words.
-        cause: The likely cause of other numbers.
-        shape_cause: The likely cause of another shape.
-        nan_cause: The likely cause of NaN or infinity in place of a number.
+        reminder: What the task asks for.
+        slips: The answers that each usual mistake gives, by its cause.
     """
     gap = gap_between(expected, got)
     if gap.within(tolerance):
         return gap
+    message = "The answers changed."
+    wanted: object = f"A difference of at most {tolerance * 100:g}% of the largest output"
+    found: object = (
+        f"A difference of {gap.difference:.3g}, where the largest is {gap.magnitude:.3g}"
+    )
     right, theirs = ([array.shape for array in arrays(side)] for side in (expected, got))
     if right != theirs:
+        message = "The result has another shape."
         pairs = (pair for pair in zip(right, theirs, strict=False) if pair[0] != pair[1])
         wanted, found = next(pairs, (plural(len(right), "array"), plural(len(theirs), "array")))
-        message = "The result has another shape."
-        raise Wrong(message, given=given, expected=wanted, got=found, cause=shape_cause)
-    if math.isinf(gap.difference):
+    elif math.isinf(gap.difference):
         has_nan = any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays(got))
-        found, cause = f"{'NaN' if has_nan else 'Infinity'} in place of a number", nan_cause
-    else:
-        found = f"A difference of {gap.difference:.3g}, where the largest is {gap.magnitude:.3g}"
-    limit = f"A difference of at most {tolerance * 100:g}% of the largest output"
-    raise Wrong("The answers changed.", given=given, expected=limit, got=found, cause=cause)
+        found = f"{'NaN' if has_nan else 'Infinity'} in place of a number"
+    cause = matching_cause(got, slips or {}, tolerance)
+    reminder = "" if cause else reminder
+    raise Wrong(message, given=given, expected=wanted, got=found, cause=cause, reminder=reminder)
+
+
+def builds_on(check: Check, *earlier: Exercise) -> Check:
+    """`check`, whose failures also name the first of the `earlier` exercises that fails.
+
+    An answer that calls an earlier one fails for that one's slip, however right it is itself.
+    """
+
+    @wraps(check)
+    def checked(work: Work, seed: int) -> str:
+        try:
+            return check(work, seed)
+        except Wrong as error:
+            for exercise in earlier:
+                if attempt(exercise, work.namespace, seed).status == "wrong":
+                    advice = "If this answer builds on it, put that right first."
+                    said = f'`lab.check("{exercise.name}")` does not pass yet. {advice}'
+                    error.details += (("Earlier step", said),)
+                    break
+            raise
+
+    return checked
+
+
+@contextmanager
+def calls_to(owner: type, method: str) -> Iterator[list[tuple[Any, dict[str, Any]]]]:
+    """The object and the keywords of each call of a method meanwhile. The calls still happen."""
+    from unittest.mock import patch
+
+    original, calls = getattr(owner, method), []
+
+    def noted(self: Any, *args: Any, **keywords: Any) -> Any:
+        calls.append((self, keywords))
+        return original(self, *args, **keywords)
+
+    with patch.object(owner, method, noted):
+        yield calls

@@ -63,26 +63,38 @@ def test_other_right_answers_pass(exercise, code):
     [
         ("macs", '("Conv", "Gemm")', '("Conv",)', "Gemm nodes are left out"),
         ("macs", "return total", "return 2 * total", "a MAC is the pair"),
-        ("macs", "[2:]", "[1:]", "not its channels"),
+        ("macs", "[2:]", "[1:]", "rows × columns"),
         ("macs", "node.output[0]", "node.input[0]", "output's shape"),
         ("macs", "return total", "return 16261888", "The count is off"),
         ("session", "intra_op", "inter_op", "another setting"),
-        ("session", "= level", "= options.graph_optimization_level", "`level` is not used"),
+        ("session", "= level", "= options.graph_optimization_level", "to `level`"),
         ("timer", "range(10)", "range(0)", "warm-up"),
         ("timer", "names[::-1]", "names", "there and back"),
         ("timer", "np.median", "np.mean", "take the median"),
-        ("timer", "np.median", "min", "not the least"),
+        ("timer", "np.median", "min", "both of a job's turns"),
         ("timer", "np.median", "sum", "one run"),
         ("timer", "clock()", "time.perf_counter()", "never read the clock"),
         ("timer", "jobs[name]()", "jobs[name]", "Call the job"),
-        ("timer", "runs = {name: [] for name in names}", KEEPS_RUNS, "earlier rounds"),
+        ("timer", "runs = {name: [] for name in names}", KEEPS_RUNS, "no earlier round"),
         ("timer", "append(np.median(runs[name]))", "extend(runs[name])", "for each round"),
         ("interval", "np.array(b) / np.array(a)", "np.array(a) / np.array(b)", "upside down"),
         ("interval", "np.median(ratios)", "np.mean(ratios)", "take the median"),
-        ("interval", "np.median(resamples, axis=1)", "ratios", "not of the ratios"),
+        (
+            "interval",
+            "np.median(resamples, axis=1)",
+            "ratios",
+            "Those are percentiles of the ratios",
+        ),
         ("interval", "[2.5, 97.5]", "[25, 75]", "2.5 and 97.5"),
         ("interval", "[2.5, 97.5]", "[0.025, 0.975]", "from 0 to 100"),
         ("interval", "(2000, len(ratios))", "(500, 2000)", "as many ratios"),
+        ("interval", "[2.5, 97.5]", "[5, 95]", "as far above: about a"),
+        ("interval", "[2.5, 97.5]", "[1, 99]", "as far above: about a"),
+        ("interval", "[2.5, 97.5]", "[5, 97.5]", "not a 95% interval"),
+        ("interval", "np.median(ratios)", "np.median(b) / np.median(a)", "ratio of medians"),
+        ("profile", "options.intra_op_num_threads = 1", "pass", "more than one thread"),
+        ("profile", "intra_op", "inter_op", "another setting"),
+        ("profile", "options.enable_profiling = True", "pass", "have `enable_profiling`"),
         ("saved", "=disabled,", "=[],", "disabled_optimizers=disabled"),
         ("saved", "ENABLE_ALL", "ENABLE_EXTENDED", "not ORT_ENABLE_ALL"),
         ("saved", "onnx.load(options.optimized_model_filepath)", "model", "you were given"),
@@ -98,7 +110,7 @@ def test_other_right_answers_pass(exercise, code):
         ("rule", "channels % block", "channels % 8", "depends on `block`"),
         ("width", "if not stays_blocked", "if stays_blocked", "is false"),
         ("width", "width - distance, width + distance", "width + distance,", "both ways"),
-        ("web", "ENABLE_EXTENDED", "ENABLE_ALL", "one level short"),
+        ("web", "ENABLE_EXTENDED", "ENABLE_ALL", "It holds NCHWc nodes"),
         ("web", "ENABLE_EXTENDED", "ENABLE_BASIC", "higher level"),
         ("web", "options.optimized_model_filepath = path", "pass", "no model at"),
     ],
@@ -107,6 +119,48 @@ def test_a_slip_fails_with_its_cause(exercise, old, new, cause):
     found = verdict(LAB, exercise, edited(LAB, exercise, old, new))
     assert found.status == "wrong"
     assert cause in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("exercise", "old", "new"),
+    [
+        ("macs", "total = 0", "total = 1"),
+        ("session", "options.intra_op_num_threads = 1", "pass"),
+        ("interval", "return np.median(ratios), low", "return low, np.median(ratios)"),
+        ("saved", "=disabled,", "=['ConvActivationFusion', 'NchwcTransformer'],"),
+        ("rule", "channels % 4", "channels % 2"),
+    ],
+)
+def test_a_slip_that_was_not_recognised_is_given_no_cause(exercise, old, new):
+    found = verdict(LAB, exercise, edited(LAB, exercise, old, new))
+    assert found.status == "wrong"
+    assert "Likely cause" not in repr(found)
+
+
+def test_a_wrong_rule_is_named_when_it_fails_the_widths():
+    found = verdict(LAB, "width", edited(LAB, "rule", "channels % 4", "channels % 2"))
+    assert '`lab.check("rule")` does not pass yet' in repr(found)
+
+
+def test_the_interval_passes_whatever_the_seeds():
+    for seed in range(8):
+        code = edited(LAB, "interval", "default_rng(0)", f"default_rng({seed})")
+        assert verdict(LAB, "interval", code, seed)
+
+
+WITHOUT_THE_PASS = (
+    "def save_for_web(m, path): onnx.save(saved_graph(m, ['NchwcTransformer']), path)"
+)
+
+
+def test_all_without_the_layout_pass_suits_the_web():
+    found = verdict(LAB, "web", WITHOUT_THE_PASS)
+    assert found, found
+    assert "no NCHWc" not in repr(found)
+
+
+def test_all_without_the_layout_pass_gets_the_same_mark_on_a_cpu_with_no_nchwc(no_nchwc):
+    assert verdict(LAB, "web", WITHOUT_THE_PASS)
 
 
 def test_drift_fools_a_timer_that_runs_one_job_after_another():

@@ -116,7 +116,7 @@ SLIPS = [
     ("diagnose", diagnosis("{op: v for (_, op), v in right(model).items()}"), "is a pair"),
     ("diagnose", diagnosis("{k: v for k, v in right(model).items() if v}"), "domain and its name"),
     ("diagnose", diagnosis("{k: v and 22 for k, v in right(model).items()}"), "newest version"),
-    ("diagnose", diagnosis("right(model) | {('', 'Relu'): 1}"), "that the opset has"),
+    ("diagnose", diagnosis("right(model) | {('', 'Relu'): 1}"), "from its first opset on"),
     ("diagnose", diagnosis("{}"), "above the one"),
     ("diagnose", diagnosis("{k: 22 for k in right(model)} | {('', 'Relu'): 14}"), "newest version"),
     (
@@ -176,11 +176,13 @@ SLIPS = [
         nodes("einsum_nodes", "n('Transpose', [k], ['t'])", "n('MatMul', [x, 't'], [y])"),
         "last two axes",
     ),
-    ("branch", limit("return x / max(peak, 1)"), "Python still makes the choice"),
-    ("branch", limit("return x / peak if peak > 1 else x"), "Python still makes the choice"),
+    ("branch", limit("return x / max(peak, 1)"), "Where Python makes a choice"),
+    ("branch", limit("return x / peak if peak > 1 else x"), "Where Python makes a choice"),
     ("branch", limit("return (peak > 1) * (x / peak) + (peak <= 1) * x"), "times NaN"),
     ("branch", limit("return x / peak"), "changes nothing"),
     ("branch", limit("return x / x.max().clamp(min=1)"), "The answers changed"),
+    ("branch", limit("return torch.where(peak > 2, x / peak, x)"), "The limit is 1"),
+    ("branch", limit("return torch.where(peak > 0.9, x / peak, x)"), "changes nothing"),
     ("gru", encode("return steps.mean(1)"), "Mean of all steps"),
     (
         "gru",
@@ -194,7 +196,7 @@ SLIPS = [
     ("gru", encode("return steps[rows, lengths.clamp(max=7)]"), "ends at step n - 1"),
     ("gru", encode("return steps[rows, lengths]"), "ends at step n - 1"),
     ("gru", encode("return steps[:, lengths - 1]"), "[batch, hidden]"),
-    ("gru", encode("return steps[rows, [n - 1 for n in lengths.tolist()]]"), "baked in"),
+    ("gru", encode("return steps[rows, [n - 1 for n in lengths.tolist()]]"), "bake the example"),
     (
         "gru",
         encode(
@@ -211,7 +213,7 @@ SLIPS = [
     (
         "split",
         "run_in_parts = lambda f, b, x: ort.InferenceSession(f.SerializeToString()).run(None, {'x': x})",
-        "The names change",
+        "its own input's name",
     ),
     ("local_function", snake("s = Pow(v, two) y = Add(s, a)"), "reads `two`"),
     (
@@ -223,7 +225,7 @@ SLIPS = [
     ("local_function", snake("t = Mul(v, a) s = Sin(t) r = Div(s, a) y = Add(v, r)"), "** 2"),
     ("python_operator", python_operator("m.singular_values"), "no attribute 'singular_values'"),
     ("python_operator", python_operator("m.sum(1)"), "The answers changed"),
-    ("python_operator", python_operator("m", "Svd"), 'op_type="SingularValues"'),
+    ("python_operator", python_operator("m", "Svd"), 'no operator "SingularValues"'),
 ]
 
 
@@ -238,6 +240,20 @@ def test_a_slip_is_caught_and_explained(exercise, code, cause):
     found = verdict(LAB, exercise, code, seed=3)
     assert found.status == "wrong"
     assert cause in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("exercise", "code"),
+    [
+        ("opset", export_at("1 / 0")),
+        ("either", "export_either = lambda m, i, p: 1 / 0"),
+        ("convert", "change_opset = lambda m, opset: convert(example('softmax'), opset)"),
+    ],
+)
+def test_a_slip_that_was_not_recognised_is_given_no_cause(exercise, code):
+    found = verdict(LAB, exercise, f"convert = change_opset\n{code}", seed=3)
+    assert found.status == "wrong"
+    assert "Likely cause" not in repr(found)
 
 
 @pytest.mark.parametrize(

@@ -53,10 +53,11 @@ MASK = (
 TANH_GELU = 'step("Mul", step("Add", step("Tanh", step("Mul", inner, 0.7978846)), 1), 0.5)'
 SLIPS = [
     ("split", '["boxes", "scores"]', '["features"]', "cut is too early"),
+    ("split", '"scores"]', '"raw_scores"]', "cut is too early"),
     ("split", '["boxes", "scores"]', '["kept"]', "must come before NonZero"),
     ("split", ', extractor.extract_model(cut, ["y"])', "", "two ModelProtos"),
-    ("split", '["boxes", "scores"]', '["boxes"]', "cut there too"),
-    ("split", "onnx.shape_inference.infer_shapes(model)", "model", "run shape inference first"),
+    ("split", '["boxes", "scores"]', '["boxes"]', "every tensor that crosses"),
+    ("split", "onnx.shape_inference.infer_shapes(model)", "model", "shape inference has not run"),
     ("fits", "limits.min <= values.min() and ", "", "smallest value"),
     ("fits", "values.max() <= limits.max", "values.max() < limits.max", "ends of the range"),
     (
@@ -71,11 +72,11 @@ SLIPS = [
     ("narrow", "model, operands =", "return model; model, operands =", "64-bit tensor"),
     ("narrow", '"Mul", ', "", "differ in type"),
     ("narrow", ', "Div"', "", "differ in type"),
-    ("narrow", "astype(dtype), tensor.name", "astype(dtype)", "keep the old one"),
-    ("activations", "return [node]", "return node", "even of one node"),
-    ("activations", "return [node]", "return", "for every node"),
-    ("activations", TANH_GELU, 'step("Sigmoid", step("Mul", x, 1.702))', "formula for Gelu"),
-    ("activations", '"Add", x, 3', '"Add", x, 2', "formula for HardSwish"),
+    ("narrow", "astype(dtype), tensor.name", "astype(dtype)", "must keep that name"),
+    ("activations", "return [node]", "return node", "`[node]`"),
+    ("activations", "return [node]", "return", "no `return`"),
+    ("activations", TANH_GELU, 'step("Sigmoid", step("Mul", x, 1.702))', "Gelu is `x"),
+    ("activations", '"Add", x, 3', '"Add", x, 2', "HardSwish is `x"),
     ("activations", 'step("Log", step("Add", step("Exp", x), 1))', 'step("Softplus", x)', "no Erf"),
     (
         "activations",
@@ -96,34 +97,39 @@ SLIPS = [
         "runs.index(run) for run in before",
         "another order",
     ),
-    ("lower_ranks", "shape, perm[:] =", "shape, _ =", "must change together"),
-    ("lower_ranks", "shape, perm[:] =", "shape, node.attribute[0].ints =", "list in place"),
+    ("lower_ranks", "shape, perm[:] =", "shape, _ =", "does not fit the shape"),
+    ("lower_ranks", "shape, perm[:] =", "shape, node.attribute[0].ints =", "changes in place"),
     (
         "lower_ranks",
         "in reshapes:",
         "in reshapes and len(node.attribute[0].ints) > 5:",
         "four axes",
     ),
-    ("unroll", "weights(model)[node.input[0]]", "3", "makes 2 trips"),
+    ("unroll", "weights(model)[node.input[0]]", "3", "answers of 3 trips, not of 2"),
     ("unroll", "{name}_{trip}", "{name}_copy", "same name"),
-    ("unroll", "{body.input[2].name: state}", "{body.input[2].name: node.input[2]}", "the state"),
+    (
+        "unroll",
+        "{body.input[2].name: state}",
+        "{body.input[2].name: node.input[2]}",
+        "answers of 1 trip",
+    ),
     ("select", 'make_node("Where", inputs, node.output)', MASK, "0 times NaN"),
-    ("unroll", "body.output[0].name not in inner.output", "True", "Leave out the node"),
+    ("unroll", "body.output[0].name not in inner.output", "True", "leave its reader out"),
     (
         "select",
         'branches["then_branch"], branches["else_branch"]',
         "branches.values()",
-        "either order",
+        "the other order",
     ),
     ("select", "yes.output[0].name", "yes.output[0]", "in `.name`"),
     ("profile", "session.run(None, inputs)", "pass", "run the session before"),
-    ("select", "yes, no =", "no, yes =", "then-branch comes first"),
-    ("select", '!= "If"', '!= "if"', "If node is still there"),
+    ("select", "yes, no =", "no, yes =", "swapped: `Where"),
+    ("select", '!= "If"', '!= "if"', "On the CPU: If"),
     (
         "profile",
         "providers=providers",
         'providers=["CPUExecutionProvider"]',
-        "not given `providers`",
+        "with `providers`",
     ),
     (
         "profile",
@@ -164,6 +170,66 @@ def test_a_split_that_drops_an_input_is_named_when_the_repair_fails():
     assert "`split` must keep every one" in repr(verdict(LAB.name, "repair", code))
 
 
+@pytest.mark.parametrize(
+    "order",
+    [
+        "split, unroll, select, replace_activations, narrow, lower_ranks",
+        "select, split, unroll, replace_activations, narrow, lower_ranks",
+    ],
+)
+def test_splitting_before_the_bodies_are_gone_blames_the_extractor(order):
+    code = f"""
+def repair(model):
+    for fix in ({order}):
+        model, *rest = fix(model) if fix is split else [fix(model)]
+        if rest:
+            (post,) = rest
+    return model, post
+"""
+    found = repr(verdict(LAB.name, "repair", code))
+    assert "`Extractor` does not look inside bodies" in found
+    assert "Earlier step" not in found
+
+
+@pytest.mark.parametrize(
+    ("later", "earlier", "old", "new"),
+    [
+        ("narrow", "fits", "values.max() <= limits.max", "True"),
+        ("lower_ranks", "merge_axes", "sorted(runs)", "runs"),
+        ("repair", "select", "yes, no =", "no, yes ="),
+    ],
+)
+def test_a_slip_in_an_earlier_answer_is_traced_to_it(later, earlier, old, new):
+    found = verdict(LAB.name, later, edited(LAB.name, earlier, old, new))
+    assert f'`lab.check("{earlier}")` does not pass yet' in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("exercise", "function", "build", "target"),
+    [
+        ("split", "split", models.detector, "nnapi"),
+        ("activations", "replace_activations", models.activations, "nnapi"),
+        ("lower_ranks", "lower_ranks", models.windows, "coreml"),
+        ("unroll", "unroll", models.loop, "coreml"),
+        ("select", "select", models.branch, "coreml"),
+        ("repair", "repair", models.everything, "coreml"),
+    ],
+)
+def test_a_verdict_counts_what_its_picture_shows(exercise, function, build, target):
+    fixed = answers(LAB.name)[function](build())
+    network = fixed[0] if isinstance(fixed, tuple) else fixed
+    counted = f"{place(build(), target).summary}. Now: {place(network, target).summary}."
+    assert counted in verdict(LAB.name, exercise, seed=1).message
+
+
+def test_each_remedy_alone_leaves_what_the_explanation_says():
+    def left(**options):
+        return place(models.flatten(), "nnapi", **options).on_cpu
+
+    assert left(level="disable", dims={"batch": 1}) == ["Shape", "MatMul"]
+    assert left() == ["Relu", "Reshape", "MatMul"]
+
+
 def test_a_model_made_in_advance_fails():
     code = "done = select(models.branch())\ndef select(model): return done"
     assert verdict(LAB.name, "select", code, seed=5).status == "wrong"
@@ -189,7 +255,7 @@ def test_a_broken_answer_is_shown_kindly(answer):
 
 def test_a_proof_owns_up_to_changed_answers():
     shown = repr(prove(models.branch(), models.branch(mask=True), "nnapi"))
-    assert "The answers differ" in shown
+    assert "the answers differ: in their shape, or by a NaN" in shown
 
 
 def test_a_fix_for_one_backend_splits_another():
@@ -215,8 +281,8 @@ def test_without_the_extra_the_rest_still_scores(tmp_path):
     assert [out for out in shown if out.get("name") == "stderr"] == []
     scores = json.loads((tmp_path / "scores" / f"{LAB.name}.json").read_bytes())
     left_out = [test for test in scores["tests"] if not test["max_score"]]
-    assert [test["name"] for test in left_out] == ["narrow", "profile", "strict"]
-    assert scores["score"] == len(LAB.exercises) - 3
+    assert [test["name"] for test in left_out] == ["profile", "strict"]
+    assert scores["score"] == len(LAB.exercises) - 2
     assert all("pip install onnxruntime-ep-webgpu" in test["output"] for test in left_out)
 
     onnx.save(models.plain(), model := tmp_path / "plain.onnx")

@@ -66,14 +66,17 @@ SLIPS = [
     ("loader", "[load_delegate(library)] if library else []", "[]", "Pass its library"),
     ("loader", "error <= tolerance", "not error > tolerance", "NaN > tolerance"),
     ("loader", "error <= tolerance", "np.isfinite(error)", "Compare its answer"),
-    ("loader", "error <= tolerance", "error <= 0.1", "does not use `tolerance`"),
+    ("loader", "error <= tolerance", "error <= 0.1", "at most `tolerance`"),
     ("loader", " / np.abs(expected).max()", "", "as a share"),
     ("loader", "open_model(reference, False)", "open_model(reference, True)", "wrong kernels"),
     ("loader", "skipped[name] = str(failure)", "pass", "a reason for each"),
-    ("budget", 'np.percentile(option["ms"], 95)', 'np.median(option["ms"])', "hide slow runs"),
-    ("budget", 'np.percentile(option["ms"], 95)', 'np.mean(option["ms"])', "hide slow runs"),
-    ("budget", 'np.percentile(option["ms"], 95)', 'max(option["ms"])', "not its maximum"),
+    ("budget", 'np.percentile(option["ms"], 95)', 'np.median(option["ms"])', "hides slow runs"),
+    ("budget", 'np.percentile(option["ms"], 95)', 'np.mean(option["ms"])', "hides slow runs"),
+    ("budget", 'np.percentile(option["ms"], 95)', 'max(option["ms"])', "no higher one"),
     ("budget", ' and option["error"] <= tolerance', "", "within `tolerance`"),
+    ("budget", "95", "90", "hides slow runs"),
+    ("budget", "95", "99", "no higher one"),
+    ("budget", 'np.percentile(option["ms"], 95)', 'option["ms"][190]', "not the simplest"),
     ("budget", "return None", "return options[-1]['name']", "not the simplest"),
 ]
 
@@ -132,6 +135,17 @@ def test_the_solutions_pass_for_many_seeds():
         for seed in range(1 if exercise.name == "vela" else 5):
             found = attempt(exercise, solved, seed)
             assert found, (seed, found)
+
+
+@pytest.mark.parametrize("later", ["starts", "int8", "assess", "loader"])
+def test_a_slip_in_infer_is_traced_to_it(later):
+    code = edited(LAB.name, "interpreter", "    interpreter.invoke()\n", "")
+    assert '`lab.check("interpreter")` does not pass yet' in repr(verdict(LAB.name, later, code))
+
+
+def test_vela_stays_off_the_page_when_its_output_is_not_captured(capfd):
+    assert verdict(LAB.name, "vela", edited(LAB.name, "vela", ", capture_output=True", ""))
+    assert capfd.readouterr() == ("", "")
 
 
 def test_the_notebooks_own_result_typed_in_fails():

@@ -8,6 +8,7 @@ import pytest
 from labkit.labs.lab06_delegates import MODELS, sample_images
 from labkit.labs.lab06_delegates.figures.experiments import drift, placed
 from labkit.labs.lab06_delegates.models import pictures, running, shipped
+from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("extra")
 
@@ -44,6 +45,13 @@ def test_sizes_and_delegation_of_the_builds():
     size = {name: Path(path).stat().st_size for name, path in MODELS.items()}
     assert size["int8"] < size["float16"] < 0.55 * size["float32"]
     assert [placed(name).on_cpu for name in ("float32", "float16", "int8")] == [[], [], ["GELU"]]
+
+
+def test_the_image_model_has_the_convolutions_that_the_lesson_counts():
+    count = placed("float32").graph.count
+    assert (count["CONV_2D"], count["DEPTHWISE_CONV_2D"]) == (5, 1)
+    lesson = (ROOT / "notebooks" / "06_delegates.ipynb").read_text(encoding="utf-8")
+    assert "six convolutions (one is *depthwise*" in lesson
 
 
 def test_drift_sees_a_lasting_rise_and_not_a_spike():

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from labkit.backends.web import WEB
+from labkit.course.asserts import builds_on
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
 from labkit.labs.lab03_the_channel_cliff.checks import blocking, graphs, timing
@@ -30,6 +31,8 @@ __all__ = [
     "show_targets",
 ]
 
+RULE = Exercise("rule", ("stays_blocked",), blocking.blocked)
+
 LAB = Lab(
     Path(__file__).parent,
     [
@@ -40,8 +43,8 @@ LAB = Lab(
         Exercise("saved", ("saved_graph",), graphs.saved),
         Exercise("layouts", ("count_layouts",), graphs.layouts),
         Exercise("profile", ("profile", "time_by_operator"), graphs.profile),
-        Exercise("rule", ("stays_blocked",), blocking.blocked),
-        Exercise("width", ("plain_layers", "better_width"), blocking.width),
+        RULE,
+        Exercise("width", ("plain_layers", "better_width"), builds_on(blocking.width, RULE)),
         Exercise("web", ("save_for_web",), graphs.web, needs=(WEB,)),
     ],
     PREDICTIONS,

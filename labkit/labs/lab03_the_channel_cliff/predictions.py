@@ -8,6 +8,7 @@ from labkit.course.lab import Outcome
 from labkit.labs.lab03_the_channel_cliff.figures.evidence import Evidence
 from labkit.labs.lab03_the_channel_cliff.figures.experiments import PAIR, UNSEEN
 from labkit.labs.lab03_the_channel_cliff.models.networks import network
+from labkit.labs.timed import timed_outcome
 from labkit.timing.timer import duration
 
 __all__ = ["PREDICTIONS"]
@@ -18,11 +19,6 @@ CLIFF = 1.3  # lesson.toml words these limits
 def _outcome(
     name: str, limits: dict[str, float], widths: tuple[int, int], evidence: Evidence
 ) -> Outcome:
-    """`limits` gives each choice, in rising order, the ratio that it stays under."""
-
-    def choice(ratio: float) -> str:
-        return next(key for key, limit in limits.items() if ratio < limit)
-
     first, second = map(duration, evidence.result(name, afresh=True)["seconds"])
     ratio = evidence.ratio(name)
     work = network(widths[1]).macs / network(widths[0]).macs
@@ -32,9 +28,7 @@ def _outcome(
     )
     if evidence.recorded:
         sentence += f" {evidence.source(name)}."
-    if choice(ratio.low) != choice(ratio.high):
-        sentence += " The interval spans two answers, so another run may fall the other way."
-    return Outcome(choice(ratio.value), sentence)
+    return timed_outcome(ratio, limits, sentence)
 
 
 _CLIFF_OR_NOT = {"gone": CLIFF, "stays": math.inf}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labkit.course.work import Work
+from labkit.kernel import for_show
 from labkit.labs.lab04_unsupported_operators.models import graphs, networks
 from labkit.labs.lab04_unsupported_operators.models.agreement import Agreement, Array, scores
 from labkit.labs.lab04_unsupported_operators.models.extras import shown_with_torch
@@ -24,6 +25,7 @@ __all__ = ["plot_encoders", "plot_limiter", "plot_opset_change"]
 YOURS = "Yours"
 
 
+@for_show
 def plot_opset_change(change_opset: Callable[..., Any]) -> "Still":
     """The Softmax model at opset 13: relabelled, and as `change_opset` leaves it."""
     case = graphs.softmax(0)
@@ -34,6 +36,7 @@ def plot_opset_change(change_opset: Callable[..., Any]) -> "Still":
     return _against(case.expected, results, "Score at opset 12", "Score at opset 13")
 
 
+@for_show
 @shown_with_torch
 def plot_encoders(encode: Callable[..., Any]) -> "Still":
     """Exported rewrites of the text encoder, against the packed one in PyTorch."""
@@ -45,13 +48,14 @@ def plot_encoders(encode: Callable[..., Any]) -> "Still":
     return _against(original.scores(), results, "Packed encoder's score", "Exported model's score")
 
 
+@for_show
 @shown_with_torch
 def plot_limiter(limit: Callable[..., Any]) -> "Still":
     """How far each exported limiter is from PyTorch, as the recording gets louder."""
     from labkit.views.figure import colour, plot
 
     original = networks.limiter(0)
-    models = {"The traced if": export_somehow(original, "")} | _exports(original, {YOURS: limit})
+    models = {"The traced if": export_somehow(original)} | _exports(original, {YOURS: limit})
     peaks = np.linspace(0.1, 3, 30)
     batches = [networks.signal(1, peak) for peak in peaks]
     found = {
@@ -81,7 +85,7 @@ def _exports(original: networks.Network, steps: Mapping[str, networks.Forward]) 
         with suppress(Exception):  # the check above the picture has said what is wrong
             network = original.using(step)
             network.scores()  # a starter stops here, before any slow export
-            models[name] = export_somehow(network, "")
+            models[name] = export_somehow(network)
     return models
 
 
@@ -91,10 +95,12 @@ def _against(expected: Array, results: Mapping[str, Array], across: str, up: str
 
     shown = {name: got for name, got in results.items() if got.shape == expected.shape}
 
+    agreements = {name: Agreement.of(expected, got) for name, got in shown.items()}
+
     def paint(figure: "Figure") -> None:
         panels = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
         for axes, (name, got) in zip(panels, shown.items(), strict=True):
-            found = Agreement.of(expected, got)
+            found = agreements[name]
             axes.axline((0, 0), slope=1, color=colour("line"), linewidth=1, zorder=0)
             ink = colour("blue" if found.same else "orange")
             axes.plot(expected[:60].ravel(), got[:60].ravel(), ".", color=ink, markersize=4)
@@ -103,5 +109,6 @@ def _against(expected: Array, results: Mapping[str, Array], across: str, up: str
             axes.set_xlabel(across)
         panels[0].set_ylabel(up)
 
-    alt = "The scores of each changed model, plotted against the original's."
+    said = " ".join(f"{name}: {found}." for name, found in agreements.items())
+    alt = f"Each changed model's scores against the original's. {said}"
     return plot(paint, alt, (0.7 + 2.9 * len(shown), 3.2))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from labkit.backends.webgpu import WEBGPU
+from labkit.course.asserts import builds_on
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
 from labkit.labs.lab05_falling_back_to_the_cpu import models
@@ -14,21 +15,31 @@ from labkit.labs.lab05_falling_back_to_the_cpu.predictions import PREDICTIONS
 
 __all__ = ["LAB", "feeds", "models", "on_webgpu", "prove", "quantised", "show", "survey"]
 
+SPLIT = Exercise("split", ("split",), fixes.split)
+FITS = Exercise("fits", ("fits",), functions.fits)
+NARROW = Exercise("narrow", ("narrow",), builds_on(fixes.narrow, FITS))
+ACTIVATIONS = Exercise("activations", ("replace_activations",), fixes.activations)
+MERGE_AXES = Exercise("merge_axes", ("merge_axes",), functions.merge_axes)
+LOWER_RANKS = Exercise("lower_ranks", ("lower_ranks",), builds_on(fixes.lower_ranks, MERGE_AXES))
+UNROLL = Exercise("unroll", ("unroll",), fixes.unroll)
+SELECT = Exercise("select", ("select",), fixes.select)
+FIXES = (SPLIT, NARROW, ACTIVATIONS, LOWER_RANKS, UNROLL, SELECT)
+
 LAB = Lab(
     Path(__file__).parent,
     [
-        Exercise("split", ("split",), fixes.split),
-        Exercise("fits", ("fits",), functions.fits),
-        Exercise("narrow", ("narrow",), fixes.narrow, (WEBGPU,)),
-        Exercise("activations", ("replace_activations",), fixes.activations),
+        SPLIT,
+        FITS,
+        NARROW,
+        ACTIVATIONS,
         Exercise("drift", ("drift",), functions.drift),
-        Exercise("merge_axes", ("merge_axes",), functions.merge_axes),
-        Exercise("lower_ranks", ("lower_ranks",), fixes.lower_ranks),
-        Exercise("unroll", ("unroll",), fixes.unroll),
-        Exercise("select", ("select",), fixes.select),
+        MERGE_AXES,
+        LOWER_RANKS,
+        UNROLL,
+        SELECT,
         Exercise("profile", ("profile",), sessions.profile, (WEBGPU,)),
         Exercise("strict", ("open_strictly",), sessions.strict, (WEBGPU,)),
-        Exercise("repair", ("repair",), fixes.repair),
+        Exercise("repair", ("repair",), builds_on(fixes.repair, *FIXES)),
     ],
     PREDICTIONS,
 )

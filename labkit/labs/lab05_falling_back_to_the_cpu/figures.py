@@ -14,6 +14,7 @@ from labkit.backends.targets import place
 from labkit.course.card import Card
 from labkit.course.result import MARKS, not_run
 from labkit.errors import LabkitError
+from labkit.kernel import for_show
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.measure.model import ModelLike
 from labkit.measure.runtime import captured_log
@@ -30,6 +31,7 @@ def _lacks(target: str) -> bool:
     return target == "webgpu" and not webgpu.WEBGPU.present()
 
 
+@for_show
 def show(model: ModelLike, target: str = "nnapi", **options: Any) -> Exhibit | Card:
     """The picture and the table of one placement. `options` are `level` and `dims`."""
     if _lacks(target):
@@ -38,6 +40,7 @@ def show(model: ModelLike, target: str = "nnapi", **options: Any) -> Exhibit | C
     return Exhibit(picture(found), found)
 
 
+@for_show
 def survey(*models: onnx.ModelProto) -> Table:
     """Each model on each target."""
     return _survey({model.graph.name: model for model in models}, "")
@@ -61,19 +64,21 @@ def _cell(found: Placement) -> str:
     return f"{partitions}; on the CPU: {tally(found.on_cpu)}" if found.left else partitions
 
 
+@for_show
 def prove(before: onnx.ModelProto, after: object, target: str) -> Exhibit | Table | Card:
     """One of the lab's models beside its fix: a model, or a pair `network, post`."""
     if isinstance(after, Card):  # from `lab.run`, for an answer that is not written yet
         return after
     stages: list[Any] = list(after) if isinstance(after, tuple | list) else [after]
     if not stages or not all(isinstance(stage, onnx.ModelProto) for stage in stages):
-        return _nothing(f"Your function returned a {type(after).__name__}, and not a model.")
+        kinds = " and ".join(type(stage).__name__ for stage in stages) or "nothing"
+        return _nothing(f"Your function returned {kinds}, and not a model or a pair of models.")
     try:
         inputs = running.trials(before)
         apart = running.gap(
             running.answers([before], inputs), running.answers(stages, inputs)
         ).relative
-        table = _survey({"Before": before, "After": stages[0]}, _verdict(apart))
+        table = _survey({"Before": before, "After": stages[0]}, _verdict(apart, len(inputs)))
         if _lacks(target):
             return table
         pair = place(before, target), place(stages[0], target)
@@ -86,12 +91,13 @@ def _nothing(why: str) -> Card:
     return Card("Nothing to show yet", (why,), MARKS["wrong"][1])
 
 
-def _verdict(apart: float) -> str:
+def _verdict(apart: float, trials: int) -> str:
+    start = f"On {plural(trials, 'set')} of inputs the answers"
     if math.isinf(apart):
-        return "The answers differ: in their shape, or by a NaN or an infinity."
+        return f"{start} differ: in their shape, or by a NaN or an infinity."
     if apart == 0:
-        return "The answers are identical."
-    return f"The answers differ by at most {apart:.1e} of the largest output."
+        return f"{start} are identical."
+    return f"{start} differ by at most {apart:.1e} of the largest output."
 
 
 def on_webgpu(function: Callable[..., Any], *args: Any) -> Any:

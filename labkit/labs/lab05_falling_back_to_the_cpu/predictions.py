@@ -120,7 +120,7 @@ def simplify() -> Outcome:
         "both": place(model, "nnapi", dims={"batch": 1}),
     }
     choice = next((way for way, found in ways.items() if not found.left), "never")
-    words = {"fix": "Size fixed", "simplify": "Simplified", "both": "Both"}
+    words = {"fix": "Size fixed alone", "simplify": "Basic passes alone", "both": "Both"}
     return Outcome(choice, " ".join(f"{words[way]}: {_left(p)}" for way, p in ways.items()))
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from labkit.backends.litert import LITERT
 from labkit.backends.vela import VELA
+from labkit.course.asserts import builds_on
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
 from labkit.labs.lab06_delegates.checks import builds, deciding, placing, starting
@@ -34,19 +35,39 @@ __all__ = [
     "time_starts",
 ]
 
+INTERPRETER = Exercise(
+    "interpreter", ("open_model", "infer"), starting.check_interpreter, (LITERT,)
+)
+DELEGATION = Exercise(
+    "delegation", ("running_nodes", "delegation"), placing.check_delegation, (LITERT,)
+)
+INT8 = Exercise("int8", ("infer_any",), builds_on(builds.check_int8, INTERPRETER), (LITERT,))
+
 LAB = Lab(
     Path(__file__).parent,
     [
-        Exercise("interpreter", ("open_model", "infer"), starting.check_interpreter, (LITERT,)),
-        Exercise("starts", ("cold_and_warm",), starting.check_starts, (LITERT,)),
+        INTERPRETER,
         Exercise(
-            "delegation", ("running_nodes", "delegation"), placing.check_delegation, (LITERT,)
+            "starts", ("cold_and_warm",), builds_on(starting.check_starts, INTERPRETER), (LITERT,)
         ),
-        Exercise("crossing", ("crossing_bytes",), placing.check_crossing, (LITERT,)),
-        Exercise("int8", ("infer_any",), builds.check_int8, (LITERT,)),
-        Exercise("assess", ("assess",), builds.check_assess, (LITERT,)),
+        DELEGATION,
+        Exercise(
+            "crossing",
+            ("crossing_bytes",),
+            builds_on(placing.check_crossing, DELEGATION),
+            (LITERT,),
+        ),
+        INT8,
+        Exercise(
+            "assess", ("assess",), builds_on(builds.check_assess, INTERPRETER, INT8), (LITERT,)
+        ),
         Exercise("vela", ("left_by_vela",), placing.check_vela, (LITERT, VELA), seconds=90),
-        Exercise("loader", ("load_first",), deciding.check_loader, (LITERT,)),
+        Exercise(
+            "loader",
+            ("load_first",),
+            builds_on(deciding.check_loader, INTERPRETER, INT8),
+            (LITERT,),
+        ),
         Exercise("budget", ("choose",), deciding.check_budget),
     ],
     PREDICTIONS,

@@ -1,36 +1,34 @@
 """The measured outcome of each prediction. A timing may come out any way, and is reported so."""
 
+import math
 from collections.abc import Callable
 
 from labkit.backends.litert import LITERT
 from labkit.course.lab import Outcome
 from labkit.labs.lab06_delegates.figures.experiments import Raced, Sustained, drift, placed
+from labkit.labs.timed import choice_for, timed_outcome
 from labkit.text import tally
 from labkit.timing.timer import duration
 
 __all__ = ["PREDICTIONS"]
 
 NOTICEABLE = 1.2  # the questions ask about a change of a fifth
+CHANGE = {"faster": 1 / NOTICEABLE, "same": NOTICEABLE, "slower": math.inf}
 UNDISTURBED = 0.9  # with less of the core than this, other programs decide the times
 
 
-def _band(ratio: float) -> str:
-    return "slower" if ratio > NOTICEABLE else "faster" if ratio < 1 / NOTICEABLE else "same"
-
-
-def _against(raced: Raced, name: str, baseline: str) -> tuple[float, str]:
+def _raced(raced: Raced, name: str, baseline: str, limits: dict[str, float], who: str) -> Outcome:
     LITERT.require()
     ratio = raced.timing.ratio(name, baseline)
-    times = (
-        f"{duration(raced.timing.median(name))} against {duration(raced.timing.median(baseline))}"
-    )
-    return ratio.value, f"{times}, a ratio of {ratio}. The timer's verdict: {ratio.verdict}."
+    ours, theirs = (duration(raced.timing.median(job)) for job in (name, baseline))
+    return timed_outcome(ratio, limits, f"{who} took {ours} against {theirs}, a ratio of {ratio}.")
 
 
 def speed(starts: Raced) -> Outcome:
-    ratio, said = _against(starts, "warm, XNNPACK on", "warm, XNNPACK off")
-    choice = "much" if ratio <= 0.5 else "some" if _band(ratio) == "faster" else "none"
-    return Outcome(choice, f"With XNNPACK a warm run took {said}")
+    limits = {"much": 0.5, "some": 1 / NOTICEABLE, "none": math.inf}
+    return _raced(
+        starts, "warm, XNNPACK on", "warm, XNNPACK off", limits, "With XNNPACK a warm run"
+    )
 
 
 def heat(load: Sustained) -> Outcome:
@@ -42,25 +40,26 @@ def heat(load: Sustained) -> Outcome:
         said += (
             f" But it had the core only {share:.0%} of the time, so this says little about heat."
         )
-    return Outcome(_band(last / first), said)
+    return Outcome(choice_for(last / first, CHANGE), said)
 
 
 def leftovers(splits: Raced) -> Outcome:
     LITERT.require()
-    share = max(1 - splits.timing.ratio("convolutions", "together").value, 0)
-    choice = "little" if share < 0.25 else "some" if share < 0.5 else "most"
-    return Outcome(choice, f"Taking the three operators out saved {share:.0%} of the time.")
+    kept = splits.timing.ratio("convolutions", "together")
+    saved, least, most = (max(1 - end, 0) for end in (kept.value, kept.high, kept.low))
+    said = (
+        f"Taking the three operators out saved {saved:.0%} ({least:.0%} to {most:.0%}) of the time."
+    )
+    return timed_outcome(kept, {"most": 0.5, "some": 0.75, "little": math.inf}, said)
 
 
 def seams(splits: Raced) -> Outcome:
-    ratio, said = _against(splits, "scattered", "together")
-    choice = "double" if ratio >= 2 else "slower" if _band(ratio) == "slower" else "same"
-    return Outcome(choice, f"`scattered` took {said}")
+    limits = {"same": NOTICEABLE, "slower": 2, "double": math.inf}
+    return _raced(splits, "scattered", "together", limits, "`scattered`")
 
 
 def half(builds: Raced) -> Outcome:
-    ratio, said = _against(builds, "float16", "float32")
-    return Outcome(_band(ratio), f"The float16 build took {said}")
+    return _raced(builds, "float16", "float32", CHANGE, "The float16 build")
 
 
 def whole() -> Outcome:

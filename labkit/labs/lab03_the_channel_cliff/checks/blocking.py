@@ -43,12 +43,12 @@ def blocked(work: Work, seed: int) -> str:
                         given=given,
                         expected=count in truth,
                         got=got,
-                        cause=_likely(op, count, block),
+                        reminder=_clue(op, count, block),
                     )
     return f"For 1 to {COUNTS[-1]} channels it agrees with {_judge()}."
 
 
-def _likely(op: str, count: int, block: int) -> str:
+def _clue(op: str, count: int, block: int) -> str:
     if op == "MaxPool":
         return "A MaxPool has a stricter rule than a Conv, and it depends on `block`."
     if count < block:
@@ -72,9 +72,11 @@ def width(work: Work, seed: int) -> str:
                     given=given,
                     expected=expected,
                     got=got,
-                    cause="Return the names for which `stays_blocked` is false, passing `block`.",
+                    reminder=(
+                        "Return the names for which `stays_blocked` is false, passing `block`."
+                    ),
                 )
-        for size in (3, 2 * block, 2 * block + block // 2, *widths):
+        for size in (1, 3, 2 * block, 2 * block + block // 2, *widths):
             good = (w for w in range(block, size + block + 1) if w % block == 0)
             best = min(good, key=lambda w: abs(w - size))
             given = f"better_width({size}, {block})"
@@ -84,7 +86,7 @@ def width(work: Work, seed: int) -> str:
                     given=given,
                     expected=best,
                     got=got,
-                    cause="Look both ways from the width itself, never below 1; in a tie take "
+                    reminder="Look both ways from the width itself, never below 1; in a tie take "
                     "the narrower.",
                 )
     return f"On widths {min(widths)} to {max(widths)} it agrees with {_judge()}."

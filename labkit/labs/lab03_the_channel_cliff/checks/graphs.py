@@ -2,23 +2,26 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from numbers import Real
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 
 from labkit.backends import web as wasm
+from labkit.course.asserts import calls_to, matching_cause, require_same, require_type
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.builder import build, node
+from labkit.labs.lab03_the_channel_cliff.checks.timing import require_one_thread
 from labkit.labs.lab03_the_channel_cliff.models import rule
 from labkit.labs.lab03_the_channel_cliff.models.networks import assorted, cnn, feeds, network
-from labkit.measure.compare import gaps
+from labkit.measure import machine
 from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.measure.model import Model, load
 from labkit.measure.runtime import Refusal, open_session, run
 from labkit.measure.snapshot import optimise
 from labkit.text import tally
@@ -28,12 +31,18 @@ from labkit.timing.profiler import kernels
 __all__ = ["layouts", "macs", "profile", "saved", "web"]
 
 ROUNDING = 1e-4
+NO_PROFILE = {
+    "No such file or directory: ''": (
+        "`end_profiling()` gives an empty name unless the session's options "
+        "have `enable_profiling`."
+    )
+}
 
 
 def macs(work: Work, seed: int) -> str:
     rng = np.random.default_rng(seed)
     width = int(rng.integers(3, 16))
-    positions = "Multiply the number of weights by the output's rows × columns, not its channels."
+    positions = "A node's MACs are its number of weights times its output's rows × columns."
     cases = [
         (f"cnn({width})", network(width), positions),
         (
@@ -42,19 +51,24 @@ def macs(work: Work, seed: int) -> str:
             "Take the positions from the output's shape, and the rest from the weight's own.",
         ),
     ]
-    for given, net, cause in cases:
+    for given, net, reminder in cases:
         got = work.call("count_macs", net.proto, given=given)
-        if not isinstance(got, Real):
-            raise Wrong("Return one number.", given=given, got=got)
+        require_type(got, Real, "count_macs", "one number")
         if got != net.macs:
             slips = {
-                net.work["Conv"]: "The Gemm nodes are left out.",
-                2 * net.macs: "That counts multiplications and additions apart; a MAC is the pair.",
+                "The Gemm nodes are left out.": net.work["Conv"],
+                "The Conv nodes are left out.": net.work["Gemm"],
+                "That counts multiplications and additions apart; a MAC is the pair.": 2 * net.macs,
             }
-            cause = next((why for slip, why in slips.items() if got == slip), cause)
-            expected, found = f"{net.macs:,}", f"{float(got):,.0f}"
-            raise Wrong("The count is off.", given=given, expected=expected, got=found, cause=cause)
-    return f"cnn({width}) has {cases[0][1].macs:,} MACs, and other kinds of Conv count rightly too."
+            raise Wrong(
+                "The count is off.",
+                given=given,
+                expected=f"{net.macs:,}",
+                got=f"{float(got):,.0f}",
+                cause=matching_cause(got, slips),
+                reminder=reminder,
+            )
+    return f"cnn({width}) has {cases[0][1].macs:,} MACs, and two rarer Convs count rightly too."
 
 
 def saved(work: Work, seed: int) -> str:
@@ -63,22 +77,23 @@ def saved(work: Work, seed: int) -> str:
     for disabled in ([], [layout.PASS], ["GemmActivationFusion"]):
         given = f"a small CNN, disabled={disabled}"
         got = work.call("saved_graph", model.whole(), list(disabled), given=given)
-        if not isinstance(got, onnx.ModelProto):
-            cause = "Return all that `onnx.load` gives for the saved file, not only its `.graph`."
-            raise Wrong("Return a ModelProto.", given=given, got=type(got).__name__, cause=cause)
-        expected = optimise(model, Level.ALL, disabled)[0].graph
-        if _operators(Graph.of(got)) != _operators(expected):
+        if isinstance(got, onnx.GraphProto):
+            raise Wrong("Return the whole ModelProto, not only its `.graph`.", given=given)
+        require_type(got, onnx.ModelProto, "saved_graph", "the ModelProto that `onnx.load` gives")
+        found, expected = _operators(Graph.of(got)), _saved(model, Level.ALL, disabled)
+        if found != expected:
+            cause = ""
             if got == proto:
                 cause = "That is the model you were given, not the file that the runtime saved."
-            elif disabled:
-                cause = "Pass `disabled_optimizers=disabled` to `InferenceSession`."
-            else:
-                cause = "The level is not ORT_ENABLE_ALL, or a pass is always disabled."
+            elif found == _saved(model, Level.ALL):
+                cause = "No pass is off; give `InferenceSession` `disabled_optimizers=disabled`."
+            elif level := _level_that_saves(found, model):
+                cause = f"That is what {level} saves, not ORT_ENABLE_ALL."
             raise Wrong(
                 "That is not the graph that the runtime saves.",
                 given=given,
-                expected=tally(node.label for node in expected.nodes),
-                got=tally(node.label for node in Graph.of(got).nodes),
+                expected=tally(expected.elements()),
+                got=tally(found.elements()),
                 cause=cause,
             )
     return "It returns the graph saved at ORT_ENABLE_ALL, with and without a pass."
@@ -86,6 +101,16 @@ def saved(work: Work, seed: int) -> str:
 
 def _operators(graph: Graph) -> Counter[str]:
     return Counter(node.label for node in graph.nodes)
+
+
+def _saved(model: Model, level: Level, disabled: Collection[str] = ()) -> Counter[str]:
+    return _operators(optimise(model, level, disabled)[0].graph)
+
+
+def _level_that_saves(found: Counter[str], model: Model) -> str:
+    """The levels below ORT_ENABLE_ALL that leave these operators, in words."""
+    lower = (Level.DISABLE_ALL, Level.BASIC, Level.EXTENDED)
+    return " or ".join(level.value for level in lower if _saved(model, level) == found)
 
 
 def layouts(work: Work, seed: int) -> str:
@@ -101,7 +126,7 @@ def layouts(work: Work, seed: int) -> str:
     ]
     mixture = build("mixture () => ()", nodes)
     real = optimise(load(cnn(int(rng.integers(9, 24)))), Level.ALL)[0].outline
-    causes = {
+    reminders = {
         "blocked": "Count a node only if it is a Conv and in the domain com.microsoft.nchwc.",
         "plain": "A plain one is a FusedConv, or a Conv outside the NCHWc domain; nothing else.",
         "reorders": "There are two kinds: ReorderInput and ReorderOutput.",
@@ -110,12 +135,12 @@ def layouts(work: Work, seed: int) -> str:
         graph = Graph.of(model)
         given, expected = tally(n.label for n in graph.nodes), asdict(layout.Layouts.of(graph))
         got = work.call("count_layouts", model, given=given)
-        if not isinstance(got, Mapping) or not set(got) <= set(expected):
+        if not set(require_type(got, Mapping, "count_layouts", "a dict")) <= set(expected):
             raise Wrong("Return a dict with these three keys.", expected=expected, got=got)
-        for key, cause in causes.items():
+        for key, reminder in reminders.items():
             if got.get(key, 0) != expected[key]:
                 message = f"The count of `{key}` is off."
-                raise Wrong(message, given=given, expected=expected, got=got, cause=cause)
+                raise Wrong(message, given=given, expected=expected, got=got, reminder=reminder)
     return "It tells blocked Convs from plain ones, and counts both kinds of reorder."
 
 
@@ -124,10 +149,17 @@ def profile(work: Work, seed: int) -> str:
     model, runs = assorted(rng).proto, int(rng.integers(3, 7))
     given = f"a small CNN, {runs} runs"
     expected = {op: count * runs for op, count in rule.saved_at_all(model).count.items()}
-    trace = work.call("profile", model, feeds(model), runs, given=given)
+    with calls_to(ort.InferenceSession, "end_profiling") as ended:
+        trace = work.call("profile", model, feeds(model), runs, given=given, causes=NO_PROFILE)
     if not isinstance(trace, list) or not all(isinstance(event, dict) for event in trace):
-        cause = "`end_profiling()` returns a file's name; read that file as JSON."
-        raise Wrong("`profile` should return the list of events.", got=trace, cause=cause)
+        reminder = "`end_profiling()` returns a file's name; read that file as JSON, and return it."
+        raise Wrong("`profile` should return the list of events.", got=trace, reminder=reminder)
+    if not ended:
+        raise Wrong("The events are not from a session of this call: `end_profiling` never ran.")
+    options = ended[-1][0].get_session_options()
+    require_one_thread(options)
+    if (level := options.graph_optimization_level.name) != Level.ALL:
+        raise Wrong("The session has another level.", expected=Level.ALL.value, got=level)
     trace = json.loads(json.dumps(trace))
     seen = Counter(kernel.op_type for kernel in kernels(trace))
     if seen != expected:
@@ -136,7 +168,7 @@ def profile(work: Work, seed: int) -> str:
             given=given,
             expected=expected,
             got=dict(seen),
-            cause="Use ORT_ENABLE_ALL, run exactly `runs` times, and return every event.",
+            reminder="Run exactly `runs` times, and return every event.",
         )
     for event in trace:  # known durations, so that the verdict owes nothing to real ones
         event["dur"] = int(rng.integers(1, 1000))
@@ -144,44 +176,66 @@ def profile(work: Work, seed: int) -> str:
     for kernel in kernels(trace):
         totals[kernel.op_type] += int(kernel.microseconds)
     got = work.call("time_by_operator", trace, given="that profile, with made-up durations")
-    if not isinstance(got, Mapping) or dict(got) != dict(totals):
-        alike = isinstance(got, Mapping) and set(got) == set(totals)
+    if dict(require_type(got, Mapping, "time_by_operator", "a dict")) != dict(totals):
+        alike = set(got) == set(totals)
         raise Wrong(
             "`time_by_operator` has other totals.",
             expected=dict(totals),
             got=got,
-            cause="Add up every event's `dur`, and leave it in microseconds."
+            reminder="Add up every event's `dur`, and leave it in microseconds."
             if alike
             else 'Keep the events whose name ends in _kernel_time; group by `["args"]["op_name"]`.',
         )
-    return f"It profiled {runs} runs and added up the time of {len(totals)} operators."
+    return (
+        f"It profiled {runs} runs on one thread, and added up the time of {len(totals)} operators."
+    )
 
 
 def web(work: Work, seed: int) -> str:
     proto = assorted(np.random.default_rng(seed)).proto
     model, inputs, path = load(proto), feeds(proto, seed), work.folder / "web.onnx"
-    work.call("save_for_web", proto, str(path), given="a small CNN")
+    with calls_to(ort.InferenceSession, "__init__") as opened:
+        work.call("save_for_web", proto, str(path), given="a small CNN")
     try:
         written = load(path)
     except LabkitError:
-        cause = "Set `optimized_model_filepath = path` before opening the session."
-        raise Wrong("There is no model at `path`.", cause=cause) from None
-    this_cpu = "ORT_ENABLE_ALL tailors the graph to the CPU that it runs on; stop one level short."
+        reminder = "Set `optimized_model_filepath = path`, then open a session with those options."
+        raise Wrong("There is no model at `path`.", reminder=reminder) from None
     try:
         got = wasm.run(written, inputs)
     except Refusal as refusal:
-        raise Wrong("onnxruntime-web refuses it.", got=refusal.cause, cause=this_cpu) from None
-    expected = run(open_session(model, Level.DISABLE_ALL), inputs)
-    if set(got) != set(expected) or not all(gap.within(ROUNDING) for gap in gaps(expected, got)):
-        raise Wrong("The file gives other answers than the model.", cause="`model` is not used.")
-    found = _operators(written.graph)
-    wanted = _operators(optimise(model, Level.EXTENDED)[0].graph)
-    if found != wanted:
-        fewer = found.total() < wanted.total()
+        blocked = any(node.domain == layout.DOMAIN for node in written.graph.nodes)
+        cause = (
+            "It holds NCHWc nodes, which suit this CPU only; stop short of the "
+            "level that adds them."
+        )
         raise Wrong(
-            "It runs, but only because this CPU has no NCHWc." if fewer else "It runs, unfused.",
+            "onnxruntime-web refuses it.", got=refusal.cause, cause=cause if blocked else ""
+        ) from None
+    expected = run(open_session(model, Level.DISABLE_ALL), inputs)
+    require_same(
+        list(expected.values()), list(got.values()), ROUNDING, given="your file, on the web"
+    )
+    ran = f"onnxruntime-web {wasm.version()} ran your fused file and gave the model's answers."
+    found, wanted = _operators(written.graph), _saved(model, Level.EXTENDED)
+    if found == wanted:
+        return ran
+    if found != _saved(model, Level.ALL, [layout.PASS]):
+        level = _level_that_saves(found, model)
+        raise Wrong(
+            "It runs, but it is not fused as ORT_ENABLE_EXTENDED would fuse it.",
             expected=tally(wanted.elements()),
             got=tally(found.elements()),
-            cause=this_cpu if fewer else "onnxruntime-web can take a higher level than this.",
+            cause=level and f"That is what {level} saves; onnxruntime-web can take a higher level.",
         )
-    return f"onnxruntime-web {wasm.version()} ran your fused file and gave the model's answers."
+    # A CPU with NCHWc saves this graph only with the pass off, and any other CPU always does.
+    switched_off = any(layout.PASS in (more.get("disabled_optimizers") or ()) for _, more in opened)
+    if machine.block_size() is None and not switched_off:
+        raise Wrong(
+            "It runs, but only because this CPU has no NCHWc.",
+            cause="On x86, ORT_ENABLE_ALL adds nodes that the web lacks; stop one level short.",
+        )
+    return (
+        f"{ran} Switching {layout.PASS} off works here, but ORT_ENABLE_ALL may have other layout "
+        "passes on other CPUs, so ORT_ENABLE_EXTENDED is the safer choice."
+    )

@@ -1,6 +1,7 @@
 """The lab's measurements. Each result is plain JSON, so that it can be recorded."""
 
 from collections.abc import Callable, Collection
+from dataclasses import astuple
 from functools import partial
 from typing import Any
 
@@ -35,30 +36,33 @@ def duel(
     """The second width's time over the first's."""
     entries = {str(i): _entry(width, level, target, disabled) for i, width in enumerate(widths)}
     timing = time_entries(entries, seconds)
-    ratio = timing.ratio("1")
     return {
         "seconds": [timing.median(name) for name in entries],
-        "ratio": [ratio.value, ratio.low, ratio.high],
+        "ratio": list(astuple(timing.ratio("1"))),
     }
 
 
 def sweep(seconds: float) -> list[dict[str, Any]]:
     """Every width at both levels in one race, so that any two points can be compared.
 
-    A level's seconds come with the two ends of their interval.
+    A point has each level's seconds and, under `ratios`, its time over that of the pair's first
+    width at the same level. Each comes with the two ends of its interval.
     """
     levels = (Level.ALL, Level.EXTENDED)
     entries = {f"{width} {level}": _entry(width, level) for width in WIDTHS for level in levels}
     timing = time_entries(entries, 3 * seconds)
     # Each run is scaled by its own round, which takes the machine's drift out of the curve.
     unit = timing.median(timing.baseline)
-    points = [{"width": width, "macs": network(width).macs} for width in WIDTHS]
 
-    def seconds_at(width: int, level: Level) -> list[float]:
-        ratio = timing.ratio(f"{width} {level}")
-        return [unit * ratio.value, unit * ratio.low, unit * ratio.high]
+    def point(width: int) -> dict[str, Any]:
+        found: dict[str, Any] = {"width": width, "macs": network(width).macs, "ratios": {}}
+        for level in levels:
+            name = f"{width} {level}"
+            found[level.value] = [unit * end for end in astuple(timing.ratio(name))]
+            found["ratios"][level.value] = list(astuple(timing.ratio(name, f"{PAIR[0]} {level}")))
+        return found
 
-    return [point | {at.value: seconds_at(point["width"], at) for at in levels} for point in points]
+    return [point(width) for width in WIDTHS]
 
 
 def graphs(_: float) -> dict[str, list[list[Any]]]:

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from labkit.backends.web import WEB
+from labkit.kernel import for_show
 from labkit.labs.builder import build
 from labkit.labs.lab03_the_channel_cliff.figures.evidence import Evidence
 from labkit.labs.lab03_the_channel_cliff.figures.experiments import PAIR
@@ -37,6 +38,7 @@ def footnote(figure: "Figure", text: str) -> None:
     figure.supxlabel(literal(text, 140), x=0.01, ha="left", fontsize=9, color=colour("muted"))
 
 
+@for_show
 def show_drift() -> Still:
     """One model timed against itself in two orders, on a clock that drifts."""
     proto = cnn(PAIR[0])
@@ -80,6 +82,7 @@ def _saved(evidence: Evidence, width: int) -> onnx.ModelProto:
     return build("saved (x) => (y)", nodes)
 
 
+@for_show
 def show_graphs(evidence: Evidence) -> Still:
     """The two graphs saved at ORT_ENABLE_ALL, coloured by layout."""
     panels = []
@@ -91,6 +94,7 @@ def show_graphs(evidence: Evidence) -> Still:
     return draw(*panels, colours=LOOKS)
 
 
+@for_show
 def show_profile(evidence: Evidence) -> Still:
     """Where the time goes in each of the two, layer by layer."""
     profiles = evidence.result("profile", afresh=True)
@@ -123,6 +127,7 @@ def show_profile(evidence: Evidence) -> Still:
     return plot(paint, f"{title}. {evidence.source()}.", (8, 3.6))
 
 
+@for_show
 def show_probe(evidence: Evidence) -> Still:
     """Whether the optimiser converts a lone layer, for each number of input channels."""
     found = evidence.result("probe")
@@ -146,13 +151,14 @@ def show_probe(evidence: Evidence) -> Still:
     return plot(paint, alt, (9.5, 1.9))
 
 
+@for_show
 def show_targets(evidence: Evidence) -> Still:
     """The same two models under every setting that the lab tried."""
     labels = {"all": "CPU, ALL", "extended": "CPU, EXTENDED", "disabled": f"CPU, ALL, no {PASS}"}
     if evidence.recorded:
         labels = {name: f"{label} (recorded)" for name, label in labels.items()}
     if WEB.present():
-        labels["web"] = "WebAssembly, ALL"
+        labels["web"] = "WebAssembly, ALL (here)" if evidence.recorded else "WebAssembly, ALL"
     ratios = {label: evidence.ratio(name) for name, label in labels.items()}
     work = network(PAIR[1]).macs / network(PAIR[0]).macs
     title = f"Time of width {PAIR[1]} over width {PAIR[0]}"

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from labkit.kernel import watched
+from labkit.kernel import for_show, watched
 from labkit.labs.lab03_the_channel_cliff.figures.evidence import Evidence
 from labkit.labs.lab03_the_channel_cliff.figures.experiments import PAIR
 from labkit.labs.lab03_the_channel_cliff.figures.stills import footnote
 from labkit.measure.levels import Level
+from labkit.timing.timer import Ratio
+from labkit.views import live
 from labkit.views.figure import colour, plot
 from labkit.views.still import Still
 
@@ -19,6 +21,7 @@ __all__ = ["picture", "show_sweep"]
 LOOKS = {Level.ALL: ("blue", "o-"), Level.EXTENDED: ("orange", "s--")}
 
 
+@for_show
 def show_sweep(evidence: Evidence, extended: bool = False) -> None:
     """The sweep at ORT_ENABLE_ALL, and at ORT_ENABLE_EXTENDED too if asked."""
     from IPython.display import display
@@ -42,18 +45,15 @@ def show_sweep(evidence: Evidence, extended: bool = False) -> None:
         view.value = picture(evidence, levels, change.new)._repr_html_()
 
     slider.observe(move, "value")
-    # The still is what GitHub, and any viewer without widgets, falls back on.
-    still = {"image/svg+xml": first.svg, "text/plain": first.alt}
-    display(ipywidgets.VBox([slider, view])._repr_mimebundle_() | still, raw=True)
+    live.show(ipywidgets.VBox([slider, view]).add_class("lk-live"), first)
 
 
 def picture(evidence: Evidence, levels: Sequence[Level], width: int) -> Still:
     points = {point["width"]: point for point in evidence.result("sweep")}
     base, chosen = points[PAIR[0]], points[width]
-    times = " and ".join(f"{chosen[at][0] / base[at][0]:.2f}× at {at.name}" for at in levels)
-    title = (
-        f"Width {width} against {PAIR[0]}: MACs {chosen['macs'] / base['macs']:.2f}×, time {times}"
-    )
+    work = f"Width {width} against {PAIR[0]}: MACs {chosen['macs'] / base['macs']:.2f}×"
+    times = " and ".join(f"{Ratio(*chosen['ratios'][at])} at {at.name}" for at in levels)
+    title = f"{work}\nTime {times}"
 
     def place(point: dict[str, Any], level: Level) -> tuple[float, float]:
         return point["macs"] / 1e6, point[level][0] * 1e3
@@ -76,7 +76,11 @@ def picture(evidence: Evidence, levels: Sequence[Level], width: int) -> Still:
         axes.grid()
         axes.legend(loc="upper left")
         footnote(
-            figure, f"{evidence.source()}. Numbers are widths; upright lines are 95% intervals."
+            figure,
+            (
+                f"{evidence.source()}. Numbers are widths; brackets and upright "
+                "lines are 95% intervals."
+            ),
         )
 
-    return plot(paint, f"{title}. {evidence.source()}.", (8, 4.2))
+    return plot(paint, f"{work}, time {times}. {evidence.source()}.", (8, 4.2))

@@ -22,6 +22,17 @@ from labkit.measure.model import load
 
 __all__ = ["branch", "either", "gru", "opset"]
 
+# Words that only one exporter's refusal has, and that exporter.
+REFUSALS = {"aten::fft_rfft": "the tracer", "ConversionError": "dynamo"}
+WRONG_EXPORTER = {
+    sign: f"That error is from {exporter}, which was not asked for; pass on `dynamo=dynamo`."
+    for sign, exporter in REFUSALS.items()
+}
+NO_FALLBACK = {
+    sign: f"That error is from {exporter}, which cannot do this model; catch it and try the other."
+    for sign, exporter in REFUSALS.items()
+}
+
 
 def _step(work: Work, function: str, causes: Mapping[str, str]) -> Callable[..., Any]:
     """A learner's function as a step of a network, for running in PyTorch."""
@@ -43,19 +54,20 @@ def opset(work: Work, seed: int) -> str:
         (networks.spectrum, 17, True),
     ):
         given = f"the {build.__name__} model, opset={asked}, dynamo={dynamo}"
-        cause = "Pass `opset_version=opset` and `dynamo=dynamo` on to `torch.onnx.export`."
-        answer, path, _ = _exported(work, "export_at", build(seed), (asked, dynamo), given, cause)
+        more = (asked, dynamo)
+        answer, path, _ = _exported(work, "export_at", build(seed), more, given, WRONG_EXPORTER)
         real = opset_of(load(path).outline)
         if not dynamo and real != asked:
             message = "The file does not have the opset that was asked for."
-            raise Wrong(message, given=given, expected=asked, got=real, cause=cause)
-        if not isinstance(answer, int | np.integer) or answer != real:
+            reminder = "Pass `opset_version=opset` on to `torch.onnx.export`."
+            raise Wrong(message, given=given, expected=asked, got=real, reminder=reminder)
+        if require_type(answer, int | np.integer, "export_at", "an `int`") != real:
             raise Wrong(
                 "That is not the opset in the file.",
                 given=given,
                 expected=real,
                 got=answer,
-                cause="Load the file, and read `version` from the import whose domain is empty.",
+                reminder="Load the file, and read `version` from the import whose domain is empty.",
             )
         said.append(f"{'dynamo' if dynamo else 'the tracer'} was asked for {asked} and gave {real}")
     return f"You read it from the file: {'; '.join(said)}."
@@ -66,22 +78,26 @@ def either(work: Work, seed: int) -> str:
     said = []
     for build in (networks.spectrum, networks.attention):
         given = f"the {build.__name__} model"
-        cause = "One exporter cannot do this model; catch its `Exception` and try the other."
-        *_, found = _exported(work, "export_either", build(seed), (), given, cause)
+        *_, found = _exported(work, "export_either", build(seed), (), given, NO_FALLBACK)
         said.append(f"{build.__name__.capitalize()}: {found}.")
     return " ".join(said)
 
 
 def _exported(
-    work: Work, function: str, network: Network, more: tuple[object, ...], given: str, cause: str
+    work: Work,
+    function: str,
+    network: Network,
+    more: tuple[object, ...],
+    given: str,
+    causes: Mapping[str, str],
 ) -> tuple[Any, Path, Agreement]:
     """Let the learner's function write a file, and compare that file with PyTorch."""
     path = work.folder / f"model{len(list(work.folder.iterdir()))}.onnx"
     expected = network.scores()
     args = (network.module, network.arguments(), str(path), *more)
-    answer = work.call(function, *args, given=given, causes={"": cause})
+    answer = work.call(function, *args, given=given, causes=causes)
     if not path.is_file():
-        raise Wrong(f"`{function}` wrote no file at `path`.", given=given, cause=cause)
+        raise Wrong(f"`{function}` wrote no file at `path`.", given=given)
     got = scores_or_wrong("the exported file", path, *network.fresh.values())
     found = require_agreement(expected, got, given, "Export the model that you are given.")
     return answer, path, found
@@ -94,8 +110,12 @@ def branch(work: Work, seed: int) -> str:
     one_loud["x"][0, 0] = -4
     cases = {
         "a loud batch": (original.fresh, "Divide by the peak when it is over 1."),
-        "a quiet batch": (networks.signal(seed + 2, 0.6), "A peak of 1 or less changes nothing."),
-        "a batch with one loud, negative sample": (
+        "a batch with a peak of 1.02": (networks.signal(seed + 3, 1.02), "The limit is 1."),
+        "a batch with a peak of 0.98": (
+            networks.signal(seed + 2, 0.98),
+            "A peak of 1 or less changes nothing.",
+        ),
+        "a quiet batch with one loud, negative sample": (
             one_loud,
             "The peak is the largest absolute value in the whole batch.",
         ),
@@ -105,13 +125,13 @@ def branch(work: Work, seed: int) -> str:
         ),
     }
     in_torch = original.using(_step(work, "limit_without_if", {}))
-    for given, (inputs, cause) in cases.items():
+    for given, (inputs, reminder) in cases.items():
         require_agreement(
-            original.scores(inputs), in_torch.scores(inputs), f"{given}, in PyTorch", cause
+            original.scores(inputs), in_torch.scores(inputs), f"{given}, in PyTorch", reminder
         )
     baked = (
-        "Python still makes the choice, so the file holds only the path that the example took. "
-        "`if`, `max()`, `float()` and `.item()` all do that."
+        "Where Python makes a choice, the file holds only the path that the example took. "
+        "`if`, `max()`, `float()` and `.item()` all leave it to Python."
     )
     model = export_somehow(original.using(work.value("limit_without_if")), baked)
     found = [
@@ -123,7 +143,9 @@ def branch(work: Work, seed: int) -> str:
         )
         for given, (inputs, _) in cases.items()
     ]
-    return f"Exported with a quiet batch, and right on all four kinds. On a loud one: {found[0]}."
+    return (
+        f"Exported with a quiet batch, and right on {len(cases)} others. On a loud one: {found[0]}."
+    )
 
 
 @quiet_torch()
@@ -132,28 +154,32 @@ def gru(work: Work, seed: int) -> str:
 
     original, given = networks.text(seed), "sentences of 1 to 8 words, padded to 8"
     last = "A sentence of length n ends at step n - 1, and each row has its own n."
-    encode = _step(work, "encode_unpacked", {"out of bounds": last})
+    encode = _step(work, "encode_unpacked", {"8 is out of bounds": f"There is no step 8. {last}"})
 
     def shaped(layer: Any, words: Any, lengths: Any) -> Any:
         state, wanted = encode(layer, words, lengths), (len(words), layer.hidden_size)
         if state.shape != torch.Size(wanted):
             message = "The state has another shape."
-            cause = "Return one vector for each sentence: [batch, hidden]."
-            raise Wrong(message, given=given, expected=wanted, got=tuple(state.shape), cause=cause)
+            reminder = "Return one vector for each sentence: [batch, hidden]."
+            raise Wrong(
+                message, given=given, expected=wanted, got=tuple(state.shape), reminder=reminder
+            )
         return state
 
     expected, got = original.scores(), original.using(shaped).scores()
-    cause = last
-    for name, tempting in networks.TEMPTING.items():
-        if Agreement.of(original.using(tempting).scores(), got).same:
-            cause = f"{name}: that exports, but the classifier needs the last real step."
-    require_agreement(expected, got, f"{given}, in PyTorch", cause)
+    slips = {
+        f"{name}: that exports, but the classifier needs the last real step.": original.using(
+            step
+        ).scores()
+        for name, step in networks.TEMPTING.items()
+    }
+    require_agreement(expected, got, f"{given}, in PyTorch", last, slips)
     packing = "Run the GRU on the padded batch, without `pack_padded_sequence`."
     model = export_somehow(original.using(work.value("encode_unpacked")), packing)
     found = require_agreement(
         expected,
         scores_or_wrong("the exported file", model, original.fresh),
         "sentences of other lengths than the example's, in ONNX Runtime",
-        "The example's lengths were baked in, by `.tolist()`, `int()` or `.item()`; keep tensors.",
+        "Keep `lengths` a tensor: `.tolist()`, `int()` and `.item()` bake the example's in.",
     )
     return f"It exports, and matches the packed encoder on new sentences: {found}."

@@ -28,7 +28,7 @@ def check_in_worker(work: Work, name: str, check: Callable[[Work], str]) -> str:
         raise Wrong(
             f"`{name}` cannot be sent to a new process.",
             got=str(error),
-            cause="It uses a session or options made outside it; make them inside the function.",
+            reminder="Make the options and the session inside the function, not outside it.",
         ) from None
     with Worker() as worker:
         result = worker.call(_check, job, work.folder, seconds=SECONDS)
@@ -39,7 +39,7 @@ def check_in_worker(work: Work, name: str, check: Callable[[Work], str]) -> str:
     raise Wrong(
         "The process that ran your operator died.",
         got=worker.log.partition("what():")[2].partition("At:")[0] or worker.log[-400:],
-        cause="The operator raised an exception, or returned something other than one array.",
+        reminder="An operator must return one array, and may not raise an exception.",
     )
 
 

@@ -15,7 +15,7 @@ from labkit.labs.lab04_unsupported_operators.checks.support import (
     scores_or_wrong,
 )
 from labkit.labs.lab04_unsupported_operators.models import graphs
-from labkit.labs.lab04_unsupported_operators.models.agreement import Agreement
+from labkit.labs.lab04_unsupported_operators.models.agreement import Agreement, scores
 
 __all__ = ["compare", "convert", "diagnose", "einsum", "mish"]
 
@@ -36,9 +36,12 @@ def diagnose(work: Work, seed: int) -> str:
         given = f"imports {imports}, nodes {', '.join(names)}"
         got = work.call("missing_operators", model, given=given)
         if require_type(got, dict, "missing_operators", "a dict") != expected:
-            cause = _misdiagnosis(expected, got)
             raise Wrong(
-                "That is not what is missing.", given=given, expected=expected, got=got, cause=cause
+                "That is not what is missing.",
+                given=given,
+                expected=expected,
+                got=got,
+                reminder=_rule_broken(expected, got),
             )
         count += len(expected)
     return f"You found the same {count} missing operators as the runtime, in four models."
@@ -54,15 +57,15 @@ def _puzzles(rng: np.random.Generator) -> Iterator[onnx.ModelProto]:
     yield graphs.chain(rng.permutation(UNARY)[:4], {"": 21})
 
 
-def _misdiagnosis(expected: dict[tuple[str, str], int | None], got: dict[Any, Any]) -> str:
+def _rule_broken(expected: dict[tuple[str, str], int | None], got: dict[Any, Any]) -> str:
     if not all(isinstance(key, tuple) for key in got):
         return "Each key is a pair, `(node.domain, node.op_type)`."
     if any(first and got.get(key) not in (first, None) for key, first in expected.items()):
         return "An operator has several schemas. Take its first opset, not its newest version."
     if got.keys() - expected.keys():
         return (
-            "You list an operator that the opset has. An operator exists from its first opset on, "
-            "that one included, and the standard domain need not be the first import."
+            "An operator exists from its first opset on, that one included. Each domain has its "
+            "own import, and the standard one need not be the first."
         )
     if absent := expected.keys() - got.keys():
         if all(domain for domain, _ in absent):
@@ -86,23 +89,25 @@ def compare(work: Work, seed: int) -> str:
             raise Wrong("`agreement` should return two numbers.", got=answer)
         truth = Agreement.of(expected, got)
         right = (truth.gap.difference, truth.classes)
-        causes = (
+        reminders = (
             "Take the absolute value first, then the maximum over the whole array.",
             "Use `argmax(axis=1)`, one class for each row, and give a share from 0 to 1.",
         )
-        for name, ours, theirs, cause in zip(
-            ("largest difference", "share"), right, answer, causes, strict=True
+        for name, ours, theirs, reminder in zip(
+            ("largest difference", "share"), right, answer, reminders, strict=True
         ):
             if np.ndim(theirs) or not np.isclose(theirs, ours, rtol=1e-4, atol=0):
                 message = f"The {name} is not right."
-                raise Wrong(message, given=given, expected=ours, got=str(theirs), cause=cause)
-    return "Both numbers are right, for large changes and for rounding."
+                raise Wrong(message, given=given, expected=ours, got=str(theirs), reminder=reminder)
+    return "Both numbers are right, for two large changes and for rounding."
 
 
 def convert(work: Work, seed: int) -> str:
     rng = np.random.default_rng(seed)
     for source, target in ((12, int(rng.integers(13, 17))), (11, int(rng.integers(17, 21)))):
         case, given = graphs.softmax(seed, source), f"a model at opset {source}, and {target}"
+        relabelled = scores(graphs.relabelled(case.model, target), case.x)
+        slips = {"Only the number changed, and Softmax means something else from 13.": relabelled}
         model = work.call("change_opset", case.model, target, given=given)
         require_type(model, onnx.ModelProto, "change_opset", "an `onnx.ModelProto`")
         if graphs.opset_of(model) != target:
@@ -111,25 +116,24 @@ def convert(work: Work, seed: int) -> str:
                 given=given,
                 expected=target,
                 got=graphs.opset_of(model),
-                cause="The converter returns a new model, and leaves its argument as it was.",
+                reminder="The converter returns a new model, and leaves its argument as it was.",
             )
         got = scores_or_wrong("the converted model", model, case.x)
-        cause = "Only the number changed, and Softmax means something else from opset 13."
-        found = require_agreement(case.expected, got, given, cause)
+        found = require_agreement(case.expected, got, given, slips=slips)
     return f"From opset {source} to {target}: {found}."
 
 
 def mish(work: Work, seed: int) -> str:
-    cause = "Mish is x times tanh(softplus(x)): the last Mul reads the original x."
-    return _rewrite(work, "mish_nodes", graphs.mish(seed), "Mish", cause)
+    formula = "Mish is x times tanh(softplus(x)): the last Mul reads the original x."
+    return _rewrite(work, "mish_nodes", graphs.mish(seed), "Mish", formula)
 
 
 def einsum(work: Work, seed: int) -> str:
-    cause = "Swap the last two axes of the second input, and keep the inputs in their order."
-    return _rewrite(work, "einsum_nodes", graphs.attention(seed), "Einsum", cause)
+    formula = "Swap the last two axes of the second input, and keep the inputs in their order."
+    return _rewrite(work, "einsum_nodes", graphs.attention(seed), "Einsum", formula)
 
 
-def _rewrite(work: Work, function: str, case: graphs.Case, op_type: str, cause: str) -> str:
+def _rewrite(work: Work, function: str, case: graphs.Case, op_type: str, formula: str) -> str:
     """Replace the operator, and take the model to the last opset that lacks it."""
     names: set[str] = {name for node in case.model.graph.node for name in node.output}
 
@@ -146,15 +150,15 @@ def _rewrite(work: Work, function: str, case: graphs.Case, op_type: str, cause: 
 
     model = graphs.replace_nodes(case.model, op_type, rewrite)
     opset = (graphs.opset_of(model) or 0) - 1
-    wiring = f"Read the names in `node.input`, and use operators that opset {opset} has. {cause}"
-    scores_or_wrong("the rewritten model", model, case.x, cause=wiring)
+    wiring = f"Read the names in `node.input`, and use operators that opset {opset} has. {formula}"
+    scores_or_wrong("the rewritten model", model, case.x, reminder=wiring)
     try:
         older = onnx.version_converter.convert_version(model, opset)
     except Exception as error:  # its C++ failures arrive as several unrelated types
         message = f"The rewritten model does not convert to opset {opset}."
-        raise Wrong(message, got=str(error), cause=wiring) from None
-    got = scores_or_wrong(f"the model at opset {opset}", older, case.x, cause=wiring)
-    found = require_agreement(case.expected, got, f"a classifier that uses {op_type}", cause)
+        raise Wrong(message, got=str(error), reminder=wiring) from None
+    got = scores_or_wrong(f"the model at opset {opset}", older, case.x, reminder=wiring)
+    found = require_agreement(case.expected, got, f"a classifier that uses {op_type}", formula)
     return f"No {op_type} is left, and the model runs at opset {opset}: {found}."
 
 
@@ -166,13 +170,15 @@ def _check_wiring(nodes: list[onnx.NodeProto], output: str, names: set[str], giv
             given=given,
             expected=output,
             got=written,
-            cause="The last new node must write `node.output[0]`.",
+            reminder="The last new node must write `node.output[0]`.",
         )
     for name in written:
         if name != output and name in names:
             raise Wrong(
                 f"Two nodes write the tensor `{name}`.",
                 given=given,
-                cause="A model can hold the operator twice; build new names from `node.output[0]`.",
+                reminder=(
+                    "A model can hold the operator twice; build new names from `node.output[0]`."
+                ),
             )
         names.add(name)

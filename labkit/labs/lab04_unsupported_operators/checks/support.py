@@ -17,17 +17,21 @@ __all__ = ["require_agreement", "scores_or_wrong"]
 
 
 def scores_or_wrong(
-    what: str, model: ModelLike, *inputs: Array | Mapping[str, Array], cause: str = ""
+    what: str, model: ModelLike, *inputs: Array | Mapping[str, Array], reminder: str = ""
 ) -> Array:
     try:
         return scores(model, *inputs)
     except Refusal as refusal:
-        raise Wrong(f"ONNX Runtime refuses {what}.", got=refusal.cause, cause=cause) from None
+        raise Wrong(f"ONNX Runtime refuses {what}.", got=refusal.cause, reminder=reminder) from None
 
 
-def require_agreement(expected: Array, got: Array, given: str, cause: str) -> Agreement:
+def require_agreement(
+    expected: Array,
+    got: Array,
+    given: str,
+    reminder: str = "",
+    slips: Mapping[str, Array] | None = None,
+) -> Agreement:
     """`require_same`, with the share of classes that the lab reports beside the difference."""
-    require_same(
-        expected, got, TOLERANCE, given=given, cause=cause, shape_cause=cause, nan_cause=cause
-    )
+    require_same(expected, got, TOLERANCE, given=given, reminder=reminder, slips=slips)
     return Agreement.of(expected, got)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from labkit.course.work import Wrong
 from labkit.errors import LabkitError, one_line
+from labkit.kernel import for_show
 from labkit.labs.lab04_unsupported_operators.models.agreement import Agreement, scores
 from labkit.labs.lab04_unsupported_operators.models.extras import shown_with_torch
 from labkit.labs.lab04_unsupported_operators.models.graphs import opset_of
@@ -50,7 +51,7 @@ def trial(network: Network, exporter: str, opset: int | None = None) -> Trial:
     return replace(exported, agreement=Agreement.of(network.scores(), got))
 
 
-def export_somehow(network: Network, cause: str) -> Model:
+def export_somehow(network: Network, reminder: str = "") -> Model:
     """A learner's rewrite may suit either exporter. The tracer goes first: it is far quicker."""
     errors = []
     for exporter in ("tracer", "dynamo"):
@@ -59,7 +60,7 @@ def export_somehow(network: Network, cause: str) -> Model:
             return tried.model
         errors.append(f"{exporter}: {tried.error}")
     message = "It is right in PyTorch, but neither exporter makes a file of it that loads."
-    raise Wrong(message, got=" | ".join(errors), cause=cause)
+    raise Wrong(message, got=" | ".join(errors), reminder=reminder)
 
 
 def _root_cause(error: BaseException) -> str:
@@ -70,6 +71,7 @@ def _root_cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {one_line(first, 260)}"
 
 
+@for_show
 @shown_with_torch
 def try_export(
     *names: str, exporter: str = "both", opset: int | None = None, using: Forward | None = None

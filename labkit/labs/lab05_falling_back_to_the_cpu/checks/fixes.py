@@ -1,24 +1,38 @@
-"""Checks of the five fixes, and of the model that needs them all."""
+"""Checks of the five fixes, and of the model that needs them all.
+
+Each check ends on the model that the notebook draws, with other weights, so that its verdict and
+the picture count the same nodes.
+"""
+
+from typing import Any
 
 import numpy as np
+import onnx
 
 from labkit.backends import webgpu
 from labkit.backends.targets import place
+from labkit.course.asserts import gap_between
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab05_falling_back_to_the_cpu import models
 from labkit.labs.lab05_falling_back_to_the_cpu.checks import support
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.labs.lab05_falling_back_to_the_cpu.models.blocks import WIDTH
 from labkit.measure.graph import Graph
-from labkit.text import tally
+from labkit.text import plural, tally
 
 __all__ = ["activations", "lower_ranks", "narrow", "repair", "select", "split", "unroll"]
 
 APPROXIMATE = 2e-3  # the tanh form of GELU is well inside this, and the sigmoid form outside
+FORMULAS = {
+    "Gelu": "x * 0.5 * (1 + tanh(0.7978846 * (x + 0.044715 * x**3)))",
+    "HardSwish": "x * clip(x + 3, 0, 6) / 6",
+    "Mish": "x * tanh(log(1 + exp(x)))",
+}
 
 
-def _only_the_tail(post: Graph) -> None:
-    if early := [op for op in post.op_types if op in ("MatMul", "Gemm", "Sigmoid")]:
+def _only_the_tail(post: onnx.ModelProto) -> None:
+    fixed_shapes = ("MatMul", "Gemm", "Relu", "Sigmoid", "Transpose")
+    if early := [op for op in Graph.of(post).op_types if op in fixed_shapes]:
         raise Wrong(
             "Work that the accelerator could do is in `post`.",
             got=tally(early),
@@ -30,134 +44,164 @@ def split(work: Work, seed: int) -> str:
     for tail in ("NonZero", "NonMaxSuppression"):
         original = models.detector(seed, tail)
         parts = support.stages(work, "split", original)
-        cause = "`post` should read the outputs of `network`, and do all the rest."
-        apart = support.same_answers(original, parts, running.trials(original, seed), cause)
-        cause = f"The cut must come before {tail}, and before any node that NNAPI lacks."
-        after = support.placed_whole(parts[0], "nnapi", cause)
-        _only_the_tail(Graph.of(parts[1]))
+        reminder = "`post` reads the outputs of `network`, and does all the rest."
+        apart = support.same_answers(original, parts, running.trials(original, seed), reminder)
+        reminder = f"The cut must come before {tail}, and before any node that the provider lacks."
+        after = support.placed_whole(parts[0], "nnapi", reminder)
+        _only_the_tail(parts[1])
     return support.improvement(original, after, apart)
 
 
 def narrow(work: Work, seed: int) -> str:
-    original = models.wide_types(seed)
-    narrowed, inputs = support.fixed(work, "narrow", original), running.trials(original, seed)
-    cause = "A constant lost its values, or a type is narrower than 32 bits."
-    support.same_answers(original, [narrowed], inputs, cause)
-    after = support.placed_whole(narrowed, "webgpu", "A Cast still makes a 64-bit tensor.")
-    apart = support.same_answers(original, [narrowed], inputs, cause, provider=webgpu.PROVIDER)
-    scaling = models.wide_types(seed, mean=2)
+    original, scaling = models.wide_types(seed), models.wide_types(seed, mean=2)
     for node in scaling.graph.node:
         node.op_type = {"Add": "Mul", "Sub": "Div"}.get(node.op_type, node.op_type)
-    support.same_answers(scaling, [support.fixed(work, "narrow", scaling)], inputs, cause)
-    too_large = {
-        "offset": models.wide_types(seed, offset=2**40),
-        "mean": models.wide_types(seed, mean=1e60),
-    }
-    for name, model in too_large.items():
-        try:
-            support.fixed(work, "narrow", model)
-        except Wrong as error:
-            if support.raised(error).startswith("ValueError"):
-                continue
-            raise
-        raise Wrong(
-            "It narrowed a constant that does not fit.",
-            given=f"a model whose `{name}` is too large for 32 bits",
-            expected="a ValueError",
-            cause="`astype` wraps or overflows without raising; ask `fits` first.",
+    inputs = running.trials(original, seed)
+    reminder = "Each constant keeps its values, and no type is narrower than 32 bits."
+    for model in (scaling, original):
+        narrowed = support.fixed(work, "narrow", model)
+        support.same_answers(model, [narrowed], inputs, reminder)
+        if wide := support.wide_tensors(narrowed):
+            raise Wrong(
+                "It still computes in 64 bits.",
+                got=", ".join(wide),
+                reminder="A Cast to float64 or int64 makes a 64-bit tensor.",
+            )
+    _require_refusal(work, "offset", models.wide_types(seed, offset=2**40))
+    _require_refusal(work, "mean", models.wide_types(seed, mean=1e60))
+    if not webgpu.WEBGPU.present():
+        return (
+            "It computes in 32 bits, keeps the answers, and refuses constants that do not fit. "
+            "WebGPU is not installed, so it was not asked."
         )
+    after = support.placed_whole(narrowed, "webgpu")
+    apart = support.same_answers(original, [narrowed], inputs, reminder, provider=webgpu.PROVIDER)
     return support.improvement(original, after, apart)
 
 
+def _require_refusal(work: Work, constant: str, model: onnx.ModelProto) -> None:
+    given = f"a model whose `{constant}` is too large for 32 bits, which calls for a ValueError"
+    try:
+        support.fixed(work, "narrow", model, given)
+    except Wrong as error:
+        if dict(error.details).get("Got", "").startswith("ValueError"):
+            return
+        raise
+    raise Wrong(
+        "It did not refuse a constant that does not fit.",
+        given=given,
+        reminder="`astype` wraps or overflows without raising; ask `fits` first.",
+    )
+
+
 def activations(work: Work, seed: int) -> str:
-    kinds = ["Gelu", "HardSwish", "Mish"]
     # Each is tried alone first, and twice over, so that feedback can name the one at fault.
-    for chosen in [*([kind, kind] for kind in kinds), kinds]:
-        original = models.activations(seed, chosen)
+    cases = [([kind, kind], f"{kind} is `{formula}`.") for kind, formula in FORMULAS.items()]
+    for kinds, reminder in [*cases, (list(FORMULAS), "")]:
+        original = models.activations(seed, kinds)
+        original.graph.name = " and ".join(dict.fromkeys(kinds))
         changed = support.fixed(work, "replace_activations", original)
         given = running.feeds(original, seed)
         inputs = [given, {"x": given["x"] * 3}, {"x": given["x"] * 100}]
-        cause = f"The formula for {' or '.join(dict.fromkeys(chosen))} is wrong, or too rough."
-        apart = support.same_answers(original, [changed], inputs, cause, APPROXIMATE)
-        cause = "NNAPI has no Erf, HardSigmoid or Softplus; use the formulas in the task."
-        after = support.placed_whole(changed, "nnapi", cause)
+        apart = support.same_answers(original, [changed], inputs, reminder, tolerance=APPROXIMATE)
+        reminder = (
+            "The NNAPI provider has no Erf, HardSigmoid or Softplus; use the task's formulas."
+        )
+        after = support.placed_whole(changed, "nnapi", reminder)
     return support.improvement(original, after, apart)
 
 
 def lower_ranks(work: Work, seed: int) -> str:
     a, b, c, d = np.random.RandomState(seed).permutation([2, 3, 4, 5]).tolist()
-    shuffles = [
-        ((1, a, WIDTH, b, c), (0, 2, 1, 3, 4)),
-        ((1, a, b, c, d, WIDTH), (0, 1, 3, 2, 4, 5)),
+    originals = [
+        models.windows(seed, (1, a, WIDTH, b, c), (0, 2, 1, 3, 4)),
+        models.windows(seed, (1, a, b, c, d, WIDTH), (0, 1, 3, 2, 4, 5)),
+        models.windows(seed),
     ]
-    for shape, perm in shuffles:
-        original = models.windows(seed, shape, perm)
+    reminder = "The Reshape's shape and the Transpose's `perm` change together."
+    for original in originals:
         changed = support.fixed(work, "lower_ranks", original)
-        cause = "The Reshape's shape and the Transpose's `perm` must change together."
-        apart = support.same_answers(original, [changed], running.trials(original, seed), cause)
-        cause = "The Reshape in front of the Transpose still makes the large shape."
-        after = support.placed_whole(changed, "coreml", cause)
+        apart = support.same_answers(original, [changed], running.trials(original, seed), reminder)
+        after = support.placed_whole(changed, "coreml", reminder)
         made = [after.types[name] for name in after.graph.producers if name in after.types]
         if large := [kind for kind in made if len(kind.shape or ()) > 4]:
-            given = f"shape {list(shape)}, perm {list(perm)}"
-            raise Wrong("A tensor has more than four axes.", given=given, got=str(large[0]))
+            raise Wrong("A tensor has more than four axes.", got=str(large[0]), reminder=reminder)
     return support.improvement(original, after, apart)
 
 
 def unroll(work: Work, seed: int) -> str:
-    for trips in (2, 3 + seed % 3):
+    for trips in (2, 4 + seed % 2, 3):
         original = models.loop(seed, trips)
         changed = support.fixed(work, "unroll", original)
-        cause = f"This Loop makes {trips} trips, and each starts from the state that the last made."
-        apart = support.same_answers(original, [changed], running.trials(original, seed), cause)
-        after = support.placed_whole(changed, "coreml", "The Loop node is still there.")
+        reminder = "Each trip starts from the state that the last one made."
+        slips = {
+            f"Those are the answers of {plural(count, 'trip')}, not of {trips}.": models.loop(
+                seed, count
+            )
+            for count in range(trips + 2)
+        }
+        inputs = running.trials(original, seed)
+        apart = support.same_answers(original, [changed], inputs, reminder, slips=slips)
+        after = support.placed_whole(changed, "coreml", "The copies take the Loop's place.")
     return support.improvement(original, after, apart)
 
 
 def select(work: Work, seed: int) -> str:
-    original = models.branch(seed)
+    original, swapped = models.branch(seed), models.branch(seed)
     inputs = running.trials(original, seed)
-    (choice,) = (node for node in original.graph.node if node.op_type == "If")
+    yes, no = _attributes_of_if(swapped)
+    yes.name, no.name = no.name, yes.name
     for cause in (
-        "`Where(flag, a, b)` gives `a` when the flag is set, so the then-branch comes first.",
-        "An If's attributes come in either order; find each branch by its `.name`.",
+        "The branches are swapped: `Where(flag, a, b)` gives `a` when the flag is set.",
+        "The branches are swapped when the If lists them in the other order; find each by `.name`.",
     ):
         changed = support.fixed(work, "select", original)
-        support.same_answers(original, [changed], inputs[:1], cause)  # here a swap gives no NaN
-        apart = support.same_answers(original, [changed], inputs, cause)
-        after = support.placed_whole(changed, "coreml", "The If node is still there.")
-        choice.attribute.reverse()
+        reminder = "Where reads the flag, then the then-branch's result, then the else-branch's."
+        # On the first set of inputs a swap gives no NaN.
+        support.same_answers(original, [changed], inputs[:1], reminder, slips={cause: swapped})
+        apart = support.same_answers(original, [changed], inputs, reminder)
+        after = support.placed_whole(changed, "coreml", "The Where takes the If's place.")
+        _attributes_of_if(original).reverse()
     return support.improvement(original, after, apart)
 
 
+def _attributes_of_if(model: onnx.ModelProto) -> Any:
+    return next(node.attribute for node in model.graph.node if node.op_type == "If")
+
+
 def repair(work: Work, seed: int) -> str:
-    original = models.everything(seed, 2 + seed % 2)
+    original = models.everything(seed)
     network, post = support.stages(work, "repair", original)
     agreed = total = 0
     for flag in (True, False):
         inputs = [running.feeds(original, seed + n) | {"flag": np.array(flag)} for n in range(15)]
         runs = zip(
-            running.answers([original], inputs), support.ran([network, post], inputs), strict=True
+            support.ran([original], inputs), support.ran([network, post], inputs), strict=True
         )
-        same = sum(running.gap([ours], [theirs]).within(APPROXIMATE) for ours, theirs in runs)
+        same = sum(gap_between(ours, theirs).within(APPROXIMATE) for ours, theirs in runs)
         # An approximate GELU can swap two boxes whose scores all but tie, so most is enough.
         if same <= len(inputs) / 2:
             raise Wrong(
                 "The boxes changed.",
                 given=f"{len(inputs)} random images, with flag={flag}",
                 got=f"the same boxes for {same}",
-                cause="One of the five fixes changes the answers; try them one at a time.",
+                reminder="To find the step that changes them, `prove` the fixes one at a time.",
             )
         agreed, total = agreed + same, total + len(inputs)
-    after = support.placed_whole(network, "coreml", "A fix is missing; the operators say which.")
-    _only_the_tail(Graph.of(post))
+    after = support.placed_whole(network, "coreml", "Each of those operators has its fix above.")
+    _only_the_tail(post)
     if left := [op for op in place(network, "nnapi").on_cpu if op != "Where"]:
-        message = "NNAPI should be left with nothing but Where."
-        raise Wrong(message, got=tally(left), cause="The activation has not been replaced.")
-    kinds = {name: after.types[name].dtype for name in after.graph.producers if name in after.types}
-    if wide := [f"{name} ({kind})" for name, kind in kinds.items() if kind.endswith("64")]:
-        cause = "The mobile checks do not look at types, but a device does; narrow them."
-        raise Wrong("`network` still computes in 64 bits.", got=", ".join(wide), cause=cause)
+        raise Wrong(
+            "The NNAPI check should leave nothing but Where.",
+            got=tally(left),
+            cause="The activation has not been replaced." if "Gelu" in left else "",
+        )
+    if wide := support.wide_tensors(network):
+        raise Wrong(
+            "`network` still computes in 64 bits.",
+            got=", ".join(wide),
+            reminder="The mobile checks do not look at types, but a device does; narrow them.",
+        )
     return (
         f"On coreml, before: {place(original, 'coreml').summary}. Now: {after.summary}. "
         f"The same boxes for {agreed} of {total} images."

@@ -6,13 +6,15 @@ import onnxruntime as ort
 
 from labkit.backends import webgpu
 from labkit.backends.providers import CPU
+from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab05_falling_back_to_the_cpu import models
-from labkit.labs.lab05_falling_back_to_the_cpu.checks import support
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.measure.runtime import run
 
 __all__ = ["profile", "strict"]
+
+BOTH = {"explicitly added the CPU EP": "The CPU is both listed and forbidden; use `[provider]`."}
 
 
 def profile(work: Work, seed: int) -> str:
@@ -23,20 +25,21 @@ def profile(work: Work, seed: int) -> str:
         given, about = running.feeds(model, seed), f"the {model.graph.name} model, {providers}"
         expected = running.profiled(model, providers, given)
         got = work.call("profile", model, list(providers), given, given=about)
-        if not isinstance(got, dict) or not all(isinstance(v, list) for v in got.values()):
+        require_type(got, dict, "profile", "a dict")
+        if not all(isinstance(operators, list) for operators in got.values()):
             raise Wrong("Return a dict from each provider to a list of operators.", got=got)
         counted: dict[str, Counter[str]] = {
             provider: Counter(ops) for provider, ops in got.items() if ops
         }
         if counted != expected:
-            cause = "List `op_name` once for each event that has a `provider`, from one run."
+            reminder = "List `op_name` once for each event that has a `provider`, from one run."
             if not counted:
-                cause = "No node's event was found; run the session before you end the profile."
+                reminder = "Nodes have events only if you run the session before the profile ends."
             elif counted.keys() != expected.keys():
-                cause = "The session was not given `providers`, or the keys are not their names."
+                reminder = "Open the session with `providers`, and use their names as the keys."
             lists = {provider: list(ops.elements()) for provider, ops in expected.items()}
             message = "The profile says otherwise."
-            raise Wrong(message, given=about, expected=lists, got=got, cause=cause)
+            raise Wrong(message, given=about, expected=lists, got=got, reminder=reminder)
     copies = sum(n for ops in expected.values() for op, n in ops.items() if "Memcpy" in op)
     return f"It matches the runtime's profile, {copies} Memcpy nodes included."
 
@@ -45,9 +48,8 @@ def strict(work: Work, seed: int) -> str:
     webgpu.enable()
     whole = models.plain(seed)
     about = "a model that WebGPU takes whole"
-    session = work.call("open_strictly", whole, webgpu.PROVIDER, given=about, causes=support.SLIPS)
-    if not isinstance(session, ort.InferenceSession):
-        raise Wrong("Return the InferenceSession.", got=type(session).__name__)
+    session = work.call("open_strictly", whole, webgpu.PROVIDER, given=about, causes=BOTH)
+    require_type(session, ort.InferenceSession, "open_strictly", "the InferenceSession")
     if session.get_providers()[0] != webgpu.PROVIDER:
         raise Wrong("The session does not start with `provider`.", got=session.get_providers())
     given = running.feeds(whole, seed)
@@ -61,6 +63,6 @@ def strict(work: Work, seed: int) -> str:
         raise Wrong(
             "It did not raise for a model that falls back.",
             given=f"the {model.graph.name} model",
-            cause="The runtime adds the CPU to any list, and ignores a misspelt setting.",
+            reminder="The runtime adds the CPU to any list, and ignores a misspelt setting.",
         )
     return "It opens a model that WebGPU takes whole, and refuses two that fall back."

@@ -1,9 +1,10 @@
 """What every fixed model must do: load, give the same answers, and be placed better."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 
 from labkit.backends.placement import Placement
@@ -13,122 +14,166 @@ from labkit.course.causes import likely_cause
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
+from labkit.measure.compare import arrays
+from labkit.measure.graph import Graph, all_graphs
 from labkit.measure.runtime import Feeds
 from labkit.text import tally
 
-__all__ = [
-    "SLIPS",
-    "fixed",
-    "improvement",
-    "placed_whole",
-    "raised",
-    "ran",
-    "same_answers",
-    "stages",
-]
+__all__ = ["fixed", "improvement", "placed_whole", "ran", "same_answers", "stages", "wide_tensors"]
 
-# Words in an error, and the slip behind them. The first that matches is given.
-SLIPS = {
-    "Duplicate definition": "Two nodes write the same name; make each new name unique.",
-    "same node name": "Two nodes have the same `name`; a copy needs a new one, or none.",
-    "Node input 'x'": "`post` needs a tensor that is not among its inputs; cut there too.",
-    "Node input 'flag'": "This model has a second input, and `split` must keep every one.",
-    "Node input 'going'": "Leave out the node whose output is `body.output[0].name`.",
-    "is not a graph input": "Nothing has that name any more; a replacement must keep the old one.",
-    "Invalid attribute perm": "The Reshape's shape and the `perm` must change together.",
-    "does not exist in the graph": "No node writes the model's output; keep the old output name.",
-    "'tensor(int32)' of input parameter": "Shapes, indices and trip counts must stay int64.",
-    "Type Error": "A node's inputs differ in type; a Cast or a constant has the wrong one.",
-    "Required inputs": "It needs an input that the original did not have.",
-    "not found in value_infos": "`Extractor` needs those types; run shape inference first.",
-    "'NodeProto' object is not iterable": "`rule` must return a list, even of one node: `[node]`.",
-    "'NoneType' object is not iterable": "`rule` must return a list for every node.",
-    "Assignment not allowed": "Change a list in place, as in `field[:] = values`.",
-    "bad argument type": "Nodes take names, and a graph's outputs have theirs in `.name`.",
-    "explicitly added the CPU EP": "The CPU cannot be both listed and forbidden; use `[provider]`.",
+# Words in an error that a learner's fix raises, and what they mean.
+RAISED = {
+    "not found in value_infos": (
+        "`Extractor` has no type for that name: it is misspelt, or shape inference has not run."
+    ),
+    "'NodeProto' object is not iterable": "A single node stands where a list belongs: `[node]`.",
+    "Assignment not allowed": "A field that is a list changes in place, as in `field[:] = values`.",
+    "bad argument type": (
+        "A name is not a string. A graph's inputs and outputs have theirs in `.name`."
+    ),
 }
+# The same for the runtime's refusal of the fixed model.
+REFUSED = {
+    "Duplicate definition": "Two nodes write the same name; each new name must be unique.",
+    "same node name": "Two nodes have the same `name`; a copy needs a new one, or none.",
+    "Invalid attribute perm": "A Transpose's `perm` does not fit the shape of its input.",
+    "does not exist in the graph": "No node writes an output of the model under its old name.",
+    "'tensor(int32)' of input parameter": "Shapes, indices and trip counts must stay int64.",
+    "bound to different types": (
+        "A node's inputs differ in type; a Cast or a constant has the wrong one."
+    ),
+    "Required inputs": "It has an input that neither the original nor an earlier part gives.",
+}
+NAN = "Infinity over infinity is NaN, after an overflow; so is 0 times NaN, in a mask."
+EXTRACTOR = (
+    "Only the body of an If or a Loop reads it. `Extractor` does not look inside bodies, so it "
+    "dropped what makes that tensor. Remove the If and the Loop first, and split last."
+)
 
 
 def _about(model: onnx.ModelProto) -> str:
     return f"the {model.graph.name} model, with fresh weights"
 
 
-def _call(work: Work, name: str, model: onnx.ModelProto) -> Any:
+def _call(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> Any:
     """The learner gets a copy, and may change it in place."""
-    return work.call(name, copy.deepcopy(model), given=_about(model), causes=SLIPS)
+    return work.call(name, copy.deepcopy(model), given=about or _about(model), causes=RAISED)
 
 
-def fixed(work: Work, name: str, model: onnx.ModelProto) -> onnx.ModelProto:
-    """What the learner's function `name` makes of `model`."""
-    result: onnx.ModelProto = _call(work, name, model)
+def fixed(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> onnx.ModelProto:
+    """What the learner's function `name` makes of `model`, which `about` may describe."""
+    result: onnx.ModelProto = _call(work, name, model, about)
     require_type(result, onnx.ModelProto, name, "a ModelProto")
+    if lost := _undefined(result):
+        graph, cause = Graph.of(model), ""
+        if lost in graph.producers or lost in graph.initializers:
+            cause = "The original had it, and whatever takes its place must keep that name."
+        elif any(lost == value.name for body in all_graphs(model) for value in body.input):
+            cause = (
+                "That is an input of the body: give it a tensor from outside, or "
+                "leave its reader out."
+            )
+        raise Wrong(
+            f"A node reads `{lost}`, which nothing writes.", given=_about(model), cause=cause
+        )
     return result
 
 
 def stages(work: Work, name: str, model: onnx.ModelProto) -> list[onnx.ModelProto]:
-    result = _call(work, name, model)
-    parts = list(result) if isinstance(result, tuple | list) else [result]
+    """The `network, post` that the learner's function `name` makes of `model`."""
+    wanted = "two ModelProtos: `network, post`"
+    parts = list(require_type(_call(work, name, model), tuple | list, name, wanted))
     if len(parts) != 2 or not all(isinstance(part, onnx.ModelProto) for part in parts):
         got = ", ".join(type(part).__name__ for part in parts)
-        raise Wrong(f"`{name}` should return two ModelProtos: `network, post`.", got=got)
+        raise Wrong(f"`{name}` should return {wanted}.", got=got)
+    graph = Graph.of(model)
+    read_outside_bodies = {name for node in model.graph.node for name in node.input}
+    if lost := _undefined(parts[0]):
+        cause = ""
+        if lost in graph.inputs:
+            cause = "That is an input of the model, and `split` must keep every one."
+        elif lost in graph.consumers and lost not in read_outside_bodies:
+            cause = EXTRACTOR
+        raise Wrong(
+            f"`network` reads `{lost}`, which nothing writes.", given=_about(model), cause=cause
+        )
+    if lost := _undefined(parts[1]):
+        raise Wrong(
+            f"`post` reads `{lost}`, which is not among its inputs.",
+            given=_about(model),
+            reminder="`post` starts from every tensor that crosses the cut.",
+        )
     return parts
 
 
-def raised(error: Wrong) -> str:
-    """The exception that a learner's function ended in, as `Type: message`."""
-    return dict(error.details).get("Got", "")
+def _undefined(model: onnx.ModelProto) -> str:
+    """The first tensor that a node or its bodies read and nothing defines, if there is one."""
+    graph = Graph.of(model)
+    defined = {*graph.inputs, *graph.initializers, *graph.producers}
+    return next((name for name in graph.consumers if name not in defined), "")
 
 
 def ran(
     parts: Sequence[onnx.ModelProto], inputs: Sequence[Feeds], provider: str | None = None
-) -> list[dict[str, Any]]:
+) -> list[Any]:
+    """The output `y` of the last of `parts`, for each set of inputs."""
     try:
-        return running.answers(parts, inputs, provider)
+        outputs = running.answers(parts, inputs, provider)
     except LabkitError as error:
         said = str(getattr(error, "cause", error))
         raise Wrong(
-            "ONNX Runtime cannot run your model.", got=said, cause=likely_cause(said, SLIPS)
+            "ONNX Runtime cannot run your model.", got=said, cause=likely_cause(said, REFUSED)
         ) from None
+    if "y" not in outputs[0]:
+        raise Wrong("The last output should still be named `y`.", got=list(outputs[0]))
+    return [each["y"] for each in outputs]
 
 
 def same_answers(
     original: onnx.ModelProto,
     parts: Sequence[onnx.ModelProto],
     inputs: Sequence[Feeds],
-    cause: str,
+    reminder: str,
+    *,
     tolerance: float = running.ROUNDING,
     provider: str | None = None,
+    slips: Mapping[str, onnx.ModelProto] | None = None,
 ) -> float:
-    """The largest relative difference, which is within `tolerance`."""
-    expected, got = running.answers([original], inputs), ran(parts, inputs, provider)
-    if "y" not in got[0]:
-        raise Wrong("The output should still be named `y`.", got=list(got[0]))
-    gap = require_same(
-        [outputs["y"] for outputs in expected],
-        [outputs["y"] for outputs in got],
-        tolerance,
-        given=_about(original),
-        cause=cause,
-        shape_cause=cause,
-        nan_cause="An overflow, or a mask: infinity over infinity is NaN, and so is 0 times NaN.",
-    )
-    return gap.relative
+    """The largest relative difference, if it is small. `slips` are wrong models, by cause."""
+    expected, got = ran([original], inputs), ran(parts, inputs, provider)
+    if any(np.isnan(array).any() for array in arrays(got) if array.dtype.kind == "f"):
+        reminder = f"{reminder} {NAN}"
+    wrong = {cause: ran([model], inputs) for cause, model in (slips or {}).items()}
+    given = _about(original)
+    return require_same(
+        expected, got, tolerance, given=given, reminder=reminder, slips=wrong
+    ).relative
 
 
-def placed_whole(model: onnx.ModelProto, target: str, cause: str) -> Placement:
+def placed_whole(model: onnx.ModelProto, target: str, reminder: str = "") -> Placement:
     found = place(model, target)
     if found.left or len(found.partitions) != 1:
         why = tally(f"{found.graph.nodes[i].op_type} ({found.reasons[i]})" for i in found.left)
         raise Wrong(
             f"Some of it still falls back on {target}.",
             expected="one partition, and nothing on the CPU",
-            got=f"{found.summary}. On the CPU: {why}",
-            cause=cause,
+            got=f"{found.summary}. On the CPU: {why or 'nothing'}",
+            reminder=reminder,
         )
     return found
+
+
+def wide_tensors(model: onnx.ModelProto) -> list[str]:
+    """The 64-bit tensors that the model computes, each with its type."""
+    found = place(model, "coreml")  # any check that needs no device knows the types
+    kinds = {name: found.types[name].dtype for name in found.graph.producers if name in found.types}
+    return [f"{name} ({kind})" for name, kind in kinds.items() if kind.endswith("64")]
 
 
 def improvement(original: onnx.ModelProto, after: Placement, apart: float) -> str:
     before = place(original, after.target)
     answers = f"move by {apart:.1e} of the largest" if apart else "are identical"
-    return f"On {after.target}, before: {before.summary}. Now: {after.summary}. Answers {answers}."
+    return (
+        f"On {after.target}, before: {before.summary}. Now: {after.summary}. With fresh weights "
+        f"and random inputs, the answers {answers}."
+    )

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from labkit.course.asserts import matching_cause
 from labkit.course.work import Work, Wrong
-from labkit.labs.lab06_delegates.checks.support import fields, require_output, same, saved
+from labkit.labs.lab06_delegates.checks.support import fields, require_output, saved
 from labkit.labs.lab06_delegates.models import conv, pictures, quantised, random_network, running
 from labkit.labs.lab06_delegates.models.tflite_writer import Array, Layer, Network, encode
 
 __all__ = ["check_assess", "check_int8"]
 
 
-def _int8_slips(interpreter: Any, image: Array) -> Iterator[tuple[Array, str]]:
-    """What each usual mistake would return, with its cause."""
+def _int8_slips(interpreter: Any, image: Array) -> dict[str, Array]:
+    """What each usual mistake would return, by its cause."""
     scale, zero = interpreter.get_input_details()[0]["quantization"]
     out_scale, out_zero = interpreter.get_output_details()[0]["quantization"]
 
@@ -27,16 +28,17 @@ def _int8_slips(interpreter: Any, image: Array) -> Iterator[tuple[Array, str]]:
 
     exact = image / scale + zero
     right = np.clip(np.round(exact), -128, 127)
-    yield raw(right).astype(np.float32), "The output is still in whole steps; dequantise it."
-    yield widened(np.round(exact)), "Values beyond the range wrap round; clip to -128..127 first."
-    yield widened(np.clip(exact, -128, 127)), "`astype` cuts towards zero; round first."
-    yield widened(np.clip(np.round(image / scale), -128, 127)), "Add the input's zero point."
-    yield (
-        (raw(right) - np.int8(out_zero)) * out_scale,
-        "Subtracting the zero point overflows in int8; convert to float32 first.",
-    )
-    yield raw(right) * out_scale, "Subtract the output's zero point."
-    yield (raw(right).astype(np.float32) - zero) * scale, "The output has a scale of its own."
+    return {
+        "The output is still in whole steps; dequantise it.": raw(right).astype(np.float32),
+        "Values beyond the range wrap round; clip to -128..127 first.": widened(np.round(exact)),
+        "`astype` cuts towards zero; round first.": widened(np.clip(exact, -128, 127)),
+        "Add the input's zero point.": widened(np.clip(np.round(image / scale), -128, 127)),
+        "Subtract the output's zero point.": raw(right) * out_scale,
+        "Subtracting the zero point overflows in int8; convert to float32 first.": (
+            (raw(right) - np.int8(out_zero)) * out_scale
+        ),
+        "The output has a scale of its own.": (raw(right).astype(np.float32) - zero) * scale,
+    }
 
 
 def check_int8(work: Work, seed: int) -> str:
@@ -52,14 +54,16 @@ def check_int8(work: Work, seed: int) -> str:
     image = ((steps - zero) * scale).astype(np.float32)
     given = "a random int8 model, and an image that goes beyond the calibrated range"
     got = work.call("infer_any", running.open_model(path), image.copy(), given=given)
-    causes = (cause for slip, cause in _int8_slips(reference, image) if same(slip, got))
-    cause = next(causes, "Use `real = (whole - zero_point) * scale`, each way round.")
-    require_output("infer_any", running.infer_any(reference, image), got, given, cause)
+    reminder = "`real = (whole - zero_point) * scale` at each end, with `whole` from -128 to 127."
+    slips = _int8_slips(reference, image)
+    require_output("infer_any", running.infer_any(reference, image), got, given, reminder, slips)
 
     path, given = saved(work, "other", encode(network)), "a random float32 model"
     got = work.call("infer_any", running.open_model(path), image.copy(), given=given)
-    cause = "A float32 model has a scale of 0; give it the image as it is."
-    require_output("infer_any", running.infer(running.open_model(path), image), got, given, cause)
+    reminder = "A float32 model has a scale of 0; give it the image as it is."
+    require_output(
+        "infer_any", running.infer(running.open_model(path), image), got, given, reminder
+    )
     return "It rounded, clipped and dequantised for int8, and left float32 alone."
 
 
@@ -87,7 +91,6 @@ def _error_slips(expected: Array, answers: Array) -> dict[str, float]:
         "Take the largest difference, not the mean.": apart.mean() / size,
         "Return a share, not a percentage.": apart.max() / size * 100,
         "Divide by the reference's answers, not the build's.": apart.max() / np.abs(answers).max(),
-        "Both sets of answers came from the same file.": 0,
     }
 
 
@@ -109,11 +112,14 @@ def check_assess(work: Work, seed: int) -> str:
         )
         right = running.relative_error(expected, answers)
         if not np.isclose(error, right, rtol=0.02, atol=2e-6):
-            slips = _error_slips(expected, answers)
-            causes = (cause for cause, slip in slips.items() if np.isclose(error, slip, rtol=0.02))
-            otherwise = (
-                "Take `np.abs`, then each of the two maxima over all the images, then divide."
+            raise Wrong(
+                "`error` is off.",
+                given=given,
+                expected=right,
+                got=error,
+                cause=matching_cause(error, _error_slips(expected, answers), 1e-3),
+                reminder=(
+                    "Take `np.abs`, then each of the two maxima over all the images, then divide."
+                ),
             )
-            cause = next(causes, otherwise)
-            raise Wrong("`error` is off.", given=given, expected=right, got=error, cause=cause)
     return "Size and error were right for a float16 build, an int8 build and two others."

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab06_delegates.checks.support import require_interpreter, same, saved
 from labkit.labs.lab06_delegates.models import conv, pictures, quantised, running
@@ -21,7 +22,8 @@ ESCAPES = {
     INT8_INPUT: USE_INFER_ANY,
     **dict.fromkeys(
         ("libmissing_delegate", "Flatbuffer", "unresolved custom op"),
-        "Load, allocate and run inside one `try`, and catch all three errors of the table.",
+        "A candidate's failure got out. Load, allocate and run inside one `try`, and catch all "
+        "three errors of the table.",
     ),
 }
 
@@ -32,7 +34,7 @@ class _Candidate:
     path: str
     library: str | None
     nature: str  # what it is really like, for feedback
-    cause: str = ""  # why a loader might accept it all the same
+    reminder: str = ""  # for a loader that accepts it all the same
 
 
 def _candidates(
@@ -56,7 +58,11 @@ def _candidates(
             "gives NaN",
             "`NaN > tolerance` is false; accept only if `error <= tolerance`.",
         ),
-        (quantised(network, [image]), "is off by int8's rounding", "It does not use `tolerance`."),
+        (
+            quantised(network, [image]),
+            "is off by int8's rounding",
+            "The error may be at most `tolerance`.",
+        ),
         (encode(network, half=True), "is off by float16's rounding", ""),
     ]
     names = [f"build-{number}" for number in random.choice(900, len(kinds), replace=False) + 100]
@@ -103,8 +109,10 @@ def check_loader(work: Work, seed: int) -> str:
         if not same(answers[winner] if winner else expected, running.infer_any(interpreter, image)):
             raise Wrong(f"The interpreter is not the one for {got[0]}.", given=given)
         if running.delegated(interpreter) != bool(winner):
-            cause = "Candidates run with XNNPACK on; the fallback uses the built-in kernels alone."
-            raise Wrong(f"{got[0]} runs on the wrong kernels.", given=given, cause=cause)
+            reminder = (
+                "Candidates run with XNNPACK on; the fallback uses the built-in kernels alone."
+            )
+            raise Wrong(f"{got[0]} runs on the wrong kernels.", given=given, reminder=reminder)
     return (
         "It survived three kinds of failure to load, refused wrong answers and NaN, and fell back."
     )
@@ -113,10 +121,10 @@ def check_loader(work: Work, seed: int) -> str:
 def _judge_choice(
     got: Any, candidates: list[_Candidate], winner: _Candidate | None, given: str
 ) -> Any:
-    if not (isinstance(got, tuple | list) and len(got) == 3 and isinstance(got[2], dict)):
-        raise Wrong(
-            "`load_first` should return a name, an interpreter and a dict.", given=given, got=got
-        )
+    wanted = "a name, an interpreter and a dict"
+    require_type(got, tuple | list, "load_first", wanted)
+    if len(got) != 3 or not isinstance(got[0], str) or not isinstance(got[2], dict):
+        raise Wrong(f"`load_first` should return {wanted}.", given=given, got=got)
     name, interpreter, skipped = got
     before = candidates[: candidates.index(winner)] if winner else candidates
     if name != (expected := winner.name if winner else FALLBACK):
@@ -125,11 +133,14 @@ def _judge_choice(
             if winner
             else f'When none passes, the name is "{FALLBACK}".'
         )
-        if INT8_INPUT in str(skipped.get(expected)):
-            otherwise = USE_INFER_ANY
-        cause = next((c.cause for c in before if c.name == name), otherwise)
+        why = f"; it skipped {expected}: {skipped[expected]}" if expected in skipped else ""
         raise Wrong(
-            "It chose the wrong one.", given=given, expected=expected, got=name, cause=cause
+            "It chose the wrong one.",
+            given=given,
+            expected=expected,
+            got=f"{name}{why}",
+            cause=USE_INFER_ANY if INT8_INPUT in why else "",
+            reminder=next((c.reminder for c in before if c.name == name), otherwise),
         )
     if set(skipped) != {c.name for c in before} or not all(skipped.values()):
         raise Wrong(
@@ -137,26 +148,28 @@ def _judge_choice(
             given=given,
             expected=[c.name for c in before],
             got=skipped,
-            cause="A wrong answer needs a reason too, and nothing is tried after the winner.",
+            reminder="A wrong answer needs a reason too, and nothing is tried after the winner.",
         )
     return interpreter
 
 
 # Each kind of option: its usual time and its slow time as shares of the budget, the number of slow
-# runs in 200, and its error as a share of the tolerance. All are clear of the limits, so that
-# every definition of a percentile agrees.
+# runs in 200, and its error as a share of the tolerance. Every definition of the 95th percentile
+# agrees on 12 slow runs and on 8, and the 94th and the 96th each get one of them wrong.
 OPTIONS = {
     "is always too slow": (1.5, 2.0, 20, 0.1),
-    "slows down when hot": (0.4, 1.5, 30, 0.1),
+    "slows down when hot": (0.4, 1.5, 12, 0.1),
     "is quick but inaccurate": (0.2, 0.3, 20, 3.0),
-    "has a few rare spikes": (0.7, 30.0, 4, 0.5),
+    "has a few spikes": (0.7, 30.0, 8, 0.5),
     "is the quickest": (0.1, 0.2, 20, 0.5),
 }
-CAUSES = {
-    "is always too slow": "It does not compare the times with `budget`.",
-    "slows down when hot": "The mean and the median hide slow runs; use `np.percentile(ms, 95)`.",
+REMINDERS = {
+    "is always too slow": "An option's times must be within `budget`.",
+    "slows down when hot": (
+        "Go by `np.percentile(ms, 95)`: a mean or a lower percentile hides slow runs."
+    ),
     "is quick but inaccurate": "An option must also keep its error within `tolerance`.",
-    "is the quickest": "Take the first whose 95th percentile, not its maximum, is good enough.",
+    "is the quickest": "Take the first whose 95th percentile, and no higher one, is good enough.",
 }
 
 
@@ -172,14 +185,18 @@ def check_budget(work: Work, seed: int) -> str:
             usual, slow, count, error = OPTIONS[kind]
             times = np.repeat([usual, slow], [200 - count, count]) * random.uniform(0.9, 1.1, 200)
             options.append(
-                {"name": name, "ms": (times * budget).tolist(), "error": error * tolerance}
+                {
+                    "name": name,
+                    "ms": random.permutation(times * budget).tolist(),
+                    "error": error * tolerance,
+                }
             )
         listed = "; ".join(map(" ".join, zip(names, kinds, strict=True)))
         given = f"budget {budget}, tolerance {tolerance}; {listed}"
         got = work.call("choose", options, budget, tolerance, given=given)
         if got != (expected := names[len(failing)] if tail else None):
             kind = kinds[names.index(got)] if got in names else ""
-            cause = CAUSES.get(
+            reminder = REMINDERS.get(
                 kind, "Return the first good option's name, or None if none is good."
             )
             raise Wrong(
@@ -187,6 +204,6 @@ def check_budget(work: Work, seed: int) -> str:
                 given=given,
                 expected=expected,
                 got=got,
-                cause=cause,
+                reminder=reminder,
             )
     return "It went by the 95th percentile and the error, and took the first that met both."

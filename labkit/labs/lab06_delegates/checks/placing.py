@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
 from labkit.backends import litert
 from labkit.backends.placement import Placement
+from labkit.course.asserts import matching_cause, require_type
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab06_delegates.checks.support import fields, saved
 from labkit.labs.lab06_delegates.models import pictures, quantised, random_network, running
@@ -48,12 +50,13 @@ def check_delegation(work: Work, seed: int) -> str:
     for path, placement, given in _cases(work, seed):
         interpreter, total = running.open_model(path), len(placement.graph.nodes)
         nodes = work.call("running_nodes", interpreter, given=given)
-        if not isinstance(nodes, list | tuple) or not all(isinstance(n, Mapping) for n in nodes):
-            raise Wrong("`running_nodes` should return a list of the nodes' dicts.", got=nodes)
+        wanted = "a list of the nodes' dicts"
+        for node in require_type(nodes, list | tuple, "running_nodes", wanted):
+            require_type(node, Mapping, "running_nodes", wanted)
         count = len(placement.partitions)
         expected = [*placement.left, *range(total, total + count)]
         if (got := sorted(node["index"] for node in nodes)) != expected:
-            cause = "Follow every input of each node, starting from the model's outputs."
+            cause = ""
             if set(got) & set(placement.taken):
                 cause = "It includes operators that a DELEGATE node has replaced."
             elif set(got) == set(expected):
@@ -64,23 +67,38 @@ def check_delegation(work: Work, seed: int) -> str:
                 expected=f"the nodes with index {expected}",
                 got=got,
                 cause=cause,
+                reminder=(
+                    "Start from the model's outputs, and follow every input to its last maker."
+                ),
             )
         report = work.call("delegation", interpreter, given=given)
         partitions, on_cpu, share = fields("delegation", report, "partitions", "on_cpu", "share")
         if partitions != count:
-            cause = "There is one partition for each DELEGATE node."
+            reminder = "There is one partition for each DELEGATE node."
             raise Wrong(
-                "`partitions` is off.", given=given, expected=count, got=partitions, cause=cause
+                "`partitions` is off.",
+                given=given,
+                expected=count,
+                got=partitions,
+                reminder=reminder,
             )
         if sorted(on_cpu) != sorted(placement.on_cpu):
-            cause = "List the `op_name` of every running node but DELEGATE, repeats included."
+            reminder = "List the `op_name` of every running node but DELEGATE, repeats included."
             raise Wrong(
-                "`on_cpu` is off.", given=given, expected=placement.on_cpu, got=on_cpu, cause=cause
+                "`on_cpu` is off.",
+                given=given,
+                expected=placement.on_cpu,
+                got=on_cpu,
+                reminder=reminder,
             )
         if not np.isclose(share, placement.share, atol=0.0051):
-            cause = "It runs from 0 to 1, and DELEGATE nodes are not operators of the file."
+            reminder = "It runs from 0 to 1, and DELEGATE nodes are not operators of the file."
             raise Wrong(
-                "`share` is off.", given=given, expected=placement.share, got=share, cause=cause
+                "`share` is off.",
+                given=given,
+                expected=placement.share,
+                got=share,
+                reminder=reminder,
             )
     return "It agreed with the interpreter on five random models."
 
@@ -90,7 +108,7 @@ def check_crossing(work: Work, seed: int) -> str:
         crossings = [(crossing, crossing.type.bytes or 0) for crossing in placement.crossings]
         expected = sum(size for _, size in crossings)
         got = work.call("crossing_bytes", running.open_model(path), given=given)
-        if got != expected:
+        if require_type(got, Real, "crossing_bytes", "one number") != expected:
             slips = {
                 "It counts elements; multiply by the size of one.": sum(
                     size // c.type.itemsize for c, size in crossings
@@ -103,7 +121,7 @@ def check_crossing(work: Work, seed: int) -> str:
                     size // c.type.itemsize * 4 for c, size in crossings
                 ),
             }
-            otherwise = (
+            reminder = (
                 "Count a tensor only if one side makes it and the other side reads it: not "
                 "weights, the model's input or output, or one between two partitions."
             )
@@ -112,7 +130,8 @@ def check_crossing(work: Work, seed: int) -> str:
                 given=given,
                 expected=f"{expected}, in {plural(len(crossings), 'tensor')}",
                 got=got,
-                cause=next((cause for cause, slip in slips.items() if got == slip), otherwise),
+                cause=matching_cause(got, slips),
+                reminder=reminder,
             )
     return "It counted the right bytes on five random models."
 
@@ -127,11 +146,12 @@ def check_vela(work: Work, seed: int) -> str:
     folder.mkdir()
     given = f"{name}.tflite, a random int8 model with {', '.join(breaks)}"
     got = work.call("left_by_vela", path, str(folder), given=given)
-    if not isinstance(got, list | tuple) or not all(isinstance(op, str) for op in got):
+    require_type(got, list | tuple, "left_by_vela", "a list of operators' names")
+    if not all(isinstance(op, str) for op in got):
         raise Wrong("`left_by_vela` should return a list of operators' names.", got=got)
     placement = litert.place(Path(path), "vela")
     if sorted(got) != sorted(placement.on_cpu):
-        cause = "List every operator of the compiled file but `ethos-u`, repeats included."
+        cause = ""
         if "ethos-u" in got:
             cause = "An `ethos-u` operator is a partition on the NPU; leave it out."
         elif "Passthrough" in got:
@@ -144,5 +164,6 @@ def check_vela(work: Work, seed: int) -> str:
             expected=placement.on_cpu,
             got=got,
             cause=cause,
+            reminder="List every operator of the compiled file but `ethos-u`, repeats included.",
         )
     return f"It named the {plural(len(got), 'operator')} that Vela left on the CPU."

@@ -25,30 +25,37 @@ def same(expected: Array, got: object) -> bool:
 
 
 def fields(function: str, got: object, *keys: str) -> list[Any]:
-    if not isinstance(got, Mapping) or not all(key in got for key in keys):
-        raise Wrong(f"`{function}` should return a dict.", expected=f"keys {list(keys)}", got=got)
-    return [got[key] for key in keys]
+    found = require_type(got, Mapping, function, "a dict")
+    if not all(key in found for key in keys):
+        raise Wrong(
+            f"The dict from `{function}` lacks a key.", expected=list(keys), got=list(found)
+        )
+    return [found[key] for key in keys]
 
 
 def require_interpreter(function: str, got: Any) -> None:
     from ai_edge_litert.interpreter import Interpreter
 
-    if not isinstance(got, Interpreter):
-        raise Wrong(f"`{function}` should give an `Interpreter`.", got=got)
+    require_type(got, Interpreter, function, "an `Interpreter`")
     try:
         got.invoke()
     except RuntimeError as error:
         raise Wrong(
             f"The interpreter from `{function}` is not ready to run.",
             got=str(error),
-            cause="`allocate_tensors()` was not called.",
+            reminder="Call `allocate_tensors()` before the first run.",
         ) from None
 
 
-def require_output(function: str, expected: Array, got: object, given: str, cause: str) -> None:
-    require_type(got, np.ndarray, function, "the output array")
-    whole = "Return what `get_tensor` gives for the output's index, with its batch axis."
+def require_output(
+    function: str,
+    expected: Array,
+    got: object,
+    given: str,
+    reminder: str,
+    slips: Mapping[str, Array] | None = None,
+) -> None:
+    if require_type(got, np.ndarray, function, "the output array").shape != expected.shape:
+        reminder = "Return what `get_tensor` gives for the output's index, with its batch axis."
     given = f"`{function}` on {given}"
-    require_same(
-        expected, got, ROUNDING, given=given, cause=cause, shape_cause=whole, nan_cause=cause
-    )
+    require_same(expected, got, ROUNDING, given=given, reminder=reminder, slips=slips)

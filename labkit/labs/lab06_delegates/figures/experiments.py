@@ -14,6 +14,7 @@ from labkit.backends.placement import Placement
 from labkit.course import result
 from labkit.course.card import Card
 from labkit.errors import LabkitError
+from labkit.kernel import for_show
 from labkit.labs.lab06_delegates.figures.plots import bars, over_time
 from labkit.labs.lab06_delegates.models import MODELS, pictures, running, sample_images
 from labkit.labs.lab06_delegates.models.tflite_writer import Array
@@ -84,6 +85,7 @@ def placed(model: str, target: str = "xnnpack") -> Placement:
     return litert.place(Path(MODELS.get(model, model)), target)
 
 
+@for_show
 def show_placement(*models: str, target: str = "xnnpack") -> Still | Card:
     """Draw where `target` puts each model's operators. A model is a name in `MODELS`, or a path."""
     if lacking := not_run(target):
@@ -104,6 +106,7 @@ def _milliseconds(timing: Timing, names: Sequence[str]) -> list[float]:
     return [timing.median(name) * 1000 for name in names]
 
 
+@for_show
 @_if_installed
 def time_starts(
     cold_and_warm: Callable[[str, bool, Array], Sequence[running.Job]] | None = None,
@@ -145,6 +148,7 @@ def drift(times: Sequence[float]) -> tuple[float, float]:
     return float(np.median(first)), float(np.median(last))
 
 
+@for_show
 @_if_installed
 def sustain(seconds: float = 4) -> Sustained:
     """Run the float32 model without a pause for `seconds`, with XNNPACK off and then on."""
@@ -168,6 +172,7 @@ def _placement_cells(model: str) -> tuple[str, int]:
     return f"{counted} ({found.share:.0%})", len(found.partitions)
 
 
+@for_show
 @_if_installed
 def compare_splits(seconds: float = 2) -> Raced:
     """Race the two models with the same share, and their convolutions alone."""
@@ -195,6 +200,7 @@ def _error(model: str, xnnpack: bool = True) -> float:
     return running.relative_error(expected, answers(running.open_model(MODELS[model], xnnpack)))
 
 
+@for_show
 @_if_installed
 def compare_builds(seconds: float = 2) -> Raced:
     """Size, error, time and delegation of the float32, float16 and int8 builds."""
@@ -215,6 +221,7 @@ def compare_builds(seconds: float = 2) -> Raced:
     return Raced(bars(BUILDS, panels, alt), Table(header, rows, notes=timing.table().notes), timing)
 
 
+@for_show
 @_if_installed
 def measure_options(seconds: float = 1) -> list[dict[str, Any]]:
     """What can run here, simplest first: a name, each run's `ms` under load, and the `error`."""
