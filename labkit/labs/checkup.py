@@ -13,15 +13,8 @@ from labkit.text import Displayed, Table
 
 __all__ = ["Checkup", "doctor"]
 
-BASE = (
-    "jupyterlab",
-    "ipywidgets",
-    "anywidget",
-    "nbconvert",
-    "matplotlib",
-    "netron",
-    "fast_sugiyama",
-)
+BASE = ("jupyterlab", "ipywidgets", "anywidget", "nbconvert", "matplotlib", "netron")
+RETIRED = "fast_sugiyama"  # no longer used; its key stays for scripts that read `doctor --json`
 
 
 @dataclass(frozen=True)
@@ -39,7 +32,8 @@ class Checkup(Displayed):
     extras: list[Extra]
 
     def table(self) -> Table:
-        rows = [(key.replace("_", " "), value or "none") for key, value in self.environment.items()]
+        shown = {key: value for key, value in self.environment.items() if key != RETIRED}
+        rows = [(key.replace("_", " "), value or "none") for key, value in shown.items()]
         rows.append(("providers", ", ".join(self.providers)))
         for extra in self.extras:
             state = "installed" if extra.present else "not installed"
@@ -55,7 +49,7 @@ def doctor() -> Checkup:
         if need.name not in extras:
             extras[need.name] = Extra(need.name, need.present(), [], need.fix)
         extras[need.name].used_by.append(use)
-    versions = environment() | {name: _version(name) for name in BASE}
+    versions = environment() | {name: _version(name) for name in (*BASE, RETIRED)}
     return Checkup(versions, ort.get_available_providers(), list(extras.values()))
 
 

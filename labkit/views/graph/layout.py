@@ -1,7 +1,7 @@
 """Placing boxes in rows, top to bottom.
 
-fast-sugiyama chooses the rows and the order within each. It knows nothing of sizes, so the
-distances are settled here: boxes line up in straight columns, and the columns are packed.
+`rows` chooses the rows and the order within each. It knows nothing of sizes, so the distances
+are settled here: boxes line up in straight columns, and the columns are packed.
 """
 
 from collections import defaultdict
@@ -11,9 +11,9 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from statistics import fmean
 
-__all__ = ["Edge", "Layout", "Spot", "arrange"]
+from labkit.views.graph.rows import Edge, in_rows
 
-Edge = tuple[int, int]
+__all__ = ["Edge", "Layout", "Spot", "arrange"]
 
 BESIDE = 22  # between two boxes in a row; an edge passing through needs half of it
 MARGIN = 16
@@ -40,7 +40,7 @@ class Layout:
 
 def arrange(sizes: Sequence[tuple[float, float]], edges: Iterable[Edge], gap: float = 26) -> Layout:
     """Lay out boxes of these widths and heights, with `gap` between rows."""
-    rows, links, lanes = _rows(len(sizes), _acyclic(edges))
+    rows, links, lanes = in_rows(len(sizes), _acyclic(edges))
     widths = defaultdict(float, {box: width for box, (width, _) in enumerate(sizes)})
     xs = _pack(rows, links, _columns(rows, links, len(sizes)), widths)
     left = min((x - widths[box] / 2 for box, x in xs.items()), default=0) - MARGIN
@@ -76,38 +76,6 @@ def _acyclic(edges: Iterable[Edge]) -> list[Edge]:
             del kept[max(pairwise(error.args[1]))]
         else:
             return list(kept)
-
-
-def _rows(
-    count: int, edges: list[Edge]
-) -> tuple[list[list[int]], list[Edge], dict[Edge, list[int]]]:
-    """The rows, the links from each to the next, and each edge's points (numbered from `count`)."""
-    from fast_sugiyama import from_edges
-
-    joined = sorted({box for edge in edges for box in edge})
-    number = {box: index for index, box in enumerate(joined)}
-    parts = from_edges([(number[a], number[b]) for a, b in edges]) if edges else []
-    rows: dict[int, list[int]] = defaultdict(list)
-    links: list[Edge] = []
-    spare = count
-    for positions, _, _, found in sorted(parts, key=lambda part: min(part[0])):
-        heights = sorted({y for _, (_, y) in positions}, reverse=True)
-        names = {}
-        for index, (_, y) in sorted(positions, key=lambda position: position[1]):
-            names[index] = joined[index] if index < len(joined) else (spare := spare + 1)
-            rows[heights.index(y)].append(names[index])
-        links += [(names[a], names[b]) for a, b in found]
-    rows[0] += [box for box in range(count) if box not in number]
-    onward = dict(links)
-    lanes = {}
-    for start, point in links:
-        if start < count:
-            lane = []
-            while point >= count:
-                lane.append(point)
-                point = onward[point]
-            lanes[start, point] = lane
-    return [rows[index] for index in range(len(rows))], links, lanes
 
 
 def _columns(rows: list[list[int]], links: list[Edge], count: int) -> dict[int, int]:
