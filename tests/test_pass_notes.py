@@ -7,7 +7,7 @@ from labkit.labs.builder import build
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.notes import explain_pass
-from labkit.measure.runtime import Refusal
+from labkit.measure.runtime import Refusal, open_session
 from labkit.measure.snapshot import optimise
 
 
@@ -36,5 +36,5 @@ def test_loading_adds_casts_for_float16_and_not_for_every_type_without_a_kernel(
     )
     assert operators(half, Level.DISABLE_ALL) == ["Cast", "Erf", "Cast"]
     with pytest.raises(Refusal, match="Could not find an implementation"):
-        optimise(load(double), Level.DISABLE_ALL)
+        open_session(load(double), Level.DISABLE_ALL)
     assert "float16" in explain_pass(Level.DISABLE_ALL.value)
