@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from labkit.errors import LabkitError
     from labkit.explain.check import check
     from labkit.explain.profile import profile
+    from labkit.explain.why import why
     from labkit.labs import start
     from labkit.labs.checkup import doctor
     from labkit.measure.ship import ship
@@ -34,6 +35,7 @@ __all__ = [
     "profile",
     "ship",
     "start",
+    "why",
     "write_report",
 ]
 
@@ -50,6 +52,7 @@ _HOMES = {
     "profile": "labkit.explain.profile",
     "ship": "labkit.measure.ship",
     "start": "labkit.labs",
+    "why": "labkit.explain.why",
     "write_report": "labkit.report.document",
 }
 

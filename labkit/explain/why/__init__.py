@@ -1,0 +1,127 @@
+"""Why a fusion was missed, found by experiment.
+
+`patterns` finds what nearly fused. A `piece` is one such place, cut out. `changes` lists what
+could be undone in it, and `experiments` tries those on the real optimiser. `fix` puts the cured
+pieces back.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+
+from labkit import files
+from labkit.explain.why.attention import second_opinion
+from labkit.explain.why.changes import suspects
+from labkit.explain.why.experiments import Finding, changed, investigate, optimised
+from labkit.explain.why.patterns import Match, find, survives
+from labkit.explain.why.piece import Piece
+from labkit.explain.why.results import Explanation, Miss, sentence
+from labkit.explain.why.source import Source
+from labkit.measure.graph import all_nodes
+from labkit.measure.levels import Level
+from labkit.measure.model import ModelLike
+from labkit.measure.study import Study, as_study
+from labkit.progress import working
+from labkit.text import plural
+
+__all__ = ["Explanation", "Miss", "why"]
+
+
+def why(
+    model: ModelLike | Study, *, fix: str | os.PathLike[str] | None = None, attention: bool = True
+) -> Explanation:
+    """Find what nearly fused, and name a cause wherever undoing it made the fusion happen.
+
+    Args:
+        model: A path, a `ModelProto` or a `Study`.
+        fix: Where to write a copy with the changes that keep the inputs, outputs and answers.
+            The copy is proved and timed on the study's inputs.
+        attention: Whether to ask `onnxruntime.transformers.optimizer` about unfused attention,
+            which takes some seconds.
+    """
+    study = as_study(model, run=fix is not None)
+    out = None if fix is None else Path(fix).expanduser()
+    if out:
+        files.check_output(out, study.model.files)
+    study.at(Level.DISABLE_ALL).require()
+    with working(f"Looking for missed fusions in {study.model.name}"):
+        source = Source(study.model)
+        matches = find(source)
+        unfused = _unfused(study, source, matches) if matches else []
+        blocks = [match for match in unfused if match.pattern.name == "attention"]
+        groups = _grouped(source, [match for match in unfused if match not in blocks])
+        missed = [_miss(source, group) for group in groups]
+    if blocks:
+        missed.append(_attention(source, blocks, attention))
+    warnings, fixed = _warnings(source), None
+    if out:
+        from labkit.explain.why.fix import write_fixed
+
+        cured = [[changed(source, m, found.cure) for m, found in g] for g in groups if g[0][1].cure]
+        fixed = write_fixed(study, source, cured, out)
+    made = len(matches) - len(unfused)
+    return Explanation(study.model.name, tuple(missed), made, warnings, fixed)
+
+
+Group = list[tuple[Match, Finding]]
+
+
+def _unfused(study: Study, source: Source, matches: Sequence[Match]) -> list[Match]:
+    graph = optimised(source.model)
+    unfused = [match for match in matches if survives(match.pattern, match.nodes, graph)]
+    if unfused:
+        source.learn(study.at(Level.BASIC).outline)
+    return unfused
+
+
+def _grouped(source: Source, matches: Sequence[Match]) -> list[Group]:
+    """Pieces that are alike share their experiments, and those with one sentence share a group."""
+    findings: dict[Hashable, Finding] = {}
+    groups: dict[Hashable, Group] = defaultdict(list)
+    for match in matches:
+        piece = Piece(source, match)
+        changes = suspects(piece)
+        likeness = (piece.likeness(), *(change.repair for change in changes))
+        if likeness not in findings:
+            findings[likeness] = investigate(source, match)
+        found = findings[likeness]
+        words = sentence(match.pattern.noun, 1, found, changes)
+        groups[words, bool(found.cure)].append((match, found))
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def _miss(source: Source, group: Group) -> Miss:
+    match, found = group[0]
+    changes = suspects(Piece(source, match))
+    return Miss(
+        match.pattern.name,
+        *_whereabouts(source, [match for match, _ in group]),
+        sentence(match.pattern.noun, len(group), found, changes),
+        tuple(dict.fromkeys(changes[position].cause for position in found.undone)),
+        found.becomes,
+        fixable=bool(found.cure),
+    )
+
+
+def _attention(source: Source, blocks: Sequence[Match], ask: bool) -> Miss:
+    becomes, opinion = second_opinion(source.file) if ask else ((), "")
+    stay = "stays" if len(blocks) == 1 else "stay"
+    start = f"{plural(len(blocks), 'attention block')} {stay} unfused at every level"
+    words = f"{start}; {opinion}." if opinion else f"{start}."
+    causes = ("separate_tool",) if becomes else ()
+    return Miss("attention", *_whereabouts(source, blocks), words, causes, becomes)
+
+
+def _whereabouts(
+    source: Source, matches: Sequence[Match]
+) -> tuple[tuple[tuple[int, ...], ...], tuple[str, ...]]:
+    places = tuple(tuple(sorted(set(map(source.place, match.nodes)))) for match in matches)
+    nodes = (source.file.graph.nodes[index] for place in places for index in place)
+    return places, tuple(node.name or node.outputs[0] for node in nodes)
+
+
+def _warnings(source: Source) -> tuple[str, ...]:
+    nested = sum(1 for _ in all_nodes(source.model.outline)) - len(source.graph.nodes)
+    unseen = f"If, Loop and Scan bodies were not looked into; they hold {plural(nested, 'node')}."
+    return (unseen,) if nested else ()

@@ -1,0 +1,228 @@
+"""The suspects: each thing about a piece that might keep it from fusing, and how to undo it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from labkit.explain.why.patterns import Slip
+from labkit.explain.why.piece import Piece
+from labkit.explain.why.source import attribute
+from labkit.measure.graph import Node
+
+__all__ = ["Change", "suspects"]
+
+OPSET = 17  # the first with LayerNormalization, which the runtime then makes at an earlier level
+USUAL_TYPES: dict[int, int] = {
+    TensorProto.DOUBLE: TensorProto.FLOAT,
+    TensorProto.FLOAT16: TensorProto.FLOAT,
+    TensorProto.INT32: TensorProto.FLOAT,
+    TensorProto.INT64: TensorProto.FLOAT,
+    TensorProto.INT8: TensorProto.UINT8,
+    TensorProto.INT16: TensorProto.UINT8,
+    TensorProto.UINT16: TensorProto.UINT8,
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """A suspect. `harmless` says that undoing it should keep the inputs, outputs and answers."""
+
+    cause: str
+    because: str
+    repair: str
+    apply: Callable[[Piece], None]
+    harmless: bool = False
+
+
+def suspects(piece: Piece) -> list[Change]:
+    """Every change that applies to a piece, in the order in which they must be made."""
+    kinds = (_readers, _fed_weights, _numbers, _slips, _rows, _axes, _type, _surroundings)
+    return [change for kind in kinds for change in kind(piece)]
+
+
+def _setting(field: str, value: object) -> Callable[[Piece], None]:
+    return lambda piece: setattr(piece, field, value)
+
+
+def _described(subject: str, shape: Sequence[int | str]) -> str:
+    return f"{subject} has the shape {list(shape)}" if shape else f"{subject} is a scalar"
+
+
+def _readers(piece: Piece) -> Iterator[Change]:
+    def outputs_of(tensors: Sequence[str]) -> str:
+        makers = (piece.source.makers[name].op_type for name in tensors)
+        return f"the result of {' and of '.join(dict.fromkeys(makers))}"
+
+    if piece.exposed:
+        because = f"{outputs_of(piece.exposed)} is also an output of the graph"
+        yield Change("graph_output", because, "without that output", _setting("exposed", []))
+    if piece.shared:
+        others = sorted({n.op_type for name in piece.shared for n in piece.other_readers(name)})
+        because = f"{outputs_of(piece.shared)} is also read by {' and '.join(others)}"
+        yield Change("second_reader", because, "with no second reader", _setting("shared", []))
+
+
+def _fed_weights(piece: Piece) -> Iterator[Change]:
+    if piece.fed_weights:
+        because = "a weight is listed among the graph's inputs, where a caller could replace it"
+        yield Change("overridable", because, "with it only stored", _setting("frozen", True))
+
+
+def _numbers(piece: Piece) -> Iterator[Change]:
+    for tensor, number in dict(piece.match.numbers).items():
+        value, exact = piece.source.value(tensor), np.asarray(number, piece.float_type)
+        assert value is not None  # it was matched by its value
+        undo = partial(_write_number, tensor, number)
+        if value.item() != exact.item():
+            because = f"a constant is {value.item():.7g}"
+            yield Change("constant", because, f"with {number:.8g}", undo, harmless=True)
+        elif value.dtype != exact.dtype:
+            because = f"the constant {number:g} is {value.dtype}"
+            yield Change("type", because, f"with it in {exact.dtype}", undo, harmless=True)
+        elif value.ndim:
+            because = _described(f"the constant {number:g}", value.shape)
+            yield Change("shape", because, "with a scalar", undo, harmless=True)
+
+
+def _write_number(tensor: str, number: float, piece: Piece) -> None:
+    piece.substitute(tensor, piece.constant(number, piece.float_type))
+
+
+def _slips(piece: Piece) -> Iterator[Change]:
+    for tensor, slip in dict.fromkeys(piece.match.slips):
+        because = slip.because.format_map(piece.match.names)
+        undo = partial(_respell, tensor, slip)
+        yield Change(slip.cause, because, slip.repair, undo, slip.same_maths)
+
+
+def _respell(tensor: str, slip: Slip, piece: Piece) -> None:
+    width = math.prod(_sizes(piece, _reduced_axes(piece)))
+    ones, zeros = (piece.constant([value] * width, piece.float_type) for value in (1, 0))
+    piece.rewrite(tensor, slip.to, ones=ones, zeros=zeros)
+
+
+def _rows(piece: Piece) -> Iterator[Change]:
+    """A Gemm takes a matrix, and a bias as long as its rows."""
+    names, kind = piece.match.names, piece.source.kind
+    weights = kind(names["W"]).shape if "product" in names and "W" in names else None
+    if not weights or len(weights) != 2:
+        return
+    x, bias = kind(names["x"]), kind(names["bias"]).shape
+    depth, width = weights
+    if bias is not None and bias != (width,) and math.prod(bias[:-1]) == 1:
+        because = _described("the bias", bias)
+        undo = partial(_as_vector, names["bias"], [int(width)])
+        yield Change("shape", because, "with one value for each column", undo, harmless=True)
+    if x.shape is None or len(x.shape) != 2:
+        axes = "an unknown number of axes" if x.shape is None else f"{len(x.shape)} axes"
+        because = f"the input has {axes.replace('1 axes', 'one axis')}"
+        undo = partial(_flatten, 1, int(depth), [int(width)])
+        yield Change("shape", because, "with the input reshaped to a matrix", undo, harmless=True)
+
+
+def _as_vector(weight: str, shape: Sequence[int], piece: Piece) -> None:
+    """Spell out what broadcasting to `shape` would give. The runtime folds these two nodes."""
+    spread = piece.add("Expand", weight, piece.constant(shape))
+    piece.substitute(weight, piece.add("Reshape", spread, piece.constant([-1])))
+
+
+def _flatten(count: int, depth: int, ending: Sequence[int], piece: Piece) -> None:
+    """Work on rows of the last `count` axes, and give the result those of `ending` instead."""
+    x = piece.match.names["x"]
+    known, shape = piece.source.kind(x).shape, piece.add("Shape", x)
+    if known and len(known) > count:  # Slice took its bounds as attributes until opset 10
+        leading = piece.add("Gather", shape, piece.constant(range(len(known) - count)))
+    else:
+        leading = piece.add("Slice", shape, piece.constant([0]), piece.constant([-count]))
+    piece.substitute(x, piece.add("Reshape", x, piece.constant([-1, depth])))
+    # Without `allowzero`, an empty axis would take the size of the matrix's own.
+    zero = {"allowzero": 1} if piece.source.opset >= 14 else {}
+    piece.then("Reshape", piece.add("Concat", leading, piece.constant(ending), axis=0), **zero)
+
+
+def _axes(piece: Piece) -> Iterator[Change]:
+    """A fused norm works on the last axis, with a vector for its scale and one for its bias."""
+    axes, shape = _reduced_axes(piece), piece.source.kind(piece.match.names["x"]).shape
+    if axes == [-1]:
+        wanted = tuple(_sizes(piece, axes))
+        for name, weight in _affine(piece).items():
+            found = piece.source.kind(weight).shape
+            if found is not None and found != wanted and math.prod(found[:-1]) == 1:
+                because = _described(f"the {name}", found)
+                undo = partial(_as_vector, weight, wanted)
+                yield Change("shape", because, f"with a vector for the {name}", undo, harmless=True)
+    elif axes and shape and (len(axes) == 1 or axes == list(range(-len(axes), 0))):
+        named = " and ".join(str(axis + len(shape)) for axis in axes)
+        because = f"the mean is taken over {'axis' if len(axes) == 1 else 'axes'} {named}"
+        undo = partial(_to_last_axis, axes, len(shape))
+        yield Change("axis", because, "with that moved to one last axis", undo, harmless=True)
+
+
+def _to_last_axis(axes: Sequence[int], rank: int, piece: Piece) -> None:
+    x, sizes = piece.match.names["x"], _sizes(piece, axes)
+    piece.reduce_last_axis()
+    for weight in _affine(piece).values():
+        _as_vector(weight, [*sizes, *[1] * (-1 - axes[-1])], piece)
+    if len(axes) > 1:
+        _flatten(len(axes), math.prod(sizes), sizes, piece)
+    else:
+        swap = list(range(rank))
+        swap[axes[0]], swap[-1] = swap[-1], swap[axes[0]]
+        piece.substitute(x, piece.add("Transpose", x, perm=swap))
+        piece.then("Transpose", perm=swap)
+
+
+def _affine(piece: Piece) -> dict[str, str]:
+    names = piece.match.names
+    roles = {"scale": "gain", "bias": "bias"}
+    return {role: names[name] for role, name in roles.items() if name in names}
+
+
+def _reduced_axes(piece: Piece) -> list[int]:
+    """Counted from the end. Empty unless the piece is a norm whose means all agree on them."""
+    shape = piece.source.kind(piece.match.names["x"]).shape
+
+    def of(node: Node) -> tuple[int, ...]:
+        given = piece.source.value(node.inputs[1]) if len(node.inputs) > 1 else None
+        axes = (attribute(node, "axes") or ()) if given is None else given.ravel().tolist()
+        return tuple(sorted(axis - len(shape or ()) if axis >= 0 else axis for axis in axes))
+
+    found = {of(node) for node in piece.match.nodes if node.op_type == "ReduceMean"}
+    return list(found.pop()) if len(found) == 1 else []
+
+
+def _sizes(piece: Piece, axes: Sequence[int]) -> list[int]:
+    """The sizes of these axes, as far as the input or the weights tell them."""
+    tensors = [piece.match.names["x"], *_affine(piece).values()]
+    shapes = [piece.source.kind(name).shape or () for name in tensors]
+    known = ([shape[axis] for shape in shapes if -len(shape) <= axis < 0] for axis in axes)
+    return [max((size for size in own if isinstance(size, int)), default=1) for own in known]
+
+
+def _type(piece: Piece) -> Iterator[Change]:
+    element = piece.source.kind(piece.match.names["x"]).element
+    if usual := USUAL_TYPES.get(element):
+        old, new = map(helper.tensor_dtype_to_np_dtype, (element, usual))
+        yield Change("type", f"the values are {old}", f"in {new}", partial(_retype, element, usual))
+
+
+def _retype(old: int, new: int, piece: Piece) -> None:
+    piece.retyped = {old: new}
+    for tensor, number in piece.match.numbers:  # float16 has rounded them too far to be recognised
+        piece.substitute(tensor, piece.constant(number, helper.tensor_dtype_to_np_dtype(new)))
+
+
+def _surroundings(piece: Piece) -> Iterator[Change]:
+    if any(node.op_type == "Transpose" for node in piece.neighbours):
+        because = (
+            "the runtime first moves the neighbouring Transposes through, after which the mean "
+            "is no longer over the last axis"
+        )
+        yield Change("axis", because, "without the Transposes", _setting("neighbours", []))
+    if piece.opset != OPSET:
+        because, undo = f"the model is at opset {piece.opset}", _setting("opset", OPSET)
+        yield Change("opset", because, f"at opset {OPSET}", undo, harmless=piece.opset < OPSET)

@@ -1,0 +1,97 @@
+"""Giving a piece to the real optimiser, with one thing changed and then more, until it fuses."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import onnx
+
+from labkit.errors import LabkitError
+from labkit.explain.why.changes import Change, suspects
+from labkit.explain.why.patterns import Match
+from labkit.explain.why.piece import Piece
+from labkit.explain.why.source import Source
+from labkit.measure.agreement import agreement
+from labkit.measure.evaluation import evaluate
+from labkit.measure.graph import Graph
+from labkit.measure.levels import Level
+from labkit.measure.model import Model, load
+
+__all__ = ["Finding", "changed", "investigate", "optimised"]
+
+# A layout is no fusion. It renames the nodes, and depends on the CPU.
+LAYOUT_PASSES = ("NchwcTransformer", "NhwcTransformer")
+MOST_AT_ONCE = 3  # past this many changes, only all of them together are tried
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the experiments on one piece showed. Changes are positions in `suspects(piece)`.
+
+    `stays` is empty if the piece fuses once it is cut out. `undone` are the fewest changes after
+    which it fused, and `cure` the fewest that also kept its inputs, outputs and answers.
+    """
+
+    stays: tuple[str, ...] = ()
+    becomes: tuple[str, ...] = ()
+    undone: tuple[int, ...] = ()
+    cure: tuple[int, ...] = ()
+
+
+def optimised(model: Model) -> Graph:
+    """The graph with every fusion made. Raises `LabkitError` if the runtime refuses the model."""
+    return evaluate(model, Level.ALL, LAYOUT_PASSES).snapshot.graph
+
+
+def changed(source: Source, match: Match, positions: Sequence[int]) -> Piece:
+    piece = Piece(source, match)
+    changes = suspects(piece)
+    for position in positions:
+        changes[position].apply(piece)
+    return piece
+
+
+def investigate(source: Source, match: Match) -> Finding:
+    @cache
+    def attempt(*positions: int) -> tuple[bool, tuple[str, ...]]:
+        """Whether the piece fused, and the operators that then do its work."""
+        piece = changed(source, match, positions)
+        # The version converter raises the last two.
+        with suppress(LabkitError, RuntimeError, onnx.version_converter.ConvertError):
+            graph = optimised(load(piece.model()))
+            return not piece.survives(graph), piece.work(graph)
+        return False, ()
+
+    def fewest(positions: Sequence[int]) -> tuple[int, ...]:
+        return next((chosen for chosen in _subsets(positions) if attempt(*chosen)[0]), ())
+
+    fused, stays = attempt()
+    if fused or not stays:
+        return Finding()
+    changes = suspects(Piece(source, match))
+    if not (undone := fewest(range(len(changes)))):
+        return Finding(stays)
+    cure = fewest(_harmless(changes))
+    if cure and not _keeps_answers(Piece(source, match), changed(source, match, cure)):
+        cure = ()
+    return Finding(stays, attempt(*undone)[1], undone, cure)
+
+
+def _harmless(changes: Sequence[Change]) -> list[int]:
+    return [position for position, change in enumerate(changes) if change.harmless]
+
+
+def _subsets(positions: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    for size in range(1, MOST_AT_ONCE + 1):
+        yield from combinations(positions, size)
+    if len(positions) > MOST_AT_ONCE:
+        yield tuple(positions)
+
+
+def _keeps_answers(before: Piece, after: Piece) -> bool:
+    try:
+        return agreement(before.model(), after.model()).agrees
+    except LabkitError:  # no inputs suit the piece alone; --fix still has the whole model to try
+        return True

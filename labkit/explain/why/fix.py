@@ -1,0 +1,168 @@
+"""Putting cured pieces back into the model, proving the result, and timing it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import version_converter
+
+from labkit import files
+from labkit.errors import one_line
+from labkit.explain.why.experiments import optimised
+from labkit.explain.why.piece import Piece
+from labkit.explain.why.source import Source, proto_of
+from labkit.measure.agreement import Agreement, agreement
+from labkit.measure.graph import reads, text
+from labkit.measure.levels import Level
+from labkit.measure.model import Model
+from labkit.measure.saving import draft, publish
+from labkit.measure.study import Study
+from labkit.progress import working
+from labkit.text import plural
+from labkit.timing.bench import Bench, Entry, bench
+from labkit.timing.timer import MARGIN, duration
+
+__all__ = ["Fix", "write_fixed"]
+
+SECONDS = 3
+GAINS = {
+    "faster": "It is faster.",
+    "slower": "It is slower, so keep the original.",
+    "no difference": f"The gain is nothing, to within {MARGIN - 1:.0%}.",
+    "too noisy to tell": "No gain can be told from the noise.",
+}
+
+
+@dataclass(frozen=True)
+class Fix:
+    """The file that was written, or None. `fused` of its `changed` places were seen to fuse."""
+
+    sentences: tuple[str, ...]
+    out: Path | None = None
+    changed: int = 0
+    fused: int = 0
+    verdict: str | None = None
+    timing: Bench | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "out": str(self.out) if self.out else None,
+            "changed": self.changed,
+            "fused": self.fused,
+            "verdict": self.verdict,
+            "timing": self.timing.as_json() if self.timing else None,
+            "sentences": self.sentences,
+        }
+
+
+class _Rejected(Exception):
+    """A set of changes that must not be written. The message is a clause."""
+
+
+def write_fixed(study: Study, source: Source, groups: Sequence[Sequence[Piece]], out: Path) -> Fix:
+    """Write the model with every group of cured pieces that the search finds no fault with."""
+    if not groups:
+        return Fix((f"Nothing can be fixed, so {out} was not written.",))
+    said, pieces = [], [piece for group in groups for piece in group]
+    with files.staging(out) as folder:
+        path = folder / out.name
+        try:
+            fixed, proof = _proven(study, source, pieces, path)
+        except _Rejected:
+            pieces = []
+            for group in groups:
+                try:
+                    _proven(study, source, [*pieces, *group], path)
+                    pieces += group
+                except _Rejected as reason:
+                    places = plural(len(group), group[0].match.pattern.noun)
+                    said.append(f"The change to {places} was not made: {reason}")
+            if not pieces:
+                return Fix((*said, f"No change is left, so {out} was not written."))
+            fixed, proof = _proven(study, source, pieces, path)
+        before, after = optimised(source.model), optimised(fixed)
+        entries = {"before": study.model, "after": fixed}
+        timing = bench({k: Entry(m, study.baseline.feeds[0]) for k, m in entries.items()}, SECONDS)
+        publish(fixed, out, study.model)
+    fused = sum(not piece.survives(after) for piece in pieces)
+    said.append(
+        f"Wrote {out} with {plural(len(pieces), 'place')} changed, {fused} of them now fused: "
+        f"{len(before.nodes):,} nodes after the fusions become {len(after.nodes):,}."
+    )
+    if (opset := max(piece.opset for piece in pieces)) != source.opset:
+        said.append(f"Its opset is {opset}, where the original's is {source.opset}.")
+    if foreign := sorted({node.domain for node in fixed.graph.nodes if not node.standard}):
+        said.append(f"It keeps the original's operators from {', '.join(foreign)}, and adds none.")
+    said += [f"Answers: {proof.verdict}. {proof.reason}", _gain(timing)]
+    return Fix(tuple(said), out, len(pieces), fused, proof.verdict, timing)
+
+
+def _gain(timed: Bench) -> str:
+    timing = timed.timing
+    times = " before and ".join(duration(timing.median(name)) for name in timing.rounds)
+    ratio, inputs = timing.ratio("after"), timed.entries["after"].described_inputs
+    return f"A run on {inputs} takes {times} after: {ratio}. {GAINS[ratio.verdict]}"
+
+
+def _proven(
+    study: Study, source: Source, pieces: Sequence[Piece], path: Path
+) -> tuple[Model, Agreement]:
+    """The changes must keep the answers as they are written, and again once they are fused."""
+    with working("Proving the changes"):
+        fixed = draft(_rebuilt(source, pieces), path)
+        for level in (Level.DISABLE_ALL, Level.ALL):
+            proof = agreement(study, fixed, level=level)
+            if not proof.agrees:
+                raise _Rejected(proof.reason)
+    return fixed, proof
+
+
+def _rebuilt(source: Source, pieces: Sequence[Piece]) -> onnx.ModelProto:
+    model = source.whole()
+    graph = model.graph
+    if model.ir_version < 4:  # or each new constant would have to be an input too
+        model.ir_version = 4
+        _drop(graph.input, lambda value: text(value.name) not in source.graph.inputs)
+    ends = {value.name for value in (*graph.input, *graph.output)}
+    ends |= source.graph.producers.keys() - source.graph.consumers.keys()
+    needed_before = _needed(graph, ends)
+    by_place = {source.graph.producers[piece.match.output]: piece for piece in pieces}
+    for place, piece in sorted(by_place.items(), reverse=True):
+        del graph.node[place]
+        for node in reversed(piece.nodes):
+            graph.node.insert(place, proto_of(node))
+        read = {name for node in piece.nodes for name in node.inputs}
+        graph.initializer.extend(t for name, t in piece.constants.items() if name in read)
+    spare = needed_before - _needed(graph, ends)
+    _drop(graph.node, lambda node: spare.issuperset(node.output))
+    _drop(graph.initializer, lambda tensor: tensor.name in spare)
+    _drop(graph.value_info, lambda value: value.name in spare)
+    opset = max(piece.opset for piece in pieces)
+    return model if opset == source.opset else _converted(model, opset)
+
+
+def _drop(entries: Any, unwanted: Callable[[Any], bool]) -> None:
+    for index in reversed(range(len(entries))):
+        if unwanted(entries[index]):
+            del entries[index]
+
+
+def _needed(graph: onnx.GraphProto, ends: set[str]) -> set[str]:
+    needed = set(ends)
+    for node in reversed(graph.node):
+        if not needed.isdisjoint(node.output):
+            needed.update(node.output, reads(node))
+    return needed
+
+
+def _converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
+    try:
+        converted = version_converter.convert_version(model, opset)
+    except Exception as error:  # its C++ failures arrive as several unrelated types
+        raise _Rejected(f"it does not convert to opset {opset} ({one_line(error, 200)}).") from None
+    converted.ir_version = max(
+        model.ir_version, onnx.helper.find_min_ir_version_for(converted.opset_import, True)
+    )
+    return converted

@@ -1,0 +1,182 @@
+"""Reading `patterns.toml`, and finding its patterns in a graph."""
+
+import ast
+import math
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from labkit.explain.why.source import Source
+from labkit.measure.graph import Graph, Node
+
+__all__ = ["Call", "Match", "Pattern", "Slip", "Term", "find", "survives"]
+
+NEAR = 0.05  # a constant within this share of a pattern's number is taken to mean it
+COMMUTING = ("Add", "Mul", "Sum", "Max")
+MAX_DEPTH = 16  # of steps within steps; it ends the walk down a long chain of Adds
+
+
+@dataclass(frozen=True)
+class Call:
+    """An operator in a form. With `open_ended`, its node may have further inputs."""
+
+    operator: str
+    arguments: tuple["Term", ...]
+    open_ended: bool
+
+
+Term = Call | str | float
+
+
+@dataclass(frozen=True)
+class Slip:
+    """Another way to write a step, what to write in its place, and the words for both."""
+
+    to: Term
+    because: str
+    repair: str
+    cause: str = "spelling"
+    same_maths: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """One table of `patterns.toml`, which describes the fields."""
+
+    name: str
+    noun: str
+    steps: Mapping[str, Sequence[tuple[Term, Slip | None]]]
+    operators: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    weights: Sequence[str] = ()
+    keeps: Sequence[str] = ()
+    neighbours: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Match:
+    """A pattern at one place in a graph.
+
+    `names` gives the tensor or operator that each of the pattern's names stands for. `nodes` ends
+    with the one that makes the result, and `slips` has inner steps first. `numbers` gives the
+    value that each constant is taken to mean.
+    """
+
+    pattern: Pattern
+    names: Mapping[str, str] = field(default_factory=dict)
+    nodes: tuple[Node, ...] = ()
+    slips: tuple[tuple[str, Slip], ...] = ()
+    numbers: tuple[tuple[str, float], ...] = ()
+
+    @property
+    def output(self) -> str:
+        return self.nodes[-1].outputs[0]
+
+    def naming(self, name: str, meaning: str) -> "Match":
+        return replace(self, names={name: meaning, **self.names})
+
+
+def find(source: Source) -> list[Match]:
+    """Every place where a pattern stands, fused by the runtime or not."""
+    found, taken = [], set[str]()
+    # From the end, so that a layer with its activation is found before the layer alone.
+    tensors = [name for name in reversed(source.makers) if name not in source.graph.constants]
+    for pattern in _patterns():
+        for tensor in tensors:
+            for match in _matches(source, "y", tensor, Match(pattern), 0):
+                # Several quantised operators can read one DequantizeLinear.
+                own = {node.name for node in match.nodes if node.op_type != "DequantizeLinear"}
+                if len(own) > 1 and taken.isdisjoint(own):
+                    taken |= own
+                    found.append(match)
+                    break
+    return sorted(found, key=lambda match: source.graph.producers[match.output])
+
+
+def survives(pattern: Pattern, nodes: Sequence[Node], optimised: Graph) -> bool:
+    """Whether the optimiser left any node that a fusion would have taken."""
+    doomed = {node.name: node.op_type for node in nodes if node.op_type not in pattern.keeps}
+    # A quantised Conv that took in its activation is a FusedConv, and still computes in floats.
+    return any(doomed.get(n.name) == n.op_type.removeprefix("Fused") for n in optimised.nodes)
+
+
+def _matches(source: Source, term: Term, tensor: str, match: Match, depth: int) -> Iterator[Match]:
+    """Each way to extend `match` so that `term` stands for `tensor`."""
+    if isinstance(term, Call):
+        yield from _operator(source, term, tensor, match, depth)
+    elif isinstance(term, float):
+        value = source.value(tensor)
+        if value is not None and value.size == 1 and math.isclose(value.item(), term, rel_tol=NEAR):
+            yield replace(match, numbers=(*match.numbers, (tensor, term)))
+    elif term == "_" or match.names.get(term) == tensor:
+        yield match
+    elif term in match.pattern.steps:
+        for form, slip in match.pattern.steps[term] if depth < MAX_DEPTH else ():
+            for inner in _matches(source, form, tensor, match, depth + 1):
+                slips = (*inner.slips, (tensor, slip)) if slip else inner.slips
+                yield replace(inner.naming(term, tensor), slips=slips)
+    elif term not in match.names and _suits(source, match.pattern, term, tensor):
+        yield match.naming(term, tensor)
+
+
+def _suits(source: Source, pattern: Pattern, name: str, tensor: str) -> bool:
+    if name in pattern.weights:
+        return source.is_weight(tensor)
+    return name not in ("x", "keys") or tensor not in source.graph.constants
+
+
+def _operator(source: Source, call: Call, tensor: str, match: Match, depth: int) -> Iterator[Match]:
+    node = source.makers.get(tensor)
+    allowed = match.pattern.operators.get(call.operator, [call.operator])
+    if node is None or node.label not in allowed or node.outputs[0] != tensor:
+        return
+    inputs, count = list(node.inputs), len(call.arguments)
+    if len(inputs) < count or (any(inputs[count:]) and not call.open_ended):
+        return
+    for order in [inputs, inputs[::-1]] if node.op_type in COMMUTING else [inputs]:
+        partial = [match.naming(call.operator, node.op_type)]
+        for term, name in zip(call.arguments, order, strict=False):
+            partial = [m for one in partial for m in _matches(source, term, name, one, depth)]
+        for one in partial:
+            yield one if node in one.nodes else replace(one, nodes=(*one.nodes, node))
+
+
+@cache
+def _patterns() -> list[Pattern]:
+    tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    patterns: dict[str, Pattern] = {}
+    for name, table in tables.items():
+        steps = _steps(table.pop("steps"), table.pop("slips", []))
+        if base := patterns.get(table.pop("like", "")):
+            patterns[name] = replace(base, name=name, steps={**base.steps, **steps}, **table)
+        else:
+            patterns[name] = Pattern(name, steps=steps, **table)
+    return list(patterns.values())
+
+
+def _steps(
+    forms: dict[str, list[str]], slips: list[dict[str, Any]]
+) -> dict[str, list[tuple[Term, Slip | None]]]:
+    steps: dict[str, list[tuple[Term, Slip | None]]] = {
+        step: [(_parsed(form), None) for form in own] for step, own in forms.items()
+    }
+    for words in slips:
+        step, written = words.pop("step"), words.pop("form")
+        slip = Slip(_parsed(words.pop("to", forms[step][0])), **words)
+        for form in [written] if isinstance(written, str) else written:
+            steps[step].append((_parsed(form), slip))
+    for own in steps.values():
+        own.sort(key=lambda choice: isinstance(choice[0], str))  # a bare name takes fewer nodes
+    return steps
+
+
+def _parsed(form: str) -> Term:
+    def term(tree: ast.expr) -> Term:
+        if isinstance(tree, ast.Call):
+            given = [argument for argument in tree.args if ast.unparse(argument) != "..."]
+            return Call(ast.unparse(tree.func), tuple(map(term, given)), given != tree.args)
+        return tree.id if isinstance(tree, ast.Name) else float(ast.literal_eval(tree))
+
+    return term(ast.parse(form, mode="eval").body)

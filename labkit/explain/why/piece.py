@@ -1,0 +1,248 @@
+"""A match cut out of its graph: a copy to change, and a small model made of it."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from onnx import helper, numpy_helper, version_converter
+
+from labkit.explain.why.patterns import Call, Match, Term, survives
+from labkit.explain.why.source import Source, proto_of
+from labkit.measure.graph import Graph, Node
+from labkit.measure.model import is_hollow
+
+__all__ = ["Piece"]
+
+# These only carry values to and from a pattern, and are no part of what it stays or becomes.
+CARRIERS = {"Shape", "Gather", "Slice", "Concat", "Reshape", "Expand", "Transpose", "Cast"}
+CARRIERS |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Identity"}
+STAND_IN = "Abs"  # for a reader outside the piece: every type has it, and nothing fuses with it
+
+
+class Piece:
+    """A match's nodes, and all else about the model that may bear on their fusion.
+
+    The tensors inside have new names, so that the piece can go back into the model beside any old
+    node that something else still reads. The public fields are what an experiment may change.
+    """
+
+    def __init__(self, source: Source, match: Match) -> None:
+        self.source, self.match, self._numbers = source, match, count()
+        self._inside = {node.outputs[0]: self._fresh() for node in match.nodes[:-1]}
+        self._makers: dict[str, Node] = {}
+        for node in match.nodes:
+            self._put(_renamed(node, self._inside))
+        self._names = {name: self._inside.get(t, t) for name, t in match.names.items()}
+        self.constants: dict[str, onnx.TensorProto] = {}
+        self.exposed = [name for name in self._inside if name in source.outputs]
+        self.shared = [name for name in self._inside if self.other_readers(name)]
+        near = [source.makers.get(match.names["x"]), *source.readers[match.output]]
+        self.neighbours = [n for n in near if n and n.label in match.pattern.neighbours]
+        self.frozen = False  # whether the weights are stored, whatever the graph's inputs say
+        self.retyped: dict[int, int] = {}
+        self.opset = source.opset
+
+    # What is there.
+
+    @property
+    def nodes(self) -> list[Node]:
+        """Those that the result needs, each after its inputs."""
+        return _needed(self._makers, [self.match.output])
+
+    @property
+    def float_type(self) -> np.dtype[Any]:
+        kinds = (self.source.kind(node.outputs[0]).element for node in self.match.nodes)
+        dtypes = [helper.tensor_dtype_to_np_dtype(kind) for kind in kinds]
+        return next((dtype for dtype in dtypes if dtype.kind == "f"), dtypes[-1])
+
+    @property
+    def fed_weights(self) -> list[str]:
+        """The weights that are also, or only, inputs of the graph."""
+        source, x = self.source, self.match.names["x"]
+        read = [name for node in self._with_constants(self.nodes) for name in node.inputs]
+        fed = (n for n in read if n in source.overridable or n in source.graph.inputs)
+        return [name for name in dict.fromkeys(fed) if name != x and source.is_weight(name)]
+
+    def other_readers(self, tensor: str) -> list[Node]:
+        return [node for node in self.source.readers[tensor] if node not in self.match.nodes]
+
+    def survives(self, optimised: Graph) -> bool:
+        own = [node for node in self.nodes if node.op_type not in CARRIERS]
+        return survives(self.match.pattern, own, optimised)
+
+    @staticmethod
+    def work(optimised: Graph) -> tuple[str, ...]:
+        """The operators that do a piece's work in its optimised model."""
+        computing = (n for n in optimised.nodes if not optimised.constants.issuperset(n.outputs))
+        return tuple(n.op_type for n in computing if n.op_type not in {*CARRIERS, STAND_IN})
+
+    # Changing it.
+
+    def add(self, op_type: str, *inputs: str, **attributes: Any) -> str:
+        """Add a node, and return its output."""
+        node = Node.of(helper.make_node(op_type, inputs, [self._fresh()], **attributes))
+        return self._put(node)
+
+    def constant(self, value: ArrayLike, dtype: Any = np.int64) -> str:
+        name = self._fresh()
+        self.constants[name] = numpy_helper.from_array(np.asarray(value, dtype), name)
+        return name
+
+    def substitute(self, name: str, tensor: str) -> None:
+        """Make the pattern's own nodes read `tensor` in place of `name`."""
+        for node in list(self._makers.values()):
+            if node.op_type not in CARRIERS:
+                self._put(replace(node, inputs=_renamed(node, {name: tensor}).inputs))
+        self._names = {key: tensor if old == name else old for key, old in self._names.items()}
+
+    def rewrite(self, tensor: str, term: Term, **given: str) -> None:
+        """Compute one of the match's tensors as `term`, which may use its old value."""
+        tensor = self._inside.get(tensor, tensor)
+        if tensor not in self._makers:  # it comes from outside, as a weight does
+            self.substitute(tensor, self._write(term, self._names))
+            return
+        old = self._put(replace(self._makers[tensor], outputs=(self._fresh(),)))
+        names = {name: old if t == tensor else t for name, t in self._names.items()} | given
+        self._put(replace(self._makers.pop(self._write(term, names)), outputs=(tensor,)))
+
+    def then(self, op_type: str, *inputs: str, **attributes: Any) -> None:
+        """Pass the result through one more node."""
+        output = self.match.output
+        old = self._put(replace(self._makers[output], outputs=(self._fresh(),)))
+        last = self._makers.pop(self.add(op_type, old, *inputs, **attributes))
+        self._put(replace(last, outputs=(output,)))
+
+    def reduce_last_axis(self) -> None:
+        axes = helper.make_attribute("axes", [-1]).SerializeToString()
+        for node in [node for node in self.nodes if node.op_type == "ReduceMean"]:
+            if self.source.opset < 18:
+                self._put(replace(node, attributes=node.attributes | {"axes": axes}))
+            else:
+                self._put(replace(node, inputs=(node.inputs[0], self.constant([-1]))))
+
+    def _write(self, term: Term, names: Mapping[str, str]) -> str:
+        if isinstance(term, float):
+            return self.constant(term, self.float_type)
+        if not isinstance(term, Call):
+            return names.get(term) or self._write(self.match.pattern.steps[term][0][0], names)
+        op_type = names.get(term.operator, term.operator)
+        inputs = tuple(self._write(argument, names) for argument in term.arguments)
+        old = next((node for node in reversed(self.nodes) if node.op_type == op_type), None)
+        rest = old.inputs[len(inputs) :] if old and term.open_ended else ()
+        attributes = old.attributes if old else {}
+        return self._put(Node(op_type, "", "", inputs + rest, (self._fresh(),), attributes))
+
+    def _put(self, node: Node) -> str:
+        output = node.outputs[0]
+        self._makers[output] = replace(node, name=f"{output}/{node.op_type}")
+        return output
+
+    def _fresh(self) -> str:
+        taken = self.source.graph
+        names = (f"{self.match.output}_{number}" for number in self._numbers)
+        return next(n for n in names if n not in taken.producers and n not in taken.consumers)
+
+    # Making a model of it.
+
+    def model(self) -> onnx.ModelProto:
+        """The piece alone. Large weights, which an outline lacks, get random values."""
+        model = self._outline()
+        for tensor in model.graph.initializer:
+            if is_hollow(tensor) or tensor.data_type in self.retyped:
+                element = self.retyped.get(tensor.data_type, tensor.data_type)
+                values = _values(tensor).astype(helper.tensor_dtype_to_np_dtype(element))
+                tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+        if self.opset != self.source.opset:
+            model = version_converter.convert_version(model, self.opset)
+        return model
+
+    def likeness(self) -> Hashable:
+        """Equal for two pieces that differ only in their names and their weights' values."""
+        graph, numbers = self._outline().graph, dict[str, int]()
+
+        def numbered(*names: str) -> tuple[int, ...]:
+            return tuple(numbers.setdefault(name, len(numbers)) for name in names)
+
+        parts: list[Hashable] = [
+            (n.op_type, numbered(*n.input, *n.output), *map(str, n.attribute)) for n in graph.node
+        ]
+        for value in (*graph.input, *graph.output):
+            tensor = value.type.tensor_type
+            sizes = [dim.dim_value for dim in tensor.shape.dim]
+            parts.append((numbered(value.name), tensor.elem_type, tensor.HasField("shape"), *sizes))
+        for stored in graph.initializer:
+            telling = np.prod(stored.dims) == 1 or stored.data_type == onnx.TensorProto.INT64
+            content = _values(stored).tobytes() if telling else b""
+            parts.append((numbered(stored.name), stored.data_type, *stored.dims, content))
+        return (self.match.pattern, *parts)
+
+    def _outline(self) -> onnx.ModelProto:
+        source, graph = self.source, onnx.GraphProto(name="piece")
+        nodes = self._with_constants([*self.nodes, *self.neighbours])
+        made = {name for node in nodes for name in node.outputs}
+        edge = [self.match.output, *(node.outputs[0] for node in self.neighbours)]
+        outputs = [self._inside[name] for name in self.exposed]
+        outputs += [name for name in edge if name in source.outputs]
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs if name in made)
+        read_outside = [self._inside[name] for name in self.shared]
+        for name in edge:
+            others = [node for node in self.other_readers(name) if node not in self.neighbours]
+            if others or not (source.readers[name] or name in source.outputs):
+                read_outside.append(name)
+        graph.node.extend(map(proto_of, nodes))
+        for name in read_outside:
+            if name in made:
+                graph.node.append(helper.make_node(STAND_IN, [name], [f"{name}/read"]))
+                graph.output.add(name=f"{name}/read")
+        fed = self.fed_weights
+        for name in dict.fromkeys(n for node in nodes for n in node.inputs if n and n not in made):
+            kind, stored = source.kind(name), self.constants.get(name) or source.stored.get(name)
+            if stored is None and name in fed and self.frozen:
+                stored = onnx.TensorProto(data_type=kind.element, dims=map(int, kind.shape or ()))
+            if stored is None or (name in fed and not self.frozen):
+                element = self.retyped.get(kind.element, kind.element)
+                graph.input.append(helper.make_tensor_value_info(name, element, kind.shape))
+            if stored is not None:
+                graph.initializer.append(stored)
+                graph.initializer[-1].name = name
+        outline = source.model.outline
+        return helper.make_model(
+            graph, opset_imports=outline.opset_import, ir_version=max(outline.ir_version, 4)
+        )
+
+    def _with_constants(self, nodes: list[Node]) -> list[Node]:
+        """`nodes` and the model's nodes that compute their weights, each after its inputs."""
+        source = self.source
+        makers = {n: node for n, node in source.makers.items() if n in source.graph.constants}
+        makers |= {name: node for node in nodes for name in node.outputs}
+        return _needed(makers, [node.outputs[0] for node in nodes])
+
+
+def _renamed(node: Node, names: Mapping[str, str]) -> Node:
+    inputs, outputs = (tuple(names.get(n, n) for n in end) for end in (node.inputs, node.outputs))
+    return replace(node, inputs=inputs, outputs=outputs)
+
+
+def _needed(makers: Mapping[str, Node], tensors: list[str]) -> list[Node]:
+    found: dict[Node, None] = {}
+
+    def visit(name: str) -> None:
+        if name in makers and makers[name] not in found:
+            for used in makers[name].inputs:
+                visit(used)
+            found[makers[name]] = None
+
+    for tensor in tensors:
+        visit(tensor)
+    return list(found)
+
+
+def _values(tensor: onnx.TensorProto) -> np.ndarray[Any, Any]:
+    if not is_hollow(tensor):
+        return numpy_helper.to_array(tensor)
+    # Positive, as variances and scales must be; and zero as whole numbers, as zero points are.
+    return np.random.default_rng(0).random(tuple(tensor.dims), np.float32) * 0.9 + 0.05

@@ -1,0 +1,140 @@
+"""What a file says about its tensors: their types, their readers, and the constants' values."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import helper, inliner, numpy_helper, shape_inference
+
+from labkit.measure.graph import STANDARD_DOMAINS, Node, text
+from labkit.measure.model import Model, is_hollow, load
+from labkit.measure.naming import with_node_names
+
+__all__ = ["Kind", "Source", "attribute", "proto_of"]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A tensor's element type and shape. An open size is a name, and an unknown shape is None."""
+
+    element: int = onnx.TensorProto.FLOAT
+    shape: tuple[int | str, ...] | None = None
+
+    @property
+    def fixed(self) -> bool:
+        return self.shape is not None and all(isinstance(size, int) for size in self.shape)
+
+
+class Source:
+    """A model with its functions inlined and its nodes named, read past nodes that do nothing."""
+
+    def __init__(self, file: Model) -> None:
+        self.file = file
+        self.model = with_node_names(load(self.whole()) if file.outline.functions else file)
+        self.graph, outline = self.model.graph, self.model.outline
+        versions = (i.version for i in outline.opset_import if i.domain in STANDARD_DOMAINS)
+        self.opset = next(versions, 1)
+        self.kinds = _kinds(outline)
+        self.stored = {text(tensor.name): tensor for tensor in outline.graph.initializer}
+        # Before IR 4 every weight had to be listed as an input, and none could be overridden.
+        listed = {text(value.name) for value in outline.graph.input if outline.ir_version >= 4}
+        self.overridable = listed & self.stored.keys()
+        self._aliases: dict[str, str] = {}
+        self.makers: dict[str, Node] = {}
+        self.readers: dict[str, list[Node]] = defaultdict(list)
+        for node in self.graph.nodes:
+            self._take(node)
+        self.outputs = {self._aliases.get(name, name) for name in self.graph.outputs}
+
+    def _take(self, node: Node) -> None:
+        node = replace(node, inputs=tuple(self._aliases.get(name, name) for name in node.inputs))
+        if self._does_nothing(node):
+            self._aliases[node.outputs[0]] = node.inputs[0]
+        elif node.label == "Constant" and "value" in node.attributes:
+            self.stored[node.outputs[0]] = attribute(node, "value")
+        else:
+            self.makers |= dict.fromkeys(filter(None, node.outputs), node)
+            for name in dict.fromkeys(node.inputs):
+                self.readers[name].append(node)
+
+    def _does_nothing(self, node: Node) -> bool:
+        if node.label == "Cast" and node.inputs[0] in self.kinds:
+            return bool(attribute(node, "to") == self.kind(node.inputs[0]).element)
+        if node.label == "Dropout":
+            return len(node.inputs) < 3 and len(node.outputs) == 1
+        return node.label == "Identity"
+
+    def whole(self) -> onnx.ModelProto:
+        """A copy with its weights, whose nodes are in the order of `graph.nodes`."""
+        proto = self.file.whole()
+        return inliner.inline_local_functions(proto) if proto.functions else proto
+
+    def kind(self, name: str) -> Kind:
+        return self.kinds.get(name, Kind())
+
+    def learn(self, folded: onnx.ModelProto) -> None:
+        """Take in what the runtime knows once it has folded constants.
+
+        That is more shapes, and that a Shape node which it folded is no second reader.
+        """
+        left = {text(name) for node in folded.graph.node for name in node.output}
+        for nodes in self.readers.values():
+            nodes[:] = [n for n in nodes if n.op_type != "Shape" or n.outputs[0] in left]
+        for name, kind in _kinds(folded).items():
+            if kind.shape is not None and not self.kind(name).fixed:
+                self.kinds[name] = replace(self.kinds.get(name, kind), shape=kind.shape)
+
+    def is_weight(self, name: str) -> bool:
+        return name in self.graph.constants or (name in self.graph.inputs and self.kind(name).fixed)
+
+    def value(self, name: str) -> NDArray[Any] | None:
+        """A small constant's value, be it stored or computed."""
+        if name in self.stored:
+            tensor = self.stored[name]
+            return None if is_hollow(tensor) else numpy_helper.to_array(tensor)
+        if name not in self.graph.constants or name not in self.makers:
+            return None
+        from onnx.reference import ReferenceEvaluator
+
+        node = self.makers[name]
+        given = {used: self.value(used) for used in node.inputs if used}
+        with suppress(Exception):  # it lacks some operators, and cannot use a value left out
+            evaluator = ReferenceEvaluator(proto_of(node), opsets={"": self.opset})
+            (result,) = evaluator.run([name], given)
+            return np.asarray(result)
+        return None
+
+    def place(self, node: Node) -> int:
+        """The node's index in the file, or that of the function call that it came from."""
+        name = node.outputs[0]
+        while name not in self.file.graph.producers and name in self.graph.consumers:
+            name = self.graph.nodes[self.graph.consumers[name][0]].outputs[0]
+        return self.file.graph.producers.get(name, 0)
+
+
+def attribute(node: Node, name: str) -> Any:
+    stored = node.attributes.get(name)
+    return stored and helper.get_attribute_value(onnx.AttributeProto.FromString(stored))
+
+
+def proto_of(node: Node) -> onnx.NodeProto:
+    proto = helper.make_node(node.op_type, node.inputs, node.outputs, node.name, domain=node.domain)
+    proto.attribute.extend(map(onnx.AttributeProto.FromString, node.attributes.values()))
+    return proto
+
+
+def _kinds(outline: onnx.ModelProto) -> dict[str, Kind]:
+    with suppress(shape_inference.InferenceError, onnx.checker.ValidationError):
+        outline = shape_inference.infer_shapes(outline)
+    graph, kinds = outline.graph, {}
+    for value in (*graph.value_info, *graph.output, *graph.input):
+        tensor = value.type.tensor_type
+        if tensor.elem_type:
+            sizes = (d.dim_value if d.dim_value > 0 else d.dim_param for d in tensor.shape.dim)
+            shape = tuple(sizes) if tensor.HasField("shape") else None
+            kinds[text(value.name)] = Kind(tensor.elem_type, shape)
+    return kinds | {text(t.name): Kind(t.data_type, tuple(t.dims)) for t in graph.initializer}
