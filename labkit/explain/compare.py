@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 
 from labkit import worker
-from labkit.errors import LabkitError
+from labkit.errors import LabkitError, one_line
 from labkit.explain.matching import counterparts, namesakes
 from labkit.explain.tensors import Optimised
 from labkit.measure.agreement import agreement
-from labkit.measure.compare import PRECISIONS, arrays, gaps, worst
+from labkit.measure.compare import MASK_FILL, PRECISIONS, arrays, gaps, worst
 from labkit.measure.equality import Verdict
 from labkit.measure.evaluation import in_worker
 from labkit.measure.inputs import shapes
@@ -25,6 +25,7 @@ from labkit.text import Displayed, Table, plural
 
 __all__ = ["Divergence", "OutputGap", "TensorGap", "divergence"]
 
+HALF_MASK_FILL = -1e4  # the mildest stand-in for minus infinity that float16 models use
 SHOWN = 8  # tensors in the table, from just before the first that parts
 
 
@@ -95,7 +96,7 @@ class Divergence(Displayed):
             (gap.name, gap.op_type + (" (first)" if gap is self.first else ""), *_figures(gap), "")
             for gap in self.tensors[start : start + SHOWN]
         ]
-        fed = ", ".join(f"{name} {shape or ''}".rstrip() for name, shape in self.inputs.items())
+        fed = one_line(", ".join(f"{name} {shape}" for name, shape in self.inputs.items()), 120)
         matched = f"Compared {len(self.tensors):,} of {plural(self.total, 'tensor')}"
         return Table(
             ["Tensor", "Made by", "Largest difference", "Share", "Cosine", "Top-1"],
@@ -166,6 +167,12 @@ def _tensor_gaps(
         # Between two files, an inner tensor of another form is no counterpart after all.
         if other and name not in first.graph.outputs and _form(a) != _form(b):
             continue
+        if other and _numbers(a, b) and a.dtype.kind == "f":
+            # A mask's stand-in for minus infinity is the lowest number of each model's own type.
+            masked = (np.minimum(a, b) < -np.float32(MASK_FILL)) & (
+                np.maximum(a, b) <= HALF_MASK_FILL
+            )
+            a, b = np.where(masked, 0, a), np.where(masked, 0, b)
         known = first.names[name]
         node = first.maker(name)
         gap = worst(gaps({known: a}, {known: b}), 0)

@@ -7,6 +7,8 @@ from onnx import numpy_helper
 import labkit
 from labkit.explain import tensors
 from labkit.labs.builder import Builder, build, normal
+from labkit.measure.diff import aliases
+from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from tests.support import ROOT, cli, python
 
@@ -208,3 +210,43 @@ def test_the_command_loads_no_plotting_unless_asked(cases):
     ran = python("-X", "importtime", "-m", "labkit", "compare", cases / "conv.onnx")
     assert "conv.onnx at ORT_DISABLE_ALL against ORT_ENABLE_ALL: same" in ran.out
     assert "matplotlib" not in ran.err
+
+
+def test_a_mask_that_float16_fills_with_its_own_lowest_number_is_no_parting():
+    def masked(fill):
+        body = "m = Where(keep, x, fill)  y = Softmax(m)"
+        weights = {"fill": fill, "keep": np.arange(8) < 6}
+        return build("g (float[N,8] x) => (float[N,8] y)", body, weights)
+
+    study = labkit.Study(masked(-3e38), search=False)
+    assert labkit.compare(study, masked(-65504.0)).first is None
+    assert labkit.compare(study, masked(-1.0)).first.name == "m"
+
+
+def test_tensors_with_their_channels_last_are_compared_too():
+    rng, quantiser = np.random.RandomState(0), {"s": 0.1, "z": np.uint8(128)}
+    graph = Builder()
+    graph.add("q = QuantizeLinear(x, s, z)", **quantiser, ws=0.01)
+    for name, read in {"a": "q", "b": "a", "c": "q"}.items():
+        weight = rng.randint(100, 156, (8, 8, 1, 1)).astype(np.uint8)
+        graph.add(
+            f"{name} = QLinearConv({read}, s, z, W{name}, ws, z, s, z)", **{f"W{name}": weight}
+        )
+    graph.add(
+        "joined = com.microsoft.QLinearAdd(b, s, z, c, s, z, s, z)  y = DequantizeLinear(joined, s, z)"
+    )
+    model = graph.model("g (float[1,8,8,8] x) => (float[1,8,8,8] y)")
+    study = labkit.Study(model, search=False)
+    found = labkit.compare(study)
+    assert found.first is None
+    assert {"a", "b", "c"} <= {gap.name for gap in found.tensors}
+
+
+def test_renamed_convs_that_read_one_tensor_are_told_apart_by_their_weights():
+    def graph(nodes):
+        weights = dict.fromkeys(["A", "B"], np.ones((1, 1, 1), np.float32))
+        return Graph.of(build("g (float[1,1,4] x) => (float[1,1,4] y)", nodes, weights))
+
+    before = graph("a = Conv(x, A)  b = Conv(x, B)  y = Sub(a, b)")
+    after = graph("one = Conv(x, B)  two = Conv(x, A)  y = Sub(two, one)")
+    assert aliases(before, after)[0].items() >= {"one": "b", "two": "a"}.items()
