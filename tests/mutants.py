@@ -49,6 +49,7 @@ OPPOSITES = {"max": "min", "min": "max", "any": "all", "all": "any", "ones": "ze
 class Mutant:
     edit: str
     code: str  # the whole cell
+    assigns: tuple[str, ...] = ()  # the names that the solution's cell assigns at its top level
 
 
 def mutants(cell):
@@ -59,6 +60,8 @@ def mutants(cell):
         for found in sources.ANSWER.finditer(cell)
     ]
     lines, seen = cell.splitlines(), {ast.unparse(tree)}
+    targets = (t for line in tree.body if isinstance(line, ast.Assign) for t in line.targets)
+    assigns = tuple(target.id for target in targets if isinstance(target, ast.Name))
     for statement in tree.body:
         for node in ast.walk(statement):
             if not any(getattr(node, "lineno", 0) in span for span in spans):
@@ -68,7 +71,8 @@ def mutants(cell):
                 if code not in seen:
                     seen.add(code)
                     old, now = (ast.unparse(each).split("\n")[0][:60] for each in (node, new))
-                    yield Mutant(f"{old} -> {now}    in: {lines[node.lineno - 1].strip()}", code)
+                    edit = f"{old} -> {now}    in: {lines[node.lineno - 1].strip()}"
+                    yield Mutant(edit, code, assigns)
 
 
 def _edits(node, scope):
@@ -146,18 +150,22 @@ def _solved(lab):
     return namespace, dict(namespace)
 
 
-def objection(lab, exercise, code, seeds, seconds):
-    """What the check says at the first seed that fails, or "" if none does."""
+def judge(lab, exercise, mutant, seeds, seconds):
+    """Whether it passes, and what the check says at the first seed that fails, or the last."""
     namespace, solved = _solved(lab)
     namespace.clear()  # the solution's functions must go on reading this very dict
     namespace.update(solved)
-    try:
-        exec(code, namespace)
-    except Exception as error:
-        return f"The cell raises {error!r}"
     hasty = replace(labs.find(lab).exercise(exercise), seconds=seconds)
-    results = (attempt(hasty, namespace, seed) for seed in range(seeds))
-    return next((repr(result) for result in results if not result), "")
+    for name in mutant.assigns:  # or a dropped assignment would keep the solution's value
+        namespace.pop(name, None)
+    try:
+        exec(mutant.code, namespace)
+    except Exception as error:
+        return False, f"The cell raises {error!r}"
+    for seed in range(seeds):
+        if not (result := attempt(hasty, namespace, seed)):
+            break
+    return bool(result), repr(result)
 
 
 def main():
@@ -168,27 +176,30 @@ def main():
     parser.add_argument("--seconds", type=float, default=20, help="for one check")
     parser.add_argument("--killed", action="store_true")
     args = parser.parse_intermixed_args()
-    job = import_module("tests.mutants").objection  # a worker cannot import `__main__`
 
-    def said(exercise, code):
+    def said(exercise, mutant):
         limit = 60 + args.seeds * args.seconds
-        found = worker.call(job, args.lab, exercise, code, args.seeds, args.seconds, seconds=limit)
-        return found.cause if isinstance(found, Stopped) else found
+        job = judge, args.lab, exercise, mutant, args.seeds, args.seconds
+        found = worker.call(*job, seconds=limit)
+        return (False, found.cause) if isinstance(found, Stopped) else found
 
     with Worker() as worker:
         for exercise in args.exercises or [each.name for each in labs.find(args.lab).exercises]:
-            if fault := said(exercise, ""):
-                raise SystemExit(f"The solution of {exercise} does not pass. {fault}")
+            passed, usual = said(exercise, Mutant("none", ""))
+            if not passed:
+                raise SystemExit(f"The solution of {exercise} does not pass. {usual}")
             made = [mutant for cell in answer_cells(args.lab, exercise) for mutant in mutants(cell)]
             survivors = 0
             for mutant in made:
-                if not (words := said(exercise, mutant.code)):
+                passed, words = said(exercise, mutant)
+                if passed:
                     survivors += 1
-                    print(f"SURVIVED {exercise}: {mutant.edit}", flush=True)
+                    remark = "" if words == usual else f"\n  {words}"
+                    print(f"SURVIVED {exercise}: {mutant.edit}{remark}", flush=True)
                 elif args.killed:
                     print(f"killed {exercise}: {mutant.edit}\n  {words}", flush=True)
             print(f"== {exercise}: {len(made)} mutants, {survivors} survived", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    import_module("tests.mutants").main()  # a worker cannot import `__main__`

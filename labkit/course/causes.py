@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import onnx
@@ -19,7 +20,8 @@ __all__ = ["cause_of", "describe_error", "is_our_fault", "likely_cause"]
 # narrow enough that nothing else gives it, since a learner alone believes what is said here.
 COMMON = {
     "NameError": (
-        "A name is misspelt or not imported, or its cell has not run since the kernel started."
+        "Nothing has that name. It is misspelt, or not defined or imported before this line, or "
+        "its cell has not run since the kernel started."
     ),
     "'NoneType' object (has no attribute|is not subscriptable|is not iterable)": (
         "A value on that line is `None`, which is what a function gives if it has no `return`."
@@ -99,9 +101,11 @@ def _fixed_file(said: str, namespace: Mapping[str, Any]) -> str:
 
 def _other_attribute(error: Exception) -> str:
     """Where the missing attribute really is, or what it is really called."""
-    if not isinstance(error, AttributeError) or not error.name or error.obj is None:
+    if not isinstance(error, AttributeError) or not error.name:
         return ""
     owner, name = error.obj, error.name
+    if not (isinstance(owner, ModuleType | type) or type(owner).__module__.startswith("onnx")):
+        return ""  # an array or a list with a similar name is more likely the wrong object
     if isinstance(owner, onnx.ModelProto):
         fields = [field.name for field in onnx.GraphProto.DESCRIPTOR.fields]
         if close := get_close_matches(name, fields, 1, 0.85):

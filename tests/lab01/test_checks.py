@@ -62,7 +62,7 @@ SLIPS = [
     ("nodes", changed("return 2", "return 1"), "exit code 2"),
     ("nodes", changed("not argv or argv[0] not in COMMANDS", "False"), "KeyError"),
     ("nodes", "nodes = []", "run its `def` again"),
-    ("nodes", changed("graph = onnx.load(path)", "graph = onnx.load('graph.onnx')"), "typed in"),
+    ("nodes", changed("graph = onnx.load(path)", "graph = onnx.load('graph.onnx')"), "empty folder"),
     ("nodes", changed("graph = onnx.load(path).graph", "graph = onnx.load(path)"), "model's graph"),
     ("nodes", changed("(*argv[1:])", "(argv[1:])"), "with a star"),
     ("graph", changed('["bias"])', '"bias")'), '`["bias"]`, not `"bias"`'),
@@ -243,6 +243,12 @@ def test_a_report_that_always_calls_the_answers_the_same_keeps_its_point_and_is_
 def test_a_slip_that_is_not_recognised_is_given_no_cause(exercise, code):
     found = verdict(LAB.name, exercise, code)
     assert found.status == "wrong" and "Likely cause" not in repr(found)
+
+
+def test_a_verdict_that_ignores_the_checker_keeps_its_point_and_is_told():
+    found = verdict(LAB.name, "portable", changed(' and checker == "ok"', ""))
+    assert found and "the checker refuses" in found.message
+    assert "look again" not in verdict(LAB.name, "portable").message
 
 
 def test_without_a_dispatch_only_the_step_that_asks_for_it_is_lost():

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+import labkit
 from labkit.labs.lab02_your_own_model import example, own_model, predictions
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size
@@ -72,7 +73,7 @@ SLIPS = [
     (
         "gap",
         GAP.format("max(abs(a - b).max() / a.max() for a, b in zip(xs, ys))"),
-        "largest absolute",
+        "lacks its `abs`",
     ),
     ("culprit", "def find_culprit(p, f, passes): return passes[-1]", "Rounding"),
     ("culprit", GAP.format("abs(xs[0] - ys[0]).max() / abs(xs[0]).max()"), "first output"),
@@ -92,7 +93,7 @@ SLIPS = [
     ("ship", shipping().replace("return level", "return"), "`return` is missing"),
     ("ship", shipping().replace("return level", "return LEVELS[3]"), "this level saves"),
     ("ship", shipping().replace("LEVELS[0]", "LEVELS[3 * (p == out)]"), "no level passed"),
-    ("feeds", "def make_feeds(s, v, r, n): pass", "Return a dict"),
+    ("feeds", "def make_feeds(s, v, r, n): pass", "return a dict"),
     ("without", "def nodes_without(p, off): return ['fused', '']", "not its name"),
     ("culprit", BY_INDEX, "pass's name"),
     ("tied", ONE_DEEP, "an If in an If"),
@@ -145,12 +146,42 @@ def test_the_file_for_this_cpu_is_what_the_runtime_saves_and_the_other_is_wrong(
         assert np.array_equal(*kernels)
 
 
-def test_a_path_an_upload_and_a_bad_file(cases, tmp_path, monkeypatch, capsys):
+def test_a_path_or_an_upload_in_each_form(cases, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert own_model().model.name == "cnn.onnx"
-    shutil.copy(cases / "token_ids.onnx", tmp_path / "my_models")
-    assert own_model().model.name == "token_ids.onnx"
-    assert own_model("token_ids.onnx").model.name == "token_ids.onnx"
-    assert own_model(f' "{cases / "conv.onnx"}"').model.name == "conv.onnx"
-    assert own_model(str(cases / "lfs_pointer.onnx")).model.name == "cnn.onnx"
-    assert "Git LFS" in capsys.readouterr().out
+    shutil.copy(cases / "token_ids.onnx", tmp_path / "my_models" / "A.ONNX")
+    assert own_model().model.name == own_model("A.ONNX").model.name == "A.ONNX"
+    for path in (f' "{cases / "conv.onnx"}"', cases / "conv.onnx"):
+        assert own_model(path).model.name == "conv.onnx"
+
+
+def test_inputs_are_found_beside_the_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "elsewhere").mkdir()
+    path = shutil.copy(example("cnn"), tmp_path / "elsewhere")
+    np.savez(tmp_path / "elsewhere" / "real.npz", image=np.ones((3, 3, 32, 32), np.float32))
+    assert own_model(path, inputs="real.npz").baseline.feeds[0]["image"].sum() == 3 * 3 * 32 * 32
+    assert "absent.npz" in repr(own_model(path, inputs="absent.npz"))
+
+
+@pytest.mark.parametrize("second", ["lfs_pointer.onnx", "absent.onnx", None])
+def test_no_other_model_is_written_over_a_learners_results(second, cases, tmp_path, monkeypatch):
+    def step_7(path):
+        mine = own_model(path)
+        results = (
+            labkit.write_report(mine, "lab02_files"),
+            labkit.ship(mine, "lab02_files/shipped.onnx"),
+        )
+        return [repr(shown) for shown in (mine, *results)]
+
+    def written():
+        return {path: path.read_bytes() for path in (tmp_path / "lab02_files").iterdir()}
+
+    monkeypatch.chdir(tmp_path)
+    assert all("token_ids.onnx" in shown for shown in step_7(cases / "token_ids.onnx"))
+    before = written()
+    said = step_7(cases / second if second else "")
+    assert written() == before
+    assert all("nothing was measured or written" in shown for shown in said)
+    assert (second or "they are kept") in said[0]
+    assert "nothing was measured" in repr(labkit.explore(own_model("absent.onnx")))

@@ -127,7 +127,7 @@ def rounding_plot(path: str) -> "Still":
     """Plot how far ALL moves each number that the model at `path` gives, against its size."""
     from labkit.views.figure import colour, plot
 
-    study = Study(path, rows=ROWS)
+    study = Study(path, rows=ROWS, search=False)
     before, after = (study.answers(level)[0]["y"] for level in (Level.DISABLE_ALL, Level.ALL))
     moved = before != after
     size, gap = np.abs(before[moved]), np.abs(before - after)[moved]
@@ -167,7 +167,7 @@ def second_opinions(path: str) -> Table:
     """What each other runtime here makes of the model at `path`, saved at BASIC and at ALL."""
     from labkit.backends.verify import verify
 
-    study, levels = Study(path), (Level.BASIC, Level.ALL)
+    study, levels = Study(path, search=False), (Level.BASIC, Level.ALL)
     with tempfile.TemporaryDirectory(prefix="labkit-") as folder:
         saved = [Path(folder) / f"{level}.onnx" for level in levels]
         for level, out in zip(levels, saved, strict=True):

@@ -40,7 +40,7 @@ def top_level(path: str) -> Outcome:
 
 
 def bits(path: str) -> Outcome:
-    study = Study(path, rows=ROWS)
+    study = Study(path, rows=ROWS, search=False)
     before, after = (study.answers(level)[0]["y"] for level in (Level.DISABLE_ALL, Level.ALL))
     if not (moved := int((before != after).sum())):
         return Outcome("identical", f"On this CPU all {before.size:,} numbers are identical.")
@@ -53,7 +53,7 @@ def bits(path: str) -> Outcome:
 
 
 def variants(first: str, second: str) -> Outcome:
-    studies = [Study(path, rows=ROWS) for path in (first, second)]
+    studies = [Study(path, rows=ROWS, search=False) for path in (first, second)]
     default, fixed = (
         float(np.abs(np.subtract(*(study.answers(level)[0]["y"] for study in studies))).max())
         for level in (Level.ALL, Level.DISABLE_ALL)
@@ -74,7 +74,7 @@ def checker(path: str) -> Outcome:
 
 
 def elsewhere(path: str) -> Outcome:
-    study = Study(path)
+    study = Study(path, search=False)
     try:
         RUNTIMES["onnx.reference"].run(Path(path), study.baseline.feeds[0])
     except NotImplementedError as error:

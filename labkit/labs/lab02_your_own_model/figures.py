@@ -1,5 +1,7 @@
 """What the notebook shows between the exercises: saved files on this CPU, and a learner's model."""
 
+import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +12,15 @@ from labkit.labs.lab02_your_own_model.models import example
 from labkit.labs.lab02_your_own_model.predictions import try_saved_conv
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size
+from labkit.measure.model import load
 from labkit.measure.runtime import Refusal
 from labkit.measure.study import Study
+from labkit.no_model import NoModel
 from labkit.text import Table
 
 __all__ = ["own_model", "saved_elsewhere"]
 
-UPLOADS = Path("my_models")
+UPLOADS, RESULTS = Path("my_models"), Path("lab02_files")
 
 
 @for_show
@@ -31,21 +35,59 @@ def saved_elsewhere() -> Table:
     return Table(["Saved on", "onnx.checker", "Relative gap here"], rows, title)
 
 
-def own_model(path: str = "", **options: Any) -> Study:
-    """A study of `path`, or else of the newest upload. If that fails, say why and go on."""
+def own_model(path: str | os.PathLike[str] = "", **options: Any) -> Study | NoModel:
+    """A study of the learner's model, or a `NoModel` that says why there is none.
+
+    Args:
+        path: The model. Without it, the newest upload is used, or else the workbook's CNN.
+        options: Those of `Study`. A file of `inputs` is also looked for beside the model.
+    """
+    try:
+        chosen = _typed(path, UPLOADS) or _newest_upload()
+        if chosen is None:
+            return _stand_in()
+        if isinstance(options.get("inputs"), str | os.PathLike):
+            options["inputs"] = _typed(options["inputs"], chosen.parent, UPLOADS)
+        study = Study(chosen, **options)
+        study.answers(Level.DISABLE_ALL)
+    except LabkitError as error:
+        return NoModel(str(error))
+    return study
+
+
+def _typed(name: str | os.PathLike[str], *folders: Path) -> Path | None:
+    """A path as people paste it. If nothing is there, the first of `folders` that has it."""
+    text = os.fspath(name).strip().strip("\"'")
+    if not text:
+        return None
+    path = Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own raises on an unknown ~name)
+    places = (path, *(folder / path for folder in folders))
+    return next(filter(os.path.exists, places), path)
+
+
+def _newest_upload() -> Path | None:
     files.make_folder(UPLOADS)
-    uploads = sorted(UPLOADS.glob("*.onnx"), key=lambda file: file.stat().st_mtime)
-    chosen = path.strip().strip("\"'") or (str(uploads[-1]) if uploads else "")
-    if chosen in [upload.name for upload in uploads] and not Path(chosen).exists():
-        chosen = str(UPLOADS / chosen)
-    if chosen:
-        try:
-            study = Study(chosen, **options)
-            study.answers(Level.DISABLE_ALL)
-            return study
-        except LabkitError as error:
-            print(error)
-    else:
-        print(f"Type a path, or put an .onnx file in {UPLOADS}; then run this cell again.")
-    print("Going on with the workbook's CNN until you give a model that runs.")
-    return Study(example("cnn"))
+    uploads = [file for file in UPLOADS.glob("*.[oO][nN][nN][xX]") if file.is_file()]
+    return max(uploads, key=lambda file: file.stat().st_mtime, default=None)
+
+
+def _stand_in() -> Study | NoModel:
+    """The workbook's CNN, unless its results would replace those of a learner's model."""
+    advice = f"Type a path, or put an .onnx file in {UPLOADS}; then run this cell again."
+    cnn = Study(example("cnn"))
+    if _holds_other_results(cnn):
+        return NoModel(
+            f"{RESULTS} holds the results of a model of yours, and they are kept. {advice}"
+        )
+    print(f"{advice}\nUntil then, the cells below are about the workbook's {cnn.model.name}.")
+    return cnn
+
+
+def _holds_other_results(cnn: Study) -> bool:
+    report, shipped = RESULTS / "opt_report.json", RESULTS / "shipped.onnx"
+    try:
+        if report.exists() and json.loads(report.read_bytes())["model"] != cnn.model.name:
+            return True
+        return shipped.exists() and load(shipped).outline.graph.name != cnn.model.outline.graph.name
+    except (LabkitError, OSError, ValueError, KeyError, TypeError):
+        return True  # whatever that is, it is not the CNN's

@@ -55,7 +55,7 @@ def quantised(study: Study) -> Outcome:
 
 def try_saved_conv(block: int) -> tuple[bool, compare.Gap | Refusal]:
     """Whether the checker passes the Conv saved with this block size, and how it runs here."""
-    source, saved = Study(example("conv")), load(example(f"conv_block{block}"))
+    source, saved = Study(example("conv"), search=False), load(example(f"conv_block{block}"))
     checked = assess(saved.outline).checker_ok
     try:
         outputs = run(open_session(saved, Level.DISABLE_ALL), source.baseline.feeds[0])

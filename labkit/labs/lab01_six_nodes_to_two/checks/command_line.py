@@ -34,8 +34,8 @@ AS_TEXT = (
 )
 STAR = "Each word after the first is one argument, with a star: `COMMANDS[argv[0]](*argv[1:])`."
 NO_FILE = (
-    "Nothing had written that file. The check runs in an empty folder, so a name that is typed in "
-    "finds nothing there."
+    "Nothing had written a file of that name. The check runs in an empty folder, and gives your "
+    "function its model in `path`."
 )
 UNSAVED = (
     "The file is read when it is not there. Set `optimized_model_filepath`, create the session "

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import onnx
@@ -43,7 +44,10 @@ RULES = {
     "nondefault_domains": 'Collect `node.domain`, leave out "" and "ai.onnx", and sort the set.',
     "opset_domains": 'List every `.domain` in the saved file\'s `opset_import`, "" too, sorted.',
     "checker": 'Run the checker on the file saved at ORT_ENABLE_ALL: "error" if it raises.',
-    "portable": "It is True only if no node has another domain and the checker passes.",
+    "portable": (
+        "It is True only if no node has another domain and the checker passes. The checker lets "
+        "through domains that it does not know, so it is no proof alone."
+    ),
 }
 
 
@@ -185,7 +189,17 @@ def portable(work: Work, seed: int) -> str:
         reply = ask(work, "portable", found)
         expected = objects.portable(found.study)
         require(expected, reply.value, reply.given, _portable_slips(found.study), RULES)
-    return "It told a portable graph from two that are not, whatever the checker said."
+    passed = "It told a portable graph from two with nodes of other domains."
+    # The contract gives the point to a tool that goes by the domains alone.
+    too_new = probe("too_new", seed)
+    with suppress(Wrong):
+        said = ask(work, "portable", too_new).value.get("portable")
+        if said and not too_new.study.portability.portable:
+            return (
+                f"{passed} It earns the point, but look again: it calls a file portable that has "
+                "only standard nodes, although the checker refuses that file."
+            )
+    return passed
 
 
 def _portable_slips(study: Study) -> Slips:
@@ -205,9 +219,4 @@ def _portable_slips(study: Study) -> Slips:
         yield (
             {"nondefault_domains": list(lower.nondefault_domains), "portable": lower.portable},
             f"That is true of the file saved at {level} or lower; the task is about {Level.ALL}.",
-        )
-    if found.checker_ok and not found.portable:
-        yield (
-            {"portable": True},
-            "The checker passes nodes from domains that it does not know, so it is no proof alone.",
         )

@@ -78,7 +78,10 @@ def _slips(found: Probe) -> Iterator[tuple[Any, str]]:
 
     no_abs = "`max` without `abs` misses a large negative number."
     yield giving("max", lambda level: y[level].max()), no_abs
-    yield giving("max", lambda level: abs(y[level].max())), "Take `abs` first, and then `max`."
+    yield (
+        giving("max", lambda level: abs(y[level].max())),
+        "That is not the largest in size. Take `abs` of every number, and then `max`.",
+    )
     yield giving("max_abs_diff", lambda level: (y[level] - base).max()), no_abs
     yield giving("max_abs_diff", lambda level: (base - y[level]).max()), no_abs
     yield giving("sum", lambda level: np.abs(y[level]).sum()), "`sum` is the plain sum, no `abs`."

@@ -21,7 +21,7 @@ from labkit.text import tally
 
 __all__ = ["Kind", "Probe", "prepare", "probe"]
 
-Kind = Literal["fusing", "portable", "invalid"]
+Kind = Literal["fusing", "portable", "invalid", "too_new"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +141,17 @@ def _invalid(rng: np.random.RandomState) -> onnx.ModelProto:
     chain.filler()
     chain.then("Gelu", domain="com.microsoft")
     chain.dense()
+    return _normalised(chain)
+
+
+def _too_new(rng: np.random.RandomState) -> onnx.ModelProto:
+    """Only the checker sees what is wrong: a standard operator that its opset lacks."""
+    chain = _Chain(rng, rng.randint(7, 13))
+    chain.project()
+    return _normalised(chain)
+
+
+def _normalised(chain: _Chain) -> onnx.ModelProto:
     chain.then("Sub", chain.branch("ReduceMean", chain.tip, axes=[-1]))
     squares = chain.branch("Pow", chain.tip, chain.store(2.0))
     variance = chain.branch("ReduceMean", squares, axes=[-1])
@@ -155,6 +166,7 @@ KINDS: dict[Kind, tuple[Callable[[np.random.RandomState], onnx.ModelProto], int]
     "fusing": (_fusing, 0),
     "portable": (_portable, 1),
     "invalid": (_invalid, -1),
+    "too_new": (_too_new, 0),
 }
 
 
@@ -168,7 +180,7 @@ def probe(kind: Kind, seed: int, run: bool = False) -> Probe:
         content = model.SerializeToString()
         # The two graphs that `equal` gets never share ROWS.
         rows = rng.randint(7, 11) if sign > 0 else rng.randint(2, 6)
-        study = Study(content, seed=rng.randint(100, 10**6), rows=rows, run=run)
+        study = Study(content, seed=rng.randint(100, 10**6), rows=rows, run=run, search=False)
         found = Probe(f"{model.graph.name}.onnx", content, study)
         if not (run and sign) or _differs_most_towards(found, sign):
             break

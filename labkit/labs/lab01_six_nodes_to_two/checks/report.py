@@ -87,7 +87,7 @@ def _files(folder: Folder) -> str:
         raise Wrong(message, got={"seed": seed, "rows": rows})
     given = "your graph.onnx, measured again"
     try:
-        study = Study(folder.file("graph.onnx"), seed=seed, rows=rows)
+        study = Study(folder.file("graph.onnx"), seed=seed, rows=rows, search=False)
         _check_json(data, study, given)
     except LabkitError as error:
         raise Wrong("The report's measurement cannot be repeated.", got=str(error)) from None
@@ -240,12 +240,13 @@ def _with_difference(work: Work, measured: dict[str, Any], difference: float, gi
 
 
 def _remark_on_answers(work: Work, measured: dict[str, Any], given: str) -> str:
-    for difference, same in ((7.0, True), (0.0, False)):
+    size = measured["equal"]["levels"][Level.DISABLE_ALL]["max"]
+    for share, same in ((0.1, True), (0.0, False)):
         with suppress(Wrong):  # no real measurement asked this of it
-            section = sections(_with_difference(work, measured, difference, given))[2]
+            section = sections(_with_difference(work, measured, share * size, given))[2]
             if claims.opening_answer(section) == same:
                 return (
-                    f" It earns the point, but look again: given a difference of {difference:g}, "
+                    f" It earns the point, but look again: when the outputs differ by {share:.0%}, "
                     f"it says that the answers are {'the same' if same else 'not the same'}."
                 )
     return ""

@@ -1,19 +1,23 @@
 """Checks of the exercises on what the passes do to a model and to its answers."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab02_your_own_model import models
-from labkit.measure import compare
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import open_session
 from labkit.measure.snapshot import optimise
 from labkit.measure.study import Study
+from labkit.text import plural
 
 __all__ = ["culprit", "feeds", "gap", "without"]
 
@@ -29,15 +33,14 @@ def feeds(work: Work, seed: int) -> str:
         names = list(model.graph.inputs)
         given = f"{kind} inputs {', '.join(names)}; {vocabulary} words, {rows} rows of {length}"
         got = work.call("make_feeds", session, vocabulary, rows, length, given=given)
-        if not isinstance(got, dict):
-            raise Wrong("Return a dict from each input's name to its array.", given=given, got=got)
+        require_type(got, dict, "make_feeds", "a dict from each input's name to its array")
         if set(got) != set(names):
             raise Wrong(
                 "The feeds need one array for each input of this model.",
                 given=given,
                 expected=names,
                 got=list(got),
-                cause="The names are typed in; take them from `session.get_inputs()`.",
+                reminder="No name is typed in; take them from `session.get_inputs()`.",
             )
         for name in names:
             array = np.asarray(got[name])
@@ -47,11 +50,13 @@ def feeds(work: Work, seed: int) -> str:
                     given=given,
                     expected=f"{kind} {(rows, length)}",
                     got=f"{array.dtype} {array.shape}",
-                    cause="The runtime converts nothing; `input.type` says what it wants.",
+                    reminder="The runtime converts nothing; `input.type` says what it wants.",
                 )
             if fault := _poor_values(name, array, vocabulary):
                 raise Wrong(fault, given=given, got=f"values from {array.min()} to {array.max()}")
-    return "Your feeds are valid for three kinds of export, and they exercise each one."
+    return (
+        "For three kinds of export your feeds are valid, the ids vary, and no row is all padding."
+    )
 
 
 def _poor_values(name: str, array: Any, vocabulary: int) -> str | None:
@@ -75,7 +80,8 @@ def without(work: Work, seed: int) -> str:
         for off in ([], acted[-1:], [str(name) for name in rng.permutation(acted)[:2]]):
             expected = optimise(model, Level.EXTENDED, off)[0].graph.op_types
             given = f"a {model.outline.graph.name} model, with {off} switched off"
-            got = list(work.call("nodes_without", path, list(off), given=given))
+            result = work.call("nodes_without", path, list(off), given=given)
+            got = list(require_type(result, Iterable, "nodes_without", "a list of op types"))
             if Counter(got) == Counter(expected):
                 continue
             slips = {
@@ -83,56 +89,87 @@ def without(work: Work, seed: int) -> str:
                 "The passes still ran; give the session their names.": everything.graph,
                 "The level is ALL, the default.": optimise(model, Level.ALL, off)[0].graph,
             }
-            fallback = "Save at ORT_ENABLE_EXTENDED, and list each node's `op_type`, not its name."
-            cause = next((s for s, graph in slips.items() if got == graph.op_types), fallback)
+            rule = "Save at ORT_ENABLE_EXTENDED, and list each node's `op_type`, not its name."
+            cause = next((s for s, graph in slips.items() if got == graph.op_types), "")
             message = "These are not the operators that the runtime saves."
-            raise Wrong(message, given=given, expected=expected, got=got, cause=cause)
+            raise Wrong(
+                message,
+                given=given,
+                expected=expected,
+                got=got,
+                cause=cause,
+                reminder="" if cause else rule,
+            )
     return "You switch off just the passes that are named, and read back what is left."
 
 
+Arrays = list[NDArray[np.float32]]
+
+
+def _largest(array: NDArray[np.float32]) -> float:
+    return float(np.abs(array).max())
+
+
+def _worst(share: Callable[[Any, Any], float]) -> Callable[[Arrays, Arrays], float]:
+    return lambda baseline, other: max(map(share, baseline, other))
+
+
+_right_gap = _worst(lambda a, b: _largest(a - b) / _largest(a))
+NO_ABS = "Without `abs`, a difference counts in one direction only."
+# Each usual mistake, with its cause.
+GAP_SLIPS: list[tuple[Callable[[Arrays, Arrays], float], str]] = [
+    (lambda xs, ys: _right_gap(xs[:1], ys[:1]), "Only the first output is compared."),
+    (_worst(lambda a, b: (a - b).max() / _largest(a)), NO_ABS),
+    (_worst(lambda a, b: (b - a).max() / _largest(a)), NO_ABS),
+    (_worst(lambda a, b: _largest(a - b)), "That is the absolute difference; divide it."),
+    (_worst(lambda a, b: _largest(a - b) / a.max()), "The magnitude lacks its `abs`."),
+    (_worst(lambda a, b: _largest(a - b) / _largest(b)), "That magnitude is not the baseline's."),
+    (
+        lambda xs, ys: max(map(_largest, map(np.subtract, xs, ys))) / max(map(_largest, xs)),
+        "One magnitude serves all the outputs; each needs its own.",
+    ),
+]
+
+
 def gap(work: Work, seed: int) -> str:
-    rng = Rng(seed)
-    for scales, moved in (
-        ((1,), 0),
-        ((1000, 1), 1),
-        ((1, 50, 0.01), 2),
-        ((3, 1), 0),
-        ((1, 1), None),
-    ):
+    trials = list(_output_pairs(Rng(seed)))
+    got = []
+    for given, baseline, other in trials:
+        result = work.call("relative_gap", *deepcopy((baseline, other)), given=given)
+        got.append(float(require_type(result, Real | np.ndarray, "relative_gap", "one number")))
+
+    def agreement(gap_of: Callable[[Arrays, Arrays], float]) -> NDArray[np.bool_]:
+        return np.isclose(got, [gap_of(*pair) for _, *pair in trials], rtol=1e-3, atol=0)
+
+    if not (right := agreement(_right_gap)).all():
+        first = int(right.argmin())
+        given, baseline, other = trials[first]
+        cause = next((cause for slip, cause in GAP_SLIPS if agreement(slip).all()), "")
+        rule = "Divide the largest absolute difference by the baseline's largest absolute value."
+        raise Wrong(
+            "The gap is off.",
+            given=given,
+            expected=f"{_right_gap(baseline, other):.4g}",
+            got=f"{got[first]:.4g}",
+            cause=cause,
+            reminder="" if cause else rule,
+        )
+    return "A small output that moves is not hidden by a large one that does not."
+
+
+def _output_pairs(rng: Rng) -> Iterator[tuple[str, Arrays, Arrays]]:
+    """Baselines, each with a copy in which one output or none has moved."""
+    cases = (((1,), 0), ((1000, 1), 1), ((1, 50, 0.01), 2), ((3, 1), 0), ((1, 1), None))
+    for scales, moved in cases:
         baseline = [(scale * rng.uniform(-1, 0.5, (4, 9))).astype(np.float32) for scale in scales]
         other = [array.copy() for array in baseline]
         if moved is not None:
             # Up in one trial and down in the next. The largest value moves, so that the magnitude
             # of `other` is never the baseline's.
-            step = (-1) ** len(scales) * scales[moved] * rng.uniform(0.01, 0.1)
-            other[moved].flat[np.abs(other[moved]).argmax()] += step
-        found = compare.gaps(
-            dict(zip("abc", baseline, strict=False)), dict(zip("abc", other, strict=False))
-        )
-        expected = max(each.relative for each in found)
-        sizes = ", ".join(f"{each.magnitude:.3g}" for each in found)
-        given = f"{len(scales)} output(s), of magnitude {sizes}"
-        got = float(work.call("relative_gap", baseline, other, given=given))
-        if np.isclose(got, expected, rtol=1e-3, atol=0):
-            continue
-        largest = max(each.difference for each in found)
-        slips = {
-            "Only the first output is compared, or `abs` is missing.": 0.0,
-            "That is the absolute difference; divide it by the output's magnitude.": largest,
-            "Each output needs its own magnitude.": largest / max(each.magnitude for each in found),
-        }
-        fallback = (
-            "Divide the largest absolute difference by the baseline's largest absolute value."
-        )
-        cause = next((s for s, value in slips.items() if np.isclose(got, value, 1e-3, 0)), fallback)
-        raise Wrong(
-            "The gap is off.",
-            given=given,
-            expected=f"{expected:.4g}",
-            got=f"{got:.4g}",
-            cause=cause,
-        )
-    return "A small output that moves is not hidden by a large one that does not."
+            step = rng.uniform(0.01, 0.1) * scales[moved]
+            other[moved].flat[np.abs(other[moved]).argmax()] += -step if len(scales) % 2 else step
+        sizes = ", ".join(f"{_largest(array):.3g}" for array in baseline)
+        yield f"{plural(len(scales), 'output')}, of magnitude {sizes}", baseline, other
 
 
 def _suspects(work: Work, rng: Rng) -> Iterator[tuple[str, str, Study]]:
@@ -144,7 +181,7 @@ def _suspects(work: Work, rng: Rng) -> Iterator[tuple[str, str, Study]]:
     }
     for given, model in built.items():
         path = models.written(work.folder, rng, model)
-        yield given, path, Study(path, seed=int(rng.randint(1000)))
+        yield given, path, Study(path, seed=int(rng.randint(1000)), search=False)
 
 
 def culprit(work: Work, seed: int) -> str:
@@ -157,16 +194,16 @@ def culprit(work: Work, seed: int) -> str:
         if got == expected:
             continue
         if expected is None:
-            cause = "Rounding is not a change: compare `relative_gap` with `TOLERANCE`."
+            rule = "Rounding is not a change: compare `relative_gap` with `TOLERANCE`."
         elif got is None:
-            cause = (
-                "The guilty pass never ran (`passes_off` names those that must not), only the "
-                "first output is compared, or the baseline was optimised too."
+            rule = (
+                "The baseline is at ORT_DISABLE_ALL, `passes_off` names the passes that must not "
+                "run, and every output counts, not only the first output."
             )
         elif got not in passes:
-            cause = "Return the pass's name, as it is in `passes`."
+            rule = "Return the pass's name, as it is in `passes`."
         else:
-            cause = "To see the graph after a pass, switch off only the passes that follow it."
+            rule = "To see the graph after a pass, switch off only the passes that follow it."
         given = f"{given}; passes {passes}"
-        raise Wrong("That is not the pass.", given=given, expected=expected, got=got, cause=cause)
+        raise Wrong("That is not the pass.", given=given, expected=expected, got=got, reminder=rule)
     return "You named the guilty pass in two models, and cleared an innocent one."

@@ -43,24 +43,31 @@ def tied(work: Work, seed: int) -> str:
         found = work.call("domains_in", model.graph, given=given)
         require_type(found, Set, "domains_in", "a set")
         if found != used:
-            cause = (
-                'Keep the domain of every node, the standard `""` included.'
-                if used == {node.domain for node in model.graph.node}
-                else "Nodes inside an If are not in `graph.node`; call `domains_in` on each "
-                "attribute's `g`, and add what it returns."
+            top = {node.domain for node in model.graph.node}
+            slips = {
+                'The standard domain, `""`, is left out.': used - {""},
+                "That is the top graph alone; the nodes inside an If are not in `graph.node`.": top,
+            }
+            cause = next((cause for cause, slip in slips.items() if found == slip), "")
+            rule = (
+                "Add `domains_in(attribute.g)` for each attribute that has a graph, at any depth."
             )
-            message = "These are not the domains that the nodes use."
-            raise Wrong(message, given=given, expected=used, got=found, cause=cause)
+            raise Wrong(
+                "These are not the domains that the nodes use.",
+                given=given,
+                expected=used,
+                got=found,
+                cause=cause,
+                reminder=rule if used != top else "",
+            )
         expected, got = tied_to_a_cpu(model), work.call("is_tied", model, given=given)
         if got is None or bool(got) != expected:
-            cause = (
-                "You look at `opset_import`, or at any foreign domain; only nodes in "
-                "`com.microsoft.nchwc` tie a file to a CPU."
-                if got
-                else "Return whether `com.microsoft.nchwc` is in `domains_in(model.graph)`."
+            rule = (
+                "Only a node in `com.microsoft.nchwc` ties a file to a CPU. Another domain does "
+                "not, and nor does an entry in `opset_import`."
             )
             message = "`is_tied` is wrong about this file."
-            raise Wrong(message, given=given, expected=expected, got=got, cause=cause)
+            raise Wrong(message, given=given, expected=expected, got=got, reminder=rule)
     return "You find the tie wherever it hides, and only where it is."
 
 
@@ -80,14 +87,13 @@ def imports(work: Work, seed: int) -> str:
         require_type(result, onnx.ModelProto, "drop_unused_imports", "the model")
         got = {entry.domain: entry.version for entry in result.opset_import}
         if got != expected or len(got) != len(result.opset_import):
-            cause = (
-                "An import that a node needs is gone; nested nodes count too."
+            rule = (
+                "An import stays if any node uses it, nested nodes included."
                 if expected.keys() - got.keys()
-                else "Removing from a list while looping over it skips entries; keep each version."
+                else "Keep each version. A loop that removes from its own list skips entries."
             )
-            raise Wrong(
-                "The imports are wrong.", given=given, expected=expected, got=got, cause=cause
-            )
+            message = "The imports are wrong."
+            raise Wrong(message, given=given, expected=expected, got=got, reminder=rule)
         if list(map(str, all_nodes(result))) != nodes:
             raise Wrong("The nodes changed; only the imports should.", given=given)
     return "Only the imports that some node uses are left."
@@ -106,21 +112,23 @@ def ship(work: Work, seed: int) -> str:
             models.written(work.folder, rng, model),
             work.folder / f"shipped_{rng.randint(10**9)}.onnx",
         )
-        study = Study(path, seed=int(rng.randint(1000)))
+        study = Study(path, seed=int(rng.randint(1000)), search=False)
         named = work.call("ship", path, str(out), dict(study.baseline.feeds[0]), given=given)
         if Path(path).read_bytes() != model.SerializeToString():
             raise Wrong(
-                "The source file was changed.", given=given, cause="It was the output path."
+                "The source file was changed.",
+                given=given,
+                cause="A model is saved under `source`.",
             )
         if not out.is_file():
             raise Wrong("Nothing was written at `out`.", given=given)
         if named not in list(Level):
-            cause = (
-                "The `return` is missing, or no level passed: test 3 runs both the source and "
-                "the saved file at ORT_DISABLE_ALL."
+            rule = (
+                "It gives `None` if the `return` is missing, or if no level passed. Test 3 runs "
+                "both the source and the saved file at ORT_DISABLE_ALL."
             )
             message = "Return the level's name, as it is in `LEVELS`."
-            raise Wrong(message, given=given, got=named, cause=cause if named is None else "")
+            raise Wrong(message, given=given, got=named, reminder=rule if named is None else "")
         _inspect(study, out, Level(named), given)
     return "Your four files are portable, agree with their sources, and give up nothing needlessly."
 
@@ -133,16 +141,16 @@ def _inspect(study: Study, out: Path, named: Level, given: str) -> None:
         raise Wrong("The file does not run.", given=given, got=str(error)) from None
     found = assess(shipped.outline)
     if found.reasons:
-        cause = "Test both the nodes' domains and `onnx.checker`: each misses what the other sees."
+        rule = "Test both the nodes' domains and `onnx.checker`: each misses what the other sees."
         raise Wrong(
-            "The file is not portable.", given=given, got=str(found.reasons[0]), cause=cause
+            "The file is not portable.", given=given, got=str(found.reasons[0]), reminder=rule
         )
     if not study.baseline.agrees([outputs]):
-        cause = "A portable file can still differ; run each candidate and compare every output."
-        raise Wrong("The file gives other answers than its source.", given=given, cause=cause)
+        rule = "A portable file can still differ; run each candidate and compare every output."
+        raise Wrong("The file gives other answers than its source.", given=given, reminder=rule)
     if unused := unused_imports(shipped.outline):
-        cause = "The cleaned model was not saved."
-        raise Wrong("The file still has unused imports.", given=given, got=unused, cause=cause)
+        rule = "Save the model that `drop_unused_imports` returns."
+        raise Wrong("The file still has unused imports.", given=given, got=unused, reminder=rule)
     fit = [
         study.at(level).graph
         for level in Level
@@ -154,7 +162,7 @@ def _inspect(study: Study, out: Path, named: Level, given: str) -> None:
             given=given,
             expected=tally(fit[-1].op_types),
             got=tally(shipped.graph.op_types),
-            cause="Try the levels from the highest down, and stop at the first that is fit.",
+            reminder="Try the levels from the highest down, and stop at the first that is fit.",
         )
     if shipped.graph.count != study.at(named).graph.count:
         raise Wrong("The file is not the one that this level saves.", given=given, got=named.value)
