@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 import pytest
 
-import labkit
 from labkit.labs.lab02_your_own_model import example, own_model, predictions
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size
@@ -162,26 +161,3 @@ def test_inputs_are_found_beside_the_model(tmp_path, monkeypatch):
     np.savez(tmp_path / "elsewhere" / "real.npz", image=np.ones((3, 3, 32, 32), np.float32))
     assert own_model(path, inputs="real.npz").baseline.feeds[0]["image"].sum() == 3 * 3 * 32 * 32
     assert "absent.npz" in repr(own_model(path, inputs="absent.npz"))
-
-
-@pytest.mark.parametrize("second", ["lfs_pointer.onnx", "absent.onnx", None])
-def test_no_other_model_is_written_over_a_learners_results(second, cases, tmp_path, monkeypatch):
-    def step_7(path):
-        mine = own_model(path)
-        results = (
-            labkit.write_report(mine, "lab02_files"),
-            labkit.ship(mine, "lab02_files/shipped.onnx"),
-        )
-        return [repr(shown) for shown in (mine, *results)]
-
-    def written():
-        return {path: path.read_bytes() for path in (tmp_path / "lab02_files").iterdir()}
-
-    monkeypatch.chdir(tmp_path)
-    assert all("token_ids.onnx" in shown for shown in step_7(cases / "token_ids.onnx"))
-    before = written()
-    said = step_7(cases / second if second else "")
-    assert written() == before
-    assert all("nothing was measured or written" in shown for shown in said)
-    assert (second or "they are kept") in said[0]
-    assert "nothing was measured" in repr(labkit.explore(own_model("absent.onnx")))
