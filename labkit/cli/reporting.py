@@ -21,14 +21,7 @@ def report(argv: list[str]) -> None:
     parser.add_argument("--html", action="store_true", help="also write one page with pictures")
     parser.add_inputs()
     args = parser.parse_args(argv)
-    made = Report(study_of(args), args.lang)
-    more = {}
-    if args.html:
-        from labkit.report.page import page
-
-        parts = made.title, made.subtitle, made.sections
-        more["opt_report.html"] = page(made.study, *parts, made.lang)
-    print(made.write(args.out, keep=[args.inputs] if args.inputs else [], more=more))
+    print(Report(study_of(args), args.lang).write(args.out, args.html))
 
 
 def passes(argv: list[str]) -> None:

@@ -57,19 +57,30 @@ def passes_at(level: Level) -> tuple[str, ...]:
 
 def optional_passes(level: Level) -> tuple[str, ...]:
     """The passes at `level` that can be switched off."""
-    return tuple(name for name in passes_at(level) if name not in passes_at(Level.DISABLE_ALL))
+    always = passes_at(Level.DISABLE_ALL)
+    return tuple(name for name in passes_at(level) if name not in always)
 
 
 def suspects(saved: Snapshot) -> list[str]:
-    """If a model failed to load: the last pass that logged, and the one due after it.
+    """If a model failed to load: the last pass that logged, and those that may have come next.
 
     A pass that throws or crashes never logs, and one that logs may still leave a broken graph.
+    After a level's last pass comes the next level's first, or its own first for another round.
     """
     if not saved.error:
         return []
     optional = optional_passes(saved.level)
-    due = [name for name in optional if name not in saved.tried]
-    return [name for name in (*saved.tried[-1:], *due[:1]) if name in optional]
+    logged = [name for name in saved.logged if name in optional]
+    if not logged:
+        return list(optional[:1])
+    last = logged[-1]
+    found = [last, *optional[optional.index(last) + 1 :][:1]]
+    for level in Level:
+        below = optional_passes(level.below)
+        own = [name for name in optional_passes(level) if name not in below]
+        if own[-1:] == [last]:
+            found.append(own[0])
+    return found
 
 
 def sessions_at_once(model: Model) -> int:

@@ -17,7 +17,7 @@ from labkit.measure.model import Model
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.progress import working
 
-__all__ = ["RULES", "Remedy", "find_remedy"]
+__all__ = ["RULES", "Remedy", "find_remedy", "pass_of"]
 
 # The runtime neither lists nor logs the rules inside these passes, but each can be switched off by
 # name. It ignores a name that it lacks, and if the guilty rule is not here the pass is named.
@@ -85,6 +85,11 @@ class Remedy:
         return f"<pre>{escape(repr(self))}</pre>"
 
 
+def pass_of(name: str) -> str:
+    """The pass that holds a rule. A pass is its own."""
+    return next((bundle for bundle, rules in RULES.items() if name in rules), name)
+
+
 def find_remedy(
     model: Model,
     feeds: Sequence[Feeds],
@@ -138,8 +143,8 @@ def _at(
 
     # Start from the smallest set that is likely to work. A pass that does nothing in the plain
     # session may act once another is off, so the last resort is all of them.
-    hints = [suspect] if suspect in passes else suspects(plain.snapshot)[::-1]
-    acted = [name for name in passes if name in (*plain.snapshot.acted, *hints)]
+    hints = [name for name in (suspect, *suspects(plain.snapshot)[::-1]) if name and name in passes]
+    acted = [name for name in dict.fromkeys([*plain.snapshot.acted, *hints]) if name in passes]
     starts = dict.fromkeys(map(tuple, [*([hint] for hint in hints), acted, passes]))
     start = next(filter(cures, starts), None)
     if start is None:

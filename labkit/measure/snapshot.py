@@ -49,13 +49,18 @@ class Snapshot:
         return self.require().graph
 
     @property
+    def logged(self) -> tuple[str, ...]:
+        """The passes that ran. The optimiser loops, so a name can repeat."""
+        return tuple(name for name, _ in PASS_LINE.findall(self.log))
+
+    @property
     def tried(self) -> tuple[str, ...]:
         """Each pass that ran, once, in order."""
-        return tuple(dict.fromkeys(name for name, _ in PASS_LINE.findall(self.log)))
+        return tuple(dict.fromkeys(self.logged))
 
     @property
     def acted(self) -> tuple[str, ...]:
-        """The passes that changed something. The optimiser loops, so a name can repeat."""
+        """Those of `logged` that changed something."""
         return tuple(name for name, changed in PASS_LINE.findall(self.log) if changed == "1")
 
 

@@ -1,6 +1,6 @@
 """Finding `value_info` that is wrong. The optimiser trusts it; an unoptimised run does not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,10 +8,11 @@ import numpy as np
 import onnx
 
 from labkit.measure.evaluation import evaluate
-from labkit.measure.graph import text
+from labkit.measure.graph import all_graphs, text
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.runtime import Feeds, Refusal
+from labkit.worker import Stopped, borrowed
 
 __all__ = ["StaleShape", "stale_shapes", "without_shapes"]
 
@@ -22,44 +23,79 @@ Axes = tuple[int | str | None, ...]
 
 @dataclass(frozen=True)
 class StaleShape:
-    """A tensor of the top-level graph, its shape in the file, and the shape that a run gave it."""
+    """A tensor, its shape in the file, and the shape that it really has."""
 
     tensor: str
     declared: Axes
-    actual: tuple[int, ...]
+    actual: Axes
 
 
 def stale_shapes(model: Model, feeds: Sequence[Feeds]) -> list[StaleShape]:
-    """The declared shapes that an unoptimised run on any of `feeds` contradicts."""
-    graph, made = model.outline.graph, model.graph.producers
-    declared = {
-        value.name: _axes(value)
-        for value in (*graph.value_info, *graph.output)
-        if value.type.tensor_type.HasField("shape") and value.name in made
-    }
-    if not declared:
-        return []
-    watched = model.edited(partial(_output_shapes, list(declared)))
-    results = evaluate(watched, Level.DISABLE_ALL, feeds=feeds, save=False).results
-    found: dict[str, StaleShape] = {}
-    for given, outputs in zip(feeds, results, strict=True):
-        sizes = dict(_named_sizes(graph, given))
-        for name, axes in declared.items() if not isinstance(outputs, Refusal) else ():
-            actual = tuple(outputs[PREFIX + name].tolist())  # type: ignore[index]
-            if not _fits(axes, actual, sizes):
-                found.setdefault(name, StaleShape(name, axes, actual))
+    """The declared shapes that shape inference contradicts, or an unoptimised run on `feeds` does.
+
+    A run sees past any operator, and inference sees inside bodies.
+    """
+    found = {entry.tensor: entry for entry in _inferred(model.outline)}
+    found |= {entry.tensor: entry for entry in _seen(model, feeds)}
     return list(found.values())
 
 
 def without_shapes(model: Model, stale: Sequence[StaleShape]) -> Model:
-    names = {entry.tensor for entry in stale}
+    return model.edited(partial(_forget, {entry.tensor for entry in stale}))
 
-    def forget(proto: onnx.ModelProto) -> None:
-        for value in (*proto.graph.value_info, *proto.graph.output):
+
+def _declared(proto: onnx.ModelProto) -> dict[str, Axes]:
+    values = (v for graph in all_graphs(proto) for v in (*graph.value_info, *graph.output))
+    return {v.name: _axes(v) for v in values if v.type.tensor_type.HasField("shape")}
+
+
+def _forget(names: Collection[str], proto: onnx.ModelProto) -> None:
+    for graph in all_graphs(proto):
+        for value in (*graph.value_info, *graph.output):
             if value.name in names:
                 value.type.tensor_type.ClearField("shape")
 
-    return model.edited(forget)
+
+def _inferred(outline: onnx.ModelProto) -> Iterator[StaleShape]:
+    declared, bare = _declared(outline), onnx.ModelProto()
+    bare.CopyFrom(outline)
+    _forget(declared, bare)
+    with borrowed() as worker:
+        try:
+            inferred = worker.call(onnx.shape_inference.infer_shapes, bare)
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+            return
+    if isinstance(inferred, Stopped):
+        return
+    free = {axis for value in outline.graph.input for axis in _axes(value) if isinstance(axis, str)}
+    for name, actual in _declared(inferred).items():
+        stated = declared.get(name, actual)
+        if len(stated) != len(actual) or any(
+            isinstance(ours, int) and ours != real and (isinstance(real, int) or real in free)
+            for ours, real in zip(stated, actual, strict=True)
+        ):
+            yield StaleShape(name, stated, actual)
+
+
+def _seen(model: Model, feeds: Sequence[Feeds]) -> Iterator[StaleShape]:
+    graph = model.graph
+    declared = {
+        name: axes
+        for name, axes in _declared(model.outline).items()
+        if name in graph.producers and name in graph.consumers
+    }
+    if not declared or not feeds:
+        return
+    watched = model.edited(partial(_output_shapes, list(declared)))
+    results = evaluate(watched, Level.DISABLE_ALL, feeds=feeds, save=False).results
+    for given, outputs in zip(feeds, results, strict=True):
+        if isinstance(outputs, Refusal):
+            continue
+        sizes = dict(_named_sizes(model.outline.graph, given))
+        for name, axes in declared.items():
+            actual = tuple(outputs[PREFIX + name].tolist())
+            if not _fits(axes, actual, sizes):
+                yield StaleShape(name, axes, actual)
 
 
 def _output_shapes(names: Sequence[str], proto: onnx.ModelProto) -> None:

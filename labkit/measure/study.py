@@ -9,20 +9,19 @@ from pathlib import Path
 
 from labkit.errors import LabkitError
 from labkit.measure.baseline import Answers, Baseline, Results
+from labkit.measure.diagnosis import Diagnosis
 from labkit.measure.equality import Equality, judge, unrun
-from labkit.measure.evaluation import Evaluation, Session, evaluate, opened
-from labkit.measure.history import Failure, History, Stage
+from labkit.measure.evaluation import Evaluation, Session, opened
+from labkit.measure.history import History
 from labkit.measure.inputs import NoInputRuns, Recipe, read_npz
 from labkit.measure.levels import Level
 from labkit.measure.machine import sessions_at_once
-from labkit.measure.model import Model, ModelLike, Outline, load
+from labkit.measure.model import ModelLike, Outline, load
 from labkit.measure.notes import note
 from labkit.measure.portability import Portability, assess, tied_to_a_cpu
-from labkit.measure.remedy import RULES, Remedy, find_remedy
-from labkit.measure.replay import Replay
+from labkit.measure.remedy import Remedy
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.measure.snapshot import Snapshot
-from labkit.measure.stale import StaleShape, stale_shapes, without_shapes
 from labkit.measure.trials import Trial, trials
 from labkit.progress import working
 from labkit.text import Displayed, Table, tally
@@ -67,9 +66,6 @@ class Study(Displayed):
         self._cannot_run = None if run else "This study was made with run=False; make another."
         self._longest_run = 0.0
         self._levels: dict[Level, Evaluation] = {}
-        self._replays: dict[Level, list[tuple[str, Evaluation]]] = {}
-        self._culprits: dict[Level, str | None] = {}
-        self._causes: dict[Level, bool] = {}
 
     def at(self, level: Level | str) -> Snapshot:
         """The graph that the runtime saves at `level`: a `Level`, or a name such as "basic"."""
@@ -154,56 +150,29 @@ class Study(Displayed):
         found = assess(saved.outline)
         return replace(found, reasons=(*tied, *found.reasons))
 
-    @cached_property
+    @property
     def history(self) -> History:
         """The optimiser replayed one pass at a time."""
-        stages = [Stage("source", None, self.model)]
-        with working(f"Replaying the passes on {self.model.name}"):
-            self.measure()
-            for level in Level:
-                for name, step in self._replay(level):
-                    if error := step.snapshot.error:
-                        return History(tuple(stages), Failure(level, self.blame(level), error))
-                    stages.append(self._stage(name, step, stages[-1]))
-        return History(tuple(stages))
+        return self.diagnosis.history
 
-    @cached_property
+    @property
     def remedy(self) -> Remedy | None:
         """The least change to a session at ORT_ENABLE_ALL that restores the unoptimised answers.
 
         None if no change is needed. If no input runs, it restores only the loading.
         """
-        level = self.first_wrong
-        return None if level is None else self._remedy(Level.ALL, self.blame(level), keys=True)
+        return self.diagnosis.remedy
+
+    def blame(self, level: Level | str) -> str | None:
+        """The pass after which `level` first fails or differs, or None if it cannot be found."""
+        return self.diagnosis.blame(Level.parse(level))
 
     @cached_property
-    def stale(self) -> list[StaleShape]:
-        """Wrong shapes in the file, if a copy without them was seen to be right at every level."""
-        if self.first_wrong is None or not self._feeds:
-            return []
-        found = stale_shapes(self.model, self._feeds)
-        mended = without_shapes(self.model, found) if found else None
-        levels = dict.fromkeys([self.first_wrong, Level.ALL])
-        return found if mended and all(self._cures(mended, level) for level in levels) else []
-
-    @property
-    def first_wrong(self) -> Level | None:
-        """The lowest level at which the model fails, or gives other answers."""
+    def diagnosis(self) -> Diagnosis:
+        """What stands behind `history`, `remedy` and `blame`."""
         self.measure()
-        return next((level for level in Level if not self._right(self._level(level))), None)
-
-    def blame(self, level: Level) -> str | None:
-        """The pass after which `level` first fails or differs, or None if it cannot be found."""
-        if level not in self._culprits:
-            self._culprits[level] = self._culprit(level)
-        return self._culprits[level]
-
-    def is_cause(self, level: Level) -> bool:
-        """Whether `level` is right with nothing but the pass that `blame` names switched off."""
-        if level not in self._causes:
-            name = self.blame(level)
-            self._causes[level] = name is not None and self._cures(self.model, level, [name])
-        return self._causes[level]
+        baseline = None if self.cannot_run else self.baseline
+        return Diagnosis(self.model, self._levels, baseline, self._seconds)
 
     def table(self) -> Table:
         self.measure()
@@ -265,75 +234,6 @@ class Study(Displayed):
             refusal.cause,
             refusal.stopped,
         )
-
-    def _right(self, found: Evaluation) -> bool:
-        """Whether it loaded, and gave the unoptimised answers if it was run."""
-        answers = found.answers
-        return not isinstance(answers, Refusal) and (not answers or self.baseline.agrees(answers))
-
-    def _cures(self, model: Model, level: Level, disabled: Iterable[str] = ()) -> bool:
-        off, feeds = list(disabled), self._feeds
-        return self._right(
-            evaluate(model, level, off, feeds=feeds, save=False, seconds=self._seconds)
-        )
-
-    def _remedy(self, level: Level, suspect: str | None, keys: bool) -> Remedy | None:
-        return find_remedy(
-            self.model,
-            self._feeds,
-            lambda answers: self.baseline.agrees(answers),
-            level,
-            keys,
-            suspect=suspect,
-            known=self._level(level),
-            seconds=self._seconds,
-        )
-
-    def _culprit(self, level: Level) -> str | None:
-        failing = self.error(level) is not None
-        culprit = None
-        for name, step in self._steps_back(level):
-            if failing and not step.error:
-                break
-            if not failing and step.results and self._right(step):
-                break
-            if step.error or step.results:  # a step that was not run says nothing
-                culprit = name
-        else:
-            return None
-        if culprit not in list(Level):
-            return culprit
-        if not failing:
-            return None
-        # No step of the replay fails, as when a pass throws only on the optimiser's second round.
-        found = self._remedy(level, None, keys=False)
-        if found is None or found.level is not level:
-            return None
-        name = found.disabled[-1]
-        return next((bundle for bundle, rules in RULES.items() if name in rules), name)
-
-    def _steps_back(self, level: Level) -> Iterable[tuple[str, Evaluation]]:
-        """The steps from `level` back to loading. A level is replayed only if it is reached."""
-        for lower in list(Level)[list(Level).index(level) :: -1]:
-            yield from reversed(self._replay(lower))
-
-    def _replay(self, level: Level) -> list[tuple[str, Evaluation]]:
-        if level is Level.DISABLE_ALL:
-            return [(level.value, self._level(level))]
-        if level not in self._replays:
-            start, end = self._level(level.below), self._level(level)
-            self._replays[level] = Replay(self.model, self._feeds, self._seconds).steps(start, end)
-        return self._replays[level]
-
-    def _stage(self, name: str, step: Evaluation, previous: Stage) -> Stage:
-        stage = Stage(name, step.snapshot.level, step.snapshot.require(), previous)
-        answers = step.answers
-        if isinstance(answers, Refusal):
-            return replace(stage, agrees=False, error=f"It fails to run: {answers.cause}.")
-        if not answers:
-            return stage
-        gap, tolerance = self.baseline.weigh(answers)
-        return replace(stage, gap=gap, agrees=gap.within(tolerance.relative))
 
 
 def as_study(model: ModelLike | Study, run: bool = True) -> Study:

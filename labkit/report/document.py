@@ -1,17 +1,21 @@
-"""The report on one model: `opt_report.json` and `opt_report.md`."""
+"""The report on one model: `opt_report.json`, `opt_report.md` and, if asked, a page."""
 
 import os
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from html import escape
 from pathlib import Path
+from urllib.parse import quote
 
-from labkit import files
+from labkit.measure.inputs import npz_bytes, shapes
 from labkit.measure.levels import Level
 from labkit.measure.machine import environment
-from labkit.measure.model import ModelLike
+from labkit.measure.model import ModelLike, Outline
 from labkit.measure.study import Study, as_study
-from labkit.report import objects
-from labkit.report.sections import Block, Section, fed, remarks, sections
+from labkit.no_model import needs_model
+from labkit.report import findings, objects
+from labkit.report.findings import Code
+from labkit.report.folder import JSON, MARKDOWN, PAGE, witness_name, write_all
+from labkit.report.sections import Block, Section, fed, remarks, rows_run, sections
 from labkit.report.wording import say
 from labkit.text import Displayed, Table, markdown_text, strict_json
 
@@ -22,11 +26,15 @@ SCHEMA = 1
 
 @dataclass(frozen=True, repr=False)
 class Report(Displayed):
-    """`lang` is the language of the text for people. The JSON is always in English."""
+    """`lang` is the language of the text for people. The JSON is always in English.
+
+    `witness` names the file of inputs that shows a difference or a failure, once it is written.
+    """
 
     study: Study
     lang: str = "en"
     written: tuple[Path, ...] = ()
+    witness: str | None = None
 
     @property
     def title(self) -> str:
@@ -38,15 +46,17 @@ class Report(Displayed):
 
     @property
     def sections(self) -> list[Section]:
-        return sections(self.study, self.lang)
+        return sections(self.study, self.lang, self.witness)
 
     def json(self) -> objects.Json:
         study = self.study
         equality, portability = study.equality, study.portability
+        level = equality.first_level
+        cures = study.diagnosis.is_cause(level) if level and equality.pass_name else None
         return {
             "schema": SCHEMA,
             "model": study.model.name,
-            "source": objects.listing(study.model.graph),
+            "source": _listing(study.model),
             "levels": {level.value: self._level(level) for level in Level},
             "nondefault_domains": list(portability.nondefault_domains),
             "opset_domains": list(portability.opset_domains),
@@ -56,11 +66,16 @@ class Report(Displayed):
             "warnings": list(map(str, remarks(study))),
             "equality": {
                 "seed": study.recipe.seed,
-                "rows": study.recipe.rows,
+                "rows": rows_run(study),
                 "inputs": fed(study),
                 "max_abs_diff": equality.max_abs_diff,
                 **objects.verdict(equality),
+                "pass_is_cause": cures,
+                "trials": [] if study.cannot_run else list(map(shapes, study.baseline.feeds)),
+                "tried": list(map(str, equality.tried)),
+                "witness": self.witness,
             },
+            "remedy": study.remedy and study.remedy.json(),
             "environment": environment(),
         }
 
@@ -70,56 +85,96 @@ class Report(Displayed):
             parts += [f"## {section.heading}", *map(_markdown, section.blocks)]
         return "\n\n".join(parts) + "\n"
 
-    def write(
-        self, folder: Path, keep: Iterable[Path] = (), more: Mapping[str, str] | None = None
-    ) -> "Report":
-        """Write both files, and `more` by name, never over the model or any file in `keep`."""
-        contents = {
-            "opt_report.json": strict_json(self.json(), indent=2) + "\n",
-            "opt_report.md": self.markdown(),
-            **(more or {}),
+    def write(self, folder: Path, html: bool = False) -> "Report":
+        """Write the files in `folder`, never over the model or its inputs."""
+        study, feeds = self.study, self.study.equality.witness
+        inputs = [*study.model.files, *filter(None, [study.inputs_file])]
+        report = replace(self, witness=None if feeds is None else witness_name(folder, inputs))
+        contents: dict[str, str | bytes] = {
+            JSON: strict_json(report.json(), indent=2) + "\n",
+            MARKDOWN: report.markdown(),
         }
-        inputs = [*self.study.model.files, *keep]
-        files.make_folder(folder)
-        for name in contents:
-            files.check_output(folder / name, inputs)
-        for name, content in contents.items():
-            files.write(folder / name, content)
-        return replace(self, written=tuple(folder / name for name in contents))
+        if html:
+            from labkit.report.page import page  # it imports the views, which take a second
+
+            contents[PAGE] = page(study, report.title, report.subtitle, report.sections, self.lang)
+        if report.witness and feeds is not None:
+            contents[report.witness] = npz_bytes(feeds)
+        write_all(folder, contents, inputs)
+        return replace(report, written=tuple(folder / name for name in contents))
 
     def table(self) -> Table:
         study = self.study
         equality, portability = study.equality, study.portability
-        counts = ["fails" if study.at(v).error else len(study.at(v).graph.nodes) for v in Level]
-        blame = f" The pass behind it is {equality.pass_name}." if equality.pass_name else ""
+        counts = ["fails" if study.at(v).error else study.require(v).size for v in Level]
+        nodes = ", ".join(f"{level.name} {n}" for level, n in zip(Level, counts, strict=True))
+        answers = [f"{equality.verdict}.", str(equality.reason)]
+        if equality.verdict == "same":
+            answers.append(f"Sets of inputs run: {len(study.baseline.feeds)}.")
+        cause = findings.blame(study, equality.first_level, "en")
+        failure = findings.failure(study, "en")
+        cause += failure[1:] if equality.reason.key == "fails" else failure
         rows = [
-            ("Nodes", ", ".join(f"{v.name} {n}" for v, n in zip(Level, counts, strict=True))),
-            ("Answers", f"{equality.verdict}. {equality.reason}{blame}"),
+            ("Nodes", f"{nodes}, counting those in bodies" if study.model.nested else nodes),
+            ("Answers", " ".join(answers)),
+            ("Cause", " ".join([*cause, *map(str, findings.stale(study))])),
+            ("Remedy", " ".join(part for part in self._remedy if isinstance(part, str))),
             ("Portable", "yes" if portability.portable else f"no. {portability.reasons[0]}"),
         ]
         wrote = [f"Wrote {', '.join(map(str, self.written))}"] if self.written else []
-        return Table([], rows, study.model.name, wrote)
+        return Table([], [row for row in rows if row[1]], study.model.name, wrote)
+
+    def __repr__(self) -> str:
+        return "\n\n".join([repr(self.table()), *self._code])
+
+    def _repr_html_(self) -> str:
+        code = [f"<pre>{escape(lines)}</pre>" for lines in self._code]
+        links = [
+            f'<p><a href="{quote(path.as_posix())}">Open the page</a></p>'
+            for path in self.written
+            if path.name == PAGE and not path.is_absolute()  # Jupyter serves no other path
+        ]
+        return "".join([self.table()._repr_html_(), *code, *links])
+
+    @property
+    def _remedy(self) -> list[str | Code]:
+        source = self.study.model.source
+        path = str(source) if isinstance(source, Path) else "model.onnx"
+        return list(findings.remedy(self.study, "en", path))
+
+    @property
+    def _code(self) -> list[str]:
+        return ["\n".join(part.lines) for part in self._remedy if isinstance(part, Code)]
 
     def _level(self, level: Level) -> objects.Json:
-        saved, error = self.study.at(level), self.study.error(level)
-        entry = {"nodes": [], "count": {}} if saved.error else objects.listing(saved.graph)
-        return entry | ({"error": error, "pass": self.study.blame(level)} if error else {})
+        study, error = self.study, self.study.error(level)
+        empty: objects.Json = {"nodes": [], "count": {}, "bodies": {}}
+        entry = empty if study.at(level).error else _listing(study.require(level))
+        return entry | ({"error": error, "pass": study.blame(level)} if error else {})
 
 
+@needs_model
 def write_report(
-    model: ModelLike | Study, folder: str | os.PathLike[str], lang: str = "en"
+    model: ModelLike | Study, folder: str | os.PathLike[str], lang: str = "en", html: bool = False
 ) -> Report:
     """Write `opt_report.json` and `opt_report.md` about a model.
+
+    If some inputs show a difference or a failure, they are saved too, as `opt_witness.npz`.
 
     Args:
         model: A path, an `onnx.ModelProto`, a file's bytes, or a `Study`.
         folder: Where to write them. It is made if needed.
-        lang: The language of the Markdown: `en`, `ko` or `ja`.
+        lang: The language of the Markdown and the page: `en`, `ko` or `ja`.
+        html: Whether to write `opt_report.html` too, one page with the pictures.
 
     Returns:
         The report, which shows a short summary.
     """
-    return Report(as_study(model), lang).write(Path(folder))
+    return Report(as_study(model), lang).write(Path(folder), html)
+
+
+def _listing(model: Outline) -> objects.Json:
+    return {**objects.listing(model.graph), "bodies": dict(model.nested)}
 
 
 def _markdown(block: Block) -> str:
@@ -127,5 +182,7 @@ def _markdown(block: Block) -> str:
         return markdown_text(block)
     if isinstance(block, list):
         return "\n".join(f"- {markdown_text(item)}" for item in block)
+    if isinstance(block, Code):  # each line starts with our own words, so none can end the block
+        return "\n".join(["```python", *block.lines, "```"])
     rows = [block.header, ["---"] * len(block.header), *block.rows]
     return "\n".join(f"| {' | '.join(map(markdown_text, row))} |" for row in rows)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from labkit.errors import LabkitError
 from labkit.measure import compare
 from labkit.measure.equality import Equality
 from labkit.measure.graph import Graph
@@ -74,6 +75,12 @@ def fusion(study: Study, full: bool = False) -> Json:
 
 def equal(study: Study, full: bool = False) -> Json:
     study.measure()
+    recipe, rows = study.recipe, study.baseline.rows
+    if rows not in (None, recipe.rows) and not (recipe.given or recipe.dims):
+        raise LabkitError(
+            f"{study.model.name} does not run on {recipe.rows} rows, even unoptimised, but does "
+            f"on {rows}; give {rows} as ROWS, or your own arrays with --inputs."
+        )
     found = {}
     for level in Level:
         outputs = study.answers(level)[0]
@@ -83,7 +90,7 @@ def equal(study: Study, full: bool = False) -> Json:
         found[level.value] = {"sum": total, "max": largest, "max_abs_diff": apart}
     return {
         "seed": study.recipe.seed,
-        "rows": study.recipe.rows,
+        "rows": recipe.rows if rows is None else rows,
         "levels": found,
         "max_abs_diff": max(entry["max_abs_diff"] for entry in found.values()),
     } | (verdict(study.equality) if full else {})

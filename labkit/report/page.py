@@ -20,8 +20,9 @@ def page(study: Study, title: str, subtitle: str, sections: Sequence[Section], l
     pictures = [
         still_form(study, Level.ALL, lang=lang, with_facts=False),
         plots.operators(study, lang),
-        plots.errors(study, lang),
     ]
+    if not study.cannot_run:
+        pictures.append(plots.errors(study, lang))
     source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True)
     return str(

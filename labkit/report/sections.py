@@ -3,19 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
+from labkit.measure.model import Outline
 from labkit.measure.notes import Note, note
 from labkit.measure.study import Study
+from labkit.report import findings
+from labkit.report.findings import Code
 from labkit.report.wording import HEADINGS, say, translate
 from labkit.text import Table, tally
 
-__all__ = ["Block", "Section", "fed", "remarks", "sections"]
+__all__ = ["Block", "Section", "fed", "remarks", "rows_run", "sections"]
 
-Block = str | list[str] | Table  # a paragraph, bullets or a table; none of it is markup
+Block = str | list[str] | Table | Code  # a `str` is a paragraph and a list bullets; none is markup
 
 
 @dataclass(frozen=True)
@@ -24,47 +27,68 @@ class Section:
     blocks: tuple[Block, ...]
 
 
-def sections(study: Study, lang: str) -> list[Section]:
-    parts = (_shrank, _changes, _answers, _moving)
+def sections(study: Study, lang: str, witness: str | None = None) -> list[Section]:
+    """The four sections. `witness` names the file of inputs that shows what went wrong."""
+    parts = (
+        _shrank(study, lang),
+        _changes(study, lang),
+        _answers(study, lang, witness),
+        _moving(study, lang),
+    )
     return [
-        Section(heading, tuple(filter(None, part(study, lang))))
-        for heading, part in zip(HEADINGS[lang], parts, strict=True)
+        Section(heading, tuple(filter(None, blocks)))
+        for heading, blocks in zip(HEADINGS[lang], parts, strict=True)
     ]
 
 
 def remarks(study: Study) -> list[Note]:
     """Everything worth knowing that is not a reason against portability."""
-    return [*study.portability.warnings, *study.equality.warnings, *_loading(study)]
+    warnings = [*study.portability.warnings, *study.equality.warnings]
+    return [*warnings, *_loading(study), *findings.stale(study)]
 
 
 def fed(study: Study) -> dict[str, str]:
-    """Each input that was fed, as `float32[4, 6]`."""
+    """Each input of the first set, as `float32[4, 6]`."""
+    feeds = {} if study.cannot_run else study.baseline.feeds[0]
     return {
         name: f"{v.dtype}{list(v.shape)}" if isinstance(v, np.ndarray) else type(v).__name__
-        for name, v in study.baseline.feeds[0].items()
+        for name, v in feeds.items()
     }
 
 
+def rows_run(study: Study) -> int:
+    """The size of the first axis in the first set of inputs, or 0 if none ran."""
+    if study.cannot_run:
+        return 0
+    fixed = (len(v) for v in study.baseline.feeds[0].values() if getattr(v, "ndim", 0))
+    rows = study.baseline.rows
+    return next(fixed, 1) if rows is None else rows
+
+
 def _loading(study: Study) -> list[Note]:
-    stored, loaded = len(study.model.graph.nodes), len(study.at(Level.DISABLE_ALL).graph.nodes)
+    stored, loaded = study.model.size, study.require(Level.DISABLE_ALL).size
     return [note("loading_changes", stored=stored, loaded=loaded)] if stored != loaded else []
 
 
-def _loadable(study: Study) -> dict[Level, Graph]:
-    return {level: study.at(level).graph for level in Level if not study.at(level).error}
+def _loadable(study: Study) -> dict[Level, Outline]:
+    return {level: study.require(level) for level in Level if not study.at(level).error}
 
 
-def _labels(graph: Graph) -> Counter[str]:
-    return Counter(node.label for node in graph.nodes)
+def _labels(model: Outline) -> Counter[str]:
+    return Counter(node.label for node in model.graph.nodes) + model.nested
 
 
 def _shrank(study: Study, lang: str) -> Iterator[Block]:
-    graphs = _loadable(study)
-    sizes = {level: len(graph.nodes) for level, graph in graphs.items()}
-    last = list(graphs)[-1]
-    yield say(lang, "shrank", before=sizes[Level.DISABLE_ALL], after=sizes[last], level=last)
+    saved = _loadable(study)
+    sizes = {level: model.size for level, model in saved.items()}
+    first, last = Level.DISABLE_ALL, list(saved)[-1]
+    said = [say(lang, "shrank", before=sizes[first], after=sizes[last], level=last)]
+    if study.model.nested or saved[first].nested:
+        top = [len(saved[level].graph.nodes) for level in (first, last)]
+        said.append(say(lang, "bodies", before=top[0], after=top[1]))
+    yield " ".join(said)
     yield from (translate(lang, remark) for remark in _loading(study))
-    before, after = _labels(study.model.graph), _labels(graphs[last])
+    before, after = _labels(study.model), _labels(saved[last])
     rows = [(name, before[name], after[name]) for name, _ in (before | after).most_common()]
     yield Table([say(lang, "operator"), say(lang, "stored"), last], rows)
     grew = sizes.get(Level.ALL, 0) > sizes.get(Level.EXTENDED, 0)
@@ -72,34 +96,39 @@ def _shrank(study: Study, lang: str) -> Iterator[Block]:
 
 
 def _changes(study: Study, lang: str) -> Iterator[Block]:
-    graphs, previous, rows = _loadable(study), _labels(study.model.graph), []
+    saved, previous, rows = _loadable(study), _labels(study.model), []
     for level in Level:
-        if level not in graphs:
+        if level not in saved:
             rows.append([level, say(lang, "fails"), "", ""])
             continue
-        now = _labels(graphs[level])
+        now = _labels(saved[level])
         changes = (tally(change.elements()) for change in (previous - now, now - previous))
         rows.append([level, str(now.total()), *(text or say(lang, "none") for text in changes)])
         previous = now
     yield say(lang, "each_row")
     yield Table([say(lang, key) for key in ("level", "nodes", "removed", "added")], rows)
-    if failing := next((level for level in Level if study.error(level)), None):
-        yield say(lang, "failure", level=failing, error=study.error(failing))
-        if culprit := study.blame(failing):
-            yield say(lang, "blame", name=culprit)
+    yield " ".join(findings.failure(study, lang))
 
 
-def _answers(study: Study, lang: str) -> Iterator[Block]:
-    equality, recipe = study.equality, study.recipe
-    blame = [say(lang, "blame", name=equality.pass_name)] if equality.pass_name else []
+def _answers(study: Study, lang: str, witness: str | None) -> Iterator[Block]:
+    equality, source = study.equality, study.model.source
+    blame = findings.blame(study, equality.first_level, lang)
     yield " ".join([say(lang, equality.verdict), translate(lang, equality.reason), *blame])
+    yield from (translate(lang, remark) for remark in findings.stale(study))
+    yield from findings.remedy(
+        study, lang, source.name if isinstance(source, Path) else "model.onnx"
+    )
+    if study.cannot_run:
+        return
+    saved = [say(lang, "witness", name=witness)] if witness else []
+    yield " ".join([*(translate(lang, tried) for tried in equality.tried), *saved])
     inputs = ", ".join(f"{name} {kind}" for name, kind in list(fed(study).items())[:12])
     yield say(
         lang,
-        "measured",
+        "measured_later" if equality.verdict == "different" and equality.trial else "measured",
         difference=f"{equality.max_abs_diff:.3g}",
-        seed=recipe.seed,
-        rows=recipe.rows,
+        seed=study.recipe.seed,
+        rows=rows_run(study),
         inputs=inputs or say(lang, "none"),
     )
     header = [say(lang, key) for key in ("level", "difference", "share")]
@@ -113,6 +142,8 @@ def _answers(study: Study, lang: str) -> Iterator[Block]:
 def _moving(study: Study, lang: str) -> Iterator[Block]:
     found = study.portability
     yield say(lang, "portable" if found.portable else "not_portable")
+    if found.portable and Level.ALL in study.diagnosis.wrong:
+        yield say(lang, "portable_but")
     yield [translate(lang, reason) for reason in found.reasons]
     yield say(lang, "domains", domains=", ".join(found.nondefault_domains) or say(lang, "none"))
     if found.checker_ok and not found.portable:

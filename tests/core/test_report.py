@@ -80,7 +80,9 @@ def test_names_in_a_model_stay_text(saved, report, tmp_path):
     path = saved(built, "<b>_x_ [a](b).onnx")
     assert report(path)["equality"]["verdict"] == "different"
     tags = re.findall(r"<(\w+)", mistune.html(markdown(tmp_path)))
-    assert set(tags) <= {"h1", "h2", "p", "ul", "li", "table", "thead", "tbody", "tr", "th", "td"}
+    ours = {"h1", "h2", "p", "ul", "li", "table", "thead", "tbody", "tr", "th", "td", "pre", "code"}
+    assert set(tags) <= ours
+    assert tags.count("pre") == tags.count("code") == 1  # the remedy
     assert tags.count("h2") == 4
     study = labkit.Study(path)
     assert not any(
