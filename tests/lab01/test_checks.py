@@ -209,8 +209,12 @@ def test_the_probes_are_portable_and_not_and_differ_by_level(seed):
 def test_a_valid_graph_in_another_order_keeps_its_point_and_is_told_why_it_will_not_fuse():
     swap = "r.graph.node[2].op_type, r.graph.node[5].op_type = 'Mul', 'Add'"
     found = verdict(LAB.name, "graph", after("build_graph", swap))
-    assert found and "your MatMul feeds Mul" in found.message
-    assert "feeds" not in verdict(LAB.name, "graph").message
+    assert found and "It gives no FusedGemm" in found.message
+    shared = verdict(LAB.name, "graph", changed('["copy", "scale"]', '["copy", "shifted"]'))
+    assert shared and "with no second reader" in shared.message
+    listed = "r.graph.input.append(helper.make_tensor_value_info('b', 1, [5]))"
+    assert "still there" in verdict(LAB.name, "graph", after("build_graph", listed)).message
+    assert "look again" not in verdict(LAB.name, "graph").message
 
 
 def test_a_graph_with_a_node_that_nothing_reads_keeps_its_point_and_is_told():

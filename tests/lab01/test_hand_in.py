@@ -96,7 +96,11 @@ def test_a_command_that_uses_labkit_is_handed_in_without_it(tmp_path):
         ("pass", "graph", "your graph"),
         ("m.graph.node[2].input[1] = 'b'", "reference", "Nothing reads"),
         ("raise NotImplementedError", "reference", "run this cell again"),
-        ("m.graph.node[2].op_type, m.graph.node[5].op_type = 'Mul', 'Add'", "reference", "feeds"),
+        (
+            "m.graph.node[2].op_type, m.graph.node[5].op_type = 'Mul', 'Add'",
+            "reference",
+            "no FusedGemm",
+        ),
     ],
 )
 def test_later_steps_use_a_graph_that_fuses(tmp_path, monkeypatch, capsys, change, name, words):

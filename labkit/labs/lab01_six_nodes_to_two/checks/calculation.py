@@ -23,8 +23,8 @@ def against_numpy(model: onnx.ModelProto, seed: int) -> tuple[bool, str]:
     expected = np.maximum(x @ stored["W"] + stored["b"] * stored["gain"], 0) * stored["scale"]
     try:
         got = Study(model, inputs={"x": x}).answers(Level.DISABLE_ALL)[0]["y"]
-    except LabkitError as error:
-        return True, f"It does not run on 64 rows: {error}"
+    except LabkitError:
+        return True, f"It does not run on an `x` of {len(x)} rows.{_first_other_node(model)}"
     if gap_between(expected, got).within(1e-5):
         return False, "Its `y` is that of the six numpy lines."
     return True, f"Its `y` is not that of the six numpy lines.{_first_other_node(model)}"

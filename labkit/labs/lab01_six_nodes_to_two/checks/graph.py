@@ -5,6 +5,7 @@ import onnx
 from labkit.course.causes import likely_cause
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
+from labkit.explain.why import why
 from labkit.labs.lab01_six_nodes_to_two.checks.calculation import against_numpy
 from labkit.labs.lab01_six_nodes_to_two.checks.unaided import BORROWED, call_unaided
 from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
@@ -53,10 +54,10 @@ def graph(work: Work, seed: int) -> str:
         study = valid(model.SerializeToString())
         differs, compared = against_numpy(model, seed)
     said = [f"A valid model of {len(study.model.graph.nodes)} nodes, which the runtime accepts."]
-    why = unsuitable(study)
-    if differs or why:
+    remark = unsuitable(study)
+    if differs or remark:
         said.append("It earns the point, but look again.")
-    return " ".join(filter(None, [*said, compared, why]))
+    return " ".join(filter(None, [*said, compared, remark]))
 
 
 def built(work: Work) -> onnx.ModelProto:
@@ -171,16 +172,11 @@ def unsuitable(study: Study) -> str:
     for node in source.nodes:
         if not any(name == "y" or source.consumers.get(name) for name in node.outputs):
             return f"Nothing reads `{node.outputs[0]}`, so its {node.op_type} has no effect on `y`."
-    if "FusedGemm" in study.at(Level.EXTENDED).graph.op_types:
-        return ""
+    if "FusedGemm" not in study.at(Level.EXTENDED).graph.op_types:
+        reasons = [miss.sentence for miss in why(study, attention=False).missed]
+        none = "It gives no FusedGemm, and no MatMul that leads into an Add and a Relu was found."
+        return " ".join(reasons) or none
     basic = study.at(Level.BASIC).graph
-    heads = [node for node in basic.nodes if node.op_type in ("MatMul", "Gemm")]
-    rule = "The runtime merges MatMul, Add and Relu only when each feeds the next and nothing else"
-    if not heads:
-        return f"{rule}, and your MatMul does not depend on `x`."
-    head = heads[0]
-    readers = [basic.nodes[i].op_type for i in basic.consumers.get(head.outputs[0], ())]
-    last, wanted = ("MatMul", "Add") if head.op_type == "MatMul" else ("Add", "Relu")
-    if readers == [wanted]:
-        return f"{rule}, and the shapes are those of a plain layer; yours are not."
-    return f"{rule}; your {last} feeds {' and '.join(readers) or 'the output'}."
+    if any(basic.initializers.issuperset(node.inputs) for node in basic.nodes):
+        return f"The node that reads initializers alone is still there at {Level.BASIC}."
+    return ""
