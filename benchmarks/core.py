@@ -2,12 +2,13 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from benchmarks.harness import Ratio, python, side_by_side
+from benchmarks.harness import Ratio, peak_memory, python, side_by_side
 from labkit import Study
 from labkit.measure.history import History, Stage
 from labkit.measure.levels import Level
@@ -60,17 +61,21 @@ def measure() -> Iterator[Ratio]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
 
-        def report() -> float:
-            return labkit("report", minilm, "--out", folder)
-
-        for what, peer, time_target, memory_target in (
-            ("a script that only opens and runs four sessions", [BARE, minilm], 1.15, 1.3),
-            ("that script, saving and listing each level too", [BARE, minilm, folder], None, None),
-            ("Polygraphy comparing the four levels", [POLYGRAPHY, minilm], None, None),
+        inputs = folder / "inputs.npz"  # what both peers feed
+        names = ("input_ids", "attention_mask", "token_type_ids")
+        np.savez(inputs, **dict.fromkeys(names, np.ones((4, 16), np.int64)))
+        searching = ["-m", "labkit", "report", minilm, "--out", folder]
+        given = [*searching, "--inputs", inputs]
+        bare, polygraphy = [BARE, minilm], [POLYGRAPHY, minilm]
+        for what, ours, peer, time_target, memory_target in (
+            ("`--inputs`, against a script of four bare sessions", given, bare, 1.15, None),
+            ("`--inputs`, against that script saving too", given, [*bare, folder], None, None),
+            ("the search, against Polygraphy on one input", searching, polygraphy, 0.75, 1),
         ):
-            times = side_by_side(report, lambda peer=peer: python(*peer))
-            yield Ratio(f"`report` on MiniLM against {what}", *times, time_target)
-            yield Ratio("The same, peak memory", report(), python(*peer), memory_target, "MB")
+            times = side_by_side(partial(python, *ours), partial(python, *peer))
+            yield Ratio(f"`report` on MiniLM with {what}", *times, time_target)
+            memory = peak_memory(*ours), peak_memory(*peer)
+            yield Ratio("The same, peak memory over all processes", *memory, memory_target, "MB")
 
         small = folder / "graph.onnx"
         onnx.save(lab(), small)

@@ -6,8 +6,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 
 @dataclass(frozen=True)
@@ -43,15 +46,36 @@ def side_by_side(
     return statistics.median(times[0][1:]), statistics.median(times[1][1:])
 
 
-def python(*args: object, cwd: Path | None = None) -> float:
-    """Run Python to its end, and return the peak memory of that process in MB."""
-    process = subprocess.Popen(
+def _start(args: tuple[object, ...], cwd: Path | None) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
         [sys.executable, *map(str, args)],
         cwd=cwd,
         env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
+
+
+def peak_memory(*args: object, cwd: Path | None = None) -> float:
+    """Run Python to its end, and return the most MB that it and its children held at one time.
+
+    On Linux a page that several processes share counts once. Watching slows it, so time it apart.
+    """
+    process, peak = _start(args, cwd), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            parent = psutil.Process(process.pid)
+            held = [each.memory_full_info() for each in (parent, *parent.children(recursive=True))]
+            peak = max(peak, sum(getattr(info, "pss", info.rss) for info in held))
+        time.sleep(0.002)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return peak / 2**20
+
+
+def python(*args: object, cwd: Path | None = None) -> float:
+    """Run Python to its end, and return the peak memory of its largest process in MB."""
+    process = _start(args, cwd)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

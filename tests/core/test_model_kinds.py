@@ -138,7 +138,7 @@ def test_every_command_works(kind, saved, report, tmp_path):
         ["fusion"],
         ["portable"],
         ["passes"],
-        ["equal", 1, 2],
+        ["equal", 1, 1 if kind == "batch_baked_in" else 2],  # it refuses rows that do not run
     ):
         assert cli(command, path, *rest).json
     assert cli("ship", path, out).json["verdict"] == "same"
