@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import wraps
 from types import UnionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,15 @@ from labkit.course.work import Work, Wrong
 from labkit.measure.compare import Gap, arrays, gaps, worst
 from labkit.text import plural
 
-__all__ = ["builds_on", "calls_to", "gap_between", "matching_cause", "require_same", "require_type"]
+__all__ = [
+    "Call",
+    "builds_on",
+    "calls_to",
+    "gap_between",
+    "matching_cause",
+    "require_same",
+    "require_type",
+]
 
 Check = Callable[[Work, int], str]
 
@@ -101,15 +109,23 @@ def builds_on(check: Check, *earlier: Exercise) -> Check:
     return checked
 
 
+class Call(NamedTuple):
+    """One call of a method: the object that it was called on, and its arguments."""
+
+    on: Any
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
 @contextmanager
-def calls_to(owner: type, method: str) -> Iterator[list[tuple[Any, dict[str, Any]]]]:
-    """The object and the keywords of each call of a method meanwhile. The calls still happen."""
+def calls_to(owner: type, method: str) -> Iterator[list[Call]]:
+    """A list that gets each call of a class's method meanwhile. The calls still happen."""
     from unittest.mock import patch
 
     original, calls = getattr(owner, method), []
 
     def noted(self: Any, *args: Any, **keywords: Any) -> Any:
-        calls.append((self, keywords))
+        calls.append(Call(self, args, keywords))
         return original(self, *args, **keywords)
 
     with patch.object(owner, method, noted):

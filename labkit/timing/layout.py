@@ -9,6 +9,7 @@ __all__ = ["DOMAIN", "PASS", "Layouts", "layout_of"]
 
 DOMAIN = "com.microsoft.nchwc"
 PASS = "NchwcTransformer"
+CONVS = ("Conv", "FusedConv", "NhwcFusedConv")
 
 
 def layout_of(node: Node) -> str:
@@ -28,7 +29,7 @@ class Layouts:
 
     @classmethod
     def of(cls, graph: Graph) -> "Layouts":
-        convs = [layout_of(node) for node in graph.nodes if node.op_type in ("Conv", "FusedConv")]
+        convs = [layout_of(node) for node in graph.nodes if node.op_type in CONVS]
         reorders = sum(layout_of(node) == "reorder" for node in graph.nodes)
         return cls(convs.count("blocked"), convs.count("plain"), reorders)
 

@@ -11,7 +11,7 @@ import onnx
 import onnxruntime as ort
 
 from labkit.backends import web as wasm
-from labkit.course.asserts import calls_to, matching_cause, require_same, require_type
+from labkit.course.asserts import Call, calls_to, matching_cause, require_same, require_type
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.builder import build, node
@@ -76,7 +76,8 @@ def saved(work: Work, seed: int) -> str:
     model = load(proto)
     for disabled in ([], [layout.PASS], ["GemmActivationFusion"]):
         given = f"a small CNN, disabled={disabled}"
-        got = work.call("saved_graph", model.whole(), list(disabled), given=given)
+        with calls_to(ort.InferenceSession, "__init__") as opened:
+            got = work.call("saved_graph", model.whole(), list(disabled), given=given)
         if isinstance(got, onnx.GraphProto):
             raise Wrong("Return the whole ModelProto, not only its `.graph`.", given=given)
         require_type(got, onnx.ModelProto, "saved_graph", "the ModelProto that `onnx.load` gives")
@@ -85,7 +86,7 @@ def saved(work: Work, seed: int) -> str:
             cause = ""
             if got == proto:
                 cause = "That is the model you were given, not the file that the runtime saved."
-            elif found == _saved(model, Level.ALL):
+            elif disabled and not _disabled(opened):
                 cause = "No pass is off; give `InferenceSession` `disabled_optimizers=disabled`."
             elif level := _level_that_saves(found, model):
                 cause = f"That is what {level} saves, not ORT_ENABLE_ALL."
@@ -96,7 +97,22 @@ def saved(work: Work, seed: int) -> str:
                 got=tally(found.elements()),
                 cause=cause,
             )
+    _require_no_files(work, "saved_graph")
     return "It returns the graph saved at ORT_ENABLE_ALL, with and without a pass."
+
+
+def _disabled(opened: list[Call]) -> list[str]:
+    """The passes that these calls of `InferenceSession` switched off."""
+    return [name for call in opened for name in call.keywords.get("disabled_optimizers") or ()]
+
+
+def _require_no_files(work: Work, function: str) -> None:
+    if left := sorted(path.name for path in work.folder.iterdir()):
+        raise Wrong(
+            f"`{function}` leaves a file in the current folder each time it runs.",
+            got=left[0],
+            reminder="Put the file in a `tempfile.TemporaryDirectory()`.",
+        )
 
 
 def _operators(graph: Graph) -> Counter[str]:
@@ -128,7 +144,10 @@ def layouts(work: Work, seed: int) -> str:
     real = optimise(load(cnn(int(rng.integers(9, 24)))), Level.ALL)[0].outline
     reminders = {
         "blocked": "Count a node only if it is a Conv and in the domain com.microsoft.nchwc.",
-        "plain": "A plain one is a FusedConv, or a Conv outside the NCHWc domain; nothing else.",
+        "plain": (
+            "A plain one is a FusedConv, an NhwcFusedConv, or a Conv in another "
+            "domain; nothing else."
+        ),
         "reorders": "There are two kinds: ReorderInput and ReorderOutput.",
     }
     for model in (mixture, real):
@@ -137,8 +156,11 @@ def layouts(work: Work, seed: int) -> str:
         got = work.call("count_layouts", model, given=given)
         if not set(require_type(got, Mapping, "count_layouts", "a dict")) <= set(expected):
             raise Wrong("Return a dict with these three keys.", expected=expected, got=got)
+        # Some ARM CPUs save this kind, and the task has not always named it.
+        unnamed = graph.count.get("NhwcFusedConv", 0)
         for key, reminder in reminders.items():
-            if got.get(key, 0) != expected[key]:
+            right = [expected[key], expected[key] - unnamed] if key == "plain" else [expected[key]]
+            if got.get(key, 0) not in right:
                 message = f"The count of `{key}` is off."
                 raise Wrong(message, given=given, expected=expected, got=got, reminder=reminder)
     return "It tells blocked Convs from plain ones, and counts both kinds of reorder."
@@ -156,7 +178,7 @@ def profile(work: Work, seed: int) -> str:
         raise Wrong("`profile` should return the list of events.", got=trace, reminder=reminder)
     if not ended:
         raise Wrong("The events are not from a session of this call: `end_profiling` never ran.")
-    options = ended[-1][0].get_session_options()
+    options = ended[-1].on.get_session_options()
     require_one_thread(options)
     if (level := options.graph_optimization_level.name) != Level.ALL:
         raise Wrong("The session has another level.", expected=Level.ALL.value, got=level)
@@ -170,6 +192,7 @@ def profile(work: Work, seed: int) -> str:
             got=dict(seen),
             reminder="Run exactly `runs` times, and return every event.",
         )
+    _require_no_files(work, "profile")
     for event in trace:  # known durations, so that the verdict owes nothing to real ones
         event["dur"] = int(rng.integers(1, 1000))
     totals: Counter[str] = Counter()
@@ -229,8 +252,7 @@ def web(work: Work, seed: int) -> str:
             cause=level and f"That is what {level} saves; onnxruntime-web can take a higher level.",
         )
     # A CPU with NCHWc saves this graph only with the pass off, and any other CPU always does.
-    switched_off = any(layout.PASS in (more.get("disabled_optimizers") or ()) for _, more in opened)
-    if machine.block_size() is None and not switched_off:
+    if machine.block_size() is None and layout.PASS not in _disabled(opened):
         raise Wrong(
             "It runs, but only because this CPU has no NCHWc.",
             cause="On x86, ORT_ENABLE_ALL adds nodes that the web lacks; stop one level short.",

@@ -53,12 +53,10 @@ def split(work: Work, seed: int) -> str:
 
 
 def narrow(work: Work, seed: int) -> str:
-    original, scaling = models.wide_types(seed), models.wide_types(seed, mean=2)
-    for node in scaling.graph.node:
-        node.op_type = {"Add": "Mul", "Sub": "Div"}.get(node.op_type, node.op_type)
+    original = models.wide_types(seed)
     inputs = running.trials(original, seed)
     reminder = "Each constant keeps its values, and no type is narrower than 32 bits."
-    for model in (scaling, original):
+    for model in (_with_other_arithmetic(seed), original):
         narrowed = support.fixed(work, "narrow", model)
         support.same_answers(model, [narrowed], inputs, reminder)
         if wide := support.wide_tensors(narrowed):
@@ -77,6 +75,18 @@ def narrow(work: Work, seed: int) -> str:
     after = support.placed_whole(narrowed, "webgpu")
     apart = support.same_answers(original, [narrowed], inputs, reminder, provider=webgpu.PROVIDER)
     return support.improvement(original, after, apart)
+
+
+def _with_other_arithmetic(seed: int) -> onnx.ModelProto:
+    """The model with Div and Mul in 64 bits, and with a float32 constant that must be left."""
+    model = models.wide_types(seed, mean=2)
+    model.graph.name = "wide_types (with Div and Mul)"
+    for node in model.graph.node:
+        node.op_type = {"Add": "Mul", "Sub": "Div"}.get(node.op_type, node.op_type)
+    model.graph.node[-1].output[0] = "product"
+    model.graph.node.append(onnx.helper.make_node("Add", ["product", "half"], ["y"]))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(0.5, np.float32), "half"))
+    return model
 
 
 def _require_refusal(work: Work, constant: str, model: onnx.ModelProto) -> None:
@@ -119,6 +129,10 @@ def lower_ranks(work: Work, seed: int) -> str:
         models.windows(seed),
     ]
     reminder = "The Reshape's shape and the Transpose's `perm` change together."
+    other = models.detector(seed)
+    kept = support.fixed(work, "lower_ranks", other, "a model whose Transpose reads from a MatMul")
+    leave = "Leave a Transpose alone unless it reads from a Reshape."
+    support.same_answers(other, [kept], running.trials(other, seed), leave)
     for original in originals:
         changed = support.fixed(work, "lower_ranks", original)
         apart = support.same_answers(original, [changed], running.trials(original, seed), reminder)

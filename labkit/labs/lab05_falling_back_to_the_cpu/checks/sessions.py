@@ -14,7 +14,12 @@ from labkit.measure.runtime import run
 
 __all__ = ["profile", "strict"]
 
-BOTH = {"explicitly added the CPU EP": "The CPU is both listed and forbidden; use `[provider]`."}
+BOTH = {
+    "explicitly added the CPU EP": (
+        "The CPU is both listed and forbidden. The runtime also lists it by itself when it cannot "
+        "use `providers`, which should be `[provider]`."
+    )
+}
 
 
 def profile(work: Work, seed: int) -> str:

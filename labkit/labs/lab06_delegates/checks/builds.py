@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course.asserts import matching_cause
+from labkit.course.asserts import calls_to, matching_cause
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab06_delegates.checks.support import fields, require_output, saved
 from labkit.labs.lab06_delegates.models import conv, pictures, quantised, random_network, running
@@ -95,6 +95,8 @@ def _error_slips(expected: Array, answers: Array) -> dict[str, float]:
 
 
 def check_assess(work: Work, seed: int) -> str:
+    from ai_edge_litert.interpreter import Interpreter
+
     random = np.random.default_rng(seed)
     network = random_network(random)
     images = pictures(random, network.shape, 5)
@@ -102,7 +104,10 @@ def check_assess(work: Work, seed: int) -> str:
     for number, (original, build, given) in enumerate(_pairs(random, network, images)):
         reference = saved(work, f"reference{number}", original)
         path = saved(work, f"build{number}", build)
-        report = work.call("assess", path, reference, images, given=given)
+        with calls_to(Interpreter, "invoke") as runs:
+            report = work.call("assess", path, reference, images, given=given)
+        if not all(running.delegated(call.on) for call in runs):
+            raise Wrong("Both models should run with XNNPACK on, and one ran with it off.")
         size, error = fields("assess", report, "bytes", "error")
         if size != len(build):
             raise Wrong("`bytes` should be the size of `path`.", expected=len(build), got=size)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course.asserts import require_type
+from labkit.course.asserts import calls_to, require_type
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab06_delegates.checks.support import require_interpreter, same, saved
 from labkit.labs.lab06_delegates.models import conv, pictures, quantised, running
@@ -40,19 +40,26 @@ class _Candidate:
 def _candidates(
     work: Work, random: np.random.Generator, network: Network, image: Array
 ) -> list[_Candidate]:
-    """Five that really fail, each in its own way, then an int8 build and a float16 build."""
+    """Seven that really fail, each in its own way, then an int8 build and a float16 build."""
     sound = encode(network)
     custom = encode(replace(network, layers=[*network.layers, Layer("npu-program")]))
     *body, last = network.layers
     # Infinities of both signs, as from weights too large for float16, add up to NaN.
     infinite = replace(last, bias=np.array([np.inf, -np.inf] * 2))
     overflowing = encode(replace(network, layers=[*body, infinite, Layer("CUMSUM")]), half=True)
-    unchecked = "Compare its answer with the reference's before you accept it."
+    shifts = [replace(last, bias=np.full(4, shift)) for shift in (-1000.0, 1000.0)]
+    low, high = (encode(replace(network, layers=[*body, head])) for head in shifts)
+    unchecked = (
+        "Compare its answer with the reference's before you accept it: the largest `np.abs` of "
+        "the difference, over the largest `np.abs` of the reference."
+    )
     kinds = [
         (sound, "needs a library that is missing", "Pass its library to `load_delegate`."),
         (sound[:200], "is a damaged file", ""),
         (custom, "uses an operator that LiteRT lacks", ""),
         (quantised(network, [image / 50]), "gives wrong answers", unchecked),
+        (low, "gives answers that are all too low", unchecked),
+        (high, "gives answers that are all too high", unchecked),
         (
             overflowing,
             "gives NaN",
@@ -74,12 +81,14 @@ def _candidates(
 
 
 def _loud_network(random: np.random.Generator) -> Network:
-    """Its answers are in the hundreds, to tell an absolute tolerance from a relative one."""
-    head = Layer("CONV_2D", random.normal(0, 100, (4, 1, 1, 8)), random.normal(0, 1, 4))
+    """Answers in the hundreds tell a share from a difference; negative ones, a missing `abs`."""
+    head = Layer("CONV_2D", random.uniform(-100, -20, (4, 1, 1, 8)), np.full(4, -1.0))
     return Network((1, 8, 8, 3), [conv(random, 3, 8), head])
 
 
 def check_loader(work: Work, seed: int) -> str:
+    from ai_edge_litert.interpreter import Delegate
+
     random = np.random.default_rng(seed)
     network = _loud_network(random)
     (image,) = pictures(random, network.shape, 1)
@@ -101,9 +110,14 @@ def check_loader(work: Work, seed: int) -> str:
         listed = "; ".join(f"{c.name} {c.nature}" for c in candidates) or "no candidates"
         given = f"tolerance {tolerance:.2g}; {listed}"
         offered = [(c.name, c.path, c.library) for c in candidates]
-        got = work.call(
-            "load_first", offered, reference, image, tolerance, given=given, causes=ESCAPES
-        )
+        with calls_to(Delegate, "__init__") as loads:
+            got = work.call(
+                "load_first", offered, reference, image, tolerance, given=given, causes=ESCAPES
+            )
+        if others := {str(call.args[0]) for call in loads} - {c.library for c in candidates}:
+            raise Wrong(
+                "`load_delegate` was given something other than a `library`.", got=others.pop()
+            )
         interpreter = _judge_choice(got, candidates, winner, given)
         require_interpreter("load_first", interpreter)
         if not same(answers[winner] if winner else expected, running.infer_any(interpreter, image)):
@@ -114,7 +128,8 @@ def check_loader(work: Work, seed: int) -> str:
             )
             raise Wrong(f"{got[0]} runs on the wrong kernels.", given=given, reminder=reminder)
     return (
-        "It survived three kinds of failure to load, refused wrong answers and NaN, and fell back."
+        "It survived three kinds of failure to load, refused wrong answers and NaN, and fell back. "
+        "No delegate library that loads was at hand, so passing one on was not tried."
     )
 
 

@@ -33,7 +33,7 @@ def check_interpreter(work: Work, seed: int) -> str:
         with calls_to(Interpreter, "__init__") as opened:
             interpreter = work.call("open_model", path, xnnpack, given=given)
         require_interpreter("open_model", interpreter)
-        if threads := {options.get("num_threads") for _, options in opened} - {None, 1}:
+        if threads := {call.keywords.get("num_threads") for call in opened} - {None, 1}:
             raise Wrong(
                 "The interpreter should use one thread.",
                 got=f"num_threads={threads.pop()}",
@@ -86,8 +86,8 @@ def check_starts(work: Work, seed: int) -> str:
                 calls_to(Interpreter, "invoke") as runs,
             ):
                 got = timed.call(name, given=given)
-            _judge_calls(name, bool(prepared), [interpreter for interpreter, _ in runs], used)
-            used.append(runs[0][0])
+            _judge_calls(name, bool(prepared), [call.on for call in runs], used)
+            used.append(runs[0].on)
             if running.delegated(used[-1]) != xnnpack:
                 raise Wrong(f"`{name}` should run with XNNPACK {STATES[xnnpack]}.", given=given)
             require_output(
