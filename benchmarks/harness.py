@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+_bytecode = tempfile.TemporaryDirectory(prefix="labkit-")
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,12 @@ def side_by_side(
 
 
 def _start(args: tuple[object, ...], cwd: Path | None) -> subprocess.Popen[bytes]:
+    # An installed package has its bytecode. Here the warm-up round makes it, for both sides.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": _bytecode.name}
     return subprocess.Popen(
         [sys.executable, *map(str, args)],
         cwd=cwd,
-        env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"},
+        env=os.environ | bytecode | {"ORT_DISABLE_TELEMETRY": "1"},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
