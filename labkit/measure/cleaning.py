@@ -4,11 +4,15 @@ from graphlib import TopologicalSorter
 
 import onnx
 
-from labkit.measure.graph import STANDARD_DOMAINS, all_nodes, reads
+from labkit.measure.graph import STANDARD_DOMAINS, all_graphs, all_nodes, all_tensors, reads
+from labkit.measure.inputs import tensor_type
 from labkit.measure.model import Model
 from labkit.measure.portability import unused_imports
 
-__all__ = ["cleaned"]
+__all__ = ["cleaned", "element_types"]
+
+# The last element type that each IR version knows. Types are numbered as they arrive.
+LAST_TYPES = {4: 16, 9: 20, 10: 22, 11: 23, 12: 24, 13: 26}
 
 
 def cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
@@ -20,11 +24,11 @@ def cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
     inputs = [
         v for v in original.graph.input if v.name in source.graph.inputs or v.name in optional
     ]
-    proto.ir_version = max(proto.ir_version, 4)
     for values, ends in ((graph.input, inputs), (graph.output, original.graph.output)):
         del values[:]
         values.extend(ends)
     _sort_nodes(graph)
+    _drop_inferred_shapes(proto, original)
     while True:
         called = {(node.domain, node.op_type) for node in all_nodes(proto)}
         idle = [f for f in proto.functions if (f.domain, f.name) not in called]
@@ -43,7 +47,52 @@ def cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
         for entry in proto.opset_import:
             if entry.domain == "ai.onnx":  # older checkers know the standard domain only as ""
                 entry.domain = ""
+    proto.ir_version = _lowest_ir_version(proto, at_most=max(original.ir_version, 4))
     return proto
+
+
+def element_types(model: onnx.ModelProto) -> set[int]:
+    """The types that a model stores, declares or casts to."""
+    found = {tensor.data_type for tensor in all_tensors(model)}
+    for graph in all_graphs(model):
+        values = (*graph.input, *graph.output, *graph.value_info)
+        found.update(tensor_type(value.type).elem_type for value in values)
+    for node in all_nodes(model):
+        found.update(each.i for each in node.attribute if each.name in ("to", "output_dtype"))
+    return found
+
+
+def _lowest_ir_version(model: onnx.ModelProto, at_most: int) -> int:
+    """The IR version that came with the model's opsets, or a later one for what else it uses."""
+    needs = [4]  # from which a weight need not be an input too
+    for entry in model.opset_import:
+        if entry.domain in (*STANDARD_DOMAINS, "ai.onnx.ml"):
+            key = (entry.domain or "ai.onnx", entry.version)
+            oldest = 3 if entry.version < 9 else at_most  # for an opset that onnx does not list
+            needs.append(onnx.helper.OP_SET_ID_VERSION_MAP.get(key, oldest))
+    newest = max(element_types(model), default=0)
+    needs.append(next((ir for ir, last in LAST_TYPES.items() if newest <= last), at_most))
+    kinds = {value.type.WhichOneof("value") for value in (*model.graph.input, *model.graph.output)}
+    for used, since in (
+        (any(graph.sparse_initializer for graph in all_graphs(model)), 6),
+        (model.training_info, 7),
+        (model.functions or kinds & {"optional_type", "sparse_tensor_type"}, 8),
+        (any(function.attribute_proto for function in model.functions), 9),
+        (any(function.overload for function in model.functions), 10),
+        (model.configuration, 11),
+    ):
+        if used:
+            needs.append(since)
+    return min(max(needs), at_most)
+
+
+def _drop_inferred_shapes(proto: onnx.ModelProto, original: onnx.ModelProto) -> None:
+    """The runtime saves every shape that it inferred, and those go stale when a file is edited."""
+    stated = {value.name for graph in all_graphs(original) for value in graph.value_info}
+    for graph in all_graphs(proto):
+        for index in reversed(range(len(graph.value_info))):
+            if graph.value_info[index].name not in stated:
+                del graph.value_info[index]
 
 
 def _sort_nodes(graph: onnx.GraphProto) -> None:

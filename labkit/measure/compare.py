@@ -13,6 +13,7 @@ from labkit.measure.graph import all_nodes
 from labkit.measure.notes import Note, note
 
 __all__ = [
+    "PRECISIONS",
     "Gap",
     "Outputs",
     "Tolerance",

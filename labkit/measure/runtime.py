@@ -31,6 +31,7 @@ __all__ = [
     "refusal_to_load",
     "refusal_to_run",
     "run",
+    "save_before_casts",
 ]
 
 ort.disable_telemetry_events()  # the Windows wheel ignores ORT_DISABLE_TELEMETRY
@@ -83,14 +84,9 @@ def open_session(
     `save_to` gets the optimised graph; with `weights_apart`, large tensors go in `NAME.data`.
     `configure` has the last word on the options; if it adds providers, pass `providers=[]`.
     """
-    options = ort.SessionOptions()
-    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level.value)
-    options.log_severity_level = severity
+    options = _options(model, level, severity)
     options.intra_op_num_threads = threads
     setting = options.add_session_config_entry
-    setting("session.load_model_format", "ONNX")  # or the file's extension would decide
-    if isinstance(model.source, bytes) and model.data_folder:
-        setting("session.model_external_initializers_file_folder_path", _native(model.data_folder))
     if save_to is not None:
         options.optimized_model_filepath = _native(save_to)
     if save_to is not None and weights_apart:
@@ -109,6 +105,37 @@ def open_session(
         )
     except Exception as error:  # the runtime's exceptions share no narrower base
         raise refusal_to_load(model, level, error) from None
+
+
+def save_before_casts(model: Model, disabled: Collection[str], path: Path) -> None:
+    """Save the graph at ORT_ENABLE_BASIC, before it is fitted to this CPU's kernels.
+
+    A session saves it after Casts have gone in around float16 nodes. The compiler stops sooner.
+    """
+    options = _options(model, Level.BASIC, FATAL)
+    options.add_session_config_entry(
+        "optimization.disable_specified_optimizers", ";".join(disabled)
+    )
+    try:
+        ort.ModelCompiler(
+            options,
+            _native(model.source) if isinstance(model.source, Path) else model.source,
+            external_initializers_file_path=f"{path.name}.data",
+            graph_optimization_level=options.graph_optimization_level,
+        ).compile_to_file(_native(path))
+    except Exception as error:
+        raise refusal_to_load(model, Level.BASIC, error) from None
+
+
+def _options(model: Model, level: Level, severity: int) -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level.value)
+    options.log_severity_level = severity
+    setting = options.add_session_config_entry
+    setting("session.load_model_format", "ONNX")  # or the file's extension would decide
+    if isinstance(model.source, bytes) and model.data_folder:
+        setting("session.model_external_initializers_file_folder_path", _native(model.data_folder))
+    return options
 
 
 def run(session: Session, feeds: Feeds) -> dict[str, Any]:

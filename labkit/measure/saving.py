@@ -1,5 +1,6 @@
 """Writing a model with its weights, so that it works from any folder."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
@@ -34,11 +35,11 @@ def draft(proto: onnx.ModelProto, path: Path) -> Model:
     return load(path)
 
 
-def publish(drafted: Model, out: Path, source: Model) -> None:
-    """Move a finished draft to `out`, data first, never onto one of the source's files."""
+def publish(drafted: Model, out: Path, inputs: Sequence[Path]) -> None:
+    """Move a finished draft to `out`, data first, never onto one of `inputs`."""
     moves = [(file, out.with_name(file.name)) for file in reversed(drafted.files)]
     for _, target in moves:
-        files.check_output(target, source.files)
+        files.check_output(target, inputs)
     for file, target in moves:
         file.replace(target)
 
@@ -48,5 +49,5 @@ def save_optimised(model: Model, level: Level, out: Path) -> Graph:
     files.check_output(out, model.files)
     with files.staging(out) as folder:
         drafted = draft(optimised(model, level), folder / out.name)
-        publish(drafted, out, model)
+        publish(drafted, out, model.files)
     return drafted.graph

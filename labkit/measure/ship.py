@@ -1,36 +1,41 @@
-"""Finding the most optimised file that is safe to hand to someone else."""
+"""Writing the most optimised file that is safe to hand to someone else, and no worse a file."""
 
+import math
 import os
-from collections.abc import Iterator
-from copy import deepcopy
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import onnx
-
 from labkit import files
 from labkit.errors import LabkitError
-from labkit.measure.baseline import Answers
-from labkit.measure.cleaning import cleaned
+from labkit.measure.candidates import Candidate, Candidates
 from labkit.measure.compare import Gap
 from labkit.measure.equality import Verdict
-from labkit.measure.evaluation import evaluate, optimised
+from labkit.measure.evaluation import Evaluation, evaluate
+from labkit.measure.graph import all_nodes
 from labkit.measure.levels import Level
-from labkit.measure.model import Model, ModelLike
+from labkit.measure.model import Model, ModelLike, Outline
 from labkit.measure.notes import Note, note
 from labkit.measure.portability import assess, tied_to_a_cpu
-from labkit.measure.runtime import Refusal
+from labkit.measure.remedy import Remedy, find_remedy
 from labkit.measure.saving import draft, publish
 from labkit.measure.study import Study, as_study
+from labkit.no_model import needs_model
 from labkit.progress import working
-from labkit.text import Displayed, Table
+from labkit.text import Displayed, Table, plural
 
 __all__ = ["Shipment", "ship"]
+
+GROWTH_SHARE, GROWTH_BYTES = 0.1, 64_000  # how much larger than its source a file may be
 
 
 @dataclass(frozen=True, repr=False)
 class Shipment(Displayed):
-    """A shipped file. `gap` was measured on that file, reloaded, against its source."""
+    """A shipped file. `gap` was measured on that file, reloaded, against its source.
+
+    `trials` counts the sets of inputs that it was checked on. `disabled` names the passes and
+    rules that were left out of it. `remedy` is how to open it, if a default session goes wrong.
+    """
 
     out: Path
     level: Level
@@ -40,156 +45,175 @@ class Shipment(Displayed):
     disabled: tuple[str, ...]
     gave_up: tuple[Note, ...]
     warnings: tuple[Note, ...]
+    source: str
+    source_nodes: int
+    bytes: int
+    source_bytes: int
+    trials: int
+    remedy: Remedy | None
 
     def table(self) -> Table:
-        by = f" (largest difference {self.gap.difference:.3g})" if self.verdict == "same" else ""
+        answers: str = self.verdict
+        if self.verdict == "same":
+            sets, apart = plural(self.trials, "set"), f"{self.gap.difference:.3g}"
+            answers += f" on {sets} of inputs (largest difference on the first: {apart})"
         rows = [
             ("Level", self.level),
-            ("Nodes", self.nodes),
-            ("Answers", self.verdict + by),
+            ("Nodes", f"{self.nodes:,}, from {self.source_nodes:,}"),
+            ("Bytes", f"{self.bytes:,}, from {self.source_bytes:,}"),
+            ("Answers", answers),
         ]
-        return Table([], rows, f"Shipped {self.out}", [*self.gave_up, *self.warnings])
+        if self.remedy:
+            first, *rest = self.remedy.lines(str(self.out))
+            rows += [("Open it with", first), *(("", line) for line in rest)]
+        title = f"Shipped {self.source} as {self.out}"
+        return Table([], rows, title, [*self.gave_up, *self.warnings])
 
 
-def ship(model: ModelLike | Study, out: str | os.PathLike[str]) -> Shipment:
+@needs_model
+def ship(
+    model: ModelLike | Study, out: str | os.PathLike[str], *, allow_growth: bool = False
+) -> Shipment:
     """Write the most optimised copy of a model that is portable and gives its answers.
+
+    The copy keeps the model's element types, and has the lowest IR version that it needs.
 
     Args:
         model: A path, an `onnx.ModelProto`, a file's bytes, or a `Study`, whose inputs are used.
-        out: The file to write. It may not be one of the model's own files.
+        out: The file to write. It may not be one that the model or the study reads.
+        allow_growth: Fold constants even if the file grows by more than a tenth plus 64 KB.
 
     Returns:
-        What was written, what was given up, and any warnings.
+        What was written, what was given up, any warnings, and how to open the file.
     """
     study, out = as_study(model), Path(out)
     source = study.model
-    files.check_output(out, source.files)
+    inputs = [*source.files, *filter(None, [study.inputs_file])]
+    files.check_output(out, inputs)
     if tied_to_a_cpu(source.outline):
         raise LabkitError(
             f"{source.name} is already tied to a CPU by its NCHWc layout, which cannot be undone; "
             "ship the source model that it was made from."
         )
-    baseline = study.baseline
-    gave_up: dict[Level, Note] = {}
+    room = math.inf if allow_growth else GROWTH_SHARE * source.stored_bytes + GROWTH_BYTES
     with working(f"Shipping {source.name}"), files.staging(out) as folder:
-        for level, disabled, proto in _candidates(study, gave_up):
-            drafted = draft(cleaned(proto, source), folder / out.name)
-            answers = _rerun(study, drafted, Level.DISABLE_ALL)
-            if objection := _objection(study, level, drafted.outline, answers):
-                gave_up.setdefault(level, objection)
-                continue
-            assert not isinstance(answers, Refusal)
-            warnings = tuple(_warnings(study, drafted))
-            publish(drafted, out, source)
-            return Shipment(
-                out,
-                level,
-                "undecided" if baseline.doubt() else "same",
-                len(drafted.graph.nodes),
-                baseline.weigh(answers)[0],
-                disabled,
-                (
-                    *_merged(gave_up, above=level),
-                    *(note("skipped_pass", name=name) for name in disabled),
-                ),
-                warnings,
-            )
+        study.measure()
+        doubt = study.equality.reason if study.cannot_run else study.baseline.doubt()
+        candidates = Candidates(study, room)
+        for candidate in candidates:
+            drafted = draft(candidate.proto, folder / out.name)
+            if checked := _check(candidates, candidate.level, drafted):
+                shipment = _shipment(candidates, candidate, drafted, out, doubt, *checked)
+                publish(drafted, out, inputs)
+                return shipment
     raise LabkitError(
         f"No copy of {source.name} gives its own answers again, so nothing was written; "
         "`labkit report` shows where they change."
     )
 
 
-def _merged(gave_up: dict[Level, Note], above: Level) -> Iterator[Note]:
-    """One sentence for the higher levels that were given up for one reason."""
-    levels: dict[Note, list[Level]] = {}
-    for level, why in gave_up.items():
-        if level is not above:
-            levels.setdefault(note(why.key, **dict(why.values, level="")), []).append(level)
-    for why, sharing in levels.items():
-        yield note(why.key, **dict(why.values, level=", ".join(sharing)))
+def _check(
+    candidates: Candidates, level: Level, drafted: Model
+) -> tuple[Evaluation, Evaluation] | None:
+    """The draft run as it stands and in a default session, or None if its level is given up."""
+    study, feeds = candidates.study, candidates.feeds
+    optimised = level is not Level.DISABLE_ALL
+    growth = drafted.stored_bytes - study.model.stored_bytes
+    objection = candidates.unfit(drafted.outline)
+    if optimised and growth > candidates.room:
+        objection = note("ship_too_large", bytes=f"{growth:,}")
+    if not objection:
+        plain = evaluate(drafted, Level.DISABLE_ALL, feeds=feeds, save=False)
+        objection = candidates.wrong(plain)
+    if not objection:
+        default = evaluate(drafted, Level.ALL, feeds=feeds, save=False)
+        if not optimised or study.first_wrong or not candidates.wrong(default):
+            return plain, default
+        objection = note("ship_reopens_worse")
+    candidates.gave_up[level] = objection
+    return None
 
 
-def _candidates(
-    study: Study, gave_up: dict[Level, Note]
-) -> Iterator[tuple[Level, tuple[str, ...], onnx.ModelProto]]:
-    """Files to try, most optimised first. Levels already known to be unfit go in `gave_up`."""
-    for level in reversed(Level):
-        error = study.error(level)
-        if error:
-            gave_up[level] = note("gave_up_failing", level=level, error=error)
-        else:
-            outline = cleaned(deepcopy(study.at(level).outline), study.model)
-            if objection := _objection(study, level, outline, study.answers(level)):
-                gave_up[level] = objection
-            elif whole := _whole(study, level, ()):
-                yield level, (), whole
-        # Before giving up on optimising altogether, try without the one pass that does harm.
-        if level is Level.BASIC and (error or not study.baseline.agrees(study.answers(level))):
-            culprit = study.blame(level)
-            disabled = (culprit,) if culprit else ()
-            whole = _whole(study, level, disabled)
-            if whole and len(whole.graph.node) < len(study.at(Level.DISABLE_ALL).graph.nodes):
-                yield level, disabled, whole
-    yield Level.DISABLE_ALL, (), study.model.whole()
+def _shipment(
+    candidates: Candidates,
+    candidate: Candidate,
+    drafted: Model,
+    out: Path,
+    doubt: Note | None,
+    plain: Evaluation,
+    default: Evaluation,
+) -> Shipment:
+    study, feeds = candidates.study, candidates.feeds
+    remedy = find_remedy(drafted, feeds, lambda got: study.baseline.agrees(got), known=default)
+    warnings = [*_warnings(candidates, candidate, drafted), *filter(None, [doubt])]
+    if remedy:
+        warnings.append(note("reopen", change=_change(remedy)))
+    return Shipment(
+        out=out,
+        level=candidate.level,
+        verdict="undecided" if doubt else "same",
+        nodes=len(drafted.graph.nodes),
+        gap=study.baseline.examine(plain.results).gap if feeds else Gap("", 0, 0),
+        disabled=candidate.disabled,
+        gave_up=(*_merged(candidates.gave_up), *candidate.left_out),
+        warnings=tuple(warnings),
+        source=study.model.name,
+        source_nodes=len(study.model.graph.nodes),
+        bytes=drafted.stored_bytes,
+        source_bytes=study.model.stored_bytes,
+        trials=len(feeds),
+        remedy=remedy,
+    )
 
 
-def _whole(study: Study, level: Level, disabled: tuple[str, ...]) -> onnx.ModelProto | None:
-    try:
-        return optimised(study.model, level, disabled)
-    except Refusal:
-        return None
+def _change(remedy: Remedy) -> str:
+    parts = [f"the key {key} set to {value}" for key, value in remedy.config.items()]
+    if remedy.disabled:
+        parts.insert(0, f"{', '.join(remedy.disabled)} switched off")
+    return f"at {remedy.level} with {' and '.join(parts)}" if parts else f"at {remedy.level}"
 
 
-def _rerun(study: Study, drafted: Model, level: Level) -> Answers | Refusal:
-    return evaluate(drafted, level, feeds=study.baseline.feeds, save=False).answers
+def _merged(gave_up: Mapping[Level, Note]) -> Iterator[Note]:
+    """One sentence for the levels that were given up for one reason."""
+    for reason in dict.fromkeys(gave_up.values()):
+        levels = [level for level, why in gave_up.items() if why == reason]
+        yield note("gave_up", levels=", ".join(levels), reason=reason)
 
 
-def _faults(model: onnx.ModelProto) -> dict[tuple[str, str], Note]:
-    """Reasons against portability, by kind and operator, to match a copy's with its source's."""
-    found = {}
-    for reason in assess(model).reasons:
-        values = dict(reason.values)
-        for operator in values.get("operators", values.get("operator", "")).split(", "):
-            found[reason.key, operator] = reason
-    return found
-
-
-def _objection(
-    study: Study, level: Level, outline: onnx.ModelProto, answers: Answers | Refusal
-) -> Note | None:
-    """Why a candidate will not do. A fault that the source has already is no objection."""
-    if isinstance(answers, Refusal):
-        return note("gave_up_failing", level=level, error=answers.cause)
-    inherited = _faults(study.model.outline)
-    reasons = [reason for key, reason in _faults(outline).items() if key not in inherited]
-    if not study.baseline.agrees(answers):
-        gap = study.baseline.weigh(answers)[0]
-        reasons.insert(
-            0, note("ship_differs", output=gap.output, difference=f"{gap.difference:.3g}")
-        )
-    if not reasons:
-        return None
-    return note("gave_up", level=level, nodes=len(outline.graph.node), reason=reasons[0])
-
-
-def _warnings(study: Study, drafted: Model) -> Iterator[Note]:
-    found = assess(drafted.outline)
+def _warnings(candidates: Candidates, candidate: Candidate, drafted: Model) -> Iterator[Note]:
+    found, source = assess(drafted.outline), candidates.study.model
     for domain in found.nondefault_domains:
         yield note("keeps_domain", domain=domain)
     for reason in found.reasons:
         if not reason.key.endswith("_domain"):
             yield note("keeps_fault", reason=reason)
-    if doubt := study.baseline.doubt():
-        yield doubt
-    shipped, source = len(drafted.graph.nodes), len(study.model.graph.nodes)
-    if shipped > source:
-        yield note("grew", shipped=shipped, source=source)
+    if candidates.stale:
+        yield note("ship_stale", names=", ".join(entry.tensor for entry in candidates.stale[:8]))
+    if not candidates.feeds:
+        yield note("ship_unchecked")
+    if drafted.size > source.size:
+        causes = " and ".join(_growth_causes(candidates.study, candidate)) or "the optimiser"
+        yield note("grew", shipped=drafted.size, source=source.size, causes=causes)
     for file in drafted.data_files:
         yield note("data_file", name=file.name)
-    if any(
-        study.error(level) or not study.baseline.agrees(study.answers(level)) for level in Level
-    ):
-        reopened = _rerun(study, drafted, Level.ALL)
-        if isinstance(reopened, Refusal) or not study.baseline.agrees(reopened):
-            yield note("reopen")
+
+
+def _growth_causes(study: Study, candidate: Candidate) -> Iterator[str]:
+    """What added nodes on the way to a candidate: passes by name, or what loading always does."""
+    loaded = study.at(Level.DISABLE_ALL)
+    if "EnsureUniqueDQForNodeUnit" in loaded.acted:  # the one pass of loading whose nodes remain
+        yield "the pass EnsureUniqueDQForNodeUnit"
+    gone = _operators(study.model) - _operators(loaded.require()) - {"Constant", "Cast"}
+    if spelt_out := ", ".join(sorted(gone)):  # a local function, or an operator with no kernel
+        yield f"spelling out {spelt_out} in simpler operators"
+    last = study.history.at(candidate.level).number
+    grown = (
+        stage.name
+        for stage in study.history.passes
+        if stage.number <= last and stage.previous and stage.model.size > stage.previous.model.size
+    )
+    yield from (f"the pass {name}" for name in dict.fromkeys(grown))
+
+
+def _operators(model: Outline) -> set[str]:
+    return {node.op_type for node in all_nodes(model.outline)}
