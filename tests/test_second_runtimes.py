@@ -1,10 +1,12 @@
 """`--verify`."""
 
+import onnx
 import pytest
 
 import labkit
 from labkit.backends.runtimes import RUNTIMES
 from labkit.backends.verify import verify
+from tests.faults import FAULTS
 from tests.support import cli, python, require
 
 
@@ -41,6 +43,16 @@ def test_the_shipped_file_agrees_everywhere(cases, tmp_path):
 def test_each_runtime_is_compared_with_the_source(file, source, result, cases):
     found = verify(cases / f"{file}.onnx", labkit.Study(cases / f"{source}.onnx"))
     assert {opinion.result for opinion in found.opinions} == {result}, found
+
+
+def test_a_named_axis_inside_the_file_is_no_refusal(tmp_path):
+    require(RUNTIMES["tract"].need)
+    import tract
+
+    (built, feeds), path = FAULTS["named_axis_inside"], tmp_path / "model.onnx"
+    onnx.save(built, path)
+    assert tract.onnx().load(path).into_model().into_runnable().run([feeds["x"]])
+    assert results(cli("ship", path, tmp_path / "out.onnx", "--verify").json)["tract"] == "agrees"
 
 
 def test_a_random_model_never_agrees(cases):

@@ -14,7 +14,9 @@ from labkit.backends import web
 from labkit.measure.compare import Outputs
 from labkit.measure.model import load
 from labkit.measure.runtime import Feeds
+from labkit.measure.saving import draft
 from labkit.needs import Need, packages
+from labkit.worker import scratch
 
 __all__ = ["RUNTIMES", "Runtime"]
 
@@ -40,7 +42,13 @@ def _tract(path: Path, feeds: Feeds) -> Outputs:
     import tract
 
     source = load(path)
-    model = tract.onnx().load(path)
+    with scratch() as folder:
+        if source.outline.graph.value_info:  # it would name the axes that are pinned below
+            proto = source.whole()
+            proto.graph.ClearField("value_info")
+            path = folder / "model.onnx"
+            draft(proto, path)
+        model = tract.onnx().load(path)
     values = [feeds[model.input_name(index)] for index in range(model.input_count())]
     for index, value in enumerate(values):  # tract cannot parse every exporter's symbolic sizes
         if value.dtype.kind in "fiu":

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import onnx
 
 from labkit.measure.agreement import weigh_results
-from labkit.measure.compare import PRECISIONS
 from labkit.measure.cleaning import cleaned, element_types
+from labkit.measure.compare import PRECISIONS
 from labkit.measure.evaluation import Evaluation, evaluate, optimised
 from labkit.measure.folds import holds_for, released
 from labkit.measure.graph import all_tensors
