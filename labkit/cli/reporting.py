@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from labkit import files
 from labkit.cli.common import Parser, print_json, second_opinions, study_of
 from labkit.measure import ship as shipping
 from labkit.measure.study import Study
@@ -40,10 +39,13 @@ def ship(argv: list[str]) -> None:
     parser = Parser("ship")
     parser.add_model()
     parser.add_argument("out", metavar="OUT", help="the file to write")
+    parser.add_argument(
+        "--allow-growth", action="store_true", help="fold constants however large the file gets"
+    )
     parser.add_verify()
     parser.add_inputs()
     args = parser.parse_args(argv)
     study = study_of(args)
-    files.check_output(Path(args.out), [args.inputs] if args.inputs else [])
-    found = objects.ship(shipping.ship(study, Path(args.out)), args.out)
+    shipment = shipping.ship(study, Path(args.out), allow_growth=args.allow_growth)
+    found = objects.ship(shipment, args.out)
     print_json(found | second_opinions(Path(args.out), study) if args.verify else found)

@@ -54,7 +54,7 @@ class Candidates:
         self.study, self.room = study, room
         self.gave_up: dict[Level, Note] = {}
         self.feeds = [] if study.cannot_run else study.baseline.feeds
-        goes_wrong = self.feeds and study.first_wrong
+        goes_wrong = self.feeds and study.diagnosis.wrong
         self.stale = stale_shapes(study.model, self.feeds) if goes_wrong else []
         self.source = without_shapes(study.model, self.stale) if self.stale else study.model
         self._inherited = _faults(study.model.outline)

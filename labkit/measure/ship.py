@@ -127,7 +127,7 @@ def _check(
         objection = candidates.wrong(plain)
     if not objection:
         default = evaluate(drafted, Level.ALL, feeds=feeds, save=False)
-        if not optimised or study.first_wrong or not candidates.wrong(default):
+        if not optimised or study.diagnosis.wrong or not candidates.wrong(default):
             return plain, default
         objection = note("ship_reopens_worse")
     candidates.gave_up[level] = objection

@@ -41,7 +41,16 @@ def stale_shapes(model: Model, feeds: Sequence[Feeds]) -> list[StaleShape]:
 
 
 def without_shapes(model: Model, stale: Sequence[StaleShape]) -> Model:
-    return model.edited(partial(_forget, {entry.tensor for entry in stale}))
+    ranks = {entry.tensor: len(entry.actual) for entry in stale}
+
+    def mend(proto: onnx.ModelProto) -> None:
+        _forget(ranks, proto)
+        for value in proto.graph.output:
+            if value.name in ranks:  # the checker wants an output to state its rank
+                axes = [onnx.TensorShapeProto.Dimension()] * ranks[value.name]
+                value.type.tensor_type.shape.CopyFrom(onnx.TensorShapeProto(dim=axes))
+
+    return model.edited(mend)
 
 
 def _declared(proto: onnx.ModelProto) -> dict[str, Axes]:

@@ -9,6 +9,7 @@ import pytest
 import labkit
 from labkit.measure.graph import all_nodes
 from labkit.measure.machine import block_size
+from labkit.measure.remedy import RULES
 from tests.core import oracle
 from tests.core.oracle import LEVELS
 from tests.support import cli
@@ -156,7 +157,9 @@ def test_nodes_lists_an_operator_that_the_runtime_lacks(cases):
 
 def test_ship_says_each_thing_it_gave_up_once(cases, tmp_path):
     said = cli("ship", cases / "fails_when_optimised.onnx", tmp_path / "out.onnx").json
-    failing, skipped = said["gave_up"]
-    assert f"ORT_ENABLE_ALL, {EXTENDED}," in failing
-    assert (said["level"], said["disabled_passes"]) == (BASIC, ["Level1_RuleBasedTransformer"])
-    assert "Level1_RuleBasedTransformer" in skipped
+    (rule,), (skipped,) = said["disabled_passes"], said["gave_up"]
+    assert rule in RULES["Level1_RuleBasedTransformer"] and rule in skipped
+    (unportable,) = cli("ship", cases / "constant_nodes.onnx", tmp_path / "out.onnx").json[
+        "gave_up"
+    ]
+    assert f"ORT_ENABLE_ALL, {EXTENDED}." in unportable
