@@ -6,7 +6,7 @@ import onnx
 
 from labkit.measure.graph import STANDARD_DOMAINS, all_graphs, all_nodes, all_tensors, reads
 from labkit.measure.inputs import tensor_type
-from labkit.measure.model import Model
+from labkit.measure.model import Model, is_hollow
 from labkit.measure.portability import unused_imports
 
 __all__ = ["cleaned", "element_types"]
@@ -28,6 +28,7 @@ def cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
         del values[:]
         values.extend(ends)
     _sort_nodes(graph)
+    _widen_sparse_indices(proto)
     _drop_inferred_shapes(proto, original)
     while True:
         called = {(node.domain, node.op_type) for node in all_nodes(proto)}
@@ -84,6 +85,16 @@ def _lowest_ir_version(model: onnx.ModelProto, at_most: int) -> int:
         if used:
             needs.append(since)
     return min(max(needs), at_most)
+
+
+def _widen_sparse_indices(proto: onnx.ModelProto) -> None:
+    """The runtime saves them in the smallest type that fits, but the standard wants int64."""
+    for graph in all_graphs(proto):
+        for indices in (tensor.indices for tensor in graph.sparse_initializer):
+            if indices.raw_data:
+                indices.raw_data = onnx.numpy_helper.to_array(indices).astype("<i8").tobytes()
+            if indices.raw_data or is_hollow(indices):
+                indices.data_type = onnx.TensorProto.INT64
 
 
 def _drop_inferred_shapes(proto: onnx.ModelProto, original: onnx.ModelProto) -> None:

@@ -106,9 +106,8 @@ def _checker_complaint(model: onnx.ModelProto) -> str | None:
             if is_hollow(tensor):
                 tensor.dims[:] = [0]
         elif is_hollow(tensor.values) or is_hollow(tensor.indices):
-            name, kind = tensor.values.name, tensor.values.data_type
-            tensor.values.CopyFrom(onnx.TensorProto(name=name, data_type=kind, dims=[0]))
-            tensor.ClearField("indices")
+            for part in (tensor.values, tensor.indices):
+                part.CopyFrom(onnx.TensorProto(name=part.name, data_type=part.data_type, dims=[0]))
     try:
         onnx.checker.check_model(stand_in)
     except (onnx.checker.ValidationError, UnicodeDecodeError) as error:

@@ -1,6 +1,5 @@
 """Writing a model with its weights, so that it works from any folder."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
@@ -35,11 +34,11 @@ def draft(proto: onnx.ModelProto, path: Path) -> Model:
     return load(path)
 
 
-def publish(drafted: Model, out: Path, inputs: Sequence[Path]) -> None:
-    """Move a finished draft to `out`, data first, never onto one of `inputs`."""
+def publish(drafted: Model, out: Path, source: Model) -> None:
+    """Move a finished draft to `out`, data first, never onto one of the source's files."""
     moves = [(file, out.with_name(file.name)) for file in reversed(drafted.files)]
     for _, target in moves:
-        files.check_output(target, inputs)
+        files.check_output(target, source.files)
     for file, target in moves:
         file.replace(target)
 
@@ -49,5 +48,5 @@ def save_optimised(model: Model, level: Level, out: Path) -> Graph:
     files.check_output(out, model.files)
     with files.staging(out) as folder:
         drafted = draft(optimised(model, level), folder / out.name)
-        publish(drafted, out, model.files)
+        publish(drafted, out, model)
     return drafted.graph

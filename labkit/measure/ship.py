@@ -88,8 +88,7 @@ def ship(
     """
     study, out = as_study(model), Path(out)
     source = study.model
-    inputs = [*source.files, *filter(None, [study.inputs_file])]
-    files.check_output(out, inputs)
+    files.check_output(out, [*source.files, *filter(None, [study.inputs_file])])
     if tied_to_a_cpu(source.outline):
         raise LabkitError(
             f"{source.name} is already tied to a CPU by its NCHWc layout, which cannot be undone; "
@@ -104,7 +103,7 @@ def ship(
             drafted = draft(candidate.proto, folder / out.name)
             if checked := _check(candidates, candidate.level, drafted):
                 shipment = _shipment(candidates, candidate, drafted, out, doubt, *checked)
-                publish(drafted, out, inputs)
+                publish(drafted, out, source)
                 return shipment
     raise LabkitError(
         f"No copy of {source.name} gives its own answers again, so nothing was written; "

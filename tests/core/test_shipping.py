@@ -118,11 +118,11 @@ def test_more_nodes_are_put_down_to_what_added_them(saved):
     assert operators(found).count("DequantizeLinear") == 2
     assert str(shipment.warnings[0]).endswith("4, from the pass EnsureUniqueDQForNodeUnit.")
 
-    text = """g (float[2,4] x) => (float[4,2] y) {
-        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  t = Reshape(d, shape)  y = Sin(t) }"""
-    built = model(text, s=one(0.1), z=one(9, np.uint8), shape=ints(4, 2))
-    found, shipment = shipped(built, saved, {"x": normal(2, 4)})
-    assert len(found.graph.node) > 4
+    text = """g (uint8[2,4] x) => (float[4,2] y) {
+        d = DequantizeLinear(x, s, z)  t = Reshape(d, shape)  i = Sin(t)  g = Gemm(i, W)  y = Relu(g) }"""
+    built = model(text, s=one(0.1), z=one(9, np.uint8), shape=ints(4, 2), W=normal(2, 2))
+    found, shipment = shipped(built, saved, {"x": np.ones((2, 4), np.uint8)})
+    assert len(found.graph.node) > 5
     assert str(shipment.warnings[0]).endswith("from the pass QDQPropagationTransformer.")
 
     _, shipment = shipped(CASES["local_function"](), saved, {"x": normal(2, 6)})
