@@ -218,7 +218,9 @@ def _renamed(
     inputs = [alias.get(name) for name in node.inputs]
     flowing = [alias.get(name) for name in node.inputs if name not in after.constants] or inputs
     copied = None
-    for reader in before.consumers.get(flowing[0] or "", ()) if flowing else ():
+    readers = before.consumers.get(flowing[0] or "", []) if flowing else []
+    # Two Convs may read one tensor, and then only their weights tell them apart.
+    for reader in sorted(readers, key=lambda i: -len({*before.nodes[i].inputs} & {*node.inputs})):
         old = before.nodes[reader]
         old_flowing = [name for name in old.inputs if name not in before.constants] or [*old.inputs]
         if reader not in taken:
