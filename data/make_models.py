@@ -14,6 +14,7 @@ def build() -> dict[str, onnx.ModelProto]:
         "transformer": models.transformer(np.random.RandomState(0)),
         "transformer_4bit": models.transformer(np.random.RandomState(0), four_bit=True),
         "cnn": models.cnn(np.random.RandomState(0)),
+        "batch_mean": models.batch_mean(),
         "conv": conv,
         "conv_block8": models.blocked(conv, 8),
         "conv_block16": models.blocked(conv, 16),

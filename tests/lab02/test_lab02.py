@@ -1,13 +1,16 @@
 """Lab 2's checks know the usual slips, and its files are what they claim to be."""
 
+import os
 import runpy
 import shutil
+import subprocess
 
 import numpy as np
 import onnx
 import pytest
 
-from labkit.labs.lab02_your_own_model import example, own_model, predictions
+import labkit
+from labkit.labs.lab02_your_own_model import example, in_a_terminal, own_model, predictions
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size
 from labkit.measure.model import load
@@ -161,3 +164,54 @@ def test_inputs_are_found_beside_the_model(tmp_path, monkeypatch):
     np.savez(tmp_path / "elsewhere" / "real.npz", image=np.ones((3, 3, 32, 32), np.float32))
     assert own_model(path, inputs="real.npz").baseline.feeds[0]["image"].sum() == 3 * 3 * 32 * 32
     assert "absent.npz" in repr(own_model(path, inputs="absent.npz"))
+
+
+@pytest.mark.parametrize("second", ["lfs_pointer.onnx", "absent.onnx", None])
+def test_no_other_model_is_written_over_a_learners_results(second, cases, tmp_path, monkeypatch):
+    def step_7(path):
+        mine = own_model(path)
+        results = (
+            labkit.write_report(mine, "lab02_files"),
+            labkit.ship(mine, "lab02_files/shipped.onnx"),
+        )
+        return [repr(shown) for shown in (mine, *results)]
+
+    def written():
+        return {path: path.read_bytes() for path in (tmp_path / "lab02_files").iterdir()}
+
+    monkeypatch.chdir(tmp_path)
+    assert all("token_ids.onnx" in shown for shown in step_7(cases / "token_ids.onnx"))
+    before = written()
+    said = step_7(cases / second if second else "")
+    assert written() == before
+    assert all("nothing was measured or written" in shown for shown in said)
+    assert (second or "they are kept") in said[0]
+    assert "nothing was measured" in repr(labkit.explore(own_model("absent.onnx")))
+
+
+def test_the_measurements_behind_the_predictions():
+    measure = predictions.PREDICTIONS
+    assert measure["zero_mask"]().choice == "equal"
+    assert measure["misspelt"]().choice == "nothing"
+    assert measure["one_row"]().choice == "wrong"
+    assert " is 0 on four rows" in measure["one_row"]().measured
+    assert measure["quantised"](labkit.Study(example("transformer_4bit"))).choice == "more"
+
+
+def test_what_the_lesson_says_of_the_stale_shape(tmp_path):
+    study = labkit.Study(example("batch_mean"))
+    assert len(study.equality.witness["x"]) != 4
+    shipped = labkit.ship(study, tmp_path / "shipped.onnx")
+    assert (shipped.verdict, shipped.remedy) == ("same", None)
+
+
+def test_a_right_answer_that_calls_a_wrong_one_is_sent_back_to_it():
+    found = verdict(LAB, "ship", "def relative_gap(baseline, other): return 0")
+    assert '`lab.check("gap")` does not pass yet' in repr(found)
+
+
+def test_a_command_works_as_it_is_pasted(tmp_path):
+    passes = in_a_terminal(labkit.Study(example("conv"))).code.splitlines()[1]
+    shell = ["powershell", "-Command"] if os.name == "nt" else ["/bin/sh", "-c"]
+    ran = subprocess.run([*shell, passes], cwd=tmp_path, capture_output=True, check=True)
+    assert b"ConvActivationFusion" in ran.stdout

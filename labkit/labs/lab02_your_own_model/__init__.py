@@ -2,25 +2,31 @@
 
 from pathlib import Path
 
+from labkit.course.asserts import builds_on
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab
 from labkit.labs.lab02_your_own_model.checks import answers, files
-from labkit.labs.lab02_your_own_model.figures import own_model, saved_elsewhere
+from labkit.labs.lab02_your_own_model.figures import in_a_terminal, own_model, saved_elsewhere
 from labkit.labs.lab02_your_own_model.models import example
 from labkit.labs.lab02_your_own_model.predictions import PREDICTIONS
 
-__all__ = ["LAB", "example", "own_model", "saved_elsewhere"]
+__all__ = ["LAB", "example", "in_a_terminal", "own_model", "saved_elsewhere"]
+
+# Later answers call these, and so fail for any slip in them.
+GAP = Exercise("gap", ("relative_gap",), answers.gap)
+TIED = Exercise("tied", ("domains_in", "is_tied"), files.tied)
+IMPORTS = Exercise("imports", ("drop_unused_imports",), builds_on(files.imports, TIED))
 
 LAB = Lab(
     Path(__file__).parent,
     [
         Exercise("feeds", ("make_feeds",), answers.feeds),
         Exercise("without", ("nodes_without",), answers.without),
-        Exercise("gap", ("relative_gap",), answers.gap),
-        Exercise("culprit", ("find_culprit",), answers.culprit),
-        Exercise("tied", ("domains_in", "is_tied"), files.tied),
-        Exercise("imports", ("drop_unused_imports",), files.imports),
-        Exercise("ship", ("ship",), files.ship),
+        GAP,
+        Exercise("culprit", ("find_culprit",), builds_on(answers.culprit, GAP)),
+        TIED,
+        IMPORTS,
+        Exercise("ship", ("ship",), builds_on(files.ship, GAP, TIED, IMPORTS)),
     ],
     PREDICTIONS,
 )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from labkit import files
+from labkit.course.card import Card
 from labkit.errors import LabkitError
 from labkit.kernel import for_show
 from labkit.labs.lab02_your_own_model.models import example
@@ -15,10 +16,11 @@ from labkit.measure.machine import block_size
 from labkit.measure.model import load
 from labkit.measure.runtime import Refusal
 from labkit.measure.study import Study
+from labkit.needs import python
 from labkit.no_model import NoModel
 from labkit.text import Table
 
-__all__ = ["own_model", "saved_elsewhere"]
+__all__ = ["in_a_terminal", "own_model", "saved_elsewhere"]
 
 UPLOADS, RESULTS = Path("my_models"), Path("lab02_files")
 
@@ -33,6 +35,21 @@ def saved_elsewhere() -> Table:
         rows.append((f"{cpu}, blocks of {block}", "passes" if checked else "fails", answer))
     title = f"This CPU's block size: {block_size() or 'none'}"
     return Table(["Saved on", "onnx.checker", "Relative gap here"], rows, title)
+
+
+@for_show
+def in_a_terminal(study: Study | NoModel) -> Card:
+    """The commands that measure the model of `study`, ready to paste into any terminal."""
+    path = study.model.path if isinstance(study, Study) else None
+    model = path.absolute() if path else "model.onnx"
+    commands = [
+        ("report", model, "--out", "report", "--html"),
+        ("passes", model, "--table"),
+        ("ship", model, "shipped.onnx", "--verify"),
+    ]
+    why = "These name this notebook's own Python; a terminal's `python` may be another one."
+    code = "\n".join(python("-m", "labkit", *command) for command in commands)
+    return Card("In a terminal", (why,), code=code)
 
 
 def own_model(path: str | os.PathLike[str] = "", **options: Any) -> Study | NoModel:

@@ -12,6 +12,7 @@ from labkit.course.damage import protect
 from labkit.labs.builder import build, normal
 
 __all__ = [
+    "batch_mean",
     "blocked",
     "branching",
     "cnn",
@@ -191,6 +192,16 @@ def requantised(rng: Rng) -> onnx.ModelProto:
     weights = _scalars(coarse=rng.uniform(0.2, 0.3), fine=rng.uniform(0.03, 0.04))
     weights |= {"W": normal(rng, 64, 8), "b": normal(rng, 8), "zero": np.array(128, np.uint8)}
     return build(signature, nodes, weights)
+
+
+def batch_mean() -> onnx.ModelProto:
+    """The mean of any number of rows, with a stored shape that still has the exporter's four."""
+    signature = "batch_mean (float[rows,6] x) => (float[6] y) <float[4,6] positive>"
+    nodes = """
+        positive = Relu(x)  total = ReduceSum<keepdims=0>(positive, axes)
+        shape = Shape(positive)  rows = Gather(shape, first)  count = Cast<to=1>(rows)
+        y = Div(total, count)"""
+    return build(signature, nodes, {"axes": np.array([0]), "first": np.array(0)})
 
 
 def branching(inner: onnx.ModelProto) -> onnx.ModelProto:

@@ -47,6 +47,17 @@ def misspelt() -> Outcome:
     return Outcome("warning" if warned else "nothing", f"{said}. {measured.format(*counts)}")
 
 
+def one_row() -> Outcome:
+    four, one = (Study(example("batch_mean"), rows=rows, search=False) for rows in (4, 1))
+    if error := one.error(Level.ALL):
+        return Outcome("error", f"On one row the runtime refuses: {error}")
+    usual, alone = (study.equality.levels[Level.ALL].relative for study in (four, one))
+    return Outcome(
+        "same" if one.equality.verdict == "same" else "wrong",
+        f"The gap at {Level.ALL} is {usual:.2g} on four rows and {alone:.2g} on one. Both run.",
+    )
+
+
 def quantised(study: Study) -> Outcome:
     share = max(gap.relative for gap in study.equality.levels.values())
     choice = "more" if study.equality.verdict == "different" else "rounding" if share else "none"
@@ -81,6 +92,7 @@ def other_cpu() -> Outcome:
 PREDICTIONS: dict[str, Callable[..., Outcome]] = {
     "zero_mask": zero_mask,
     "misspelt": misspelt,
+    "one_row": one_row,
     "quantised": quantised,
     "other_cpu": other_cpu,
 }
