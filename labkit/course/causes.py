@@ -113,7 +113,8 @@ def _other_attribute(error: Exception) -> str:
     if isinstance(owner, onnx.GraphProto) and name == "graph":
         return "That is the graph already; leave out one `.graph`."
     close = get_close_matches(name, [each for each in dir(owner) if each != name], 1, 0.85)
-    return f"It has no `{name}`, but it has `{close[0]}`." if close else ""
+    kind = owner.__name__ if isinstance(owner, ModuleType | type) else type(owner).__name__
+    return f"`{kind}` has no `{name}`, but it has `{close[0]}`." if close else ""
 
 
 def is_our_fault(error: Exception) -> bool:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from labkit.course.causes import likely_cause
-from labkit.course.work import NotAttempted, Work, Wrong, brief
+from labkit.course.work import NotAttempted, Work, Wrong
+from labkit.errors import one_line
 from labkit.labs.lab01_six_nodes_to_two.checks.probes import Probe
 from labkit.labs.lab01_six_nodes_to_two.checks.unaided import (
     BORROWED,
@@ -139,7 +140,9 @@ def _printed(
         else:
             cause = likely_cause(said, causes)
         message = f"`{command}` should end with exit code 0."
-        raise Wrong(message, given=given, got=f"exit code {brief(repr(code))}. {said}", cause=cause)
+        raise Wrong(
+            message, given=given, got=f"exit code {one_line(repr(code), 70)}. {said}", cause=cause
+        )
     return out
 
 
