@@ -1,7 +1,6 @@
 """The commands that give a learner a workbook: init and lab."""
 
 import os
-import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -41,14 +40,14 @@ def lab(argv: list[str]) -> None:
         defaults["ServerApp.allow_root"] = "True"
     given = {flag.lstrip("-").partition("=")[0] for flag in theirs}
     flags = [f"--{name}={value}" for name, value in defaults.items() if name not in given]
-    command = [sys.executable, "-m", "jupyterlab", *flags, *theirs]
     _prepend("PATH", sysconfig.get_path("scripts"))  # so that `labkit` works in its terminal
     _prepend("JUPYTER_CONFIG_PATH", str(Path(__file__).with_name("jupyter")))  # no news feed
     os.chdir(folder)
     sys.stdout.flush()
-    if os.name == "nt":  # there, exec returns to the prompt while the server still runs
-        raise SystemExit(subprocess.call(command))
-    os.execv(command[0], command)
+    # In this process, so that on Windows too Ctrl-C reaches the server alone, and it can shut down.
+    from jupyterlab.labapp import main
+
+    main([*flags, *theirs])
 
 
 def _prepend(variable: str, entry: str) -> None:

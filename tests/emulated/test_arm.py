@@ -1,0 +1,38 @@
+"""On ARM the runtime has no NCHWc layout, and with SME it puts a Conv's channels last."""
+
+import platform
+
+import pytest
+
+from labkit import Study
+from labkit.course.exercise import attempt
+from labkit.labs.lab03_the_channel_cliff import LAB, Evidence, cnn, show_graphs, show_sweep
+from labkit.measure import machine
+from labkit.timing.layout import Layouts
+from tests.support import answers
+
+
+def test_this_is_arm():
+    assert (platform.machine(), machine.block_size()) == ("aarch64", None)
+
+
+def test_lab_3_falls_back_to_its_recording():
+    evidence = Evidence()
+    assert "recording from another machine" in repr(evidence)
+    for name in set(LAB.predictions) - {"web"}:
+        assert "Recorded on another machine" in LAB.predictions[name](evidence).measured
+    for picture in (show_sweep(evidence), show_graphs(evidence)):
+        assert "recorded" in repr(picture).lower()
+
+
+@pytest.mark.parametrize("name", [each.name for each in LAB.exercises if not each.needs])
+def test_lab_3s_solutions_pass(name):
+    result = attempt(LAB.exercise(name), answers(LAB.name), 7)
+    assert result, result
+
+
+def test_convs_with_their_channels_last_are_still_convs():
+    study = Study(cnn(16))
+    graph = study.at("all").graph
+    assert graph.count["NhwcFusedConv"] > 0
+    assert Layouts.of(graph) == Layouts(blocked=0, plain=5, reorders=0)
