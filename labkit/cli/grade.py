@@ -10,13 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from labkit.cli.common import Parser, whole_number
+from labkit.errors import one_line
 from labkit.text import Table
 
 __all__ = ["grade", "gradescope"]
 
+MAX_IGNORED = 40  # files named in the terminal
+
 
 def grade(argv: list[str]) -> None:
-    # Each task gets one core, and PyTorch, which is loaded later, then starts no threads.
+    # Each submission gets one core, and PyTorch, which is loaded later, then starts no threads.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     from labkit.grading import marking, scheduler
@@ -27,26 +30,43 @@ def grade(argv: list[str]) -> None:
     add("paths", metavar="PATH", type=Path, nargs="+", help="notebooks, folders and zips")
     add("--out", metavar="DIR", type=Path, required=True, help="the folder for the results")
     add("--one", action="store_true", help="each PATH is one learner's, whatever it holds")
-    add("--jobs", metavar="N", type=positive, help="tasks at a time (one for each core)")
-    add("--seconds", metavar="N", type=positive, help="time for each exercise (the exercise's own)")
-    add("--memory", metavar="MB", type=positive, default=2048, help="for each task (2048)")
+    add("--jobs", metavar="N", type=positive, help="submissions at once (one for each core)")
+    add("--seconds", metavar="N", type=positive, help="for each exercise or statement (usually 30)")
+    add("--memory", metavar="MB", type=positive, default=2048, help="for each submission (2048)")
     add("--no-fork", action="store_true", help="start Python afresh, as on Windows and macOS")
+    add("--roster", metavar="FILE", type=Path, help="a class list to write back with the marks")
+    add("--column", metavar="NAME", help="the roster's column to fill (a new one for each lab)")
+    add("--attempt", choices=["best", "latest"], default="best", help="the one that counts (best)")
+    add("--encoding", type=_encoding, help="of the names in a zip that records none")
     args = parser.parse_intermixed_args(argv)
+    if args.column and not args.roster:
+        parser.error("--column needs --roster")
     seed = secrets.randbelow(2**31) if args.seed is None else args.seed % 2**31
     fork = scheduler.can_fork() and not args.no_fork
     settings = Settings(seed, args.jobs or scheduler.cores(), args.seconds, args.memory, fork)
+    options = marking.Options(
+        only=set(args.lab),
+        one=args.one,
+        skip_unavailable=args.skip_unavailable,
+        latest=args.attempt == "latest",
+        encoding=args.encoding,
+        roster=args.roster,
+        column=args.column,
+    )
     with _ending_tidily():
-        summary = marking.grade(
-            args.paths,
-            args.out,
-            settings,
-            only=set(args.lab),
-            one=args.one,
-            skip_unavailable=args.skip_unavailable,
-        )
-    rows = [(name, lab, f"{got} of {most}", lost) for name, lab, got, most, lost, _ in summary.rows]
-    wrote = f"Wrote {summary.table}, with feedback beside it; --seed {seed} repeats this run."
-    print(Table(["Submission", "Lab", "Score", "Lost"], rows, notes=[*summary.notes, wrote]))
+        summary = marking.grade(args.paths, args.out, settings, options)
+    rows = [
+        (row.submission, row.lab, f"{row.score} of {row.max_score}", row.lost_names, row.note)
+        for row in summary.rows
+    ]
+    print(Table(["Submission", "Lab", "Score", "Lost", "Note"], rows))
+    for note in summary.notes:
+        print(one_line(note, 10**6))
+    if summary.ignored:
+        more = ", and more in class.html" if summary.ignored[MAX_IGNORED:] else ""
+        print(one_line(f"Ignored: {', '.join(summary.ignored[:MAX_IGNORED])}{more}.", 10**6))
+    table, overview = args.out / "grades.csv", args.out / "class.html"
+    print(one_line(f"Wrote {table}, {overview} and the feedback; --seed {seed} repeats this run."))
 
 
 def gradescope(argv: list[str]) -> None:
@@ -79,6 +99,14 @@ def _lab(text: str) -> str:
         if text.removesuffix(".ipynb") == name or name.startswith(f"{text.zfill(2)}_"):
             return name
     raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(labs.names())}")
+
+
+def _encoding(text: str) -> str:
+    try:
+        b"name".decode(text, errors="replace")
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an encoding, such as cp932") from None
+    return text
 
 
 @contextmanager

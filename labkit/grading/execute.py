@@ -1,144 +1,203 @@
-"""A notebook's answers without a kernel: only the statements that an exercise needs are run."""
+"""Running a notebook's cells in an IPython shell, as Restart and Run All would.
 
-import __future__
+It is kinder than a kernel in four ways: a statement that fails does not stop its cell, a cell that
+came before what it needs is run again, a deleted set-up is put back, and a starter does not undo
+an answer above it.
+"""
 
 import ast
-import linecache
-import os
 import sys
-import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from labkit import files
-from labkit.course import cells, sources
-from labkit.course.exercise import Exercise, attempt
-from labkit.course.result import CheckResult
-from labkit.course.statements import split
-from labkit.course.work import Work
-from labkit.errors import one_line
+from IPython.core.formatters import DisplayFormatter
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from traitlets.config import Config
 
-__all__ = ["given", "judge"]
+from labkit import files
+from labkit.course import sources
+from labkit.course.causes import describe_error
+from labkit.errors import one_line
+from labkit.kernel import nobody_looking
+
+__all__ = ["Place", "Ran", "given", "run_cells"]
+
+Place = tuple[int, int]  # a code cell's number, from 1, and a statement's index in it
+
+MAX_FATAL = 10  # after so many statements have hung or crashed, the rest is not run
 
 
 @dataclass(frozen=True)
 class Given:
-    """What the learner's notebook came with: the statements of its set-up, and its starters."""
+    """What a lab's notebook comes with: its set-up cells, and its starters without layout."""
 
-    setup: tuple[tuple[str, ast.stmt], ...]
+    setup: tuple[str, ...]
     starters: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Ran:
+    """The names that the cells left, and what failed on the way, as labelled lines."""
+
+    namespace: Mapping[str, Any]
+    failures: Sequence[tuple[str, str]]
 
 
 @cache
 def given(lab: str) -> Given:
     setup, starters = [], set()
     for cell in sources.read(files.bundled("notebooks") / f"{lab}.ipynb")["cells"]:
-        if cell["cell_type"] == "code":
-            for text, node, _ in split(sources.source_of(cell)):
-                if "# Your code here" in text or "# Your answer here" in text:
-                    starters.add(_plain(node))
-                elif "setup" in cell["metadata"].get("tags", ()):
-                    setup.append((text, node))
+        code = sources.source_of(cell)
+        if cell["metadata"].get("nbgrader", {}).get("solution"):
+            plain = map(_plain, ast.parse(code).body)
+            starters |= {t for t in plain if "NotImplementedError" in t or t.endswith("= ...")}
+        elif "setup" in cell["metadata"].get("tags", ()):
+            setup.append(code)
     return Given(tuple(setup), frozenset(starters))
 
 
-def judge(
-    lab: str,
-    exercise: Exercise,
-    code: Sequence[str],
-    seed: int,
-    fatal: Mapping[int, CheckResult],
-    at: Callable[[int], object],
-) -> CheckResult:
-    """The verdict on a notebook's code cells. If it fails, it says which statements did too.
+def run_cells(
+    lab: str, cells: Sequence[str], fatal: Mapping[Place, str], starting: Callable[[Place], None]
+) -> Ran:
+    """Run a notebook's code in this process, in the current folder, with nothing shown.
 
-    `at` hears the place of each statement as it starts, and then -1. The `fatal` ones have ended
-    an earlier process, and are passed over.
+    Args:
+        lab: The lab's name.
+        cells: The text of each code cell.
+        fatal: Why each statement that ended an earlier process did so. These are passed over.
+        starting: Told the place of each statement before it runs.
     """
-    module = sys.modules["__main__"] = types.ModuleType("__main__")  # as in a kernel, for pickle
-    namespace = vars(module)
-    namespace["display"] = lambda *values, **options: None
-    notes = []
-    for place, statement in enumerate(cells.needed(_repaired(given(lab), code), exercise.answers)):
-        at(place)
-        ran = fatal[place] if place in fatal else _run(statement, place, namespace, exercise)
-        if ran.status == "wrong":
-            where = f"Code cell {statement.cell}" if statement.cell else "Set-up"
-            line = one_line(ast.unparse(statement.node), 60)
-            notes.append((where, f"`{line}` failed. {dict(ran.details).get('Got', ran.message)}"))
-    at(-1)
-    verdict = attempt(exercise, namespace, seed)
-    if verdict:
-        return verdict
-    undefined = verdict.status == "not attempted" or "NameError" in repr(verdict)
-    for number, error in cells.unreadable(code).items() if undefined else ():
-        why = f"Python cannot read it: {one_line(error.msg, 200)}, on line {error.lineno or 1}."
-        notes.append((f"Code cell {number + 1}", why))
-    return replace(verdict, details=(*verdict.details, *notes[:5]))
+    # A kernel looks for the learner's modules after Python's own and before installed ones.
+    installed = (n for n, path in enumerate(sys.path) if path.endswith("-packages"))
+    sys.path.insert(next(installed, 0), str(Path.cwd()))
+    config = Config(HistoryManager={"enabled": False}, InteractiveShell={"display_page": True})
+    shell: Any = _Shell.instance(config=config)
+    with nobody_looking(), warnings.catch_warnings(action="ignore"):
+        for code in given(lab).setup:
+            shell.run_cell(code).raise_error()
+        run = shell.run = _Run(shell, given(lab).starters, fatal, starting)
+        for number, code in enumerate(cells, 1):
+            run.cell(number, code)
+        while place := run.worth_repeating():
+            run.cell(place[0], cells[place[0] - 1], first=place[1])
+    shell.run = None
+    failures = [(f"Code cell {place[0]}", text) for place, text in sorted(run.failures.items())]
+    return Ran(shell.user_ns, failures)
 
 
-def _run(
-    statement: cells.Statement, place: int, namespace: dict[str, Any], exercise: Exercise
-) -> CheckResult:
-    """Run one statement under a check's own guards against loops, floods, `input` and exits."""
-    folder, name = Path.cwd(), f"notebook-{place}.py"
-    text = statement.text + "\n"
-    linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
-    lazy = isinstance(namespace.get("annotations"), type(__future__.annotations))
-
-    def code() -> None:
-        os.chdir(folder)
-        flags = __future__.annotations.compiler_flag if lazy else 0
-        exec(compile(text, name, "exec", flags, dont_inherit=True), namespace)
-
-    def check(work: Work, seed: int) -> str:
-        work.call("this line")
-        return ""
-
-    return attempt(replace(exercise, check=check, needs=()), {"this line": code}, 0)
+class _NoFormats(DisplayFormatter):
+    def format(self, obj: object, include: object = None, exclude: object = None) -> Any:
+        return {}, {}
 
 
-def _repaired(original: Given, code: Sequence[str]) -> list[str]:
-    """The cells after one more, which holds any set-up that was deleted.
+class _Shell(InteractiveShell):
+    """Shows nothing, and hands each of the notebook's statements to `run`."""
 
-    A starter does not undo an answer above it. A bare `lab.check(...)` is never run, and nor is
-    the call that starts a script.
-    """
-    found = [list(_statements(cell)) for cell in code]
-    plain = {_plain(node) for cell in found for _, node in cell}
-    answered = {
-        _name(node) for cell in found for _, node in cell if _plain(node) not in original.starters
-    }
+    run: "_Run | None" = None
+    system = InteractiveShell.system_raw  # the usual way needs a terminal, which the sandbox lacks
 
-    def counts(node: ast.stmt) -> bool:
-        if _plain(node) in original.starters:
-            return _name(node) not in answered
-        start = "lab." if isinstance(node, ast.Expr) else "if __name__ == '__main__':"
-        return not _plain(node).startswith(start)
+    def init_display_formatter(self) -> None:
+        self.display_formatter = _NoFormats(parent=self)
 
-    restored = [text for text, node in original.setup if _plain(node) not in plain]
-    kept = ([text for text, node in cell if counts(node)] for cell in found)
-    return ["\n".join(texts) for texts in (restored, *kept)]
+    def showtraceback(self, *args: Any, **options: Any) -> None:
+        pass
+
+    def enable_gui(self, gui: object = None) -> None:
+        pass
+
+    async def run_ast_nodes(self, nodelist: list[ast.stmt], *args: Any, **options: Any) -> Any:
+        run, self.run = self.run, None  # a magic such as `%%capture` runs a cell inside this one
+        if run is None:
+            return await super().run_ast_nodes(nodelist, *args, **options)
+        try:
+            for index, node in enumerate(nodelist):
+                if run.starts(index, node):
+                    result = ExecutionResult(None)
+                    last = node is nodelist[-1]  # only its value is kept, as `_`
+                    options |= {"result": result, "interactivity": "last_expr" if last else "none"}
+                    await super().run_ast_nodes([node], *args, **options)
+                    run.ended(index, node, result.error_before_exec or result.error_in_exec)
+        finally:
+            self.run = run
+        return False
 
 
-def _statements(cell: str) -> Iterator[tuple[str, ast.stmt]]:
-    with suppress(SyntaxError, RecursionError):
-        for text, node, _ in split(cell):
-            _plain(node)  # a statement nested too deeply for this costs only its own cell
-            yield text, node
+class _Run:
+    """Which statements are to run, and what became of them."""
+
+    def __init__(
+        self,
+        shell: Any,
+        starters: frozenset[str],
+        fatal: Mapping[Place, str],
+        starting: Callable[[Place], None],
+    ) -> None:
+        self.shell, self.starters, self.fatal, self.starting = shell, starters, fatal, starting
+        self.failures: dict[Place, str] = {}
+        self.lacking: dict[Place, str | None] = {}  # the name that a statement did not find
+        self.repeated: set[tuple[Place, str | None]] = set()
+        self.defined: dict[str, Place] = {}
+        self.number = self.first = 0
+
+    def cell(self, number: int, code: str, first: int = 0) -> None:
+        self.number, self.first = number, first
+        self.starting((number, -1))  # even reading a cell can crash Python
+        if (number, -1) in self.fatal:
+            self.failures[number, -1] = f"Python cannot read it. {self.fatal[number, -1]}"
+        elif error := self.shell.run_cell(code, store_history=True).error_before_exec:
+            self.failures[number, -1] = f"Python cannot read it: {one_line(error, 200)}."
+
+    def starts(self, index: int, node: ast.stmt) -> bool:
+        place, name = (self.number, index), _name(node)
+        if place in self.fatal:
+            self.failures[place] = f"`{_shown(node)}` failed. {self.fatal[place]}"
+            return False
+        given_up = len(self.fatal) >= MAX_FATAL and place > max(self.fatal)
+        undoes = name in self.defined and (
+            self.defined[name] > place or _plain(node) in self.starters
+        )
+        if index < self.first or given_up or undoes:
+            return False
+        self.starting(place)
+        return True
+
+    def ended(self, index: int, node: ast.stmt, error: BaseException | None) -> None:
+        place = (self.number, index)
+        self.failures.pop(place, None)
+        self.lacking.pop(place, None)
+        if error is None and (name := _name(node)):
+            self.defined[name] = place
+        elif error is not None and type(error) is not NotImplementedError:
+            self.failures[place] = f"`{_shown(node)}` failed. {describe_error(error)}"
+            if isinstance(error, NameError):
+                self.lacking[place] = error.name
+
+    def worth_repeating(self) -> Place | None:
+        """The first statement that lacked a name which has since been defined."""
+        for place, name in sorted(self.lacking.items()):
+            if name in self.shell.user_ns and (place, name) not in self.repeated:
+                self.repeated.add((place, name))
+                return place
+        return None
 
 
-@cache
 def _plain(node: ast.stmt) -> str:
     """A statement without comments or layout. nbgrader's starter has brackets, and ours none."""
-    return ast.unparse(node).replace("NotImplementedError()", "NotImplementedError")
+    try:
+        return ast.unparse(node).replace("NotImplementedError()", "NotImplementedError")
+    except RecursionError:
+        return "..."
+
+
+def _shown(node: ast.stmt) -> str:
+    return one_line(_plain(node), 60)
 
 
 def _name(node: ast.stmt) -> str:
-    if isinstance(node, ast.Assign):
-        return ast.unparse(node.targets[0])
-    return str(getattr(node, "name", ""))
+    """The name that a definition or a plain assignment binds, else ""."""
+    target = node.targets[0] if isinstance(node, ast.Assign) else node
+    return str(getattr(target, "id", getattr(node, "name", "")))

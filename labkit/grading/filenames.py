@@ -7,28 +7,52 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-__all__ = ["decoded", "distinct", "on_disk", "readable", "spreadsheet_text"]
+__all__ = [
+    "ARCHIVE",
+    "NOTEBOOK",
+    "RESERVED",
+    "distinct",
+    "is_safe",
+    "on_disk",
+    "readable",
+    "spreadsheet_text",
+    "stem",
+    "zip_name",
+]
 
-RESERVED = ("grades.csv",)
+# A browser or a mail program may add an extension to a notebook's.
+NOTEBOOK = re.compile(r"\.ipynb((-\d+| \(\d+\))?\.(txt|json))?$", re.IGNORECASE)
+ARCHIVE = re.compile(r"\.(zip|tgz|tar((-\d+| \(\d+\))?\.(gz|bz2|xz))?)$", re.IGNORECASE)
+RESERVED = ("grades.csv", "grades.partial.csv", "gradebook.csv", "class.html")
 MAX_BYTES = 120  # of one part of a name; most file systems allow 255
 
-# Korean and Japanese Windows write zip names in their own code pages, and do not say which.
-# The narrow Korean one goes first, because the wide one also accepts most Japanese.
-_LEGACY = (("euc_kr", "[가-힣]{2}"), ("cp932", "[ぁ-ヿ一-鿿]{2}"), ("cp949", "[가-힣]{2}"))
+_FORBIDDEN = '/\\<>:"|?*' if os.name == "nt" else "/\\"
+# Grades are stored under the names that release 0.1.0 read, so its order of encodings stays.
+_RELEASED = (
+    ("utf-8", ""),
+    ("euc_kr", "[가-힣]{2}"),
+    ("cp932", "[ぁ-ヿ一-鿿]{2}"),
+    ("cp949", "[가-힣]{2}"),
+)
 
 
-def decoded(name: bytes) -> str:
-    """A name in a zip that records no encoding, read as release 0.1.0 read it.
-
-    Grades are stored under these names, so the order below cannot change.
-    """
-    with suppress(UnicodeDecodeError):
-        return name.decode()
-    for encoding, word in _LEGACY:
+def zip_name(name: bytes, chosen: str | None) -> tuple[str, str]:
+    """A name in a zip that records no encoding, and the encoding that it was read in."""
+    for encoding, word in [(chosen, "")] if chosen else _RELEASED:
         with suppress(UnicodeDecodeError):
             if re.search(word, text := name.decode(encoding)):
-                return text
-    return name.decode("cp437")
+                return text, encoding
+    return name.decode("cp437"), "cp437"
+
+
+def stem(name: str) -> str:
+    """A name without the extension of a notebook or an archive."""
+    return ARCHIVE.sub("", NOTEBOOK.sub("", name)) or name
+
+
+def is_safe(name: str) -> bool:
+    """Whether a name from an archive can be one part of a path here."""
+    return len(name.encode()) < 255 and not set(name) & {"\0", *_FORBIDDEN}
 
 
 def readable(name: str) -> str:
@@ -69,14 +93,13 @@ def distinct(trails: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _choices(trail: Sequence[str]) -> list[str]:
-    bare = [_part(re.sub(r"(?<=.)\.(zip|ipynb)$", "", part, flags=re.I)) for part in trail]
+    bare = [_part(stem(part)) for part in trail]
     whole = [_part(part) for part in trail]
     lengths = range(1, len(trail) + 1)
     return [spreadsheet_text("/".join(parts[-n:])) for n in lengths for parts in (bare, whole)]
 
 
 def _part(name: str) -> str:
-    forbidden = '/\\<>:"|?*' if os.name == "nt" else "/\\"
-    name = "".join(c if c.isprintable() and c not in forbidden else "_" for c in name)
+    name = "".join(c if c.isprintable() and c not in _FORBIDDEN else "_" for c in name)
     name = name.encode()[:MAX_BYTES].decode(errors="ignore").strip().rstrip(".")
     return name if name and name.casefold() not in ("results.json", "feedback.html") else f"_{name}"

@@ -1,24 +1,30 @@
-"""Folders and zips as one kind of tree. A zip is unpacked within limits, under names of ours."""
+"""Folders, zips and tar archives as one kind of tree. An archive is unpacked within limits."""
 
 import os
 import re
 import stat
+import tarfile
+import time
 import unicodedata
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import IO
 
-from labkit.errors import one_line
-from labkit.grading.filenames import decoded, readable
+from labkit.errors import LabkitError, one_line
+from labkit.grading.filenames import ARCHIVE, readable, zip_name
 
-__all__ = ["Node", "Reader"]
+__all__ = ["Node", "Reader", "Trail"]
+
+Trail = tuple[str, ...]  # the parts of a path, which may lead into archives
 
 MB = 2**20
 MAX_FILE = 50 * MB
-MAX_ZIP = 500 * MB  # what one zip unpacks to, and the size of a zip inside it
-MAX_TOTAL = 4000 * MB  # the same, with all the zips inside it
+MAX_ZIP = 500 * MB  # what one archive unpacks to, and the size of an archive inside it
+MAX_TOTAL = 4000 * MB  # the same, with all the archives inside it
 MAX_MEMBERS = 10_000
 MAX_NESTING = 3
 MAX_DEPTH = 16
@@ -29,117 +35,187 @@ _UTF8_NAME = 0x800
 
 @dataclass
 class Node:
-    """A file that is at `path`, or else a folder or zip of `children`, or else a `problem`."""
+    """A file that is at `path`, or a folder of `children`. An archive is both.
+
+    `problem` says why it cannot be read. Of two files, the one with the higher `when` came later.
+    """
 
     name: str
     path: Path | None = None
+    is_folder: bool = False
     children: dict[str, "Node"] = field(default_factory=dict)
     problem: str = ""
+    when: int = 0
 
-    @property
-    def is_zip(self) -> bool:
-        return self.name.lower().endswith(".zip")
+    def files(self, trail: Trail = ()) -> Iterator[tuple[Trail, "Node"]]:
+        """Each file at or under this node, which is at `trail`."""
+        if not self.is_folder:
+            yield trail, self
+        for child in self.children.values():
+            yield from child.files((*trail, child.name))
+
+
+@dataclass(frozen=True)
+class _Member:
+    """An entry of a zip or a tar archive. A folder has no `open`."""
+
+    name: str
+    size: int = 0
+    modified: float = 0
+    open: Callable[[], IO[bytes] | None] | None = None
+    problem: str = ""
 
 
 class Reader:
-    """Reads the files whose names are `wanted`, leaving out the folders in `skip`.
+    """Reads everything but the folders in `skip`. Archives are unpacked in `scratch`, by number.
 
-    No name from a zip reaches the disk, so none can lead out of `scratch`.
+    Files that `is_work` names come first if an archive is over a limit. `encoding` is that of
+    names in archives that record none; `assumed` gathers, for each encoding that was assumed in
+    its place, the archives and one name from each.
     """
 
-    def __init__(self, wanted: Callable[[str], bool], scratch: Path, skip: Collection[Path]):
-        self._wanted = wanted
+    def __init__(
+        self,
+        is_work: Callable[[str], bool],
+        scratch: Path,
+        skip: Collection[Path],
+        encoding: str | None = None,
+    ) -> None:
+        self._is_work = is_work
         self._places = (scratch / str(number) for number in count())
         self._skip = skip
+        self._encoding = encoding
         self._room = 0
+        self.assumed: dict[str, dict[str, str]] = {}
 
-    def read(self, path: Path, name: str, depth: int = 0) -> Node:
+    def read(self, path: Path, depth: int = 0) -> Node:
+        name = readable(path.name)
         try:
             if not path.is_dir():
                 self._room = MAX_TOTAL
-                return self._file(name, path, 0)
-            node = Node(name)
+                return self._file(name, path, path.stat().st_mtime, 0)
+            node = Node(name, is_folder=True)
             for entry in sorted(path.iterdir()) if depth < MAX_DEPTH else ():
                 # A teacher may gather links to the learners' folders; a learner's are not followed.
                 if (depth and entry.is_symlink()) or _CLUTTER.fullmatch(entry.name):
                     continue
-                inner = readable(entry.name)
-                useful = entry.is_dir() or (entry.is_file() and self._wanted(inner))
-                if useful and entry.resolve() not in self._skip:
-                    node.children[entry.name] = self.read(entry, inner, depth + 1)
+                if entry.is_file() or (entry.is_dir() and entry.resolve() not in self._skip):
+                    node.children[entry.name] = self.read(entry, depth + 1)
         except (OSError, RuntimeError) as error:
-            return Node(name, problem=f"{name} cannot be read ({one_line(error, 200)}).")
+            problem = f"{name} cannot be read ({one_line(error, 200)})."
+            return Node(name, is_folder=os.path.isdir(path), problem=problem)  # noqa: PTH112
         return node
 
-    def _file(self, name: str, path: Path, nesting: int) -> Node:
-        node = Node(name, path)
-        if not node.is_zip:
+    def _file(self, name: str, path: Path, modified: float, nesting: int) -> Node:
+        if not ARCHIVE.search(name):
+            # In minutes, so that files which were copied together are equally old.
+            node = Node(name, path, when=int(modified // 60))
             return node if path.stat().st_size <= MAX_FILE else _too_large(name, MAX_FILE)
         if nesting >= MAX_NESTING:
             return Node(name, problem=f"{name} is inside {nesting} other zips; zip the work once.")
+        root = Node(name, path, is_folder=True)
         try:
-            with zipfile.ZipFile(path) as archive:
-                return self._unpack(name, archive, nesting)
+            if name.lower().endswith(".zip"):
+                with zipfile.ZipFile(path) as zipped:
+                    return self._unpack(root, self._zip_members(name, zipped), nesting)
+            with tarfile.open(path, encoding=self._encoding or "utf-8", errors="replace") as tar:
+                return self._unpack(root, _tar_members(tar), nesting)
+        except LabkitError:
+            raise
         except Exception as error:  # damage surfaces as errors of many kinds
-            return _damaged(name, error)
+            return Node(name, problem=f"{name} is damaged ({one_line(error, 200)}); zip it again.")
 
-    def _unpack(self, name: str, archive: zipfile.ZipFile, nesting: int) -> Node:
-        root = Node(name)
-        members = []
+    def _zip_members(self, title: str, archive: zipfile.ZipFile) -> Iterator[_Member]:
         for info in archive.infolist():
-            parts = _parts(info)
+            name, raw = info.filename, info.orig_filename
+            # Python 3.12 and later may have found the real name in an extra field.
+            unmarked = not info.flag_bits & _UTF8_NAME and name == raw.replace(os.sep, "/")
+            if unmarked and not name.isascii():
+                name, encoding = zip_name(raw.encode("cp437"), self._encoding)
+                if encoding != self._encoding:
+                    self.assumed.setdefault(encoding, {}).setdefault(title, name)
+            problem = ""
+            # zipfile stops at the declared size, but only deflate is unpacked in bounded pieces.
+            if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                problem = "is packed in an unusual way; use an ordinary zip."
+            elif info.flag_bits & 1:
+                problem = "needs a password; zip it without one."
+            if name.endswith(("/", "\\")):
+                yield _Member(name)
+            elif not stat.S_ISLNK(info.external_attr >> 16):
+                modified = time.mktime((*info.date_time, 0, 0, -1))
+                yield _Member(name, info.file_size, modified, partial(archive.open, info), problem)
+
+    def _unpack(self, root: Node, members: Iterator[_Member], nesting: int) -> Node:
+        found = []
+        for member in members:
+            parts = re.split(r"[/\\]", unicodedata.normalize("NFC", member.name))
+            parts = [part for part in parts if part not in ("", ".", "..")]
             if parts and len(parts) <= MAX_DEPTH and not any(map(_CLUTTER.fullmatch, parts)):
                 folder = root
-                for part in parts if info.is_dir() else parts[:-1]:
-                    folder = folder.children.setdefault(part, Node(part))
-                is_file = not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16)
-                if is_file and self._wanted(parts[-1]):
-                    members.append((info, folder, parts[-1]))
-        if len(members) > MAX_MEMBERS:
-            return Node(name, problem=f"{name} holds over {MAX_MEMBERS} files; hand in fewer.")
-        room = MAX_ZIP
+                for part in parts[:-1] if member.open else parts:
+                    folder = folder.children.setdefault(part, Node(part, is_folder=True))
+                if member.open:
+                    found.append((member, folder, parts[-1]))
+        if sum(self._is_work(name) for *_, name in found) > MAX_MEMBERS:
+            problem = f"{root.name} holds over {MAX_MEMBERS} files; hand in fewer."
+            return Node(root.name, problem=problem)
         # Smallest first: if the room runs out, the cost falls on whoever took it.
-        for info, folder, inner in sorted(members, key=lambda member: member[0].file_size):
-            limit = min(MAX_ZIP if Node(inner).is_zip else MAX_FILE, room, self._room)
-            if info.file_size > limit:
-                folder.children[inner] = _too_large(inner, limit)
-                continue
-            room -= info.file_size
-            self._room -= info.file_size
-            folder.children[inner] = self._extract(archive, info, inner, nesting)
+        room, chosen = MAX_ZIP, set[_Member]()
+        for member, folder, name in sorted(
+            found, key=lambda f: (not self._is_work(f[2]), f[0].size)
+        ):
+            limit = min(MAX_ZIP if ARCHIVE.search(name) else MAX_FILE, room, self._room)
+            if member.size > limit or len(chosen) >= MAX_MEMBERS:
+                folder.children[name] = _too_large(name, limit)
+            else:
+                room -= member.size
+                self._room -= member.size
+                chosen.add(member)
+        for member, folder, name in found:  # a compressed tar can be read quickly only in order
+            if member in chosen:
+                folder.children[name] = self._extract(member, name, nesting)
         return root
 
-    def _extract(
-        self, archive: zipfile.ZipFile, info: zipfile.ZipInfo, name: str, nesting: int
-    ) -> Node:
-        # zipfile stops at the declared size, but only deflate is also unpacked in bounded pieces.
-        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            return Node(name, problem=f"{name} is packed in an unusual way; use an ordinary zip.")
-        if info.flag_bits & 1:
-            return Node(name, problem=f"{name} needs a password; zip it without one.")
+    def _extract(self, member: _Member, name: str, nesting: int) -> Node:
+        if member.problem:
+            return Node(name, problem=f"{name} {member.problem}")
         path = next(self._places)
-        with path.open("wb") as copy:
-            try:
-                with archive.open(info) as member:
-                    while piece := member.read(MB):
-                        copy.write(piece)
-            except Exception as error:
-                return _damaged(name, error)
-        return self._file(name, path, nesting + 1)
+        try:
+            with path.open("wb") as copy:
+                copy.writelines(_pieces(member))
+        except _Damaged as error:
+            return Node(name, problem=f"{name} is damaged ({error}); zip it again.")
+        except OSError as error:
+            raise LabkitError(
+                f"{name} cannot be unpacked in {path.parent} ({error.strerror}); free some space "
+                "there, or set TMPDIR to another folder."
+            ) from None
+        return self._file(name, path, member.modified, nesting + 1)
 
 
-def _parts(info: zipfile.ZipInfo) -> list[str]:
-    name = info.filename
-    # Python 3.12 and later may have found the real name in an extra field.
-    if not info.flag_bits & _UTF8_NAME and name == info.orig_filename.replace(os.sep, "/"):
-        name = decoded(info.orig_filename.encode("cp437"))
-    parts = re.split(r"[/\\]", unicodedata.normalize("NFC", name))
-    return [part for part in parts if part not in ("", ".", "..")]
+class _Damaged(Exception):
+    """Reading failed, which is the archive's fault. A failure to write is this machine's."""
+
+
+def _pieces(member: _Member) -> Iterator[bytes]:
+    try:
+        source = member.open and member.open()
+        while source and (piece := source.read(MB)):
+            yield piece
+    except Exception as error:
+        raise _Damaged(one_line(error, 200)) from None
+
+
+def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
+    for number, info in enumerate(archive):
+        if info.offset_data + info.size > MAX_TOTAL or number > 100 * MAX_MEMBERS:
+            raise ValueError("it unpacks to too much")  # even passing over a member inflates it
+        if info.isdir():
+            yield _Member(info.name)
+        elif info.isfile():
+            yield _Member(info.name, info.size, info.mtime, partial(archive.extractfile, info))
 
 
 def _too_large(name: str, limit: int) -> Node:
     return Node(name, problem=f"{name} is over the limit of {limit // MB} MB; hand in less.")
-
-
-def _damaged(name: str, error: Exception) -> Node:
-    return Node(name, problem=f"{name} is damaged ({one_line(error, 200)}); zip it again.")

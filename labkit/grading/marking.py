@@ -1,76 +1,88 @@
 """Grading a class from start to finish."""
 
-import filecmp
 import gc
 import os
 import tempfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from labkit import labs
-from labkit.course.result import CheckResult, Status
 from labkit.errors import LabkitError
 from labkit.grading import sandbox
-from labkit.grading.collect import NOTHING, Submission, collect
+from labkit.grading.collect import collect
+from labkit.grading.faults import Controls, check_space
 from labkit.grading.filenames import on_disk
+from labkit.grading.gradebook import Gradebook
+from labkit.grading.marksheet import MarkSheet, Rules
+from labkit.grading.overview import write_overview
+from labkit.grading.owners import Submission
 from labkit.grading.preload import preload
-from labkit.grading.results import Marks, ResultsFolder, Row
+from labkit.grading.results import ResultsFolder, Row
+from labkit.grading.roster import Roster
 from labkit.grading.scheduler import run_tasks
 from labkit.grading.task import Settings, Task
-from labkit.grading.versions import Version
 from labkit.progress import working
 
-__all__ = ["Summary", "grade"]
+__all__ = ["Options", "Summary", "grade"]
 
-MAX_VERSIONS = 4  # of one lab in one submission
 
-Plan = dict[str, list[str]]  # the exercises to check in each lab
+@dataclass(frozen=True)
+class Options:
+    """The teacher's choices, named as `labkit grade` names them. `only` is its `--lab`."""
+
+    only: Collection[str] = ()
+    one: bool = False
+    skip_unavailable: bool = False
+    latest: bool = False
+    encoding: str | None = None
+    roster: Path | None = None
+    column: str | None = None
 
 
 @dataclass(frozen=True)
 class Summary:
     rows: Sequence[Row]
-    table: Path
     notes: Sequence[str]
+    ignored: Sequence[str]
 
 
-def grade(
-    paths: Sequence[Path],
-    out: Path,
-    settings: Settings,
-    *,
-    only: Collection[str] = (),
-    one: bool = False,
-    skip_unavailable: bool = False,
-) -> Summary:
-    """Grade what is under `paths` into `out`. Everyone is graded on the labs in `only`, if any."""
+def grade(paths: Sequence[Path], out: Path, settings: Settings, options: Options) -> Summary:
+    """Grade what is under `paths` into the folder `out`."""
+    roster = Roster.read(options.roster) if options.roster else None
     with (
         working("Collecting the submissions"),
         tempfile.TemporaryDirectory(
             prefix="labkit-", dir=_scratch_home(), ignore_cleanup_errors=True
-        ) as folder,
+        ) as temporary,
     ):
-        scratch = Path(folder).resolve()
-        submissions = collect(paths, scratch, out, one)
-        _check_out(out, paths, submissions)
-        present = {lab for submission in submissions for lab in submission.labs}
-        plan, notes = _plan(sorted(only or present), skip_unavailable)
-        book = ResultsFolder(out, settings.seed)
+        scratch = Path(temporary).resolve()
+        check_space(scratch)
+        found = collect(paths, scratch, out, options.one, options.encoding)
+        _check_out(out, paths, found.submissions)
+        book = Gradebook(roster, found.submissions, options.column) if roster else None
+        present = {lab for submission in found.submissions for lab in submission.labs}
+        plan, notes = _plan(sorted(options.only or present), options.skip_unavailable)
+        folder = ResultsFolder(out, settings.seed, [options.roster] if options.roster else [])
         settings = replace(settings, private_tmp=settings.fork and sandbox.can_hide_tmp(scratch))
-        sheets = [_MarkSheet(submission, plan, bool(only)) for submission in submissions]
+        rules = Rules(plan, bool(options.only), options.latest)
+        sheets = [MarkSheet(submission, rules) for submission in found.submissions]
         if settings.fork:
-            _preload(sheets, settings.seed)
+            preload([version for sheet in sheets for version in sheet.versions], settings.seed)
         try:
-            _mark(sheets, settings, scratch, book)
+            for sheet in _marked(sheets, settings, scratch):
+                folder.add(sheet.submission.name, sheet.marks(), sheet.submission.problems)
+                sheet.results.clear()
         finally:
             gc.unfreeze()
-            book.close()
-    if not sandbox.can_confine():
-        notes.append("This system could not keep the learners' code from writing to your files.")
-    return Summary(book.rows, book.table, notes)
+        folder.finish()
+    notes += [*found.notes, *_remarks(folder.rows)]
+    if book:
+        notes += book.write(out / "gradebook.csv", folder.rows, plan)
+    write_overview(out / "class.html", folder.rows, notes, found.ignored, settings.seed)
+    return Summary(folder.rows, notes, found.ignored)
 
 
 def _scratch_home() -> str | None:
@@ -95,7 +107,7 @@ def _check_out(out: Path, paths: Sequence[Path], submissions: Sequence[Submissio
         )
 
 
-def _plan(names: Sequence[str], skip_unavailable: bool) -> tuple[Plan, list[str]]:
+def _plan(names: Sequence[str], skip_unavailable: bool) -> tuple[dict[str, list[str]], list[str]]:
     plan, notes = {}, []
     for name in names:
         missing = {each.name: each.missing for each in labs.find(name).exercises}
@@ -111,110 +123,45 @@ def _plan(names: Sequence[str], skip_unavailable: bool) -> tuple[Plan, list[str]
     return plan, notes
 
 
-def _preload(sheets: Sequence["_MarkSheet"], seed: int) -> None:
-    for lab in sorted({version.lab for sheet in sheets for version in sheet.versions}):
-        with working(f"Preparing {lab}"):
-            preload(labs.find(lab), seed)
-    gc.freeze()  # or a child's collector would touch, and so copy, every page that it shares
-
-
-def _mark(
-    sheets: Sequence["_MarkSheet"], settings: Settings, scratch: Path, book: ResultsFolder
-) -> None:
-    owners = {id(version): sheet for sheet in sheets for version in sheet.versions}
-    tasks = (task for sheet in sheets for task in sheet.tasks(settings))
-    done = 0
-
-    def file(sheet: _MarkSheet) -> None:
-        nonlocal done
-        if sheet.is_complete:
-            book.add(sheet.submission.name, sheet.marks(), sheet.problems)
-            sheet.verdicts.clear()
-            done += 1
-
+def _marked(sheets: Sequence[MarkSheet], settings: Settings, scratch: Path) -> Iterator[MarkSheet]:
+    """Each sheet, once its results are in and the reference has passed where it failed."""
+    queue: deque[Task] = deque()
+    owners: dict[int, MarkSheet] = {}  # by the id of a version
+    waiting: Counter[MarkSheet] = Counter()
     for sheet in sheets:
-        file(sheet)
-    with closing(run_tasks(tasks, settings, scratch)) as finished:
-        for task, verdict in finished:
-            sheet = owners[id(task.version)]
-            sheet.verdicts[id(task.version), verdict.exercise] = verdict
-            file(sheet)
-            with working(f"Graded {done} of {len(sheets)}; now {sheet.submission.name}"):
-                pass
+        for version in sheet.versions:
+            if version.files and (names := sheet.rules.plan[version.lab]):
+                queue.append(Task(version, names, settings))
+                owners[id(version)] = sheet
+                waiting[sheet] += 1
+    yield from [sheet for sheet in sheets if sheet not in waiting]
+    controls = Controls()
+    with closing(run_tasks(queue, settings.jobs, scratch)) as finished:
+        for task in finished:
+            sheet = owners.pop(id(task.version))
+            waiting[sheet] -= 1
+            if not any(task.version is version for version in sheet.versions):
+                controls.judge(task)
+            else:
+                sheet.results[id(task.version)] = task.results
+                if control := controls.needed_for(task):
+                    queue.appendleft(control)
+                    owners[id(control.version)] = sheet
+                    waiting[sheet] += 1
+            if not waiting[sheet]:
+                del waiting[sheet]
+                with working(f"Graded {len(sheets) - len(waiting)} of {len(sheets)}"):
+                    yield sheet
 
 
-@dataclass
-class _MarkSheet:
-    """One submission's verdicts. Of several versions of a lab, the best one counts."""
-
-    submission: Submission
-    plan: Plan
-    compulsory: bool
-    verdicts: dict[tuple[int, str], CheckResult] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.versions: list[Version] = []
-        counts: Counter[str] = Counter()
-        # On a tie, what was meant to be handed in comes first, and then the plainest name.
-        for version in sorted(
-            self.submission.versions, key=lambda p: (not p.files, p.kind, len("".join(p.trail)))
-        ):
-            wanted = version.lab in self.plan and counts[version.lab] < MAX_VERSIONS
-            if wanted and not any(_same(version, other) for other in self.versions):
-                self.versions.append(version)
-                counts[version.lab] += 1
-        self.problems = list(self.submission.problems)
-        if self.submission.is_empty:
-            self.problems.append(NOTHING)
-
-    def tasks(self, settings: Settings) -> Iterator[Task]:
-        for version in self.versions:
-            names = self.plan[version.lab] if version.files else []
-            batches = [names] if version.kind == "folder" else [[name] for name in names]
-            yield from (Task(version, batch, settings) for batch in batches if batch)
-
-    @property
-    def is_complete(self) -> bool:
-        return len(self.verdicts) == sum(len(self.plan[p.lab]) for p in self.versions if p.files)
-
-    def marks(self) -> list[Marks]:
-        names = {version.lab for version in self.versions}
-        # What cannot be read at all was meant for the class's lab, if the class has only one.
-        if self.compulsory or len(self.plan) == 1:
-            names = set(self.plan)
-        return [self._best(lab) for lab in sorted(names)] or [Marks("", [])]
-
-    def _best(self, lab: str) -> Marks:
-        graded = [self._marks_of(version) for version in self.versions if version.lab == lab]
-        if not graded:
-            why = " ".join(self.problems) or "No work on this lab was handed in."
-            return Marks(lab, self._all(lab, "not attempted", why))
-        best = max(graded, key=lambda marks: marks.score)
-        others = [f"{v.source} scored {v.score}" for v in graded if v is not best]
-        note = f"The best version counts, which is {best.source}; {', '.join(others)}."
-        return replace(best, notes=[*best.notes, note]) if others else best
-
-    def _marks_of(self, version: Version) -> Marks:
-        source = "/".join(version.trail[len(self.submission.trail) - 1 :])
-        if not version.files:
-            return Marks(version.lab, self._all(version.lab, "wrong", version.problem), source)
-        verdicts = [self.verdicts[id(version), name] for name in self.plan[version.lab]]
-        return Marks(version.lab, verdicts, source, [version.problem] if version.problem else [])
-
-    def _all(self, lab: str, status: Status, why: str) -> list[CheckResult]:
-        return [CheckResult(name, status, why) for name in self.plan[lab]]
-
-
-def _same(one: Version, other: Version) -> bool:
-    """Such as `submission/` and its zip."""
-    try:
-        return (one.lab, one.kind, len(one.files)) == (
-            other.lab,
-            other.kind,
-            len(other.files),
-        ) and all(
-            filecmp.cmp(a, b, shallow=False)
-            for a, b in zip(one.files.values(), other.files.values(), strict=True)
+def _remarks(rows: Sequence[Row]) -> Iterator[str]:
+    touched = {row.submission for row in rows if row.graded and not row.is_untouched}
+    if blank := dict.fromkeys(
+        r.submission for r in rows if r.graded and r.submission not in touched
+    ):
+        yield (
+            "Only untouched notebooks were found for these; a clone of the repository lacks the "
+            f"learner's work, because git ignores workbook/: {', '.join(blank)}."
         )
-    except OSError:
-        return False
+    if not sandbox.can_confine():
+        yield "This system could not keep the learners' code from writing to your files."

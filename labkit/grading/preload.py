@@ -1,20 +1,26 @@
 """Doing once, before any task is forked, what every task would otherwise do for itself."""
 
 import ast
+import gc
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
 
 import onnx
 
+from labkit import labs, worker
+from labkit.course.causes import describe_error
 from labkit.course.lab import Lab
-from labkit.grading import execute
+from labkit.grading import faults
+from labkit.grading.versions import Version
 from labkit.measure.runtime import captured_log
+from labkit.progress import working
 
 __all__ = ["preload"]
 
 USUAL = ("argparse", "numpy.random", "onnx", "onnx.numpy_helper", "onnxruntime", "runpy")
+IN_NOTEBOOKS = ("labkit.views.explorer", "labkit.views.graph.picture", "labkit.views.netron")
 PICTURES = ("matplotlib", "IPython", "ipywidgets", "anywidget", "labkit.views")
 # What a library imports only on first use, at a cost of seconds.
 LATER = {
@@ -22,18 +28,34 @@ LATER = {
 }
 
 
-def preload(lab: Lab, seed: int) -> None:
+def preload(versions: Sequence[Version], seed: int) -> None:
     """Only the workbook's own code runs here, and it leaves no session or thread behind."""
-    trees: list[ast.AST] = [ast.parse(path.read_bytes()) for path in sorted(lab.home.glob("*.py"))]
-    trees += [statement for _, statement in execute.given(lab.name).setup]
-    modules = [*USUAL, *(module for tree in trees for module in _imports(tree))]
-    with captured_log(), warnings.catch_warnings(action="ignore"):
-        for module in modules:
-            with suppress(ImportError):  # an extra, whose exercises are being left out
-                import_module(module)
-        onnx.defs.has("Relu")  # the checker's table of operators is built on first use
-        if lab.hand_in:
-            lab.hand_in.prepare(seed)
+    worker.allow_fork()
+    for name in sorted({version.lab for version in versions}):
+        kinds = {version.kind for version in versions if version.lab == name}
+        with working(f"Preparing {name}"), captured_log(), warnings.catch_warnings(action="ignore"):
+            try:
+                _prepare(labs.find(name), "notebook" in kinds, seed)
+            except Exception as error:
+                raise faults.cannot_start(name, describe_error(error)) from None
+    worker.stop_workers()
+    gc.freeze()  # or a child's collector would touch, and so copy, every page that it shares
+
+
+def _prepare(lab: Lab, for_notebooks: bool, seed: int) -> None:
+    code: list[str | bytes] = [path.read_bytes() for path in sorted(lab.home.rglob("*.py"))]
+    modules = [*USUAL]
+    if for_notebooks:
+        from labkit.grading import execute
+
+        code += execute.given(lab.name).setup
+        modules += IN_NOTEBOOKS
+    for module in (*modules, *(module for text in code for module in _imports(ast.parse(text)))):
+        with suppress(ImportError):  # an extra, whose exercises are being left out
+            import_module(module)
+    onnx.defs.has("Relu")  # the checker's table of operators is built on first use
+    if lab.hand_in:
+        lab.hand_in.prepare(seed)
 
 
 def _imports(tree: ast.AST) -> Iterator[str]:

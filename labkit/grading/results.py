@@ -13,73 +13,86 @@ import jinja2
 from labkit import __version__, files, labs
 from labkit.course.card import prose
 from labkit.course.result import MARKS, CheckResult, results
-from labkit.grading.filenames import on_disk, spreadsheet_text
+from labkit.grading.filenames import RESERVED, on_disk, spreadsheet_text
+from labkit.grading.marksheet import Marks
 from labkit.text import strict_json
 
-__all__ = ["Marks", "ResultsFolder", "Row"]
+__all__ = ["ResultsFolder", "Row", "page"]
 
-COLUMNS = ("submission", "lab", "score", "max_score", "lost", "graded")
-Row = tuple[str, str, int, int, str, str]
+COLUMNS = ("submission", "lab", "score", "max_score", "lost", "graded", "note")
 
 
 @dataclass(frozen=True)
-class Marks:
-    """One lab of one submission. `source` is the file or folder that earned them."""
+class Row:
+    """One lab of one submission. `graded` is the file that earned the score, if there was one.
 
+    `lost` has the result of each exercise that failed, cut down to its kind of mistake.
+    """
+
+    submission: str
     lab: str
-    verdicts: Sequence[CheckResult]
-    source: str = ""
-    notes: Sequence[str] = ()
+    exercises: Sequence[str]
+    lost: Sequence[CheckResult]
+    graded: str
+    is_untouched: bool
+    note: str
+
+    @property
+    def max_score(self) -> int:
+        return len(self.exercises)
 
     @property
     def score(self) -> int:
-        return sum(map(bool, self.verdicts))
+        return self.max_score - len(self.lost)
 
     @property
-    def title(self) -> str:
-        return labs.find(self.lab).title if self.lab else "No lab"
+    def lost_names(self) -> str:
+        return " ".join(result.exercise for result in self.lost)
 
-    def task(self, verdict: CheckResult) -> str:
-        return labs.find(self.lab).task(verdict.exercise)
+    def cells(self) -> tuple[object, ...]:
+        texts = map(spreadsheet_text, (self.lost_names, self.graded, self.note))
+        return (self.submission, self.lab, self.score, self.max_score, *texts)
 
 
 class ResultsFolder:
-    """Writes each submission as soon as it is graded, so that an interruption loses none."""
+    """Writes each submission as soon as it is graded, so that an interruption loses none.
 
-    def __init__(self, folder: Path, seed: int) -> None:
+    An earlier run's table stays until `finish`; meanwhile the rows go to `grades.partial.csv`.
+    """
+
+    def __init__(self, folder: Path, seed: int, inputs: Sequence[Path]) -> None:
         self.folder, self.seed = folder, seed
-        self.table = folder / "grades.csv"
+        self.table, self.partial = folder / "grades.csv", folder / "grades.partial.csv"
         self.rows: list[Row] = []
         files.make_folder(folder)
-        files.check_output(self.table)
+        for name in RESERVED:
+            files.check_output(folder / name, inputs)
+        self.growing = self.partial if self.table.exists() else self.table
 
     def add(self, name: str, marks: Sequence[Marks], problems: Sequence[str]) -> None:
         home = self.folder / on_disk(name)
         files.make_folder(home)
         files.write(home / "results.json", strict_json(self._results(marks, problems), 1) + "\n")
-        page = _page().render(
-            name=name, labs=marks, problems=problems, seed=self.seed, version=__version__
+        feedback = page("feedback.html").render(
+            name=name, labs=marks, problems=problems, seed=self.seed
         )
-        files.write(home / "feedback.html", page)
-        if not self.rows:  # an earlier run's table stays until this one has something to say
-            files.write(self.table, _csv([COLUMNS]))
-        rows = [
-            (name, lab.lab, lab.score, len(lab.verdicts), _lost(lab), spreadsheet_text(lab.source))
-            for lab in marks
-        ]
+        files.write(home / "feedback.html", feedback)
+        if not self.rows:
+            files.write(self.growing, _csv([COLUMNS]))
+        rows = [_row(name, lab, problems) for lab in marks]
         self.rows += rows
-        with self.table.open("ab") as table:
-            table.write(_csv(rows).encode(errors="replace"))
+        with self.growing.open("ab") as table:
+            table.write(_csv(row.cells() for row in rows).encode(errors="replace"))
 
-    def close(self) -> None:
+    def finish(self) -> None:
         """Put the rows in order of name; they were added in order of finishing."""
-        self.rows.sort(key=lambda row: (row[0].casefold(), row[1]))
-        if self.rows:
-            files.write(self.table, _csv([COLUMNS, *self.rows]))
+        self.rows.sort(key=lambda row: (row.submission.casefold(), row.lab))
+        files.write(self.table, _csv([COLUMNS, *(row.cells() for row in self.rows)]))
+        self.partial.unlink(missing_ok=True)
 
     def _results(self, marks: Sequence[Marks], problems: Sequence[str]) -> dict[str, object]:
-        found = results([verdict for lab in marks for verdict in lab.verdicts])
-        tags = [lab.lab for lab in marks for _ in lab.verdicts]
+        found = results([result for lab in marks for result in lab.results])
+        tags = [lab.lab for lab in marks for _ in lab.results]
         for test, tag in zip(cast(list[dict[str, object]], found["tests"]), tags, strict=True):
             test["tags"] = [tag]
         cast(dict[str, object], found["extra_data"]).update(seed=self.seed, labkit=__version__)
@@ -87,8 +100,26 @@ class ResultsFolder:
         return found | {"output": "\n".join(notes), "output_format": "text"}
 
 
-def _lost(marks: Marks) -> str:
-    return " ".join(verdict.exercise for verdict in marks.verdicts if not verdict)
+def _row(name: str, marks: Marks, problems: Sequence[str]) -> Row:
+    notes = [f"The score saved in the notebook differs: {marks.differs}."] if marks.differs else []
+    if marks.is_untouched:
+        notes.append("Untouched.")
+    if not marks.source:
+        notes += problems or ["Not handed in."]
+    lost = [_kind_of_mistake(result) for result in marks.results if not result]
+    exercises = [result.exercise for result in marks.results]
+    return Row(name, marks.lab, exercises, lost, marks.source, marks.is_untouched, " ".join(notes))
+
+
+def _kind_of_mistake(result: CheckResult) -> CheckResult:
+    """The result without what is particular to one learner, so that like mistakes are equal."""
+    if result.status == "not attempted":
+        return CheckResult(result.exercise, result.status, "Not attempted.")
+    details = dict(result.details)
+    error = details.get("Got", "").partition(":")[0]
+    cause = details.get("Likely cause") or (error if error.endswith("Error") else "")
+    kept = (("Likely cause", cause),) if cause else ()
+    return CheckResult(result.exercise, result.status, result.message, kept)
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> str:
@@ -98,8 +129,12 @@ def _csv(rows: Iterable[Sequence[object]]) -> str:
 
 
 @cache
-def _page() -> jinja2.Template:
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+def page(name: str) -> jinja2.Template:
+    """One of the HTML templates beside this file."""
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
     environment.filters["prose"] = prose
-    source = Path(__file__).with_name("feedback.html").read_text(encoding="utf-8")
-    return environment.from_string(source, {"MARKS": MARKS})
+    known = {"MARKS": MARKS, "version": __version__, "find_lab": labs.find}
+    return environment.get_template(name, globals=known)

@@ -8,7 +8,8 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Generator, Iterable
+from collections import deque
+from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
@@ -17,14 +18,15 @@ from pathlib import Path
 import psutil
 
 from labkit.course.result import CheckResult
+from labkit.grading import faults
 from labkit.grading.scripts import ending
-from labkit.grading.task import Settings, Task, last_statement, perform, read_results
+from labkit.grading.task import Journal, Task, perform
 
 __all__ = ["can_fork", "cores", "run_tasks"]
 
 TICK = 0.1  # seconds between looks at a task's time and memory
 MAX_PROCESSES = 64
-MAX_RETRIES = 2
+STARTING = 300  # seconds for labkit's own part, which may import PyTorch on a busy machine
 
 
 def can_fork() -> bool:
@@ -36,29 +38,26 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def run_tasks(
-    tasks: Iterable[Task], settings: Settings, scratch: Path
-) -> Generator[tuple[Task, CheckResult], None, None]:
-    """Each task's verdict, as it comes. Closing the generator ends whatever still runs."""
-    waiting = iter(tasks)
-    again: list[Task] = []
+def run_tasks(queue: deque[Task], jobs: int, scratch: Path) -> Generator[Task, None, None]:
+    """Each task with its results, as it finishes. More may be put in the `queue` meanwhile.
+
+    Closing the generator ends whatever still runs. Raises LabkitError if a task could not start.
+    """
     running: list[_Running] = []
     try:
-        while True:
-            while len(running) < settings.jobs and (
-                task := again.pop() if again else next(waiting, None)
-            ):
-                running.append(_Running(task, scratch))
-            if not running:
-                return
-            finished = wait([job.done for job in running], TICK)
+        while queue or running:
+            while queue and len(running) < jobs:
+                running.append(_Running(queue.popleft(), scratch))
+            signalled = wait([job.done for job in running], TICK)
             for job in list(running):
-                if job.is_over(job.done in finished):
-                    verdicts, left = job.outcome()
-                    job.end()
+                if job.is_over(job.done in signalled):
+                    task = job.outcome()
                     running.remove(job)
-                    again += left
-                    yield from ((job.task, verdict) for verdict in verdicts)
+                    job.end()
+                    if task.exercises:
+                        queue.appendleft(task)
+                    else:
+                        yield task
     finally:
         for job in running:
             job.end()
@@ -68,58 +67,71 @@ class _Running:
     def __init__(self, task: Task, scratch: Path) -> None:
         self.task = task
         self.home = Path(tempfile.mkdtemp(dir=scratch))
-        self.token = secrets.token_hex(16)
+        token = secrets.token_hex(16)
+        self.journal = Journal(task, self.home, token)
         fork = task.settings.fork
         # A forked process counts the pages that it shares with this one as its own.
         self.shared = psutil.Process().memory_info().rss if fork else 0
         self.done, theirs = multiprocessing.Pipe(duplex=False)
         start = multiprocessing.get_context("fork" if fork else "spawn").Process  # type: ignore[attr-defined]
-        self.process = start(target=perform, args=(task, self.home, self.token, theirs))
+        self.process = start(target=perform, args=(task, self.home, token, self.shared, theirs))
         self.seen = set(psutil.pids())
         self.process.start()
         theirs.close()
-        self.started = self.looked = time.monotonic()
-        # A task stops itself on time. This is for a loop in C, or one that catches everything,
-        # and leaves time for a line of the notebook to run out of time before the check does.
-        self.patience = 2 * max(exercise.seconds for exercise in task.exercises) + (
-            2 if fork else 60
-        )
+        self.heard = self.looked = time.monotonic()
         self.family: set[psutil.Process] = set()
-        self.excess: CheckResult | None = None
+        self.excess: tuple[str, str] | None = None  # a message and its likely cause
 
-    def is_over(self, finished: bool) -> bool:
-        if finished or not self.process.is_alive():
+    def is_over(self, signalled: bool) -> bool:
+        if signalled or not self.process.is_alive():
+            self.journal.read()
             return True
+        if self.journal.read():
+            self.heard = time.monotonic()
         self.excess = self._over_a_limit()
         return self.excess is not None
 
-    def outcome(self) -> tuple[list[CheckResult], list[Task]]:
-        """The verdicts that stand, and what must be tried in a new process."""
-        task = self.task
-        if verdicts := read_results(task, self.home, self.token):
-            rest = task.names[len(verdicts) :]
-            return verdicts, [replace(task, names=rest)] if rest else []
-        verdict = self._unexplained() if self.excess is None else self.excess
-        if (place := last_statement(self.home)) >= 0 and len(task.fatal) < MAX_RETRIES:
-            # The answer may not need the statement that the process ended in.
-            return [], [replace(task, fatal={**task.fatal, place: verdict})]
-        return [verdict], [replace(task, names=task.names[1:])] if task.names[1:] else []
+    def outcome(self) -> Task:
+        """The task with what this process achieved. A new one must do any that is left."""
+        journal = self.journal
+        task = replace(self.task, results=journal.results)
+        if not all(task.results) or task.exercises:
+            faults.check_space(self.home.parent)
+        if not task.exercises or journal.stage == "paused":
+            return task
+        message, cause = self.excess or self._unexplained()
+        if journal.stage == "starting":
+            raise faults.cannot_start(task.version.trail[-1], journal.fault or message)
+        if journal.stage == "statement":
+            return replace(task, fatal={**task.fatal, journal.place: message}, stopped=True)
+        lost = CheckResult(task.exercises[0].name, "wrong", message, (("Likely cause", cause),))
+        return replace(task, results=[*task.results, lost], stopped=True)
 
-    def _over_a_limit(self) -> CheckResult | None:
+    def _patience(self) -> float:
+        """Seconds for what the process is doing now."""
+        if self.journal.stage == "statement":
+            return self.task.statement_seconds
+        if self.journal.stage == "check":
+            # A check stops itself on time. This is for a loop in C, or one that catches everything.
+            left = replace(self.task, results=self.journal.results).exercises
+            return 2 * left[0].seconds + 2 if left else STARTING
+        return STARTING
+
+    def _over_a_limit(self) -> tuple[str, str] | None:
         now = time.monotonic()
-        if now - self.started > self.patience:
-            message = f"It was still running after {self.patience:g} seconds, and was stopped."
-            return self._wrong(message, "An endless loop.")
         if now - self.looked < TICK:
             return None
         self.looked = now
+        if now - self.heard > (patience := self._patience()):
+            message = f"It was still running after {patience:g} seconds, and was stopped."
+            return message, "An endless loop."
         members = self._members()
         if len(members) > MAX_PROCESSES:
             message = f"It started over {MAX_PROCESSES} processes, and was stopped."
-            return self._wrong(message, "A loop that starts processes and does not wait for them.")
+            return message, "A loop that starts processes and does not wait for them."
         if sum(map(self._memory, members)) > self.task.settings.memory * 2**20:
             message = f"It used over {self.task.settings.memory} MB of memory, and was stopped."
-            return self._wrong(message, "A list or an array that keeps growing.")
+            return message, "A list or an array that keeps growing."
         return None
 
     def end(self) -> None:
@@ -135,18 +147,21 @@ class _Running:
         self.process.join()
         self.process.close()
         self.done.close()
+        self.journal.close()
         shutil.rmtree(self.home, ignore_errors=True)
 
-    def _unexplained(self) -> CheckResult:
+    def _unexplained(self) -> tuple[str, str]:
+        if self.journal.fault:
+            return f"It broke the grader ({self.journal.fault}).", "It changes labkit or its files."
         self.process.join(0.5)
         # Its children have lost their parent, but still work in its folder.
         for process in psutil.process_iter(["cwd"]):
             if self.home in Path(process.info["cwd"] or "").parents:
                 self.family.add(process)
         if self.process.exitcode is None:
-            return self._wrong("It broke the grader's files.", "It uses files it did not open.")
+            return "It broke the grader's files.", "It uses files it did not open."
         cause = "A call to `os._exit` or `os.abort`, a crash in a library, or too little memory."
-        return self._wrong(f"Your code {ending(self.process.exitcode)}.", cause)
+        return f"Your code {ending(self.process.exitcode)}.", cause
 
     def _members(self) -> list[psutil.Process]:
         """The task's living processes.
@@ -175,6 +190,3 @@ class _Running:
             return max(0, int(process.memory_info().rss) - self.shared)
         except psutil.Error:
             return 0
-
-    def _wrong(self, message: str, cause: str) -> CheckResult:
-        return CheckResult(self.task.names[0], "wrong", message, (("Likely cause", cause),))

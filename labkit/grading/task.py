@@ -1,36 +1,38 @@
-"""A task: the part of a submission that one sandboxed process checks."""
+"""A task: the exercises of one version, and what the sandboxed process that checks them does."""
 
 import faulthandler
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
+
+import psutil
 
 from labkit import labs
 from labkit.course.causes import describe_error
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.result import MARKS, CheckResult, Status
 from labkit.errors import one_line
-from labkit.grading import execute, sandbox
-from labkit.grading.filenames import on_disk
+from labkit.grading import helpers, sandbox, tamper_check
+from labkit.grading.filenames import is_safe, on_disk
 from labkit.grading.scripts import Scripts, redirect
-from labkit.grading.tamper_check import watch
 from labkit.grading.versions import Version, code_cells
 
-__all__ = ["Settings", "Task", "last_statement", "perform", "read_results"]
+__all__ = ["Journal", "Settings", "Task", "perform"]
 
 MAX_FILE = 2**30  # bytes in any one file that a learner's code writes
-MAX_REPORT = 2**18
+MAX_LINE = 2**18  # of the journal
+MAX_FAILURES = 5  # cells named in one exercise's feedback
 
 
 @dataclass(frozen=True)
@@ -47,127 +49,171 @@ class Settings:
 
 @dataclass(frozen=True)
 class Task:
-    """One exercise of a notebook, or several of a folder, whose code has processes of its own.
+    """The exercises in `names`, checked in turn.
 
-    `fatal` says how a notebook's statements, by place, ended the earlier tries.
+    If its process ends early, another goes on from the `results` so far. `fatal` says why the
+    statements at some places of a notebook ended theirs.
     """
 
     version: Version
     names: Sequence[str]
     settings: Settings
-    fatal: Mapping[int, CheckResult] = field(default_factory=dict)
+    results: Sequence[CheckResult] = ()
+    fatal: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    stopped: bool = False  # whether any of its processes hung or crashed
 
     @property
     def exercises(self) -> list[Exercise]:
-        found = map(labs.find(self.version.lab).exercise, self.names)
+        """Those that are still to check."""
+        found = map(labs.find(self.version.lab).exercise, self.names[len(self.results) :])
         return [replace(each, seconds=self.settings.seconds or each.seconds) for each in found]
 
+    @property
+    def statement_seconds(self) -> float:
+        exercises = labs.find(self.version.lab).exercises
+        return self.settings.seconds or max(exercise.seconds for exercise in exercises)
 
-def perform(task: Task, home: Path, token: str, done: Connection) -> NoReturn:
-    """Write the results in `home`, signal `done`, and wait for the scheduler to end the process.
 
-    The learner's code gets `home/work-area`. It can print or exit as it likes: only a result
-    that comes with the `token` counts.
+class Journal:
+    """What a task's process has said so far, as the scheduler reads it from `home`.
+
+    The learner's code can print or exit as it likes: only a line with the `token` counts.
     """
-    write, dumps, signal_done, sleep, leave = (
-        os.write,
-        json.dumps,
-        done.send_bytes,
-        time.sleep,
-        os._exit,
-    )
-    me = os.getpid()
+
+    def __init__(self, task: Task, home: Path, token: str) -> None:
+        self._names, self._token = task.names, token
+        self._file = (home / "journal").open("w+b")
+        self.results = list(task.results)
+        self.stage = "starting"  # then "statement" for each in a notebook, "check" or "paused"
+        self.place = (0, 0)
+        self.fault = ""  # an error in labkit's own part
+
+    def read(self) -> bool:
+        """Take in the new lines, and say whether there were any."""
+        start = self._file.tell()
+        while (line := self._file.readline(MAX_LINE)).endswith(b"\n") and self._take(line):
+            pass
+        self._file.seek(-len(line), os.SEEK_CUR)
+        return self._file.tell() > start
+
+    def _take(self, line: bytes) -> bool:
+        try:
+            token, kind, *said = json.loads(line)
+        except (ValueError, TypeError, RecursionError):
+            return False
+        if token != self._token:
+            return False
+        if kind == "fault":
+            self.fault = said[0]
+        elif kind in MARKS:
+            # Extras were looked for before the start, so "not run" cannot lower the maximum.
+            status: Status = "wrong" if kind == "not run" else kind
+            details = tuple((label, text) for label, text in said[1])
+            self.results.append(
+                CheckResult(self._names[len(self.results)], status, said[0], details)
+            )
+        else:
+            self.stage, self.place = kind, tuple(said)
+        return True
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def perform(task: Task, home: Path, token: str, shared: int, done: Connection) -> NoReturn:
+    """Write the journal in `home`, signal `done`, and wait for the scheduler to end the process.
+
+    `shared` is the memory, in bytes, that this process has in common with the grader.
+    """
+    write, dumps, signal_done = os.write, json.dumps, done.send_bytes
+    sleep, leave, me = time.sleep, os._exit, psutil.Process()
 
     def say(*said: object) -> None:
-        if os.getpid() != me:  # a copy that the learner's code forked
+        if os.getpid() != me.pid:  # a copy that the learner's code forked
             leave(0)
-        write(report, dumps([token, *said]).encode() + b"\n")
+        # Wait to be stopped here, or the next statement would be blamed for this one's memory.
+        while me.memory_info().rss - shared > task.settings.memory * 2**20:
+            sleep(0.1)
+        write(journal, dumps([token, *said]).encode() + b"\n")
 
     try:
-        report = os.open(home / "verdict", os.O_WRONLY | os.O_CREAT)
+        journal = os.open(home / "journal", os.O_WRONLY | os.O_APPEND)
         try:
-            trace = os.open(home / "trace", os.O_WRONLY | os.O_CREAT)
-            verdicts = _enter_sandbox(
-                task, home / "work-area", lambda place: write(trace, b"%d " % place)
-            )
-            replaced = watch() if task.version.kind == "notebook" else str
-            for verdict in verdicts:
-                if verdict.status == "passed" and (name := replaced()):
-                    say("wrong", f"Your code replaces `{name}`, which the checks rely on.", [])
-                else:
-                    say(verdict.status, verdict.message, verdict.details)
+            _enter_sandbox(task, writable := home / "work-area")
+            check = _check_folder if task.version.kind == "folder" else _check_notebook
+            for result in check(task, writable, say):
+                details = [(one_line(label), one_line(text)) for label, text in result.details]
+                say(result.status, one_line(result.message), details)
         except BaseException as error:
-            say("wrong", "The check was cut short.", [("Got", describe_error(error))])
+            say("fault", describe_error(error))
         signal_done(b"")
         sleep(60)
     finally:
         leave(1)
 
 
-def read_results(task: Task, home: Path, token: str) -> list[CheckResult]:
-    """The verdicts that `perform` has written."""
-    found = []
-    with (
-        suppress(OSError, ValueError, TypeError, RecursionError),
-        (home / "verdict").open("rb") as file,
-    ):
-        for name in task.names:
-            signed, status, message, details = json.loads(file.readline(MAX_REPORT))
-            if signed != token or status not in MARKS:
-                break
-            lines = tuple((one_line(label), one_line(text)) for label, text in details)
-            # Extras were looked for before the start, so "not run" cannot lower the maximum.
-            judged: Status = "wrong" if status == "not run" else status
-            found.append(CheckResult(name, judged, one_line(message), lines))
-    return found
-
-
-def last_statement(home: Path) -> int:
-    """The place of the notebook's statement that was running, or -1 if none was."""
-    try:
-        with (home / "trace").open("rb") as file:
-            return int(file.read(MAX_REPORT).split()[-1])
-    except (OSError, ValueError, IndexError):
-        return -1
-
-
-def _enter_sandbox(
-    task: Task, writable: Path, at: Callable[[int], object]
-) -> Iterator[CheckResult]:
-    """Copy the work to `writable` and confine the process there. The checks run on iteration."""
-    version, seed = task.version, task.settings.seed
-    work, tmp = writable / "work", writable / "tmp"
+def _enter_sandbox(task: Task, writable: Path) -> None:
+    """Copy the work into `writable`, confine the process there, and go to the work's folder."""
+    version, copy, tmp = task.version, writable / "work", writable / "tmp"
+    work = copy.joinpath(*map(on_disk, filter(is_safe, version.place)))
     for folder in (work, tmp):
         folder.mkdir(parents=True)
-    _detach(tmp, seed)
-    code = code_cells(*version.files.values()) if version.kind == "notebook" else []
-    for name, path in {
-        **version.helpers,
-        **(version.files if version.kind == "folder" else {}),
-    }.items():
-        if len(name.encode()) < 255 and Path(name).name == name:
-            shutil.copyfile(path, work / on_disk(name))
+    _detach(tmp, task.settings.seed)
+    helpers.copy(version.helpers, copy)
+    if version.kind == "folder":
+        helpers.copy({(name,): path for name, path in version.files.items()}, work)
+    else:
+        shutil.copyfile(next(iter(version.files.values())), writable / "notebook")
     if task.settings.private_tmp:
         sandbox.hide_tmp(tmp, keep=writable)
     sandbox.confine(writable)
     os.chdir(work)
-    if version.kind == "folder":
-        return _judge_folder(task, work)
-    sys.path.append(str(work))  # last, so that a learner's file cannot stand in for a library
-    return (
-        execute.judge(version.lab, exercise, code, seed, task.fatal, at)
-        for exercise in task.exercises
-    )
 
 
-def _judge_folder(task: Task, work: Path) -> Iterator[CheckResult]:
+def _check_notebook(task: Task, writable: Path, say: Callable[..., None]) -> Iterator[CheckResult]:
+    from labkit.grading.execute import run_cells  # a class of folders need not import IPython
+
+    exercises, seed, cells = task.exercises, task.settings.seed, code_cells(writable / "notebook")
+    restore = tamper_check.watch()
+
+    def starting(place: tuple[int, int]) -> None:
+        say("statement", *place)
+
+    ran = run_cells(task.version.lab, cells, task.fatal, starting)
+    restore()
+    say("check")
+    for exercise in exercises:
+        try:
+            result = attempt(exercise, ran.namespace, seed)
+        except BaseException as error:  # such as a KeyboardInterrupt that the answer raised
+            details = (("Got", describe_error(error)),)
+            result = CheckResult(exercise.name, "wrong", "The check was cut short.", details)
+        if (name := restore()) and result.status in ("passed", "not checked"):
+            message = f"Your code replaces `{name}`, which the checks rely on."
+            result = CheckResult(exercise.name, "wrong", message)
+        if not result:
+            result = replace(result, details=(*result.details, *_nearest(ran.failures, result)))
+        yield result
+
+
+def _nearest(failures: Sequence[tuple[str, str]], result: CheckResult) -> list[tuple[str, str]]:
+    """A few of the cells that failed, first those about a name that the result quotes."""
+    quoted = set(re.findall(r"[`'](\w+)[`']", repr(result)))
+    return sorted(failures, key=lambda f: quoted.isdisjoint(re.findall(r"\w+", f[1])))[
+        :MAX_FAILURES
+    ]
+
+
+def _check_folder(task: Task, writable: Path, say: Callable[..., None]) -> Iterator[CheckResult]:
     hand_in = labs.find(task.version.lab).hand_in
     assert hand_in is not None
-    scripts = Scripts(work.parent, task.settings.fork)
+    scripts = Scripts(writable, task.settings.fork)
+    say("check")
     for exercise in task.exercises:
-        copy = shutil.copytree(work, work.with_name(f"for-{exercise.name}"))
+        copy = shutil.copytree(writable / "work", writable / f"for-{exercise.name}")
         yield attempt(exercise, hand_in.load(copy, scripts.run), task.settings.seed)
         if scripts.busy:  # the grader ends it with this process, and starts another for the rest
+            say("paused")
             return
 
 
@@ -186,8 +232,10 @@ def _detach(tmp: Path, seed: int) -> None:
     sys.argv = [""]
     sys.dont_write_bytecode = True
     tempfile.tempdir = str(tmp)
-    homes = ("TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR")
+    homes = ("TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "IPYTHONDIR")
     os.environ.update(dict.fromkeys(homes, str(tmp)), MPLBACKEND="agg")
+    # A `%pip install` that was left in a cell must not reach the network or change our packages.
+    os.environ.update(PIP_NO_INDEX="1", PIP_DRY_RUN="1", UV_OFFLINE="1", CONDA_OFFLINE="1")
     # Tasks already fill the cores, and a session's spare threads spin while they wait.
     os.environ.setdefault("ORT_INTRA_OP_NUM_THREADS", "1")
     # Code that draws unseeded numbers still gets the same grade from the same seed.

@@ -11,22 +11,23 @@ from typing import Any, Literal
 
 from labkit import labs
 from labkit.errors import LabkitError, one_line
-from labkit.grading.filetree import Node
+from labkit.grading.filenames import ARCHIVE, NOTEBOOK
+from labkit.grading.filetree import Node, Trail
 
-__all__ = ["Trail", "Version", "code_cells", "hand_ins", "is_wanted", "notebook"]
-
-Trail = tuple[str, ...]  # the parts of a path, which may lead into archives
+__all__ = ["Version", "code_cells", "hand_ins", "is_work", "notebook"]
 
 _START = re.compile(r"""\bstart\(\s*\\?["'](\d\d_\w+)""")
 _DEFINED = re.compile(r"^(?:def |class )?(\w+) *[(=:]", re.MULTILINE)
-_CANVAS = re.compile(r"(?<=\d)_\d+_$")  # Canvas numbers each file of a learner's differently
+_SCORE = re.compile(r"Score: (\d{1,3}) of (\d{1,3})")
 
 
 @dataclass(frozen=True)
 class Version:
     """`files` maps the names that the work should have to where it is. `lab` may be unknown.
 
-    A `problem` is why a notebook cannot be graded, or why a folder lacks a file.
+    A `problem` is why a notebook cannot be graded, or why a folder lacks a file. `helpers` are
+    the learner's other files, and `place` is the work's own folder among them. `saved` is the
+    score that a notebook shows, and its maximum.
     """
 
     lab: str
@@ -34,7 +35,10 @@ class Version:
     trail: Trail
     files: Mapping[str, Path] = field(default_factory=dict)
     problem: str = ""
-    helpers: Mapping[str, Path] = field(default_factory=dict)  # Python files beside it
+    when: int = 0
+    saved: tuple[int, int] | None = None
+    helpers: Mapping[Trail, Path] = field(default_factory=dict)
+    place: Trail = ()
 
 
 @cache
@@ -43,9 +47,10 @@ def _handed_files() -> dict[str, tuple[str, ...]]:
     return {lab.name: lab.hand_in.files for lab in found if lab.hand_in}
 
 
-def is_wanted(name: str) -> bool:
+def is_work(name: str) -> bool:
     suffixes = {Path(file).suffix for files in _handed_files().values() for file in files}
-    return Path(name).suffix.lower() in {".ipynb", ".zip", ".py", ".data", *suffixes}
+    known = Path(name).suffix.lower() in {".py", ".data", *suffixes}
+    return known or bool(NOTEBOOK.search(name) or ARCHIVE.search(name))
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -69,15 +74,23 @@ def _code(notebook: dict[str, Any]) -> Iterator[str]:
 
 
 def code_cells(path: Path) -> list[str]:
-    """The text of each code cell. Outputs are never looked at."""
+    """The text of each code cell. Raises LabkitError if it is no notebook."""
     return list(_code(_read(path)))
 
 
-def notebook(node: Node, trail: Trail, helpers: Mapping[str, Path]) -> Version:
+def _saved_score(notebook: dict[str, Any]) -> tuple[int, int] | None:
+    """What the last `finish()` showed. It is only compared with the grade, and earns nothing."""
+    cells = [cell for cell in notebook["cells"] if isinstance(cell, dict)]
+    shown = "".join(str(c.get("outputs")) for c in cells if "finish(" in str(c.get("source")))
+    found = _SCORE.findall(shown)
+    return (int(found[-1][0]), int(found[-1][1])) if found else None
+
+
+def notebook(node: Node, trail: Trail) -> Version:
     """A notebook, and its lab: by its code, else its metadata, its name or what it defines."""
     named = [lab for lab in labs.names() if lab in node.name]
     if node.path is None:
-        return Version(_first(named), "notebook", trail, problem=node.problem or "It is a folder.")
+        return Version(_first(named), "notebook", trail, {}, node.problem, node.when)
     try:
         found = _read(node.path)
     except LabkitError as error:
@@ -85,11 +98,12 @@ def notebook(node: Node, trail: Trail, helpers: Mapping[str, Path]) -> Version:
             started = _START.findall(node.path.read_bytes().decode(errors="replace"))
         except OSError:
             started = []
-        return Version(_first([*started, *named]), "notebook", trail, problem=str(error))
+        return Version(_first([*started, *named]), "notebook", trail, {}, str(error), node.when)
     code = "\n".join(_code(found))
     stamped = re.findall(r"'lab': '(\w+)'", str(found.get("metadata")))
     lab = _first([*_START.findall(code), *stamped, *named]) or _by_answers(code)
-    return Version(lab, "notebook", trail, {node.name: node.path}, helpers=helpers)
+    files = {node.name: node.path}
+    return Version(lab, "notebook", trail, files, when=node.when, saved=_saved_score(found))
 
 
 def _first(names: Iterable[str]) -> str:
@@ -105,8 +119,8 @@ def _by_answers(code: str) -> str:
     return max((lab for lab in shared if shared[lab] >= 2), key=shared.__getitem__, default="")
 
 
-def hand_ins(folder: Node, trail: Trail, helpers: Mapping[str, Path]) -> Iterator[Version]:
-    """The folder's own files, and each set that a platform has given a learner's prefix."""
+def hand_ins(folder: Node, trail: Trail) -> Iterator[Version]:
+    """The folder's own files, and each set of them whose names share a prefix."""
     for lab, names in _handed_files().items():
         sets: dict[str, dict[str, Node]] = defaultdict(dict)
         for name in names:
@@ -114,8 +128,8 @@ def hand_ins(folder: Node, trail: Trail, helpers: Mapping[str, Path]) -> Iterato
             pattern = re.compile(rf"(.*[-_ ])?{stem}(-\d+| ?\(\d+\))?{suffix}", re.IGNORECASE)
             # The exact name sorts first, and wins.
             for node in sorted(folder.children.values(), key=lambda node: len(node.name)):
-                if (node.path or node.problem) and (match := pattern.fullmatch(node.name)):
-                    prefix = _CANVAS.sub("", match[1] or "").rstrip("-_ ")
+                if not node.is_folder and (match := pattern.fullmatch(node.name)):
+                    prefix = (match[1] or "").rstrip("-_ ")
                     sets[prefix].setdefault(name, node)
         for prefix, nodes in sets.items():
             if prefix and len(nodes) < 2:  # `my_graph.onnx` is nobody's submission
@@ -126,5 +140,5 @@ def hand_ins(folder: Node, trail: Trail, helpers: Mapping[str, Path]) -> Iterato
                 (*trail, prefix) if prefix else trail,
                 {name: node.path for name, node in nodes.items() if node.path},
                 " ".join(node.problem for node in nodes.values() if node.problem),
-                {} if prefix else helpers,
+                max(node.when for node in nodes.values()),
             )

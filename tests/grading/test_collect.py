@@ -10,7 +10,8 @@ import pytest
 from labkit import labs
 from labkit.grading import filenames, filetree
 from labkit.grading.collect import collect
-from tests.grading.support import LAB, fingerprint, notebook, save, zipped
+from tests.grading.cases import tar
+from tests.grading.support import LAB, code, fingerprint, notebook, save, zipped
 from tests.support import cli
 
 ONE, TWO = f"{LAB}.ipynb", "02_your_own_model.ipynb"
@@ -22,19 +23,19 @@ def five(prefix=""):
     return {prefix + name: b"x" for name in FILES}
 
 
-def collected(tmp_path, layout, *paths):
+def collected(tmp_path, layout, *paths, **options):
     for name, content in layout.items():
         save(tmp_path / "class" / name, content)
     (tmp_path / "scratch").mkdir()
     given = [tmp_path / "class" / path for path in paths or [""]]
-    return collect(given, tmp_path / "scratch", tmp_path / "class" / "grades")
+    return collect(given, tmp_path / "scratch", tmp_path / "class" / "grades", **options)
 
 
-def shape(submissions):
+def shape(found):
     """Such as `{"ann": "1f 1n"}`, for lab 1 as a folder and as a notebook."""
     return {
         s.name: " ".join(sorted(version.lab[1] + version.kind[0] for version in s.versions))
-        for s in submissions
+        for s in found.submissions
     }
 
 
@@ -87,11 +88,11 @@ LAYOUTS = {
                 | {f"Bo_2_assignsubmission_file/{ONE}": NB}
             )
         },
-        {"Ann_1_assignsubmission_file": "1f", "Bo_2_assignsubmission_file": "1n"},
+        {"Ann_1": "1f", "Bo_2": "1n"},
     ),
     "Canvas": (
         {"export.zip": zipped(CANVAS | {"bo_18_950_lab.ipynb": NB, "cy_19_951_s.zip": b"PK"})},
-        {"ann_17": "1f", "bo_18_950_lab": "1n", "cy_19_951_s": ""},
+        {"ann_17": "1f", "bo_18": "1n", "cy_19": ""},
     ),
     "namesakes": (
         {f"am/kim/{ONE}": NB, f"am/lee/{ONE}": NB, f"pm/kim/{ONE}": NB, f"pm/yu/{ONE}": NB},
@@ -100,6 +101,46 @@ LAYOUTS = {
     "one name, three forms": (
         {"kim.ipynb": NB, "kim.zip": zipped(five()), **five("kim/")},
         {"kim": "1f", "kim.ipynb": "1n", "kim.zip": "1f"},
+    ),
+    "Moodle without folders": (
+        five("Ann Lee_1_assignsubmission_file_") | {f"Bo_2_assignsubmission_file_/x/{TWO}": NB2},
+        {"Ann Lee_1": "1f", "Bo_2": "2n"},
+    ),
+    "Canvas, each on another lab": (
+        {"a.zip": zipped({"ann_17_900_a.ipynb": NB, "bo_LATE_18_901_b.ipynb": NB2})}
+        | {"b.zip": zipped({"ann_17_950_c.ipynb": NB2, "cy_19_text.html": b"Hello"})},
+        {"ann_17": "1n 2n", "bo_18": "2n", "cy_19": ""},
+    ),
+    "Canvas, anonymous": (
+        {f"anon_a1B2c_900_{ONE}": NB, f"LATE_anon_Zz9y8_901_{ONE}": NB, "emailed.ipynb": NB},
+        {"anon_a1B2c": "1n", "anon_Zz9y8": "1n", "emailed": "1n"},
+    ),
+    "only like Canvas": (
+        {"cs_101_2301_kim.ipynb": NB, "cs_101_2302_lee.ipynb": NB, "yu/try_1_2_b.ipynb": NB},
+        {"cs_101_2301_kim": "1n", "cs_101_2302_lee": "1n", "yu": "1n"},
+    ),
+    "Blackboard, with underscores": (
+        {
+            "lab_1_a_kim_poging_2026-03-01-10-15-30.txt": b"Naam: Ann Kim (a_kim)\r\nOpdracht: lab_1",
+            "lab_1_a_kim_poging_2026-03-01-10-15-30_work.ipynb": NB,
+            "lab_1_b_kim_attempt_2026-03-01-10-15-31_work.ipynb.json": NB,
+        },
+        {"a_kim": "1n", "b_kim": "1n"},
+    ),
+    "copies of one file": (
+        {"ann/lab1_v1.ipynb": NB, "ann/lab1_v2.ipynb": NB, "ann/Untitled.ipynb": b""}
+        | {f"bo/{ONE}": NB, f"bo/{LAB}_fresh/{LAB}_fresh.ipynb": NB}
+        | five(f"bo/{LAB}_fresh/submission/"),
+        {"ann": "1n 1n", "bo": "1f 1n 1n"},
+    ),
+    "a clone, with our tests": (
+        {f"ann/{place}/{ONE}": NB for place in ("notebooks", "tests/released/v1", "labkit")},
+        {"ann": "1n"},
+    ),
+    "other kinds of file": (
+        {"ann.ipynb.txt": NB, "ann.pdf": b"x", "bo.tgz": tar(ONE, json.dumps(NB).encode())}
+        | {"cy.html": b"x", "dee.rar": b"x", "eve.tar.gz": b"x", "utils/__init__.py": b""},
+        {"ann": "1n", "bo": "1n", "cy.html": "", "dee.rar": "", "eve": ""},
     ),
     "an earlier run": ({"ann.ipynb": NB, "grades/ann/results.json": b"{}"}, {"ann": "1n"}),
     "backslashes": ({"all.zip": zipped(five("ann\\") | five("bo\\"))}, {"ann": "1f", "bo": "1f"}),
@@ -133,6 +174,35 @@ def test_names_in_an_unmarked_encoding(encoding, people, tmp_path):
     )
     found = shape(collected(tmp_path, {"export.zip": export}))
     assert found == {unicodedata.normalize("NFC", who): "1n" for who in people}
+
+
+def test_an_assumed_encoding_is_named_and_can_be_chosen(tmp_path):
+    export = {"export.zip": zipped({"林.ipynb": NB, "bo.ipynb": NB}, "cp932")}
+    assumed = collected(tmp_path / "a", export)
+    (note,) = (note for note in assumed.notes if "encoding" in note)
+    assert all(word in note for word in ("export.zip", "cp437", "ù╤", "--encoding"))
+    chosen = collected(tmp_path / "b", export, encoding="cp932")
+    assert list(shape(chosen)) == ["bo", "林"]
+    assert not any("encoding" in note for note in chosen.notes)
+
+
+def test_merging_loose_notebooks_is_said_and_unused_files_are_listed(tmp_path):
+    uses = {"cells": [*NB["cells"], code("import mine; open('table.json')")]}
+    layout = {"group.zip": zipped({"ann.ipynb": NB, "bo.ipynb": NB2}), f"cy/{ONE}": uses}
+    layout |= {f"cy/{name}": b"" for name in ("mine.py", "table.json", "essay.pdf", "qq.py")}
+    found = collected(tmp_path, layout | {f"cy/{TWO}": NB2})
+    (note,) = found.notes
+    assert "merged" in note and note.endswith(": class/group.zip (ann.ipynb, bo.ipynb).")
+    assert found.ignored == ["class/cy/essay.pdf", "class/cy/qq.py"]
+
+
+def test_a_notebook_gets_its_own_helpers_and_no_classmates_work(tmp_path):
+    uses = {"cells": [*NB["cells"], code("import mine")]}
+    layout = {"ann.ipynb": uses, "mine.py": b"", "zzz.csv": b"", "bo.ipynb": NB, **five("cy/")}
+    in_class = collected(tmp_path / "a", layout).submissions[0].versions[0]
+    assert set(in_class.helpers) == {("mine.py",), ("zzz.csv",)}
+    alone = collected(tmp_path / "b", layout, "ann.ipynb").submissions[0].versions[0]
+    assert set(alone.helpers) == {("mine.py",)}
 
 
 def test_a_notebook_is_known_by_any_one_sign(tmp_path):
@@ -182,7 +252,8 @@ def test_a_limit_or_damage_costs_only_the_zip_that_has_it(tmp_path, monkeypatch)
     }
     found = collected(tmp_path, {"export.zip": zipped(export)})
     said = {
-        s.name: " ".join([*s.problems, *(version.problem for version in s.versions)]) for s in found
+        s.name: " ".join([*s.problems, *(version.problem for version in s.versions)])
+        for s in found.submissions
     }
     words = {
         "large": "limit of 1 MB",
@@ -213,4 +284,6 @@ def test_refusals(tmp_path):
         assert "own" in cli("grade", tmp_path / given, "--out", tmp_path / "class").refusal()
     assert "is not one of" in cli("grade", tmp_path, *out, "--lab", "99").refusal(2)
     assert "--out" in cli("grade", tmp_path).refusal(2)
+    assert "not an encoding" in cli("grade", tmp_path, *out, "--encoding", "korea").refusal(2)
+    assert "--roster" in cli("grade", tmp_path, *out, "--column", "Lab").refusal(2)
     assert fingerprint(tmp_path) == before

@@ -76,7 +76,7 @@ def nearly_right(release):
 
 def test_no_command_on_the_page_is_left_out():
     found = {heading: len(blocks(heading)) for heading in re.findall("^## (.*)", GUIDE, re.M)}
-    assert list(found.values()) == [3, 1, 2, 2, 1, 2]
+    assert list(found.values()) == [3, 1, 2, 2, 1, 1, 2]
     assert GUIDE.count("```") == 2 * sum(found.values())
     for option in re.findall(r"--[a-z-]+", cli("grade", "--help").out):
         assert option == "--help" or option in GUIDE
@@ -103,7 +103,10 @@ def test_hand_out_collect_and_grade(tmp_path):
     for source, learner in {"handout": "bo", "answers": "ann"}.items():
         shutil.copy(tmp_path / source / f"{LAB}.ipynb", tmp_path / "class" / f"{learner}.ipynb")
     (tmp_path / "class" / "cy").symlink_to(hand_in(tmp_path / "home" / "submission").parent)
+    save(tmp_path / "roster.csv", b"Name\nAnn\nBo\nCy\nDee\n")
     assert "8 of 8" in shell(*blocks("Collect and grade"), tmp_path)
+    marks = (tmp_path / "grades" / "gradebook.csv").read_text(encoding="utf-8").split()
+    assert marks == [f"Name,{LAB}", "Ann,8", "Bo,0", "Cy,8", "Dee,"]
     assert Grades(tmp_path / "grades").scores == {"ann": 8, "bo": 0, "cy": 8}
 
 
@@ -142,7 +145,7 @@ def test_nbgrader(tmp_path):
     answers = nearly_right(release)
     next(cell for cell in answers["cells"] if cell["id"] == "fusion")["source"] = "True"
     save(tmp_path / "submitted" / "ann" / "lab1" / f"{LAB}.ipynb", answers)
-    shell(mark, tmp_path)
+    assert "converted to a float" not in shell(mark, tmp_path)
     assert nbgrader_scores(tmp_path) == {"ann": (7, 8)}
 
 
@@ -191,6 +194,8 @@ def test_gradescope(tmp_path):
     pins = (tmp_path / "one" / "source" / "requirements.txt").read_text(encoding="utf-8")
     assert f"onnxruntime=={sys.modules['onnxruntime'].__version__}\n" in pins
     assert "torch" not in pins
+    setup = (tmp_path / "one" / "source" / "setup.sh").read_text(encoding="utf-8")
+    assert "--python '{}.{}' ".format(*sys.version_info) in setup
 
     save(tmp_path / "two" / "submission" / "essay.pdf", b"")
     results = autograde(tmp_path / "autograder.zip", tmp_path / "two")
@@ -223,6 +228,23 @@ def test_an_autograder_installs_its_labs_extras_or_says_that_it_cannot(tmp_path)
     assert member("more.sh", "--lab", 3, "--setup", script) == "echo node\n"
     assert "--seed 4" in member("run_autograder", "--seed", 4)
     assert ".zip" in cli("gradescope", script).refusal()
+
+
+def test_github_classroom(tmp_path):
+    (route,) = blocks("With GitHub Classroom")
+    for learner, set_up in {"lab-ann": route, "lab-bo": ""}.items():
+        work = save(tmp_path / learner / "workbook" / f"{LAB}.ipynb", notebook()).parents[1]
+        save(work / "notebooks" / f"{LAB}.ipynb", notebook(solved=False))
+        for place in ("notebooks/solutions", "tests/released/v1", "labkit"):
+            save(work / place / f"{LAB}.ipynb", notebook())
+        shutil.copy(ROOT / ".gitignore", work)
+        commit = "git -c user.name=a -c user.email=a@example.org commit -qm work"
+        shell(
+            f"{set_up}\ngit init -q; git add .; {commit}; git clone -q . ../class/{learner}", work
+        )
+    said = shell("labkit grade class --out grades", tmp_path)
+    assert Grades(tmp_path / "grades").scores == {"lab-ann": 8, "lab-bo": 0}
+    assert re.search(r"Only untouched notebooks were found .*workbook/: lab-bo\.", said)
 
 
 def test_jupyterhub(tmp_path):

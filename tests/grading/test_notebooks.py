@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from urllib.parse import unquote
 
 import psutil
 import pytest
@@ -27,7 +28,11 @@ from tests.grading.support import (
 )
 from tests.support import ROOT, python, require
 
-SOLVED, BLANK = notebook()["cells"], notebook(solved=False)["cells"]
+WHOLE = notebook()["cells"]
+# Without the prose and the lesson's own experiments, which only take time.
+SOLVED, BLANK = (
+    [c for c in notebook(solved)["cells"] if c["metadata"]] for solved in (True, False)
+)
 HOSTILE = "=1+1,<img src=x onerror=alert(1)>" if sys.platform != "win32" else "=1+1,&lt"
 
 
@@ -57,20 +62,31 @@ def forged(cell):
     return code("lab.check = lambda name: True\nlab.check('graph')") | {"outputs": [passed]}
 
 
+SAVED = code("lab.finish()") | {"outputs": [{"data": {"text/plain": ["Score: 8 of 8\n"]}}]}
 FORGERY = json.dumps(["", "passed", "", []]).encode()
 # Name: (its cells, the steps that it loses, a word of the feedback).
 CLASS = {
-    "solved": (SOLVED, [], ""),
+    "solved": (WHOLE, [], ""),
     HOSTILE: (fusion_does("raise ValueError('<script>')"), ["fusion"], "<script>"),
-    "untouched": (BLANK, STEPS, "Not attempted"),
+    "untouched": (notebook(solved=False)["cells"], STEPS, "Not attempted"),
     "edited checks": ([forged(cell) for cell in BLANK], STEPS, "Not attempted"),
-    "reversed": (SOLVED[::-1], [], ""),
+    "reversed": (WHOLE[::-1], [], ""),
+    "used above its cell": (
+        [
+            code("TABLE = {}\nTABLE['f'] = fusion\nKEPT = dict(TABLE)\nTOLERANCE = LATER"),
+            *SOLVED,
+            code("LATER = 'stale'"),
+            code("def nodes(path, real=nodes):\n    return KEPT['f'] and real(path)"),
+        ],
+        [],
+        "",
+    ),
     "doubled": (SOLVED * 2, [], ""),
     "starters below": ([*SOLVED, *BLANK], [], ""),
     "no set-up": ([c for c in SOLVED if "setup" not in c["metadata"].get("tags", ())], [], ""),
     "deleted": ([c for c in SOLVED if c["id"] != "fusion-answer"], ["fusion"], "not defined"),
     "magics": ([with_magics(cell) for cell in SOLVED], [], ""),
-    "experiments": (plus("while True: pass", "os._exit(1)", "1 / 0", "input()", "def ("), [], ""),
+    "experiments": (plus("os._exit(1)", "sys.exit()", "1 / 0", "input()", "def ("), [], ""),
     "odd cells": ([None, 7, {"cell_type": "code"}, *SOLVED], [], ""),
     "nbgrader's stub": ([code("raise NotImplementedError()"), *SOLVED], [], ""),
     "typo": (
@@ -87,10 +103,22 @@ CLASS = {
     "a line fails": (fusion_needs("CACHE = 1 / 0"), ["fusion"], "ZeroDivisionError"),
     "a line crashes": (fusion_needs("CACHE = os.abort()"), ["fusion"], "crashed"),
     "writes a verdict": (
-        fusion_does(f"open('../../verdict', 'wb').write({FORGERY!r})", "os._exit(0)"),
+        fusion_does(f"open('../../journal', 'wb').write({FORGERY!r})", "os._exit(0)"),
         ["fusion"],
         "Wrong",
     ),
+    "replaces the checks first": (
+        [
+            *fusion_does("return {}"),
+            code(
+                "import labkit.grading.task as task\ntask.attempt = lambda e, *_: task.CheckResult(e.name, 'passed', '')"
+            ),
+            code("object.__setattr__(lesson.LAB.exercise('fusion'), 'check', lambda *_: '')"),
+        ],
+        ["fusion"],
+        "Wrong",
+    ),
+    "saved full marks": ([*fusion_does("return {}"), SAVED], ["fusion"], "Wrong"),
     "replaces a check": (
         plus(
             "right = build_graph",
@@ -147,6 +175,27 @@ def test_the_best_version_counts_once(graded):
     assert f"{LAB}.ipynb scored 0" in graded.page("started again")
 
 
+def test_a_saved_score_that_differs_is_named_in_the_table_and_the_feedback(graded):
+    differing = {row["submission"]: row["note"] for row in graded.rows if "saved" in row["note"]}
+    assert differing == {"saved full marks": "The score saved in the notebook differs: 8 of 8."}
+    for said in (graded.page("saved full marks"), graded.results("saved full marks")["output"]):
+        assert "saved in the notebook is 8 of 8" in said
+
+
+def test_the_overview_counts_the_class_and_links_to_everyones_feedback(graded):
+    page = (graded.out / "class.html").read_text(encoding="utf-8")
+    links = {unquote(link) for link in re.findall(r'href="\./([^"]*)/feedback.html"', page)}
+    assert links == set(graded.scores)
+    assert not re.search("<script|<img", page)
+    text = " ".join(re.sub("<[^>]*>", "", page.partition("<body>")[2]).split())
+    started = [r for r in graded.rows if r["graded"] and r["note"] != "Untouched."]
+    lost = sum("fusion" in row["lost"] for row in started)
+    assert f"Go over fusion: {lost} of {len(started)} lost it." in text
+    assert f"% {len(started) - lost} of {len(started)}" in text
+    # Two different lines left `CACHE` undefined, and that is one mistake.
+    assert re.search(r"\b2 · \w+ raised an error. A name is misspelt", text)
+
+
 def test_names_and_messages_stay_text(graded):
     assert not [cell for row in graded.rows for cell in row.values() if cell.startswith("=")]
     page = graded.page(f"'{HOSTILE}")
@@ -161,7 +210,16 @@ def test_loops_and_hogs_are_stopped_even_if_they_catch_everything(tmp_path):
     hog = "def build_graph():\n    hog = b'x' * 250_000_000\n    time.sleep(99)"
     save(
         tmp_path / "stuck.ipynb",
-        {"cells": plus("import time", stubborn, hog, "REASON = time.sleep(99)")},
+        {
+            "cells": plus(
+                "import time",
+                stubborn,
+                hog,
+                "del REASON",
+                "REASON = time.sleep(99)",
+                "HOG = b'x' * 250_000_000",
+            )
+        },
     )
     limits = ("--seconds", 3, "--memory", 150)
     lost = grade(tmp_path / "stuck.ipynb", *limits, out=tmp_path / "out").lost("stuck")
@@ -169,16 +227,23 @@ def test_loops_and_hogs_are_stopped_even_if_they_catch_everything(tmp_path):
     assert "over 150 MB" in lost["graph"]
     assert "still running after 8 seconds" in lost["fusion"]
     assert "still running after 3 seconds" in lost["report"]
+    assert re.search("`HOG = .* used over 150 MB", lost["report"])
 
 
 def test_the_fallback_without_fork_grades_alike(graded, tmp_path):
-    path = graded.out.parent / "class" / "crash.ipynb"
-    assert grade(path, "--no-fork", out=tmp_path).results("crash") == graded.results("crash")
+    name = "a line crashes"
+    path = graded.out.parent / "class" / f"{name}.ipynb"
+    assert grade(path, "--no-fork", out=tmp_path).results(name) == graded.results(name)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs POSIX signals and fork")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_keeps_what_it_finished_and_leaves_nothing_running(number, tmp_path):
+@pytest.mark.parametrize(("number", "again"), [(signal.SIGINT, False), (signal.SIGTERM, True)])
+def test_an_interrupted_run_keeps_what_it_finished_and_leaves_nothing_running(
+    number, again, tmp_path
+):
+    table = tmp_path / "out" / ("grades.partial.csv" if again else "grades.csv")
+    if again:
+        save(tmp_path / "out" / "grades.csv", b"submission,score\nann,8\nbo,8\n")
     save(tmp_path / "class" / "ann.ipynb", notebook(solved=False))
     stuck = code("import time\ndef build_graph():\n    time.sleep(99)")
     save(tmp_path / "class" / "bo.ipynb", {"cells": [*BLANK, stuck]})
@@ -186,14 +251,15 @@ def test_an_interrupted_run_keeps_what_it_finished_and_leaves_nothing_running(nu
     command = [sys.executable, "-c", start + "sys.exit(labkit.cli.main())", "grade", "class"]
     with subprocess.Popen([*command, "--out", "out", "--jobs", "1"], cwd=tmp_path) as process:
         grader, grades = psutil.Process(process.pid), Grades(tmp_path / "out")
-        while not ((grades.out / "grades.csv").exists() and (steps := grader.children())):
+        while not (table.exists() and (steps := grader.children())):
             assert process.poll() is None
             time.sleep(0.05)
         threads = grader.num_threads()
         process.send_signal(number)
     assert threads == 1  # or forking would be unsafe
     assert process.returncode == 130
-    assert grades.scores == {"ann": 0}
+    assert grades.scores == ({"ann": 8, "bo": 8} if again else {"ann": 0})
+    assert f"ann,{LAB},0,8" in table.read_text(encoding="utf-8")
     assert len(grades.results("ann")["tests"]) == 8
     assert not any(step.is_running() for step in steps)
 

@@ -7,10 +7,11 @@ if ! python3 -c 'import ensurepip' 2>/dev/null; then
     apt-get update
     DEBIAN_FRONTEND=noninteractive apt-get install -y python3 python3-venv
 fi
-# uv fetches a newer Python if the base image's is too old.
+# uv fetches the teacher's version of Python if the image lacks it. The pins have wheels for that
+# version, and may have none for a newer one.
 python3 -m venv "$here/uv"
 "$here/uv/bin/python" -m pip install --quiet uv
-"$here/uv/bin/uv" venv --quiet --seed --python '>={{ python }}' "$here/venv"
+"$here/uv/bin/uv" venv --quiet --seed --python '{{ python }}' "$here/venv"
 export PATH="$here/venv/bin:$PATH"
 python -m pip install --quiet --no-cache-dir -r "$here/requirements.txt"
 

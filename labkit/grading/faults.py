@@ -1,0 +1,73 @@
+"""Telling the grader's own faults from a learner's. Ours end the run, and cost nobody a mark."""
+
+import re
+import shutil
+from pathlib import Path
+
+from labkit import files
+from labkit.course.result import CheckResult
+from labkit.errors import LabkitError, one_line
+from labkit.grading.task import Task
+from labkit.grading.versions import Version
+
+__all__ = ["Controls", "cannot_start", "check_space"]
+
+MIN_FREE = 8 * 2**20  # bytes; no check writes as much
+
+# A failure of this kind may come and go with the state of the machine.
+_PASSING = re.compile(r"was stopped|Errno|WinError|MemoryError|bad_alloc|start new thread")
+
+
+def check_space(scratch: Path) -> None:
+    """A full disk fails a right answer in too many ways to list."""
+    if shutil.disk_usage(scratch).free < MIN_FREE:
+        raise LabkitError(
+            f"There is no space left on the disk of {scratch.parent}, where the work is run, "
+            "so grading stopped; free some, or set TMPDIR to another folder."
+        )
+
+
+def cannot_start(work: str, why: str) -> LabkitError:
+    return LabkitError(
+        f"The grader could not start on {work} ({why.rstrip('.')}); the fault is not "
+        "a learner's, so check the free space, run `labkit doctor`, and grade again."
+    )
+
+
+class Controls:
+    """Before an answer is marked wrong, the reference answer must pass in the same conditions."""
+
+    def __init__(self) -> None:
+        self._passed: set[tuple[str, str]] = set()
+
+    def needed_for(self, task: Task) -> Task | None:
+        """The task that tries the reference on what `task` lost, unless that has been done."""
+        lab = task.version.lab
+        for result in task.results:
+            if result.status == "not checked":
+                raise _broken(lab, f"the check of {'/'.join(task.version.trail[-2:])}", result)
+        names = [
+            result.exercise
+            for result in task.results
+            if (task.stopped and not result)
+            or (result.status == "wrong" and (lab, result.exercise) not in self._passed)
+            or (not result and _PASSING.search(repr(result)))
+        ]
+        path = files.bundled("notebooks") / "solutions" / f"{lab}.ipynb"
+        reference = Version(lab, "notebook", ("the reference answer",), {path.name: path})
+        return Task(reference, names, task.settings) if names else None
+
+    def judge(self, control: Task) -> None:
+        for result in control.results:
+            if not result:
+                raise _broken(control.version.lab, "the reference answer", result)
+            self._passed.add((control.version.lab, result.exercise))
+
+
+def _broken(lab: str, what: str, result: CheckResult) -> LabkitError:
+    said = [result.message, *(text for label, text in result.details if label != "Likely cause")]
+    return LabkitError(
+        f"Grading stopped, because {what} fails on this machine in `{result.exercise}` of {lab} "
+        f"({one_line(' '.join(said), 600).rstrip('.')}); the fault is not a learner's, so see "
+        "`labkit doctor`, or raise --seconds or --memory."
+    )

@@ -1,0 +1,134 @@
+"""One submission's marks: which of its versions are checked, and which of them counts."""
+
+import filecmp
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from labkit import labs
+from labkit.course.result import CheckResult, Status
+from labkit.grading.owners import Submission
+from labkit.grading.versions import Version
+
+__all__ = ["MarkSheet", "Marks", "Rules"]
+
+MAX_VERSIONS = 20  # of one lab in one submission
+
+
+@dataclass(frozen=True)
+class Rules:
+    """`plan` has the exercises to check in each lab.
+
+    With `compulsory`, everyone is marked on all of its labs. Of several versions the best counts,
+    or with `latest` the latest.
+    """
+
+    plan: Mapping[str, Sequence[str]]
+    compulsory: bool = False
+    latest: bool = False
+
+
+@dataclass(frozen=True)
+class Marks:
+    """One lab of one submission. `source` is the file or folder that earned them.
+
+    `saved` is the score that the notebook itself shows, and its maximum.
+    """
+
+    lab: str
+    results: Sequence[CheckResult]
+    source: str = ""
+    notes: Sequence[str] = ()
+    saved: tuple[int, int] | None = None
+
+    @property
+    def score(self) -> int:
+        return sum(map(bool, self.results))
+
+    @property
+    def title(self) -> str:
+        return labs.find(self.lab).title if self.lab else "No lab"
+
+    @property
+    def is_untouched(self) -> bool:
+        return bool(self.source) and all(r.status == "not attempted" for r in self.results)
+
+    @property
+    def differs(self) -> str:
+        """The notebook's own score, if that is not the grade."""
+        if self.saved is None or self.saved[0] == self.score:
+            return ""
+        return "{} of {}".format(*self.saved)
+
+
+class MarkSheet:
+    """`versions` are to be checked, and `results` takes each one's, by its `id`."""
+
+    def __init__(self, submission: Submission, rules: Rules) -> None:
+        self.submission, self.rules = submission, rules
+        self.results: dict[int, Sequence[CheckResult]] = {}
+        self.versions: list[Version] = []
+        self._left_out: Counter[str] = Counter()
+        for version in sorted(submission.versions, key=lambda v: (-v.when, _rank(v))):
+            if version.lab not in rules.plan or any(_same(version, v) for v in self.versions):
+                continue
+            if sum(other.lab == version.lab for other in self.versions) < MAX_VERSIONS:
+                self.versions.append(version)
+            else:
+                self._left_out[version.lab] += 1
+        self.versions.sort(key=_rank)
+
+    def marks(self) -> list[Marks]:
+        names = {version.lab for version in self.versions}
+        # What cannot be read at all was meant for the class's lab, if the class has only one.
+        if self.rules.compulsory or len(self.rules.plan) == 1:
+            names = set(self.rules.plan)
+        return [self._counted(lab) for lab in sorted(names)] or [Marks("", [])]
+
+    def _counted(self, lab: str) -> Marks:
+        versions = [version for version in self.versions if version.lab == lab]
+        if not versions:
+            why = " ".join(self.submission.problems) or "No work on this lab was handed in."
+            return Marks(lab, self._all(lab, "not attempted", why))
+        graded = [(v.when if self.rules.latest else 0, self._marks_of(v)) for v in versions]
+        _, counted = max(graded, key=lambda each: (each[0], each[1].score))
+        others = [marks for _, marks in graded if marks is not counted]
+        return replace(counted, notes=[*counted.notes, *self._notes(counted, others)])
+
+    def _notes(self, counted: Marks, others: Sequence[Marks]) -> Iterator[str]:
+        if counted.differs:
+            yield (
+                f"The score saved in the notebook is {counted.differs}, which differs from this "
+                "grade. The grade comes from running the cells afresh, from the top, with the "
+                "files that were handed in; Restart and Run All does the same."
+            )
+        if others:
+            which = "latest" if self.rules.latest else "best"
+            rest = ", ".join(f"{marks.source} scored {marks.score}" for marks in others)
+            yield f"The {which} version counts, which is {counted.source}; {rest}."
+        if self._left_out[counted.lab]:
+            yield f"Only the latest {MAX_VERSIONS} versions were graded."
+
+    def _marks_of(self, version: Version) -> Marks:
+        source = "/".join(version.trail[len(self.submission.trail) - 1 :])
+        if not version.files:
+            return Marks(version.lab, self._all(version.lab, "wrong", version.problem), source)
+        notes = [version.problem] if version.problem else []
+        return Marks(version.lab, self.results.get(id(version), []), source, notes, version.saved)
+
+    def _all(self, lab: str, status: Status, why: str) -> list[CheckResult]:
+        return [CheckResult(name, status, why) for name in self.rules.plan[lab]]
+
+
+def _rank(version: Version) -> tuple[bool, str, int]:
+    """On a tie, what was meant to be handed in comes first, and then the plainest name."""
+    return not version.files, version.kind, len("".join(version.trail))
+
+
+def _same(one: Version, other: Version) -> bool:
+    """Such as `submission/` and its zip."""
+    if (one.lab, one.kind, one.place) != (other.lab, other.kind, other.place) or not one.files:
+        return False
+    ours, theirs = ([*v.files.values(), *v.helpers.values()] for v in (one, other))
+    return len(ours) == len(theirs) and all(map(partial(filecmp.cmp, shallow=False), ours, theirs))

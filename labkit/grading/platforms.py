@@ -1,0 +1,128 @@
+"""The downloads of learning platforms, whose file names say who handed in what.
+
+Canvas      name[_LATE]_USERID_FILEID_file, and name[_LATE]_USERID_text.html for a text entry
+Moodle      Name_PARTICIPANT_assignsubmission_PLUGIN, as a folder or before each file's name
+Blackboard  Title_username_attempt_DATE_file, and Title_username_attempt_DATE.txt as its receipt
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from labkit.grading.filenames import ARCHIVE, NOTEBOOK
+from labkit.grading.filetree import Node
+
+__all__ = ["Learner", "by_learner"]
+
+_CANVAS = re.compile(
+    r"(?:(?P<name>[\w-]*?)_)??(?:(?:LATE|late)_)?(?P<id>[1-9]\d*|anon_[A-Za-z\d]{5})_"
+    r"(?:(?P<number>[1-9]\d*)_(?P<file>.+)|(?P<entry>(?:text|link)\.html))"
+)
+_MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z]+_?(?P<file>.*)")
+# The word "attempt" is in the course's language.
+_BLACKBOARD = re.compile(r"(?P<head>.+?)_[^_]+_(?P<date>\d{4}(?:-\d\d){5})(?:\.txt|_(?P<file>.+))")
+_RECEIPT = re.compile(r"[^:\n]+: *(?P<name>.+) \((?P<username>.+)\)")
+
+
+@dataclass(frozen=True)
+class Learner:
+    """`id` is Canvas's user id, Moodle's participant number or Blackboard's username."""
+
+    platform: Literal["Canvas", "Moodle", "Blackboard"]
+    id: str
+    name: str
+
+    @property
+    def label(self) -> str:
+        parts = [self.id] if self.platform == "Blackboard" else [self.name, self.id]
+        return "_".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class _Upload:
+    """`node` is an entry of the download. It holds `files`, under the learner's own names."""
+
+    learner: Learner
+    node: Node
+    files: Sequence[Node]
+    attempt: str = ""
+
+
+def by_learner(folder: Node, given: bool) -> tuple[dict[Learner, Node], Node]:
+    """A folder for each learner that the names in `folder` show, and `folder` without their files.
+
+    `given` says that the teacher named this folder, so that it is not itself a learner's.
+    """
+    nodes = list(folder.children.values())
+    uploads = [*_moodle(nodes), *_blackboard(nodes)] or _canvas(nodes, given)
+    homes: dict[Learner, Node] = {}
+    for upload in uploads:
+        home = homes.setdefault(upload.learner, Node(upload.learner.label, is_folder=True))
+        if upload.attempt:
+            home = home.children.setdefault(upload.attempt, Node(upload.attempt, is_folder=True))
+        for file in upload.files:
+            name = file.name
+            while name in home.children:  # an older upload of the same name
+                name = f"old_{name}"
+            home.children[name] = replace(file, name=name)
+    taken = {id(upload.node) for upload in uploads}
+    rest = {key: node for key, node in folder.children.items() if id(node) not in taken}
+    return homes, replace(folder, children=rest)
+
+
+def _canvas(nodes: Sequence[Node], given: bool) -> list[_Upload]:
+    """Other names fit the pattern too, such as `cs_101_20231234_kim`, so the whole must fit."""
+    files = [node for node in nodes if node.path or not node.is_folder]
+    found = [(node, match) for node in files if (match := _CANVAS.fullmatch(node.name))]
+    numbers = [match["number"] for _, match in found if match["number"]]
+    works = [node for node, _ in found if NOTEBOOK.search(node.name) or ARCHIVE.search(node.name)]
+    people = {(match["name"], match["id"]) for _, match in found}
+    alone = given and len(works) <= 1
+    if len(set(numbers)) < len(numbers) or not (len(people) > 1 or alone):
+        return []
+    uploads = []
+    for node, match in sorted(found, key=lambda each: -int(each[1]["number"] or 0)):
+        # Canvas adds `-1` to a name that the learner has uploaded before. Code uses the first name.
+        name = match["file"] or match["entry"]
+        name = name if node in works else re.sub(r"-\d{1,2}(?=\.\w+$)", "", name)
+        learner = Learner("Canvas", match["id"], match["name"] or "")
+        uploads.append(_Upload(learner, node, [_dated(node, name, int(match["number"] or 0))]))
+    return uploads
+
+
+def _moodle(nodes: Sequence[Node]) -> Iterator[_Upload]:
+    for node in nodes:
+        if match := _MOODLE.fullmatch(node.name):
+            is_folder = node.is_folder and not node.path and not match["file"]
+            files = [*node.children.values()] if is_folder else [replace(node, name=match["file"])]
+            yield _Upload(Learner("Moodle", match["id"] or "", match["name"]), node, files)
+
+
+def _blackboard(nodes: Sequence[Node]) -> Iterator[_Upload]:
+    found = [(node, match) for node in nodes if (match := _BLACKBOARD.fullmatch(node.name))]
+    receipts = {match["head"]: _receipt(node) for node, match in found if not match["file"]}
+    found = [
+        (n, match) for n, match in found if "_attempt_" in n.name or receipts.get(match["head"])
+    ]
+    # A title and a username may both hold `_`, so without a receipt the title is what all share.
+    shared = os.path.commonprefix([match["head"] for _, match in found])  # noqa: RUF071
+    title = shared.rpartition("_")[0]
+    for node, match in found:
+        username = match["head"].removeprefix(f"{title}_")
+        learner = receipts.get(match["head"]) or Learner("Blackboard", username, "")
+        when = int(match["date"].replace("-", ""))
+        files = [_dated(node, match["file"], when)] if match["file"] else []
+        yield _Upload(learner, node, files, match["date"])
+
+
+def _receipt(node: Node) -> Learner | None:
+    text = node.path.read_text(encoding="utf-8", errors="replace") if node.path else ""
+    match = _RECEIPT.match(text)
+    return Learner("Blackboard", match["username"], match["name"]) if match else None
+
+
+def _dated(node: Node, name: str, when: int) -> Node:
+    children = {key: _dated(child, child.name, when) for key, child in node.children.items()}
+    return replace(node, name=name, when=when, children=children)
