@@ -2,7 +2,7 @@
 
 import pytest
 
-from labkit.course.cells import needed, script, unreadable
+from labkit.labs.lab01_six_nodes_to_two.handin.cells import needed, script, unreadable
 
 BOOM = "raise SystemExit('an unrelated cell ran')"
 

@@ -5,7 +5,7 @@ import builtins
 import re
 from collections.abc import Sequence
 
-from labkit.course.cells import Statement, needed, script
+from labkit.labs.lab01_six_nodes_to_two.handin.cells import Statement, needed, script
 
 __all__ = ["COMMANDS", "assemble", "lacking", "started"]
 

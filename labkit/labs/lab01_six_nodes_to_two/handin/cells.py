@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from labkit.course.statements import ARGUMENT, Names, split
+from labkit.labs.lab01_six_nodes_to_two.handin.statements import ARGUMENT, Names, split
 
 __all__ = ["Statement", "needed", "script", "unreadable"]
 
