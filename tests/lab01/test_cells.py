@@ -1,8 +1,11 @@
 """Which statements some names depend on. Each case runs what was chosen."""
 
+from contextlib import suppress
+
 import pytest
 
-from labkit.labs.lab01_six_nodes_to_two.handin.cells import needed, script, unreadable
+from labkit.labs.lab01_six_nodes_to_two.handin.cells import needed, script
+from labkit.labs.lab01_six_nodes_to_two.handin.scripts import drafts, started
 
 BOOM = "raise SystemExit('an unrelated cell ran')"
 
@@ -18,7 +21,7 @@ CASES = {
     "loop": ["T = {}", "for k in 'a':\n    T[k] = 1", "def f(): return T['a']"],
     "decorator": ["T = {}\ndef register(g):\n    T[g.__name__] = g\n    return g", "K = 1", "@register\ndef a(): return K", "def f(): return T['a']()"],
     "decorator with a name": ["T = {}\ndef on(k):\n    def add(g):\n        T[k] = g\n        return g\n    return add", "@on('a')\ndef _(): return 1", "def f(): return T['a']()"],
-    "decorated twice": ["T = []", "@T.append\ndef a(): return 0", "@T.append\ndef a(): return 1", "def f(): return T[0]()"],
+    "decorated twice": ["T = []", "@T.append\ndef a(): return 0", "@T.append\ndef a(): return 1", "def f(): return T[-1]()"],
     "procedure": ["T = []\ndef fill(t): t.append(1)", "fill(T)", "def f(): return T[0]"],
     "global": ["n = 0\ndef setup():\n    global n\n    n = 1", "setup()", "def f(): return n"],
     "a cache is no reason": ["C = {}\ndef f(k=1):\n    C[k] = 1 / k\n    return C[k]", "f(0)"],
@@ -37,15 +40,40 @@ CASES = {
     "syntax error": ["def f(): return 1", "def f(: return 0", "\0"],
     "semicolons": ["a = 1; 1 / 0; b = a", "def f(): return b"],
     "future": ["K = 1", "from __future__ import annotations\ndef f() -> Missing: return K"],
+    "named tuple": ["from typing import NamedTuple", "import decimal", "class P(NamedTuple):\n    a: decimal.Decimal", "def f(): return P(1).a"],
+    "alias": ["T = {'a': []}", "inner = T['a']", "for n in [1]:\n    inner.append(n)", "def f(): return T['a'][0]"],
+    "set in a loop": ["from types import SimpleNamespace", "T = {1: SimpleNamespace()}", "for k, v in T.items():\n    v.n = k\n    print(k)", "def f(): return T[1].n"],
+    "any method": ["from collections import deque", "T = deque([0, 1])", "T.rotate()", "T.index(7)", "def f(): return T[0]"],
+    "main guard": ["if __name__ != '':\n    K = 1", "def f(): return K"],
     "CRLF and indented": ["  K = 1\r\n  def f():\r\n      return K\r\n"],
 }  # fmt: skip
 
 
 @pytest.mark.parametrize("cells", CASES.values(), ids=CASES)
-def test_the_chosen_statements_run_alone(cells):
-    namespace = {}
-    exec(script(needed([BOOM, *cells, BOOM], ["f"])), namespace)
-    assert namespace["f"]() == 1
+def test_one_of_the_drafts_runs_alone_and_in_silence(cells, capsys):
+    """The hand-in tries them in the same way."""
+    outcomes = []
+    for draft in drafts("optlevel.py", [BOOM, *cells, BOOM], ["f"]):
+        assert BOOM not in draft
+        namespace = {"__name__": "script"}
+        with suppress(Exception, SystemExit):
+            exec(draft, namespace)
+            outcomes.append((namespace["f"](), capsys.readouterr().out))
+        capsys.readouterr()
+    assert (1, "") in outcomes
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("raise NotImplementedError", False),
+        ("def g(): return 1\n    raise NotImplementedError()", False),
+        ("return 1\n    raise NotImplementedError", True),
+        ("with a:\n        return 1\n    raise NotImplementedError", True),
+    ],
+)
+def test_a_leftover_raise_below_a_return_is_no_starter(body, expected):
+    assert started([f"def f():\n    {body}"], "f") == expected
 
 
 def test_comments_stay_with_their_statement_and_the_rest_is_left_out():
@@ -59,7 +87,3 @@ def test_comments_stay_with_their_statement_and_the_rest_is_left_out():
         "import os\n\n# why\nK = 1  # beside\n\n\ndef f():\n    return os, K\n    # below\n"
     )
     assert needed(cells, ["nothing"]) == []
-
-
-def test_unreadable_cells_are_named():
-    assert {n: e.lineno for n, e in unreadable(["%ls", "a = 1\nb = (", "c = 2"]).items()} == {1: 2}

@@ -1,5 +1,6 @@
 """What the notebook writes to `submission/`, and what it shows on the way."""
 
+import json
 import re
 import zipfile
 
@@ -7,10 +8,16 @@ import onnx
 import pytest
 
 from labkit.course import sources
+from labkit.grading.versions import code_cells
 from labkit.labs import lab01_six_nodes_to_two as lesson
+from labkit.labs.lab01_six_nodes_to_two.handin import modules, submission
+from tests.grading.cases import ONE, STYLES, answer, notebook
+from tests.grading.support import save
 from tests.lab01.support import hand_in, lost
+from tests.released.support import LEVELS
 from tests.support import ROOT, answers, cli, nbconvert
 
+FULL = "5 of 5 files are in submission/, and submission.zip scores 8 of 8"
 OWN_NODES = "def nodes(path):\n    return {}  # mine"
 
 
@@ -19,7 +26,7 @@ def contents(folder):
 
 
 def test_the_five_files_and_their_zip(tmp_path):
-    assert hand_in(tmp_path).title.startswith("5 of 5")
+    assert hand_in(tmp_path).title == FULL
     with zipfile.ZipFile(tmp_path / "submission.zip") as archive:
         zipped = {name: archive.read(name) for name in archive.namelist()}
     assert zipped == contents(tmp_path / "submission")
@@ -138,3 +145,54 @@ def test_the_rounding_plot_counts_what_moved_even_if_nothing_did(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     assert lesson.rounding_plot(lesson.example("float32")).alt.startswith("0 numbers moved")
     assert re.match("[1-9]", lesson.rounding_plot(lesson.example("wide_layer")).alt)
+
+
+def in_style(home, monkeypatch, files):
+    """The table of a hand-in from a notebook of `STYLES`."""
+    for name, content in files.items():
+        save(home / name, content)
+    monkeypatch.syspath_prepend(home)
+    namespace, cells = {}, code_cells(home / ONE)
+    for cell in cells:
+        if not sources.CHECK.search(cell):
+            exec(cell, namespace)
+    return submission.write(home, cells, namespace)
+
+
+def test_unusual_styles_are_carried_over_and_the_mark_is_shown(tmp_path, monkeypatch):
+    edits = {
+        exercise: [
+            cell for cell in code_cells(save(tmp_path / style, STYLES[style][ONE])) if mark in cell
+        ]
+        for style, exercise, mark in [
+            ("options_in_a_loop", "optimize", "OPTIONS"),
+            ("alias", "graph", "def build_graph"),
+            ("helper_file", "nodes", "my_helpers"),
+        ]
+    }
+    edits["fusion"] = [answer(ONE, "fusion-answer") + "\n    raise NotImplementedError"]
+    table = in_style(
+        tmp_path / "home", monkeypatch, STYLES["helper_file"] | {ONE: notebook(ONE, **edits)}
+    )
+    assert (table.title, table.notes) == (FULL, [])
+    with zipfile.ZipFile(tmp_path / "home" / "submission.zip") as archive:
+        assert archive.namelist() == [*lesson.HAND_IN, "my_helpers.py"]
+        assert b"graph.node.append" in archive.read("build_graph.py")
+
+
+def test_what_cannot_be_carried_over_is_named_with_its_cost(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    reads = answer(ONE, "fusion-answer").replace("in LEVELS", "in ORDER")
+    files = {ONE: notebook(ONE, fusion=["ORDER = json.loads(open('order.json').read())", reads])}
+    table = in_style(tmp_path, monkeypatch, files | {"order.json": json.dumps(LEVELS).encode()})
+    assert table.title.endswith("scores 7 of 8")
+    assert table.notes[0].startswith("fusion passes in the notebook, but not from the files.")
+    assert "ORDER" in table.notes[0]
+
+
+def test_a_module_that_has_the_tools_own_name_goes_in_under_another(tmp_path):
+    save(tmp_path / "optlevel.py", b"from parts.inner import *")
+    save(tmp_path / "parts" / "inner.py", b"import json, onnx")
+    script, files = modules.carried("import optlevel\nfrom optlevel import main\n", tmp_path)
+    assert script == "import my_optlevel as optlevel\nfrom my_optlevel import main\n"
+    assert list(files) == ["my_optlevel.py", "parts/inner.py"]

@@ -1,7 +1,7 @@
-"""Which statements of a notebook some names depend on.
+"""Which statements of a notebook some names depend on, to make a script of them.
 
-Running them alone gives those names the values that running every cell would, and leaves out
-the experiments, pictures and checks in between. It is found by reading, so nothing is run.
+Reading code cannot tell which statements change an object. So there is a narrow choice and a wide
+one, and the hand-in runs the script to see which is right.
 """
 
 import ast
@@ -11,46 +11,35 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from labkit.labs.lab01_six_nodes_to_two.handin.statements import ARGUMENT, Names, split
+from labkit.labs.lab01_six_nodes_to_two.handin.statements import Names, split
 
-__all__ = ["Statement", "needed", "script", "unreadable"]
+__all__ = ["DEFINITIONS", "IMPORTS", "Statement", "needed", "script"]
 
 IMPORTS = ast.Import | ast.ImportFrom
 DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-BRANCHES = ast.If | ast.For | ast.While | ast.Try | ast.Match  # these may leave a name as it was
+BRANCHES = ast.If | ast.For | ast.While | ast.Try | ast.Match  # may leave a name as it was
 
 
 @dataclass(frozen=True)
 class Statement:
-    """One top-level statement with its comments. `cell` is an index into the cells given."""
+    """One top-level statement with its comments."""
 
-    cell: int
     text: str
     node: ast.stmt = field(repr=False)
     names: Names = field(repr=False)
 
 
-def needed(cells: Sequence[str], names: Iterable[str]) -> list[Statement]:
+def needed(cells: Sequence[str], names: Sequence[str], wide: bool = False) -> list[Statement]:
     """The statements behind the last values of `names`, in an order that runs.
 
     A name that no cell defines is passed over, as are magics and cells that are not Python.
+    With `wide`, any statement that uses one of the values on the way is taken to change it.
     """
     found: list[Statement] = []
-    for number, cell in enumerate(cells):
+    for cell in cells:
         with suppress(SyntaxError):
-            found += [Statement(number, *parts) for parts in split(cell)]
-    return _Notebook(found).behind(names)
-
-
-def unreadable(cells: Sequence[str]) -> dict[int, SyntaxError]:
-    """The cells that `needed` passes over because Python cannot read them, by index."""
-    errors = {}
-    for number, cell in enumerate(cells):
-        try:
-            split(cell)
-        except SyntaxError as error:
-            errors[number] = error
-    return errors
+            found += [Statement(*parts) for parts in split(cell)]
+    return _Notebook(found, set(names), wide).behind()
 
 
 def script(statements: Sequence[Statement]) -> str:
@@ -66,8 +55,8 @@ def script(statements: Sequence[Statement]) -> str:
 class _Notebook:
     """Statements are known by their place in the list."""
 
-    def __init__(self, statements: list[Statement]) -> None:
-        self.statements = statements
+    def __init__(self, statements: list[Statement], wanted: set[str], wide: bool) -> None:
+        self.statements, self.wanted, self.wide = statements, wanted, wide
         self.end = len(statements)
         self.binders: dict[str, list[int]] = {}
         self.changers: dict[str, list[int]] = {}
@@ -78,9 +67,9 @@ class _Notebook:
             for name in self._changed_by(place):
                 self.changers.setdefault(name, []).append(place)
 
-    def behind(self, names: Iterable[str]) -> list[Statement]:
+    def behind(self) -> list[Statement]:
         first: dict[int, set[int]] = {}  # each chosen statement, and those that run before it
-        pending = list(self._reach(names, self.end))
+        pending = list(self._reach(self.wanted, self.end))
         while pending:
             place = pending.pop()
             if place not in first:
@@ -162,28 +151,31 @@ class _Notebook:
         return [*found, *changes]
 
     def _through_aliases(self, place: int) -> Iterator[int]:
-        """After `sub = parser.add_subparsers()`, a change to `sub` is a change to `parser`."""
-        statement = self.statements[place]
-        if isinstance(statement.node, ast.Assign) and self._changed_by(place):
-            for name in statement.names.binds:
+        """After `graph = model.graph`, a change to `graph` is a change to `model`."""
+        if self._changed_by(place):
+            for name in self.statements[place].names.binds:
                 stop = next((b for b in self.binders[name] if b > place), self.end)
                 yield from (c for c in self.changers.get(name, ()) if place < c < stop)
 
     def _changed_by(self, place: int) -> set[str]:
+        """What a statement assigns into; if `wide`, also every value that it or its callees use."""
         statement = self.statements[place]
         names = statement.names
-        if isinstance(statement.node, DEFINITIONS):
-            last = self.statements[self.binders[statement.node.name][-1]].node
-            if last is not statement.node and getattr(last, "decorator_list", None):
-                return set()  # its cell was edited and run again
-        maybe = set(names.unless_module)
-        for callee, passed in names.calls.items():
-            for binder in self.binders.get(callee, [])[-1:]:
-                effects = self.statements[binder].names.effects
-                maybe |= effects | (passed if ARGUMENT in effects else set())
-        return (names.changes | {name for name in maybe if self._is_value(name)}) - names.binds
+        only_defines = isinstance(statement.node, IMPORTS | DEFINITIONS) and not getattr(
+            statement.node, "decorator_list", None
+        )
+        # A call of the wanted functions themselves is an experiment with them.
+        if not self.wide or only_defines or names.calls & self.wanted:
+            return names.assigns_into - names.binds
+        used, pending = set[str](), list(names.reads)
+        while pending:
+            if (name := pending.pop()) not in used:
+                used.add(name)
+                for binder in self.binders.get(name, ()):
+                    pending += self.statements[binder].names.later
+        return (names.assigns_into | set(filter(self._is_value, used))) - names.binds
 
     def _is_value(self, name: str) -> bool:
-        """False of a module, a function or a class, which a mere call does not change."""
+        """False of a module or a function, which a mere use does not change."""
         last = [self.statements[binder].node for binder in self.binders.get(name, [])[-1:]]
-        return any(not isinstance(node, IMPORTS | DEFINITIONS) for node in last)
+        return any(not isinstance(node, IMPORTS | ast.FunctionDef) for node in last)

@@ -4,10 +4,17 @@ import ast
 import builtins
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from labkit.labs.lab01_six_nodes_to_two.handin.cells import Statement, needed, script
+from labkit.labs.lab01_six_nodes_to_two.handin.cells import (
+    DEFINITIONS,
+    IMPORTS,
+    Statement,
+    needed,
+    script,
+)
 
-__all__ = ["COMMANDS", "assemble", "lacking", "started"]
+__all__ = ["COMMANDS", "drafts", "lacking", "started"]
 
 COMMANDS = ("nodes", "optimize", "levels", "fusion", "equal", "portable")
 OPENING = '''"""{purpose}"""
@@ -31,16 +38,20 @@ SCRIPTS = {
         "sys.exit(main(sys.argv[1:]))",
     ),
 }
+GUARD = "with contextlib.suppress(Exception, SystemExit), contextlib.redirect_stdout(None): pass"
 MARKERS = re.compile(r"^ *(### (BEGIN|END) SOLUTION|# Your code here)\n", re.MULTILINE)
 
 
 def started(cells: Sequence[str], name: str) -> bool:
-    """Whether `name` is defined, and is no longer the starter."""
-    own = [s for s in needed(cells, [name]) if name in s.names.binds]
-    return bool(own) and not any(
-        re.fullmatch(r"raise NotImplementedError(\(\))?", ast.unparse(line))
-        for line in (own[-1].node.body if isinstance(own[-1].node, ast.FunctionDef) else ())
-    )
+    """Whether `name` is defined, and no longer stops at the starter's `raise`."""
+    own = [s.node for s in needed(cells, [name]) if s.names.binds & {name, "*"}]
+    for line in own[-1].body if own and isinstance(own[-1], ast.FunctionDef) else ():
+        returns = any(isinstance(part, ast.Return) for part in ast.walk(line))
+        if returns and not isinstance(line, DEFINITIONS):
+            break
+        if re.fullmatch(r"raise NotImplementedError(\(\))?", ast.unparse(line)):
+            return False
+    return bool(own)
 
 
 def lacking(cells: Sequence[str], names: Sequence[str]) -> list[str]:
@@ -53,25 +64,43 @@ def lacking(cells: Sequence[str], names: Sequence[str]) -> list[str]:
     return sorted({name for s in statements for name in s.names.reads | s.names.later} - known)
 
 
-def assemble(file: str, cells: Sequence[str], names: Sequence[str]) -> str:
-    """The text of one script."""
+def drafts(file: str, cells: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Texts for one script, from the tidiest to the one that carries the most over."""
+    wide = _standalone(cells, names, wide=True)
+    choices = [_standalone(cells, names), wide, list(map(_guarded, wide))]
+    return list(dict.fromkeys(_text(file, statements) for statements in choices))
+
+
+def _guarded(statement: Statement) -> Statement:
+    """If it is a mere experiment, it must neither print nor stop the script."""
+    acts = any(isinstance(part, ast.Call) for part in ast.walk(statement.node))
+    if not acts or isinstance(statement.node, IMPORTS | DEFINITIONS):
+        return statement
+    block = ast.parse(GUARD).body[0]
+    block.body = [statement.node]  # type: ignore[attr-defined]
+    return replace(statement, text=ast.unparse(block))
+
+
+def _text(file: str, statements: Sequence[Statement]) -> str:
     purpose, action = SCRIPTS[file]
-    statements = _standalone(cells, names)
     future = [s for s in statements if getattr(s.node, "module", "") == "__future__"]
     rest = [s for s in statements if s not in future and s.text not in ("import os", "import sys")]
     opening = OPENING.format(purpose=purpose, future="".join(f"\n{s.text}\n" for s in future))
     if "sys." not in action and not any("sys" in s.names.reads | s.names.later for s in rest):
         opening = opening.replace("import sys\n", "")
+    if any(s.text.startswith("with contextlib.") for s in rest):
+        opening = opening.replace("import os\n", "import contextlib\nimport os\n")
     return f'{opening}{MARKERS.sub("", script(rest))}\n\nif __name__ == "__main__":\n    {action}\n'
 
 
-def _standalone(cells: Sequence[str], names: Sequence[str]) -> list[Statement]:
+def _standalone(cells: Sequence[str], names: Sequence[str], wide: bool = False) -> list[Statement]:
     """Without labkit's imports and what is made from them, which then cost only their users."""
-    kept, gone = [], set[str]()
-    for statement in needed(cells, names):
+    kept, gone = [], {"display", "get_ipython"}
+    for statement in needed(cells, names, wide):
         imports_labkit = re.match(r"(import|from) labkit\b", ast.unparse(statement.node))
         if imports_labkit or gone & statement.names.reads:
             gone |= statement.names.binds
         else:
+            gone -= statement.names.binds
             kept.append(statement)
     return kept

@@ -1,4 +1,4 @@
-"""A cell as top-level statements, each with the names that it binds, reads and changes."""
+"""A cell as top-level statements, each with the names that it binds and reads."""
 
 import ast
 import re
@@ -8,19 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-__all__ = ["ARGUMENT", "Names", "split"]
+__all__ = ["Names", "split"]
 
 MAGIC = re.compile(r"(\s*)(?:%time\s+(.*)|[%!?].*|[\w.]+\?\??\s*|[\w, ]+=\s*[%!].*|pip .*)")
+RUN = re.compile(r"%run\s+(?:-i\s+)?(?:\./)?([^\W\d]\w*)(?:\.py)?")
 PYTHON_INSIDE = re.compile(r"%%(time|capture|prun)\b")  # cell magics whose names outlive them
-# Methods that change their object. Any other call is taken for a look at it, and left behind.
-CHANGERS = re.compile(
-    r"append|extend|insert|remove|pop|clear|sort|reverse|update|discard|fill|eval|train|\w+_"
-    r"|(add|set|register|load|disable|enable|allocate)(_\w+)?|setdefault|\w*seed|filterwarnings"
-    r"|CopyFrom|MergeFrom|ClearField|ParseFromString"
-)
-# The same for a module's own functions, where `np.append` and `onnx.load` change nothing.
-SETTINGS = re.compile(r"(set|register|disable|enable)_\w+|\w*seed|filterwarnings")
-ARGUMENT = "*"  # in `effects`: the function changes something that it was given
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -33,10 +25,8 @@ class Names(ast.NodeVisitor):
     binds: set[str] = field(default_factory=set)
     reads: set[str] = field(default_factory=set)  # when it runs
     later: set[str] = field(default_factory=set)  # when a function that it defines is called
-    changes: set[str] = field(default_factory=set)
-    unless_module: set[str] = field(default_factory=set)  # changed, unless it is a module
-    effects: set[str] = field(default_factory=set)  # changed by a function that it defines
-    calls: dict[str, set[str]] = field(default_factory=dict)  # with the names that it passes
+    assigns_into: set[str] = field(default_factory=set)  # `a`, in `a.b = 1` or `a[0] = 1`
+    calls: set[str] = field(default_factory=set)  # when it runs
     declared: set[str] = field(default_factory=set)  # by `global`
 
     def visit_Name(self, node: ast.Name) -> None:
@@ -50,7 +40,7 @@ class Names(ast.NodeVisitor):
             self.visit(part)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
-        for part in (node.value, node.annotation, node.target) if node.value else ():
+        for part in (node.value, node.annotation, node.target) if node.value else [node.annotation]:
             self.visit(part)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
@@ -64,15 +54,8 @@ class Names(ast.NodeVisitor):
         self.declared.update(node.names)
 
     def visit_Call(self, node: ast.Call) -> None:
-        if isinstance(callee := node.func, ast.Name):
-            passed = {name for argument in node.args for name in _root(argument)}
-            self.calls.setdefault(callee.id, set()).update(passed)
-        elif isinstance(callee, ast.Attribute) and CHANGERS.fullmatch(callee.attr):
-            setting = SETTINGS.fullmatch(callee.attr) or ast.unparse(callee.value) in (
-                "os.environ",
-                "sys.path",
-            )
-            (self.changes if setting else self.unless_module).update(_root(callee))
+        if isinstance(node.func, ast.Name):
+            self.calls.add(node.func.id)
         self.generic_visit(node)
 
     def generic_visit(self, node: ast.AST) -> None:
@@ -83,10 +66,10 @@ class Names(ast.NodeVisitor):
             for part in (*node.generators, *ast.iter_child_nodes(node)):
                 inner.visit(part)
             self._absorb(inner, self.reads)
-            self.unless_module |= inner.unless_module - inner.binds
+            self.calls |= inner.calls
         else:
             if isinstance(node, ast.Attribute | ast.Subscript) and type(node.ctx) is not ast.Load:
-                self.changes |= _root(node)
+                self.assigns_into |= _root(node)
             elif isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
                 self.binds.add(node.name)
             super().generic_visit(node)
@@ -100,11 +83,7 @@ class Names(ast.NodeVisitor):
         for part in ast.iter_child_nodes(node):  # decorators, defaults, annotations and bases
             if not any(part is line for line in body):
                 self.visit(part)
-        for decorator in getattr(node, "decorator_list", ()):
-            self.unless_module |= _root(decorator)
-            self.calls.update({name: set() for name in _root(decorator)})
-        given = set() if isinstance(node, ast.ClassDef) else _parameters(node)
-        inner = Names(binds=set(given))
+        inner = Names(binds=set() if isinstance(node, ast.ClassDef) else _parameters(node))
         for line in body:
             inner.visit(line)
         if isinstance(node, ast.ClassDef):
@@ -112,12 +91,8 @@ class Names(ast.NodeVisitor):
             self._absorb(inner, self.reads)
         else:
             inner.binds -= inner.declared
-            inner.reads -= inner.binds
+            inner.reads = inner.reads - inner.binds | inner.declared
             self._absorb(inner, self.later)
-            if _works_by_effect(node, given):
-                changed = inner.changes | inner.unless_module | inner.declared
-                self.effects |= (changed | inner.effects - {ARGUMENT}) - inner.binds
-                self.effects |= {ARGUMENT} if changed & given else set()
         if not isinstance(node, ast.Lambda):
             self.binds.add(node.name)
 
@@ -131,16 +106,6 @@ def _root(node: ast.AST) -> set[str]:
 
 def _parameters(node: Function) -> set[str]:
     return {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
-
-
-def _works_by_effect(node: Function, given: set[str]) -> bool:
-    """True of `register`, which computes no result, and false of a function with a cache."""
-    passed_on = given | {"None"}
-    for part in ast.walk(node):
-        if isinstance(part, ast.FunctionDef):
-            passed_on |= {part.name, *_parameters(part)}
-    results = [part.value for part in ast.walk(node) if isinstance(part, ast.Return)]
-    return all(result is None or ast.unparse(result) in passed_on for result in results)
 
 
 @lru_cache(maxsize=1024)
@@ -172,7 +137,9 @@ def _parse(cell: str) -> tuple[list[str], ast.Module]:
             magic = MAGIC.fullmatch(lines[number]) if 0 <= number < len(lines) else None
             if magic is None:
                 raise
-            lines[number] = magic[1] + (magic[2] or "pass")
+            script = RUN.fullmatch(lines[number].strip())
+            python = f"from {script[1]} import *" if script else magic[2]
+            lines[number] = magic[1] + (python or "pass")
 
 
 def _statements(lines: list[str], tree: ast.Module) -> Iterator[tuple[str, ast.stmt]]:

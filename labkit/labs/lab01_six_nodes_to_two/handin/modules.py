@@ -1,0 +1,64 @@
+"""The learner's own modules and packages that a script imports, to be handed in beside it."""
+
+import ast
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+__all__ = ["carried"]
+
+MAX_BYTES = 2**22  # of one file in a package
+SCRIPTS = ("optlevel", "build_graph")  # a module of this name goes in as `my_NAME`
+
+
+def carried(script: str, home: Path) -> tuple[str, dict[str, bytes]]:
+    """The script, and what it imports from under `home`, by each file's path beside it."""
+    searched = dict.fromkeys((home / path).resolve() for path in ("", *sys.path))
+    folders = [f for f in searched if f.is_relative_to(home.resolve()) and not _is_installed(f)]
+    found: dict[str, bytes] = {}
+    pending = [script.encode()]
+    while pending:
+        for module in _imported(pending.pop()):
+            for name, path in _files(module, folders):
+                name = f"my_{name}" if module in SCRIPTS else name
+                if name not in found:
+                    found[name] = path.read_bytes()
+                    pending += [found[name]] if name.endswith(".py") else []
+    for module in SCRIPTS:
+        script = re.sub(
+            rf"(?m)^( *(?:from|import) ){module}(?= import| as)", rf"\1my_{module}", script
+        )
+        script = re.sub(rf"(?m)^( *import ){module}$", rf"\1my_{module} as {module}", script)
+    return script, found
+
+
+def _is_installed(folder: Path) -> bool:
+    """The environment itself may lie in the workbook's folder."""
+    return any(folder.is_relative_to(Path(p).resolve()) for p in (sys.prefix, sys.base_prefix))
+
+
+def _imported(code: bytes) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(code)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]
+
+
+def _files(module: str, folders: list[Path]) -> list[tuple[str, Path]]:
+    for folder in () if module == "labkit" or module in sys.stdlib_module_names else folders:
+        if (path := folder / f"{module}.py").is_file():
+            return [(path.name, path)]
+        if any((folder / module).rglob("*.py")):
+            return [
+                (path.relative_to(folder).as_posix(), path)
+                for path in sorted((folder / module).rglob("*"))
+                if path.is_file() and path.stat().st_size <= MAX_BYTES
+                if not any(
+                    part.startswith((".", "__pycache__")) for part in path.relative_to(folder).parts
+                )
+            ]
+    return []

@@ -1,0 +1,101 @@
+"""Trying a hand-in outside the notebook: with `labkit grade` itself, and with plain Python."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from labkit import labs, worker
+from labkit.course.exercise import attempt
+from labkit.errors import LabkitError, one_line
+
+__all__ = ["Mark", "builds_otherwise", "grade"]
+
+LAB = "01_six_nodes_to_two"
+SECONDS = 60  # for build_graph.py; the grader has limits of its own
+
+
+@dataclass(frozen=True)
+class Mark:
+    """`lost` has the feedback on each exercise lost. Those `not_carried` pass in the notebook."""
+
+    max_score: int
+    lost: Mapping[str, str]
+    not_carried: set[str]
+
+    @property
+    def score(self) -> int:
+        return self.max_score - len(self.lost)
+
+    def explained(self) -> Iterator[str]:
+        for name, feedback in self.lost.items():
+            if name in self.not_carried:
+                yield f"{name} passes in the notebook, but not from the files. {one_line(feedback)}"
+        if self.not_carried:
+            yield "Put that right, or hand in the notebook itself, which is graded as it runs here."
+        if rest := [name for name in self.lost if name not in self.not_carried]:
+            yield f"Not passing in the notebook either: {', '.join(rest)}."
+
+
+def grade(submission: Path, namespace: Mapping[str, Any]) -> Mark:
+    """The mark that a teacher's command gives. Raises LabkitError if it gives none."""
+    ours = [str(Path(labs.__file__).parents[2]), os.environ.get("PYTHONPATH")]
+    with worker.scratch() as out:
+        ran = subprocess.run(
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                "labkit",
+                "grade",
+                submission,
+                "--one",
+                "--lab",
+                LAB,
+                "--out",
+                out,
+            ],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, ours))},
+            capture_output=True,
+        )
+        if ran.returncode:
+            raise LabkitError(_last_line(ran.stderr))
+        tests = json.loads((out / submission.stem / "results.json").read_bytes())["tests"]
+    lost = {test["name"]: test["output"] for test in tests if not test["score"]}
+    passing = {name for name in lost if attempt(labs.find(LAB).exercise(name), namespace, 0)}
+    return Mark(len(tests), lost, passing)
+
+
+def builds_otherwise(script: Path, graph: bytes) -> str:
+    """Why the script does not write a graph of the same nodes and weights' names, or ""."""
+    with worker.scratch() as folder:
+        try:
+            ran = subprocess.run(
+                [sys.executable, "-B", script],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            return f"it was still running after {SECONDS} seconds."
+        if ran.returncode or not (folder / "graph.onnx").is_file():
+            return _last_line(ran.stderr) or "it writes no graph."
+        same = _outline((folder / "graph.onnx").read_bytes()) == _outline(graph)
+    return "" if same else "it writes another graph."
+
+
+def _outline(content: bytes) -> list[object]:
+    """Without the weights' values, which may be drawn at random."""
+    graph = onnx.load_from_string(content).graph
+    return [*graph.node, *graph.input, *graph.output, *(t.name for t in graph.initializer)]
+
+
+def _last_line(stderr: bytes) -> str:
+    return one_line(stderr.decode(errors="replace").strip().rpartition("\n")[2])
