@@ -1,6 +1,7 @@
 """Graphs that fuse, and graphs that would but for one thing or two."""
 
 import numpy as np
+import onnx
 
 from labkit.labs.builder import build, normal
 
@@ -15,6 +16,7 @@ QDQ = """xq = QuantizeLinear(x, step, zp)  xd = DequantizeLinear(xq, step, zp)  
     h = MatMul(xd, w)  hq = QuantizeLinear(h, step, zp)  y = DequantizeLinear(hq, step, zp)"""
 DYNAMIC = """xq, xs, xz = DynamicQuantizeLinear(x)  i = MatMulInteger(xq, Wq, xz)  f = Cast<to=1>(i)
     both = Mul(xs, step)  y = Mul(f, both)"""
+FOUR_BIT = "w = DequantizeLinear<axis=0, block_size=32>(Wq, step)  y = MatMul(x, w)"
 TYPES = {"float": np.float32, "double": np.float64, "float16": np.float16, "int32": np.int32}
 
 
@@ -43,6 +45,12 @@ def conv(*edits, **more):
     return graph(CONV, *edits, x="1,3,8,8", **more)
 
 
+def four_bit(*edits, **more):
+    int4 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
+    stored = {"Wq": np.ones((64, 5)).astype(int4), "step": np.full((2, 5), 0.1)}
+    return graph(FOUR_BIT, *edits, x="N,64", y="N,5", opset=21, **stored, **more)
+
+
 def then(activation):
     return ("y = Batch", "n = Batch", "m, s)", f"m, s)  y = {activation}")
 
@@ -62,6 +70,7 @@ FUSING = {
     "rms": graph(RMS),
     "qdq": graph(QDQ),
     "dynamic": graph(DYNAMIC),
+    "four_bit": four_bit(),
 }
 
 OVER_CHANNELS = {"x": "N,6,T", "g": (1, 6, 1), "o": (1, 6, 1)}
@@ -138,6 +147,9 @@ MISSES = {
     "qdq_middle_is_an_output": (graph(QDQ, outputs=", float[N,5] h"), "graph_output", "QLinearMatMul", False),
     "qdq_float_weights": (graph(QDQ, "w = DequantizeLinear(Wq, step)", "w = Neg(W)", y="N,5"), "type", "QLinearMatMul", False),
     "qdq_relu_inside": (graph(QDQ, "hq = QuantizeLinear(h", "k = Relu(h)  hq = QuantizeLinear(k"), "activation", "QLinearMatMul", False),
+    "four_bit_weights_are_an_output": (four_bit(outputs=", float[64,5] w"), "graph_output", "MatMulNBits", False),
+    "four_bit_scale_is_an_input": (four_bit(inputs=", float[2,5] step"), "overridable", "MatMulNBits", False),
+    "four_bit_before_relu": (four_bit("y = MatMul(x, w)", "h = MatMul(x, w)  r = Relu(h)  y = Neg(r)"), "activation", "MatMulNBits", False),
     "scales_one_by_one": (graph(DYNAMIC, "both = Mul(xs, step)  y = Mul(f, both)", "k = Mul(f, xs)  y = Mul(k, step)"), "spelling", "DynamicQuantizeMatMul", True),
 }
 # fmt: on

@@ -88,7 +88,7 @@ def find(source: Source) -> list[Match]:
             for match in _matches(source, "y", tensor, Match(pattern), 0):
                 # Several quantised operators can read one DequantizeLinear.
                 own = {node.name for node in match.nodes if node.op_type != "DequantizeLinear"}
-                if len(own) > 1 and taken.isdisjoint(own):
+                if len(match.nodes) > 1 and taken.isdisjoint(own):
                     taken |= own
                     found.append(match)
                     break

@@ -66,13 +66,14 @@ class Explanation(Displayed):
         return Table(
             ["Pattern", "Count", "Cause", "Would become", "Fixable", "First at"],
             rows,
-            f"{self.name}: {plural(total, 'fusion')} missed, {self.fused} made",
+            f"{self.name}: {plural(total, 'fusion')} missed",
             [*(miss.sentence for miss in self.missed), *notes],
         )
 
     def as_json(self) -> dict[str, Any]:
         keys = ("pattern", "count", "nodes", "cause", "causes", "sentence", "becomes", "fixable")
         return {
+            "schema": 1,
             "missed": [{key: getattr(miss, key) for key in keys} for miss in self.missed],
             "fused": self.fused,
             "warnings": self.warnings,
