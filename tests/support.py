@@ -73,8 +73,12 @@ def cli(*args):
 def python(*args, env=None, **options):
     """Run Python in another process, as in `python("-m", "labkit", "doctor")`."""
     command = [sys.executable, *map(str, args)]
+    text = {
+        "encoding": "utf-8",
+        "errors": "replace",
+    }  # on Windows, a pipe has the locale's encoding
     done = subprocess.run(
-        command, capture_output=True, encoding="utf-8", env=os.environ | (env or {}), **options
+        command, capture_output=True, env=os.environ | (env or {}), **text, **options
     )
     return Ran(done.returncode, done.stdout, done.stderr)
 

@@ -34,7 +34,8 @@ class Process:
     def __init__(self, env: Mapping[str, str], forked: bool) -> None:
         self.folder = folder = tempfile.mkdtemp(dir=FAMILY.home())
         # A bare descriptor, which a forked copy of this process can drop without a warning.
-        with tempfile.TemporaryFile(dir=FAMILY.home()) as file:
+        # Not in the family's folder, which Windows would not remove while this is open.
+        with tempfile.TemporaryFile() as file:
             self.output = os.dup(file.fileno())
         self.child = fork(folder, self.output) if forked else spawn(folder, self.output, env)
         FAMILY.add(self.child)
