@@ -70,7 +70,6 @@ def _joined(nodes: list[Node]) -> str:
 def diff(before: Graph, after: Graph) -> Diff:
     alias, carriers = aliases(before, after)
     still_there = {*alias.values(), *after.initializers}
-    still_there |= _duplicates(before, still_there)
     unclaimed = set(range(len(before.nodes)))
     kept: dict[int, int] = {}
     rewrites = [Rewrite("new", (), (index,)) for index in sorted(carriers)]
@@ -82,7 +81,10 @@ def diff(before: Graph, after: Graph) -> Diff:
             kept[index] = same
             unclaimed.remove(same)
 
-    for region in _regions(after, alias, carriers | kept.keys()):
+    regions = _regions(after, alias, carriers | kept.keys())
+    if regions:
+        still_there |= _duplicates(before, still_there)
+    for region in regions:
         pending = [alias[name] for i in region for name in after.nodes[i].outputs if name in alias]
         old = []
         while pending:

@@ -1,5 +1,6 @@
 """A graph's structure as plain values, and ways to walk an ONNX file."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -32,7 +33,8 @@ _PLAIN_ATTRIBUTES = {onnx.AttributeProto.INT, onnx.AttributeProto.INTS, onnx.Att
 
 def text(name: str | bytes) -> str:
     """A name from a file. Protobuf hands back bytes when it is not valid UTF-8."""
-    return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+    # Each stage of a history repeats most names, and one copy of each is quicker to compare.
+    return sys.intern(name) if isinstance(name, str) else name.decode(errors="backslashreplace")
 
 
 def label(domain: str, op_type: str) -> str:
@@ -118,7 +120,7 @@ def outer_reads(body: onnx.GraphProto) -> list[str]:
     return [name for name in dict.fromkeys(used) if name and name not in own]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Node:
     """One node. An input left out is an empty name; `attributes` are serialised, by name."""
 

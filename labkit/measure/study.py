@@ -108,10 +108,13 @@ class Study(Displayed):
         # The unoptimised level goes first: it settles the inputs, and refuses a bad model.
         wanted = {Level.DISABLE_ALL, *levels} - self._levels.keys()
         waiting = [level for level in Level if level in wanted]
+        # A search keeps every core busy with its runs, so a second session would only add memory.
+        searching = self.recipe.search and not (self.recipe.given or self._cannot_run)
+        at_once = 1 if searching else sessions_at_once(self.model)
         with ExitStack() as everything:
             loading: list[tuple[Level, Session, ExitStack]] = []
             while waiting or loading:
-                while waiting and len(loading) < sessions_at_once(self.model):
+                while waiting and len(loading) < at_once:
                     level, own = waiting.pop(0), everything.enter_context(ExitStack())
                     loading.append((level, own.enter_context(opened(self.model, level)), own))
                 level, session, own = loading.pop(0)
