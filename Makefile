@@ -1,5 +1,7 @@
-# Needs only Python 3.11 or newer. Each target sets up what it uses, in $(VENV).
-PYTHON ?= python3
+# Needs only Python 3.11 to 3.14. Each target sets up what it uses, in $(VENV).
+# PYTHON is the first of these that will do, or else python3, which is then told why not.
+PYTHON ?= $(firstword $(shell for name in python3 python3.13 python3.12 python3.11 python3.14; do \
+	$$name check_python.py 2> /dev/null && echo $$name && break; done) python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := $(VENV)/pins.txt
@@ -12,7 +14,7 @@ install = { ! $(PIP) config list | grep -q '\.index-url' && $(PIP) install -q -c
 	&& $(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c $(PINS) $(1); } \
 	|| $(PIP) install -q -c $(PINS) $(1)
 
-.PHONY: lab test lint extras notebooks bench test-oldest test-newest
+.PHONY: lab test lint extras notebooks bench test-oldest test-newest test-windows test-arm
 
 lab: $(VENV)/.base  ## Open the workbook. ARGS go to `labkit lab`.
 	$(BIN)/labkit lab $(ARGS)
@@ -52,10 +54,20 @@ test-newest: $(VENV)/.test  ## On the newest Python that onnxruntime supports.
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-newest -c $(PINS) -e . $(TESTERS)
 	.venv-newest/bin/python -m pytest $(CORE)
 
+# Under emulation. tests/emulated/arm.sh and windows.sh name what they need.
+EMULATED := -m pytest -q -p no:cacheprovider tests/emulated/test_workbook.py
+
+test-windows: .venv-windows/python  ## The commands, labs 1 and 2 and grading, under Wine.
+	$< $(EMULATED) $(ARGS)
+
+test-arm: .venv-arm/python  ## The same and lab 3's recording, on ARM Linux under QEMU.
+	$< $(EMULATED) tests/emulated/test_arm.py $(ARGS)
+
+.venv-%/python: tests/emulated/%.sh tests/emulated/common.sh $(VENV)/.test
+	bash $< $(@D) $(BIN)
+
 $(PINS): requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
-		echo "This needs Python 3.11 or newer; name one, as in: make lab PYTHON=python3.12"; exit 1; }
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@test -x $(BIN)/pip || { $(PYTHON) check_python.py && $(PYTHON) -m venv $(VENV); }
 	sed 's/; extra ==.*//' requirements.txt > $@
 
 $(VENV)/.base: $(PINS)
@@ -67,13 +79,13 @@ $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
 	$(call install,-e '.[$*]')
 	touch $@
 
-EXTRAS := export,webgpu,litert,runtimes
-
 # PyTorch goes through pip, which honours a CPU-only build if one is configured.
+# The second runtimes go last: no lab needs them, and OpenVINO wants a recent glibc on ARM.
 $(VENV)/.extras: $(VENV)/.base
-	$(PIP) install -q -c $(PINS) torch
-	$(call install,-e '.[$(EXTRAS)]')
+	$(PIP) install -q -c $(PINS) -e '.[export]'
+	$(call install,-e '.[webgpu,litert]')
 	if command -v npm > /dev/null; then npm install --silent --prefix $(VENV)/share/labkit \
 		--ignore-scripts --no-audit --no-fund --no-update-notifier \
 		"$$($(BIN)/python -c 'from labkit.backends.web import PINNED; print(PINNED)')"; fi
+	$(call install,-e '.[runtimes]')
 	touch $@
