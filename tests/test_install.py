@@ -66,4 +66,3 @@ def test_the_wheel_carries_the_whole_workbook(tmp_path):
     inside("labkit", "report", "submission/graph.onnx", "--out", "report", "--html")
     assert len(list((folder / "report").iterdir())) == 3
     assert "To get PyTorch" in inside("labkit", "doctor")
-    assert list((home / "etc" / "jupyter" / "jupyter_server_config.d").glob("*labkit*"))

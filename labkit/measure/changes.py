@@ -107,14 +107,3 @@ class Comparison:
 
         old, new = self.before.outline.graph.node, self.after.outline.graph.node
         return {i for i, j in self.kept.items() if contents(new[i]) != contents(old[j])}
-
-    @property
-    def remarks(self) -> list[tuple[str, str]]:
-        """What each pass did that the top-level graph does not show, with the pass's name."""
-        found = []
-        for stage in self.steps if any(map(subgraphs, self.before.outline.graph.node)) else ():
-            shown = set(map(stage.diff.describe, stage.diff.rewrites))
-            found += [
-                (said, cause_name(stage.name)) for said, _ in stage.summary if said not in shown
-            ]
-        return found

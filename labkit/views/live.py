@@ -2,21 +2,16 @@
 
 The picture and the widget are two outputs, and a style sheet shows one of them. The widget's
 script gives its root the class `lk-live`. If it cannot work, it shows the cause in an element of
-the class `lk-live-failed`, and the picture stays.
+the class `lk-live-failed`, and the picture stays. A widget that needs its kernel has `lk-live` as
+its own class (`add_class`), and gives way to the picture when the kernel restarts.
 """
 
 from typing import Any
 
 from labkit.views.still import Still
+from labkit.views.theme import asset
 
 __all__ = ["show"]
-
-# Hiding the second output keeps "model not found" out of a reopened notebook.
-_PICTURE = ".jp-OutputArea-child:has(.lk-still)"
-_STYLE = (
-    f"{_PICTURE}:has(+ * .lk-live),"
-    f"{_PICTURE} + :not(:has(.lk-live, .lk-live-failed)){{display:none!important}}"
-)
 
 _shown: dict[str, tuple[str, list[Any]]] = {}  # for each cell, its last run and that run's widgets
 
@@ -25,8 +20,8 @@ def show(widget: Any, still: Still) -> None:
     from IPython.display import display
 
     _adopt(widget)
-    html = f'<div class="lk-still">{still._repr_html_()}<style>{_STYLE}</style></div>'
-    display({"text/html": html, "image/svg+xml": still.svg, "text/plain": still.alt}, raw=True)
+    html = f'<div class="lk-still">{still._repr_html_()}<style>{asset("live.css")}</style></div>'
+    display(still.bundle() | {"text/html": html}, raw=True)
     view = {"version_major": 2, "version_minor": 1, "model_id": widget.model_id}
     display({"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}, raw=True)
 

@@ -27,6 +27,10 @@ class Still:
         files.check_output(target)
         files.write(target, self.svg)
 
+    def bundle(self) -> dict[str, str]:
+        """The picture as a notebook's output."""
+        return {"text/html": self._repr_html_(), "image/svg+xml": self.svg, "text/plain": self.alt}
+
     def __repr__(self) -> str:
         return self.alt
 

@@ -4,7 +4,15 @@ import re
 from functools import cache
 from pathlib import Path
 
-__all__ = ["COLOURS", "SERIES", "asset", "resolved", "variables"]
+__all__ = [
+    "COLOURS",
+    "SERIES",
+    "asset",
+    "notebook_colours",
+    "page_colours",
+    "resolved",
+    "variables",
+]
 
 COLOURS = {
     "paper": ("#ffffff", "#16191f"),
@@ -26,17 +34,31 @@ COLOURS = {
     "red-tint": ("#ffe9ec", "#4a1f28"),
 }
 SERIES = ("blue", "orange", "green", "purple", "red")
+# JupyterLab, VS Code and Colab.
+DARK_NOTEBOOKS = 'body[data-jp-theme-light="false"], body.vscode-dark, html[theme="dark"]'
 
 
 @cache
-def asset(name: str) -> str:
-    """A style sheet, script or template of the views, by its path from this folder."""
-    return (Path(__file__).parent / name).read_text(encoding="utf-8")
+def asset(*names: str) -> str:
+    """Style sheets, scripts or templates of the views, by their paths from here, as one text."""
+    return "".join((Path(__file__).parent / name).read_text(encoding="utf-8") for name in names)
 
 
 def variables(dark: bool) -> str:
     """The colours as CSS declarations."""
-    return "".join(f"--lk-{name}:{pair[dark]};" for name, pair in COLOURS.items())
+    colours = "".join(f"--lk-{name}:{pair[dark]};" for name, pair in COLOURS.items())
+    return f"{colours}--lk-scheme:{'dark' if dark else 'light'};"
+
+
+def notebook_colours() -> str:
+    """Rules that give a widget of the class `lk-view` the colours for the notebook's theme."""
+    return f".lk-view{{{variables(False)}}}:is({DARK_NOTEBOOKS}) .lk-view{{{variables(True)}}}"
+
+
+def page_colours() -> str:
+    """Rules that give a page of our own the colours for the system's theme."""
+    light, dark = (f":root{{{variables(dark)}}}" for dark in (False, True))
+    return f"{light}@media (prefers-color-scheme:dark){{{dark}}}"
 
 
 def resolved(css: str) -> str:

@@ -35,8 +35,8 @@ def root_server(browser, tmp_path_factory):
 
 
 @contextmanager
-def watched_tab(browser, server):
-    tab = harness.Tab(browser, server)
+def watched_tab(browser, server, size=harness.LAPTOP):
+    tab = harness.Tab(browser, server, size)
     try:
         yield tab
     finally:
@@ -48,6 +48,33 @@ def watched_tab(browser, server):
 def tab(browser, server):
     with watched_tab(browser, server) as opened:
         yield opened
+
+
+@pytest.fixture
+def projector(browser, server):
+    with watched_tab(browser, server, harness.PROJECTOR) as opened:
+        yield opened
+
+
+@pytest.fixture
+def plain_tab(browser, tmp_path):
+    """A tab of Notebook 7, on a server that has nothing of labkit."""
+    with harness.notebook_7(tmp_path) as running, watched_tab(browser, running) as opened:
+        yield opened
+
+
+@pytest.fixture
+def offline(browser):
+    """A page with no network, which may ask for nothing but files, and complain of nothing."""
+    viewport = dict(zip(("width", "height"), harness.PROJECTOR, strict=True))
+    with browser.new_context(offline=True, viewport=viewport) as context:
+        page, requests, complaints = context.new_page(), [], []
+        page.on("request", lambda request: requests.append(request))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error.message))
+        yield page
+    assert [r.url for r in requests if r.resource_type != "document" and r.url[:5] != "data:"] == []
+    assert complaints == []
 
 
 @pytest.fixture(params=["root_server", "server"], ids=["root", "base-url"])

@@ -35,9 +35,10 @@ __all__ = [
     "expect",
     "jupyterlab",
     "netron_nodes",
+    "notebook_7",
 ]
 
-LAPTOP, PROJECTOR = (1366, 768), (1920, 1080)
+LAPTOP, PROJECTOR = (1366, 768), (1280, 720)
 PATIENCE = 180  # seconds; only a failing test waits this long
 expect.set_options(timeout=PATIENCE * 1000 / 2)
 
@@ -69,24 +70,36 @@ class Server:
     url: str
     token: str
     folder: Path
+    is_lab: bool = True
+
+
+def jupyterlab(home, *flags, base_url="/"):
+    """Run `labkit lab`. Its notebooks, settings and log are all kept under `home`."""
+    return _serving(home, ["-m", "labkit", "lab", home / "workbook", *flags], base_url, True)
+
+
+def notebook_7(home):
+    """Run Jupyter Notebook in a process that cannot import labkit, although its kernels can."""
+    start = "import sys; sys.modules['labkit'] = None; from notebook.app import main; main()"
+    (home / "workbook").mkdir(parents=True)
+    return _serving(home, ["-c", start, home / "workbook", "--allow-root"], "/", False)
 
 
 @contextmanager
-def jupyterlab(home, *flags, base_url="/"):
-    """Run `labkit lab`. Its notebooks, settings and log are all kept under `home`."""
+def _serving(home, arguments, base_url, is_lab):
     folder, log = home / "workbook", home / "server.log"
     private = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
     env = os.environ | {name: str(home / name.lower()) for name in private}
     command = [
-        *(sys.executable, "-m", "labkit", "lab", folder, "--no-browser", "--ip=127.0.0.1"),
-        *("--port=0", f"--ServerApp.base_url={base_url}", "--expose-app-in-browser", *flags),
+        *(sys.executable, *arguments, "--no-browser", "--ip=127.0.0.1", "--port=0"),
+        *(f"--ServerApp.base_url={base_url}", "--expose-app-in-browser"),
     ]
     home.mkdir(parents=True, exist_ok=True)
     with log.open("wb") as sink:
         process = psutil.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink)
     try:
         found = _announcement(process, Path(env["JUPYTER_RUNTIME_DIR"]), log)
-        yield Server(f"http://127.0.0.1:{_port(process)}{base_url}", found["token"], folder)
+        yield Server(f"http://127.0.0.1:{_port(process)}{base_url}", found["token"], folder, is_lab)
     finally:
         with suppress(psutil.NoSuchProcess):
             for member in [*process.children(recursive=True), process]:
@@ -160,8 +173,8 @@ class Tab:
 
     def open(self, name):
         """Open a notebook of the server's folder, alone, and wait for its kernel."""
-        workspace = f"lab/workspaces/{secrets.token_hex(4)}"
-        self.page.goto(f"{self.server.url}{workspace}/tree/{quote(name)}?token={self.server.token}")
+        place = f"lab/workspaces/{secrets.token_hex(4)}/tree" if self.server.is_lab else "notebooks"
+        self.page.goto(f"{self.server.url}{place}/{quote(name)}?token={self.server.token}")
         self.ready()
 
     def ready(self):
@@ -218,6 +231,10 @@ class Tab:
 
     def stop_kernel(self):
         self._panel("panel?.sessionContext?.shutdown()")
+
+    def restart_kernel(self):
+        self._panel("panel.sessionContext.restartKernel()")
+        self.ready()
 
     def reopen(self, name):
         """Save the notebook, stop its kernel and open it again, as on the next day."""

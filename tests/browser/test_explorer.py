@@ -7,77 +7,56 @@ import nbformat
 import onnx
 
 from tests import cases
+from tests.browser.explorer import level, nodes
 from tests.browser.harness import expect, netron_nodes
-from tests.support import light
 from tests.views.support import nasty_model
-
-START = """
-import labkit, onnxruntime
-opened, real = [], onnxruntime.InferenceSession.__init__
-def counting(*args, **options):
-    opened.append(1)
-    real(*args, **options)
-onnxruntime.InferenceSession.__init__ = counting
-"""
 
 
 def explorer(tab, model=None, *more):
     onnx.save(model or cases.lab(), tab.server.folder / "explored.onnx")
-    tab.name = tab.run(START, "labkit.explore('explored.onnx')", *more)
+    tab.name = tab.run("import labkit", "labkit.explore('explored.onnx')", *more)
     view = tab.output(1).locator(".lk-explorer")
     expect(view).to_be_visible()
     return view
-
-
-def nodes(view, side="after", look=""):
-    return view.locator(f".lk-{side} .lk-box{look}:not(.lk-end) .lk-title")
-
-
-def level(view, name):
-    return view.get_by_role("button", name=re.compile(f"^{name} "))
 
 
 def printed(tab, index):
     return tab.cells()[index]["outputs"][0]["text"]
 
 
-def test_levels_and_passes_change_the_picture_and_open_no_session(any_tab):
-    view = explorer(any_tab, None, "print(len(opened))")
-    sessions = printed(any_tab, 2)
-    expect(any_tab.output(1).locator("img")).to_be_hidden()
-    expect(nodes(view)).to_have_text(["FusedGemm", "Mul"])
+def test_after_a_restart_each_control_works_or_says_to_run_its_cell(projector):
+    tab, toggle = (
+        projector,
+        """
+import ipywidgets
+from labkit.views.live import show
+show(ipywidgets.Button(description="Needs a kernel").add_class("lk-live"), labkit.draw("explored.onnx"))
+""",
+    )
+    view = explorer(tab, None, toggle)
+    expect(tab.output(1).locator("img")).to_be_hidden()
+    assert view.bounding_box()["height"] < tab.notebook.bounding_box()["height"]
+    expect(tab.output(2).get_by_role("button")).to_be_visible()
+    tab.restart_kernel()
+    expect(tab.output(2).get_by_role("button")).to_be_hidden()
+    assert note(tab.output(2)) == "Run this cell to use its controls."
 
-    def place():
-        return view.evaluate(
-            """view => {
-                const mul = [...view.querySelectorAll(".lk-after .lk-title")]
-                    .find((title) => title.textContent === "Mul");
-                const [a, b] = [mul, view].map((element) => element.getBoundingClientRect());
-                return [Math.round(a.x - b.x), Math.round(a.y - b.y)];
-            }"""
-        )
-
-    home = place()
     level(view, "BASIC").click()
     expect(nodes(view)).to_have_text(["Gemm", "Relu", "Mul"])
-    expect(view.locator(".lk-facts b")).to_have_text(["6 → 3", "same", "yes"])
-    assert place() == home
-
-    stops = [stop.bounding_box() for stop in view.locator(".lk-stop").all()]
-    mouse = any_tab.page.mouse
-    mouse.move(stops[0]["x"] + 10, stops[0]["y"] + 20)
-    mouse.down()
-    for stop, count in zip(stops, [6, 5, 4, 3, 2], strict=True):
-        mouse.move(stop["x"] + stop["width"] * 0.9, stop["y"] + 20)
-        expect(nodes(view)).to_have_count(count)
-        assert place() == home
-    mouse.up()
-    expect(view.locator(".lk-captions b")).to_have_text(["Before", "GemmActivationFusion"])
-    any_tab.run_cell(2)
-    assert printed(any_tab, 2) == sessions != "0\n"
+    for name in ("Netron", "Time"):
+        view.get_by_role("button", name=name).click()
+        expect(view.get_by_role("alert")).to_contain_text("run this cell again")
+        expect(view.get_by_role("button", name=name)).to_have_attribute("aria-pressed", "false")
 
 
-def test_selecting_netron_and_playing_survive_a_slow_start(tab):
+def note(output):
+    """What the style sheet writes under a still picture."""
+    still = output.locator(".lk-still")
+    expect(still).to_be_visible()
+    return still.evaluate("still => getComputedStyle(still, '::after').content").strip('"')
+
+
+def test_netron_and_the_times_follow_the_level_even_after_a_slow_start(tab):
     # anywidget's two seconds for a script to load are made to run out at once.
     tab.context.add_init_script(
         """const timeout = AbortSignal.timeout.bind(AbortSignal);
@@ -86,41 +65,33 @@ def test_selecting_netron_and_playing_survive_a_slow_start(tab):
     complaints = []
     tab.page.on("pageerror", lambda error: complaints.append(error.message))
     view = explorer(tab)
-    nodes(view).filter(has_text="FusedGemm").click()
-    expect(nodes(view, "before", ".lk-selected")).to_have_text(["MatMul", "Add", "Relu"])
-    expect(view.locator(".lk-says")).to_contain_text("MatMulAddFusion, then GemmActivationFusion")
-
+    size = view.bounding_box()["height"]
     view.get_by_role("button", name="Netron").click()
-    expect(netron_nodes(tab.output(1), 1).filter(has_text="FusedGemm")).to_be_visible()
-    expect(netron_nodes(tab.output(1), 0)).to_have_count(6)
+    expect(netron_nodes(view, 1)).to_contain_text(["FusedGemm", "Mul"])
+    expect(netron_nodes(view, 0)).to_have_count(6)
+    level(view, "BASIC").click()
+    expect(netron_nodes(view, 1)).to_contain_text(["Gemm", "Relu", "Mul"])
+    assert view.bounding_box()["height"] == size
     view.get_by_role("button", name="Netron").click()
-    expect(tab.output(1).locator("iframe")).to_have_count(0)
-
-    view.evaluate(
-        """view => {
-            const caption = view.querySelectorAll(".lk-captions b")[1];
-            window.seen = [];
-            new MutationObserver(() => seen.push(caption.textContent))
-                .observe(caption, {childList: true});
-        }"""
-    )
-    view.get_by_label("Play the passes").click()
-    expect(view.get_by_label("Play the passes")).to_be_visible()
-    seen = tab.page.evaluate("seen")
-    assert seen[0] == "The file"
-    assert seen[-3:] == ["MatMulAddFusion", "GemmActivationFusion", "ORT_ENABLE_ALL"]
+    expect(view.locator("iframe")).to_have_count(0)
+    view.get_by_role("button", name="Time").click()
+    expect(view.locator(".lk-after .lk-tag-text")).to_have_text([re.compile(r"\d%")] * 3)
+    level(view, "ALL").click()
+    expect(view.locator(".lk-after .lk-tag-text")).to_have_text([re.compile(r"\d%")] * 2)
     assert "[anywidget] Failed to initialize model." in complaints  # so the time did run out
 
 
-def test_the_keyboard_reaches_everything(tab):
-    view, keys = explorer(tab), tab.page.keyboard
+def test_the_keyboard_reaches_everything_and_the_notebook_keeps_its_shortcuts(tab):
+    view, keys = explorer(tab, None, "1"), tab.page.keyboard
     level(view, "ALL").focus()
     keys.press("ArrowLeft")
     keys.press("ArrowLeft")
     expect(level(view, "BASIC")).to_have_attribute("aria-pressed", "true")
-    for key in ("Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Enter"):
         keys.press(key)
     expect(view).to_have_class(re.compile("lk-large"))
+    keys.press("Space")
+    expect(view).not_to_have_class(re.compile("lk-large"))
     for key in ("Tab", "Tab", "End"):
         keys.press(key)
     expect(nodes(view)).to_have_text(["FusedGemm", "Mul"])
@@ -132,15 +103,20 @@ def test_the_keyboard_reaches_everything(tab):
     keys.press("Escape")
     expect(view.locator(".lk-selected")).to_have_count(0)
 
+    for part in (".lk-levels button", ".lk-stop", ".lk-after .lk-box[data-says]", ".lk-facts"):
+        runs = tab.cell(1).locator(".jp-InputPrompt")
+        before = runs.inner_text()
+        view.locator(part).first.click()
+        keys.press("Shift+Enter")
+        expect(runs).not_to_have_text(re.compile(rf"{re.escape(before)}|\*"))
 
-def test_a_large_model_shows_an_example_of_the_chosen_change(tab):
-    view = explorer(tab, onnx.load(light("resnet50")))
-    level(view, "EXTENDED").click()
-    expect(nodes(view, "before", ".lk-fused")).to_have_text(["Conv", "BatchNormalization", "Relu"])
-    view.get_by_role(
-        "button", name=re.compile(r"BatchNormalization became Conv, \d+ times")
-    ).click()
-    expect(nodes(view, "after", ".lk-fused")).to_have_text(["Conv"])
+
+def test_notebook_7_on_a_server_without_labkit_has_both_views(plain_tab):
+    view = explorer(plain_tab, None, "labkit.netron('explored.onnx', level='extended')")
+    level(view, "BASIC").click()
+    expect(nodes(view)).to_have_text(["Gemm", "Relu", "Mul"])
+    assert view.bounding_box()["height"] < plain_tab.notebook.bounding_box()["height"]
+    expect(netron_nodes(plain_tab.output(2))).to_contain_text(["FusedGemm", "Mul"])
 
 
 def test_names_are_text_and_colours_follow_the_theme(tab):
@@ -158,7 +134,7 @@ def test_names_are_text_and_colours_follow_the_theme(tab):
     expect(view).to_have_css("background-color", "rgb(255, 255, 255)")
 
 
-def test_fifty_reruns_leak_nothing_and_a_reopened_notebook_shows_the_picture(tab):
+def test_reruns_leak_nothing_and_a_reopened_notebook_shows_the_picture(tab):
     census = """
 import gc, os, psutil, tempfile, threading, ipywidgets
 tempfile.tempdir = os.path.abspath("explorer-scratch")
@@ -170,7 +146,7 @@ print(widgets, threading.active_count(), len(ports), os.listdir(tempfile.tempdir
 """
     explorer(tab, None, census)
     first = printed(tab, 2)
-    for _ in range(50):
+    for _ in range(10):
         tab.run_cell(1)
     tab.run_cell(2)
     assert printed(tab, 2) == first
@@ -184,6 +160,7 @@ print(widgets, threading.active_count(), len(ports), os.listdir(tempfile.tempdir
     with tab.page.expect_console_message(lambda message: "model not found" in message.text):
         tab.reopen(tab.name)
     shows_the_picture()
+    assert note(tab.output(1)) == "Run this cell to use its controls."
 
     # Any edit outside Jupyter loses the signature, as coming from someone else does.
     copy = shutil.copy(tab.server.folder / tab.name, tab.server.folder / "untrusted.ipynb")

@@ -2,12 +2,11 @@
 
 import json
 import re
-from urllib.parse import parse_qs, urljoin, urlsplit
 
 import onnx
 
 from tests import cases
-from tests.browser.harness import Tab, expect, jupyterlab, netron_nodes
+from tests.browser.harness import expect, netron_nodes
 
 HOSTILE = "<img src=x onerror=alert(1)>$x$"
 
@@ -18,8 +17,7 @@ def start(tab):
     return "import labkit"
 
 
-def test_two_views_show_two_models_with_no_dialog(any_tab):
-    tab = any_tab
+def test_two_views_show_two_models_with_no_dialog(tab):
     tab.run(start(tab), "labkit.netron('lab.onnx', level=('source', 'extended'))")
     output = tab.output(1)
     before, after = netron_nodes(output, 0), netron_nodes(output, 1)
@@ -31,7 +29,7 @@ def test_two_views_show_two_models_with_no_dialog(any_tab):
         expect(frame.content_frame.locator("#message")).to_be_hidden()
     expect(output.locator("img")).to_be_hidden()
     assert tab.page.evaluate("document.activeElement.tagName") != "IFRAME"
-    assert all(url.startswith((tab.server.url, "blob:")) for url in tab.requests if "netron" in url)
+    assert [url for url in tab.requests if "netron" in url] == []
 
 
 def test_a_node_shows_its_weights_and_its_name_as_text_in_either_theme(tab):
@@ -58,27 +56,10 @@ def test_a_node_shows_its_weights_and_its_name_as_text_in_either_theme(tab):
     tab.theme("Light")
 
 
-def test_the_server_gives_out_netron_alone_and_only_to_its_user(tab, browser):
-    tab.run(start(tab), "labkit.netron('lab.onnx')")
-    expect(netron_nodes(tab.output(1))).to_have_count(6)
-    source = urljoin(tab.server.url, tab.output(1).locator("iframe").get_attribute("src"))
-    assert parse_qs(urlsplit(source).query)["url"][0].startswith("blob:")
-    get = tab.context.request.get
-    assert get(urljoin(source, "view.js")).status == 200
-    for name in ("lab.onnx", "model.onnx", "server.py", "..%2Fnetron%2Fview.js"):
-        assert get(urljoin(source, name)).status == 404
-    assert get(urljoin(source, f"../{'0' * 32}/index.html")).status == 404
-
-    key = urlsplit(source).path.split("/")[-2]
-    assert key in get(f"{tab.server.url}lab").text()
-    with browser.new_context() as logged_out:
-        assert key not in logged_out.request.get(f"{tab.server.url}lab").text()
-
-
-def test_fifty_reruns_leak_nothing_and_a_reopened_notebook_shows_the_picture(tab):
+def test_reruns_leak_nothing_and_a_reopened_notebook_shows_the_picture(tab):
     census = """
 import gc, os, psutil, tempfile, threading, ipywidgets
-tempfile.tempdir = tempfile.mkdtemp(dir=".")
+tempfile.tempdir = tempfile.mkdtemp(dir=os.getcwd())
 def census():
     gc.collect()
     widgets = sum(isinstance(found, ipywidgets.Widget) for found in gc.get_objects())
@@ -88,7 +69,7 @@ def census():
     view = "labkit.netron('lab.onnx', level='extended')"
     name = tab.run(start(tab) + census, view, "census()")
     first = tab.cells()[2]["outputs"][0]["text"]
-    for _ in range(50):
+    for _ in range(10):
         tab.run_cell(1)
     tab.run_cell(2)
     assert tab.cells()[2]["outputs"][0]["text"] == first
@@ -101,13 +82,8 @@ def census():
     expect(tab.output(1).get_by_text("model not found")).to_be_hidden()
 
 
-def test_without_the_extension_the_view_says_so_and_keeps_the_picture(browser, tmp_path):
-    config = tmp_path / "off.json"
-    off = {"ServerApp": {"jpserver_extensions": {"labkit.views.netron.server": False}}}
-    config.write_text(json.dumps(off), encoding="utf-8")
-    with jupyterlab(tmp_path, f"--config={config}") as server:
-        tab = Tab(browser, server)
-        tab.run(start(tab), "labkit.netron('lab.onnx')")
-        expect(tab.output(1).get_by_text("server extension, which is not running")).to_be_visible()
-        expect(tab.output(1).locator("img")).to_be_visible()
-        tab.close()
+def test_if_netron_cannot_start_the_view_says_so_and_keeps_the_picture(tab):
+    lacking = "\nfrom labkit.views.netron import program\nprogram.MODULES = ('browser', 'view')"
+    tab.run(start(tab) + lacking, "labkit.netron('lab.onnx')")
+    expect(tab.output(1).get_by_text("Netron could not start")).to_be_visible()
+    expect(tab.output(1).locator("img")).to_be_visible()

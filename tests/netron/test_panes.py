@@ -9,7 +9,6 @@ import labkit
 from labkit.measure.graph import Graph
 from labkit.views.netron import panes
 from labkit.views.netron.panes import choose
-from labkit.views.netron.widget import Viewer
 from tests import cases as build
 
 
@@ -56,10 +55,10 @@ def test_a_small_model_keeps_its_weights_and_a_large_one_says_it_does_not(level,
     weights = {tensor.name: tensor for tensor in sent(pane).graph.initializer}
     expected = numpy_helper.to_array(model.graph.initializer[0])
     assert np.array_equal(numpy_helper.to_array(weights["W"]), expected)
-    assert "without" not in Viewer([pane], 400, False).panes[0]["note"]
+    assert "without" not in pane.state()["note"]
 
     monkeypatch.setattr(panes, "MOST_VALUES", 64 * 64 - 1)
-    [state] = Viewer([pane], 400, False).panes
+    state = pane.state()
     assert len(state["content"]) < expected.nbytes / 4
     assert "without the values" in state["note"]
 

@@ -1,37 +1,23 @@
-"""Netron's surroundings: the server's start, the installed page, and nbconvert."""
+"""Netron's surroundings: what is packed for the browser, and nbconvert."""
 
-from importlib.util import find_spec
-from pathlib import Path
+import gzip
+import json
 
 import nbformat
 import onnx
 
-from labkit.views.netron.server import page
+from labkit.views.netron.program import packed
 from tests import cases
-from tests.support import nbconvert, python
+from tests.support import nbconvert
 
 
-def test_installing_labkit_turns_the_extension_on():
-    from jupyter_core.paths import jupyter_config_path
-    from jupyter_server.extension.config import ExtensionConfigManager
-
-    manager = ExtensionConfigManager(read_config_path=jupyter_config_path())
-    assert manager.get_jpserver_extensions()["labkit.views.netron.server"] is True
-
-
-def test_the_extension_loads_nothing_heavy_into_the_server():
-    code = "import json, sys, labkit.views.netron.server; print(json.dumps(list(sys.modules)))"
-    heavy = {"onnx", "onnxruntime", "numpy", "netron", "anywidget", "matplotlib"}
-    assert heavy.isdisjoint(python("-c", code).json)
-
-
-def test_the_installed_netron_has_the_settings_that_we_change():
-    stock = Path(find_spec("netron").origin).with_name("index.html").read_text(encoding="utf-8")
-    served = page(stock)
-    assert 'name="date"' in stock
-    assert 'name="date"' not in served
-    assert served.count('name="version"') == served.count('name="version" content="0.0.0"') == 1
-    assert served.index("labkit-frame.js") < served.index('src="index.js"')
+def test_netron_is_packed_with_only_the_operators_in_use_and_may_ask_no_host():
+    files = json.loads(gzip.decompress(packed([cases.lab()])))
+    described = {operator["name"] for operator in json.loads(files["onnx-metadata.json"])}
+    assert described == {node.op_type for node in cases.lab().graph.node}
+    page = files["index.html"]
+    assert page.count("<meta") == page.count("default-src 'none'") == 1
+    assert "<script" not in page
 
 
 def test_nbconvert_gets_a_picture_and_loads_no_widget(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 from collections import defaultdict
 
 import nbformat
@@ -8,9 +9,11 @@ import pytest
 
 import labkit
 from labkit.measure.changes import Comparison
+from labkit.measure.graph import all_nodes
 from labkit.measure.levels import Level
-from labkit.views.explorer.frames import frames_of
+from labkit.views.explorer.frames import Frames
 from tests import cases as build
+from tests.faults import FAULTS
 from tests.support import light, nbconvert
 from tests.views.support import elements, nasty_model, overlaps, places, titles, words
 
@@ -21,8 +24,16 @@ LOADABLE = [
 ]
 
 
+def frames_of(study):
+    return Frames(study).json()
+
+
 def frames_for(model, **options):
     return frames_of(labkit.Study(model, **options))
+
+
+def main(frame):
+    return frame["graphs"][0]
 
 
 def facts(frame):
@@ -30,7 +41,7 @@ def facts(frame):
 
 
 def test_each_fate_is_marked_by_a_word():
-    before, after = frames_for(build.lab())["levels"][2]["pictures"]
+    before, after = main(frames_for(build.lab())["levels"][2])["pictures"]
     assert titles(before, "lk-fused") == ["MatMul", "Add", "Relu"]
     assert titles(before, "lk-folded") == ["Add"]
     assert titles(before, "lk-removed") == ["Identity"]
@@ -56,7 +67,7 @@ def test_a_node_has_one_place_in_every_picture(cases, name):
     json.dumps(whole, allow_nan=False)
     seen = defaultdict(set)
     for frame in whole["levels"] + whole["passes"]:
-        for number, svg in zip(frame["stages"], frame["pictures"], strict=True):
+        for number, svg in zip(frame["stages"], main(frame)["pictures"], strict=True):
             nodes = study.history.stages[number].graph.nodes
             assert len(titles(svg)) - len(titles(svg, "lk-end")) == len(nodes)
             assert overlaps(svg) == []
@@ -84,11 +95,11 @@ def test_a_large_model_shows_each_kind_of_change_once_with_a_small_example():
     study = labkit.Study(light("resnet50"), run=False)
     accounted_for(study)
     whole = frames_of(study)
-    first = whole["levels"][2]["rows"][0]
+    first = main(whole["levels"][2])["rows"][0]
     assert first["text"] == "Conv + BatchNormalization + Relu became FusedConv"
     assert first["times"] == study.at("extended").graph.count["FusedConv"]
     assert titles(first["pictures"][0], "lk-fused") == ["Conv", "BatchNormalization", "Relu"]
-    for row in (row for frame in whole["levels"] + whole["passes"] for row in frame["rows"]):
+    for row in (row for f in whole["levels"] + whole["passes"] for row in main(f)["rows"]):
         assert any(titles(svg, f"lk-{row['kind']}") for svg in row["pictures"]), row["text"]
         assert all(len(titles(svg)) < 15 and not overlaps(svg) for svg in row["pictures"])
     assert f"{first['text']}, {first['times']} times" in labkit.explore(study, "extended").alt
@@ -107,7 +118,7 @@ def test_a_random_model_is_never_called_the_same(cases):
 def test_a_model_that_cannot_be_fed_still_shows_its_structure():
     frame = frames_for(build.lab(), inputs={"x": np.zeros((2, 99), np.float32)})["levels"][2]
     assert facts(frame) == {"Nodes": "6 → 2", "Answers": "not run", "Portable": "no"}
-    assert "FusedGemm" in titles(frame["pictures"][1])
+    assert "FusedGemm" in titles(main(frame)["pictures"][1])
 
 
 def test_a_level_that_fails_names_its_pass_and_claims_nothing(cases):
@@ -121,8 +132,96 @@ def test_a_level_that_fails_names_its_pass_and_claims_nothing(cases):
 
 def test_a_change_inside_a_body_is_told(cases):
     frame = frames_for(cases / "if_branch.onnx")["levels"][2]
-    assert titles(frame["pictures"][1], "lk-replaced") == ["If"]
-    assert "FusedGemm" in frame["remarks"][-1]
+    assert titles(main(frame)["pictures"][1], "lk-replaced") == ["If"]
+    [body] = [graph for graph in frame["graphs"] if graph["name"] == frame["busiest"]]
+    assert "then_branch" in body["name"]
+    assert titles(body["pictures"][0], "lk-fused") == ["MatMul", "Add", "Relu"]
+    assert titles(body["pictures"][1], "lk-fused") == ["FusedGemm"]
+    assert "FusedGemm" in titles(labkit.explore(cases / "if_branch.onnx").svg)
+
+
+def test_the_counts_include_every_body(cases):
+    study = labkit.Study(cases / "if_branch.onnx")
+    old, new = (len(list(all_nodes(m.outline))) for m in (study.model, study.at("all").require()))
+    frame = frames_of(study)["levels"][3]
+    assert old > new > len(study.at("all").graph.nodes)
+    assert (facts(frame)["Nodes"], frame["nodes"]) == (f"{old} → {new}", new)
+    assert f"The file, {old} nodes; ORT_ENABLE_ALL, {new} nodes" in labkit.explore(study).alt
+
+
+def test_a_body_that_is_inlined_leaves_the_list_of_graphs():
+    model = build.model(
+        """g (float[N] x) => (float[N] y) {
+            y = If(yes) <then_branch = a () => (float[N] t) { r = Relu(x)  t = Identity(r) },
+                         else_branch = b () => (float[N] e) { e = Neg(x) }>
+        }""",
+        yes=np.array(True),
+    )
+    loaded, *_, top = frames_for(model)["levels"]
+    assert (len(loaded["graphs"]), len(top["graphs"])) == (3, 1)
+    assert "If" not in titles(main(top)["pictures"][1])
+
+
+def test_time_is_measured_only_when_asked_for_and_lands_on_the_slow_node():
+    model = build.model(
+        "g (float[64,512] x) => (float[64,512] y) { n = Neg(x)  h = MatMul(n, W)  y = Add(h, b) }",
+        W=build.normal(512, 512),
+        b=build.normal(512),
+    )
+    study = labkit.Study(model)
+    assert not any("time" in frame for frame in labkit.explore(study).state()["frames"]["levels"])
+    layer = labkit.explore(study, profile=True).state()["frames"]["levels"][1]["time"]
+    before, after = layer["pictures"]
+    assert [row["text"].split(",")[0] for row in layer["rows"]] == ["Gemm", "Neg"]
+    assert titles(after, "lk-hot")[-1] == "Gemm"
+    marks = [box.get("data-marks") for box in elements(before, "lk-box")]
+    assert marks == ["1", "0", "0", None, None]
+
+
+def test_a_level_that_cannot_be_timed_says_why(cases):
+    layer = Frames(labkit.Study(cases / "fails_when_optimised.onnx")).time(Level.ALL)
+    assert (layer["rows"], layer["explanation"][:16]) == ([], "Not timed. After")
+
+
+def test_a_near_miss_is_marked_from_extended_with_its_cause():
+    model = build.model(
+        "g (float[N,6] x) => (float[N,5] y, float[N,5] z) { h = MatMul(x, W)  z = Add(h, b)  y = Relu(z) }",
+        W=build.normal(6, 5),
+        b=build.normal(5),
+    )
+    view, [miss] = labkit.explore(model), labkit.why(model).missed
+    layers = [main(frame) for frame in view.state()["frames"]["levels"]]
+    assert [titles(layer["pictures"][1], "lk-missed") for layer in layers] == [
+        [],
+        [],
+        ["Relu"],
+        ["Relu"],
+    ]
+    assert [row["kind"] for row in layers[3]["rows"]] == ["fused", "missed"]
+    [relu] = elements(layers[3]["pictures"][1], "lk-missed")
+    assert relu.get("data-says") == miss.sentence
+    assert miss.sentence in words(view.svg)
+    assert "missed" not in words(labkit.explore(build.lab()).svg)
+
+
+@pytest.mark.parametrize("name", ["stale_batch", "width_one", "loses_an_axis", "crashes_at_all"])
+def test_no_level_is_called_the_same_against_the_verdict(name):
+    study = labkit.Study(FAULTS[name][0])
+    for level, frame in zip(Level, frames_of(study)["levels"], strict=True):
+        answers = next(fact for fact in frame["facts"] if fact["name"] == "Answers")
+        error = study.error(level)
+        assert frame["fails"] == bool(error)
+        if error:
+            assert answers["value"] in ("none", "fails")
+            assert error in frame["problem"] + answers["detail"]
+        elif level is not Level.DISABLE_ALL:
+            agrees = study.baseline.agrees(study.answers(level))
+            assert answers["value"] == ("same" if agrees else "different")
+
+
+def test_without_verdicts_nothing_is_said_of_answers_or_portability():
+    view = labkit.explore(build.lab(), verdicts=False)
+    assert not re.search("portable|answers", view.svg + json.dumps(view.state()), re.IGNORECASE)
 
 
 @pytest.mark.parametrize("name", ["html_page", "truncated", "absent", "unknown_operator"])
@@ -136,7 +235,7 @@ def test_a_bad_model_gives_its_sentence_in_the_view(cases, name):
 
 def test_names_stay_text():
     study = labkit.Study(nasty_model())
-    for svg in (labkit.explore(study).svg, *frames_of(study)["levels"][2]["pictures"]):
+    for svg in (labkit.explore(study).svg, *main(frames_of(study)["levels"][2])["pictures"]):
         assert "<img" not in svg
         assert any('onerror="' in box.get("data-says", "") for box in elements(svg, "lk-box"))
 

@@ -1,17 +1,29 @@
 """`explore`: watch a graph being optimised."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from labkit import files
 from labkit.errors import LabkitError
-from labkit.kernel import watched
+from labkit.kernel import for_show, watched
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.study import Study, as_study
+from labkit.no_model import needs_model
+from labkit.views.explorer import standalone
+from labkit.views.explorer.frames import Frames, Json
+from labkit.views.explorer.rows import near_misses
 from labkit.views.explorer.still_form import still_form
 from labkit.views.graph.picture import LARGE, refusal
 from labkit.views.still import Still
 
-__all__ = ["Exploration", "explore"]
+__all__ = ["FOR_SLIDES", "STATE", "Exploration", "exploration", "explore"]
+
+# With this variable set, an unwatched explorer's output carries its state, under this MIME type.
+FOR_SLIDES = "LABKIT_SLIDES"
+STATE = "application/vnd.labkit.explorer.v1+json"
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,39 +33,80 @@ class Exploration(Still):
     study: Study
     level: Level
     large: bool
+    frames: Frames
+    times: Sequence[Json]  # a layer for each level, or none
+
+    def state(self) -> Json:
+        """All that the explorer's script needs."""
+        frames = self.frames.json()
+        for frame, layer in zip(frames["levels"], self.times, strict=False):
+            frame["time"] = layer
+        return {"frames": frames, "start": list(Level).index(self.level), "large": self.large}
+
+    def page(self) -> str:
+        """The live explorer as one HTML page, in type that grows with the window."""
+        return standalone.page(self.state() | {"large": True}, self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the picture to an .svg file, or the live explorer to an .html file."""
+        target = Path(path)
+        if target.suffix.lower() not in (".html", ".htm"):
+            return super().save(path)
+        files.check_output(target, self.study.model.files)
+        files.write(target, self.page())
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
-        still = Still(self.svg, self.alt)
-        if not watched():
-            display(still)
-            return
-        from labkit.views.explorer.widget import Explorer
-        from labkit.views.live import show
+        if watched():
+            from labkit.views.explorer.widget import Explorer
+            from labkit.views.live import show
 
-        show(Explorer(self.study, self.level, self.large), still)
+            show(Explorer(self), self)
+        else:
+            state = {STATE: self.state()} if os.environ.get(FOR_SLIDES) else {}
+            display(self.bundle() | state, raw=True)
 
 
+@needs_model
+@for_show
 def explore(
-    model: ModelLike | Study, level: Level | str = Level.ALL, *, large: bool = False
+    model: ModelLike | Study,
+    level: Level | str = Level.ALL,
+    *,
+    large: bool = False,
+    profile: bool = False,
+    verdicts: bool = True,
 ) -> Still:
     """Show a model before and after `level`, with every other level and pass a click away.
 
     Args:
         model: A path or a `ModelProto`; or a `Study`, to choose the inputs behind the answers.
         level: The level that the view opens on, such as "basic".
-        large: Start in large type, for a projector.
+        large: Use type as large as the space allows, for a projector.
+        profile: Time every level's nodes now, so that a saved page has them too. Otherwise the
+            Time button measures a level when it is pressed.
+        verdicts: False leaves out Answers and Portable, for a lesson that has yet to ask.
 
     Returns:
-        A picture with `save`, which is the live explorer in a running notebook. For a bad model,
-        the picture says what is wrong.
+        A picture, which is the live explorer in a running notebook. Its `save` writes an .svg
+        file or a live .html page. For a bad model, the picture says what is wrong.
     """
-    scale, study = LARGE if large else 1, None
+    study = None
     try:
         chosen = Level.parse(str(level))
         study = as_study(model)
-        still = still_form(study, chosen, scale)
+        return exploration(study, chosen, large=bool(large), profile=profile, verdicts=verdicts)
     except LabkitError as error:
-        return refusal(str(error), study.model if study else None, scale)
-    return Exploration(still.svg, still.alt, study, chosen, large)
+        return refusal(str(error), study.model if study else None, LARGE if large else 1)
+
+
+def exploration(
+    study: Study, level: Level, *, large: bool = False, profile: bool = False, verdicts: bool = True
+) -> Exploration:
+    """As `explore`, but a bad model raises."""
+    misses = near_misses(study)
+    still = still_form(study, level, LARGE if large else 1, verdicts=verdicts, misses=misses)
+    frames = Frames(study, misses, verdicts)
+    times = [frames.time(each) for each in Level] if profile else []
+    return Exploration(still.svg, still.alt, study, level, large, frames, times)

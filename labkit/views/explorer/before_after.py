@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from labkit.measure.changes import Change, Comparison
+from labkit.measure.changes import Comparison
 from labkit.measure.graph import Graph
 from labkit.measure.history import Stage
-from labkit.views.explorer.marks import Marks
+from labkit.views.explorer.marks import Mark, marked
 from labkit.views.graph import shared_layout
 from labkit.views.graph.drawing import Drawing, Plan, paint
 from labkit.views.graph.scene import Scene, scene_of, thinned, types_of
@@ -33,26 +33,25 @@ class BeforeAfter:
     def small(self) -> bool:
         return all(len(stage.graph.nodes) <= WHOLE for stage in self.stages)
 
-    def whole(self, comparison: Comparison) -> Sides:
-        """Both graphs in full, with every change marked."""
+    def whole(self, comparison: Comparison, marks: Sequence[Mark]) -> Sides:
+        """Both graphs in full, with these marks."""
         old, old_plan = self._laid_out[comparison.before]
         new, new_plan = self._laid_out[comparison.after]
-        return self._painted(comparison, [old, new], [old_plan, new_plan], comparison.changes)
+        return self._painted(comparison, [old, new], [old_plan, new_plan], marks)
 
-    def example(self, comparison: Comparison, change: Change) -> Sides:
-        """One change, among its nearest neighbours."""
+    def example(self, comparison: Comparison, mark: Mark) -> Sides:
+        """One mark, among its nearest neighbours."""
         before, after = comparison.before, comparison.after
-        old, new = _around(before.graph, change.before), _around(after.graph, change.after)
+        old, new = _around(before.graph, mark.before.nodes), _around(after.graph, mark.after.nodes)
         twins = comparison.twins
         new = new or {i for i, j in twins if j in old}
         old = old or set({i: j for i, j in twins if i in new}.values())
-        results = [name for i in change.before for name in before.graph.nodes[i].outputs]
-        scenes = [self._scene(before, old, ()), self._scene(after, new, results)]
+        scenes = [self._scene(before, old, ()), self._scene(after, new, mark.after.stored)]
         plans = shared_layout.plans(scenes, [_successors(comparison, scenes[0], scenes[1])])
         if plans[0].height <= TALL:
-            return self._painted(comparison, scenes, plans, [change])
-        marks = self._marks(comparison, [change])
-        return paint(marks.before(scenes[0])), paint(marks.after(scenes[1]))
+            return self._painted(comparison, scenes, plans, [mark])
+        old_scene, new_scene = self._marked(comparison, scenes, [mark])
+        return paint(old_scene), paint(new_scene)
 
     @cached_property
     def _laid_out(self) -> dict[Stage, tuple[Scene, Plan]]:
@@ -77,23 +76,30 @@ class BeforeAfter:
         names = {index: stage.origins[index].key for index in sorted(indices)}
         return thinned(scene_of(stage.graph, names, self._types, stored, self.lang))
 
-    def _marks(self, comparison: Comparison, changes: Sequence[Change]) -> Marks:
-        return Marks(comparison, changes, self.stages[0].graph, self.lang, faded=not self.small)
+    def _marked(
+        self, comparison: Comparison, scenes: Sequence[Scene], marks: Sequence[Mark]
+    ) -> tuple[Scene, Scene]:
+        source, faded = self.stages[0].graph, not self.small
+        old = [(mark.before, mark.says) for mark in marks]
+        new = [(mark.after, mark.says) for mark in marks]
+        return (
+            marked(scenes[0], comparison.before, old, source, faded),
+            marked(scenes[1], comparison.after, new, source, faded),
+        )
 
     def _painted(
         self,
         comparison: Comparison,
         scenes: Sequence[Scene],
         plans: Sequence[Plan],
-        changes: Sequence[Change],
+        marks: Sequence[Mark],
     ) -> Sides:
-        marks = self._marks(comparison, changes)
-        old, new = marks.before(scenes[0]), marks.after(scenes[1])
+        old, new = self._marked(comparison, scenes, marks)
         taken = {plans[1].spots[key] for key in new.boxes}
         gone = [
             (box, plans[0].spots[key])
             for key, box in old.boxes.items()
-            if "change" in box.data and plans[0].spots[key] not in taken
+            if "marks" in box.data and plans[0].spots[key] not in taken
         ]
         return paint(old, plans[0]), paint(new, plans[1], ghosts=gone)
 

@@ -1,24 +1,12 @@
-// The explorer's controls. Python has drawn and escaped every picture; all else is set as text.
+// The explorer's controls, for a notebook, a slide or a page of its own.
+// standalone.py puts explorer.html before this script, as MARKUP.
+// Python has drawn and escaped every picture; all else is set as text.
 
 const BEAT = 1900; // milliseconds that Play stays on a pass
 const ICONS = { Play: "M5 2.5v11l9-5.5z", Pause: "M3.5 3h3v10h-3zM9.5 3h3v10h-3z" };
 const STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
-
-function make(tag, className, ...children) {
-  const element = document.createElement(tag);
-  element.className = className;
-  element.append(...children);
-  return element;
-}
-
-// A pass's name is one long word, which may break between the words that it is made of.
-function breakable(name) {
-  return name.split(/(?<=[a-z])(?=[A-Z])|(?<=_)/).flatMap((part) => [part, make("wbr", "")]);
-}
-
-function wrapped(sentence) {
-  return sentence.split(/(?<= )/).flatMap((word) => (word.length > 22 ? breakable(word) : word));
-}
+const JUMPS = { ...STEPS, Home: -Infinity, End: Infinity };
+const WAITING = { time: "Measuring each node's share of the time…", netron: "Opening Netron…" };
 
 // One of a group is in the tab order, and the arrow keys reach the rest.
 function rove(members, current) {
@@ -30,17 +18,30 @@ function press(buttons, chosen) {
   rove(buttons, chosen);
 }
 
+function marksOf(box) {
+  return box.dataset.marks?.split(" ").map(Number) ?? [];
+}
+
 class Explorer {
-  constructor(root, model) {
-    Object.assign(this, { root, model, frames: model.get("frames") });
-    root.innerHTML = model.get("markup");
-    this.part("name").textContent = this.part("name").title = this.frames.name;
+  // `kernel` has `time(frame)` and `netron(frame)`, which return promises. A page has none.
+  constructor(parent, { frames, start, large }, kernel = null) {
+    this.root = make("div", "lk-view lk-explorer tex2jax_ignore mathjax_ignore");
+    Object.assign(this, { frames, large, kernel, mode: frames.levels[start].time ? "time" : null });
+    this.root.innerHTML = MARKUP;
+    this.root.classList.toggle("lk-large", large);
+    this.root.style.setProperty("--tallest", frames.tallest);
+    this.part("name").textContent = this.part("name").title = frames.name;
+    this.part("timeline").hidden = frames.passes.length < 2;
+    this.timeline = new Timeline(this.part("track"), frames, (index) => {
+      this.pause();
+      this.showPass(index);
+    });
     this.buildLevels();
-    this.buildTimeline();
+    this.buildTools();
     this.listen();
-    this.enlarge(model.get("large"));
     this.pause();
-    this.showLevel(model.get("start"));
+    parent.append(this.root);
+    this.showLevel(start);
   }
 
   part(name) {
@@ -53,91 +54,73 @@ class Explorer {
 
   buildLevels() {
     this.frames.levels.forEach((frame, index) => {
-      const count = make("span", "", frame.problem ? "fails" : frame.nodes.toLocaleString("en"));
-      const button = make("button", frame.problem ? "lk-fails" : "", frame.name, " ", count);
+      const count = make("span", "", frame.fails ? "fails" : counted(frame.nodes));
+      const button = make("button", frame.fails ? "lk-fails" : "", frame.name, " ", count);
       button.title = frame.level;
       button.onclick = () => (this.pause(), this.showLevel(index));
       this.part("levels").append(button);
     });
   }
 
-  // A bar for each pass, as tall as the graph is large after it. Vendors' nodes are the orange part.
-  buildTimeline() {
-    const { passes } = this.frames;
-    const most = Math.max(1, ...passes.map((frame) => frame.nodes));
-    passes.forEach((frame, index) => {
-      const bar = make("i", "");
-      bar.style.setProperty("--share", frame.nodes / most);
-      bar.style.setProperty("--vendor", `${(100 * frame.vendor) / (frame.nodes || 1)}%`);
-      const column = make("div", "lk-column", make("b", "", frame.nodes.toLocaleString("en")), bar);
-      const stop = make("div", "lk-stop", column, make("span", "", ...breakable(frame.captions[1])));
-      const level = this.frames.levels.find((other) => other.level === frame.level);
-      if (level && frame.level !== passes[index - 1].level) column.dataset.opens = level.name;
-      this.part("stops").append(stop);
-    });
-    this.part("track").style.setProperty("--stops", passes.length);
-    this.part("scrub").max = passes.length - 1;
-    if (passes.length < 2) this.part("timeline").style.display = "none";
+  buildTools() {
+    for (const button of this.all("[data-mode]")) {
+      const { mode } = button.dataset;
+      button.hidden = !this.kernel && mode !== this.mode;
+      button.onclick = () => this.setMode(this.mode === mode ? null : mode);
+    }
+    this.part("enlarge").hidden = !document.fullscreenEnabled;
+    this.part("enlarge").onclick = () =>
+      document.fullscreenElement === this.root ? document.exitFullscreen() : this.root.requestFullscreen();
+    this.root.onfullscreenchange = () =>
+      this.root.classList.toggle("lk-large", this.large || document.fullscreenElement === this.root);
   }
 
   listen() {
-    const scrub = this.part("scrub");
-    // A click on the stop that a level ends at moves nothing, but should still show that pass.
-    scrub.oninput = scrub.onclick = () => (this.pause(), this.showPass(scrub.valueAsNumber));
     this.part("play").onclick = () => (this.timer ? this.pause() : this.play());
-    this.part("enlarge").onclick = () => this.enlarge(!this.large);
-    this.part("to-netron").onclick = () => this.netron(!this.inNetron);
     this.part("pictures").onclick = (event) => this.select(event.target.closest("[data-says]"));
-    this.root.onkeydown = (event) => this.key(event);
+    this.part("graphs").onchange = ({ target }) => {
+      this.graph = target.value;
+      this.refresh();
+    };
+    // A picture can be dragged. Whole graphs share one layout, so they scroll as one.
+    const sides = [this.part("before"), this.part("after")];
+    sides.forEach((side, index) => {
+      side.onscroll = () => this.layer.pictures && sides[1 - index].scrollTo(side.scrollLeft, side.scrollTop);
+      side.onmousemove = (event) => event.buttons === 1 && side.scrollBy(-event.movementX, -event.movementY);
+    });
+    this.root.onkeydown = (event) => {
+      const plain = !(event.ctrlKey || event.metaKey || event.altKey || event.shiftKey);
+      // Every key that is not ours goes on to the notebook or the slides.
+      if (plain && this.key(event)) event.stopPropagation();
+    };
   }
 
+  // Returns whether the key is ours.
   key(event) {
     const { target, key } = event;
     const group = target.closest("[role=group]");
-    if (event.ctrlKey || event.metaKey || event.altKey || event.shiftKey) return;
-    if (group && key in STEPS) {
+    const activates = key === "Enter" || key === " ";
+    if (target.matches("select") && (activates || key in JUMPS)) return true;
+    if (target.matches("button") && activates) return true;
+    if (target === this.part("track") && key in JUMPS) this.timeline.step(JUMPS[key]);
+    else if (target === this.part("track") && activates) this.part("play").click();
+    else if (group && key in STEPS) {
       const members = [...group.querySelectorAll("[tabindex]")];
       const next = members[members.indexOf(target) + STEPS[key]];
       next?.focus();
       next?.dispatchEvent(new MouseEvent("click", { bubbles: true }));
-    } else if (target.dataset.says && (key === "Enter" || key === " ")) this.select(target);
-    else if (key === "Escape") this.select(null);
-    else if (key === " " && target === this.part("scrub")) this.part("play").click();
-    else return event.stopPropagation(); // or a slide show would turn its page too
+    } else if (target.dataset.says && activates) this.select(target);
+    else if (key === "Escape" && this.part("selected")) this.select(null);
+    else return false;
     event.preventDefault();
-    event.stopPropagation();
-  }
-
-  enlarge(large) {
-    this.large = large;
-    this.root.classList.toggle("lk-large", large);
-    this.part("enlarge").setAttribute("aria-pressed", large);
-  }
-
-  // Netron keeps the graphs that it was opened on, so that moving a control costs nothing.
-  netron(open) {
-    const { stages, captions } = this.frame;
-    const panes = new Map(stages.map((stage, side) => [stage, captions[side]]));
-    this.inNetron = open;
-    this.part("to-netron").setAttribute("aria-pressed", open);
-    this.model.send({ netron: open ? [...panes] : [], large: this.large });
-    if (!open) return;
-    // It arrives below us, often out of sight, where the button would seem to have done nothing.
-    const box = this.root.closest(".widget-vbox");
-    new MutationObserver((_, observer) => {
-      const viewer = box.querySelector(".lk-netron:not([data-seen])");
-      if (!viewer) return;
-      observer.disconnect();
-      viewer.dataset.seen = "";
-      viewer.scrollIntoView({ block: "nearest" });
-    }).observe(box, { childList: true, subtree: true });
+    return true;
   }
 
   play() {
     const last = this.frames.passes.length - 1;
-    const step = () => (this.stop < last ? this.showPass(this.stop + 1) : finish());
+    const step = () => (this.timeline.current < last ? this.showPass(this.timeline.current + 1) : finish());
     const finish = () => (this.pause(), this.showLevel(this.frames.levels.length - 1));
-    this.showPass(this.stop === last ? 0 : this.stop + 1);
+    this.showPass(this.timeline.current === last ? 0 : this.timeline.current + 1);
     this.timer = setInterval(step, BEAT);
     this.label("Pause");
   }
@@ -154,39 +137,83 @@ class Explorer {
 
   showLevel(index) {
     const frame = this.frames.levels[index];
-    this.show(frame, 1, frame.stop);
+    this.timeline.mark(1, frame.stop);
     press(this.all(".lk-levels button"), this.all(".lk-levels button")[index]);
+    this.show(frame);
   }
 
   showPass(index) {
-    this.show(this.frames.passes[index], index, index);
+    if (this.mode === "time") this.mode = null; // only a level is timed
+    this.timeline.mark(index, index);
     press(this.all(".lk-levels button"), undefined);
+    this.show(this.frames.passes[index]);
   }
 
-  // The frame covers the passes from `first` to `stop`.
-  show(frame, first, stop) {
+  setMode(mode) {
+    const { levels } = this.frames;
+    this.pause();
+    this.mode = mode;
+    if (mode !== "time" || levels.includes(this.frame)) return this.refresh();
+    this.showLevel(Math.max(0, levels.findIndex((frame) => frame.level === this.frame.level)));
+  }
+
+  show(frame) {
     if (frame === this.frame) return;
-    Object.assign(this, { frame, stop });
-    this.inNetron = false;
-    this.part("to-netron").setAttribute("aria-pressed", false);
-    this.part("scrub").value = stop;
-    this.part("scrub").ariaValueText = this.frames.passes[stop].captions[1];
-    this.all(".lk-stop").forEach((element, index) => {
-      element.classList.toggle("lk-covered", first <= index && index <= stop);
-      element.classList.toggle("lk-current", index === stop);
-    });
+    this.frame = frame;
     this.all(".lk-levels button").forEach((button, index) => {
       button.classList.toggle("lk-within", this.frames.levels[index].level === frame.level);
     });
-    this.all(".lk-captions > div").forEach((caption, side) => {
-      caption.firstChild.textContent = caption.title = frame.captions[side];
-      caption.lastChild.textContent = frame.sizes[side];
-    });
-    this.part("problem").textContent = frame.problem ?? "";
-    this.part("remarks").textContent = [...frame.remarks, ...this.frames.warnings].join(" ");
     this.part("facts").replaceChildren(...frame.facts.map((fact) => this.fact(fact)));
-    this.part("rows").replaceChildren(...frame.rows.map((row) => this.row(row)));
-    this.draw(frame.pictures ?? frame.rows[0]?.pictures);
+    const options = frame.graphs.map(({ name, summary }) => new Option(`${name}: ${summary} nodes`, name));
+    this.part("graphs").replaceChildren(...options);
+    this.refresh();
+  }
+
+  // Show the current frame in the current mode, asking the kernel for whatever that lacks.
+  async refresh() {
+    const { frame, mode } = this;
+    const turn = (this.turn = Symbol());
+    const named = (name) => frame.graphs.find((graph) => graph.name === name);
+    const graph = named(this.graph) ?? named(frame.busiest);
+    for (const button of this.all("[data-mode]")) button.ariaPressed = button.dataset.mode === mode;
+    this.part("graphs").value = graph.name;
+    this.part("graphs").hidden = frame.graphs.length < 2 || mode === "time";
+    this.part("problem").textContent = frame.problem ?? "";
+    if (mode !== "netron") this.showNetron(null);
+    this.showLayer((mode === "time" && frame.time) || graph);
+    if (!mode || frame[mode]) return;
+    this.part("says").textContent = WAITING[mode];
+    try {
+      // One request at a time, and none for a frame that was only passed on the way to another.
+      await this.request?.catch(() => {});
+      if (turn !== this.turn) return;
+      const answer = await (this.request = this.kernel[mode](frame));
+      if (mode === "time") frame.time = answer;
+      if (turn === this.turn) mode === "time" ? this.showLayer(answer) : this.showNetron(answer);
+    } catch (error) {
+      if (turn !== this.turn) return;
+      this.setMode(null);
+      this.part("problem").textContent = error.message;
+      this.part("aside").scrollTo(0, 0);
+    }
+  }
+
+  showNetron(view) {
+    this.part("in-netron").replaceChildren(view ?? "");
+    this.part("main").classList.toggle("lk-shows-netron", Boolean(view));
+  }
+
+  // A layer is one graph's pictures with their marks, and a row for each kind of mark.
+  showLayer(layer) {
+    const sameLayout = layer.name === this.layer?.name;
+    this.layer = layer;
+    this.all(".lk-captions > div").forEach((caption, side) => {
+      caption.firstChild.textContent = caption.title = this.frame.captions[side];
+      caption.lastChild.textContent = layer.sizes[side];
+    });
+    this.part("remarks").textContent = [...layer.remarks, ...this.frames.warnings].join(" ");
+    this.part("rows").replaceChildren(...layer.rows.map((row) => this.row(row)));
+    this.draw(layer.pictures ?? layer.rows[0]?.pictures, sameLayout && layer.pictures);
     this.select(null);
   }
 
@@ -196,25 +223,27 @@ class Explorer {
   }
 
   row(row) {
-    const times = row.times > 1 ? [", ", make("b", "", `${row.times.toLocaleString("en")} times`)] : [];
-    const passes = make("small", "", ...wrapped(row.passes));
-    const said = make("span", "", ...wrapped(row.text), ...times, passes);
-    const button = make("button", "", make("i", `lk-chip lk-${row.kind}`, row.kind), said);
+    const times = row.times > 1 ? [", ", make("b", "", `${counted(row.times)} times`)] : [];
+    const chip = make("i", `lk-chip lk-${row.kind}`, row.chip);
+    const button = make("button", "", chip, " ", row.text, ...times, make("small", "", row.detail));
     button.onclick = () => {
       this.pause();
       if (row.pictures) this.draw(row.pictures);
-      const concerned = (box) => (row.changes ?? [0]).includes(Number(box.dataset.change));
-      const boxes = this.all(".lk-box[data-change]").filter(concerned);
-      this.highlight(boxes, boxes[0].dataset.says, button);
-      this.reveal(boxes[0]);
+      const boxes = this.boxesWith(row.marks);
+      this.highlight(boxes, row.says, button);
+      this.reveal(boxes);
     };
     return button;
   }
 
-  draw(pictures) {
+  boxesWith(marks) {
+    return this.all(".lk-box").filter((box) => marksOf(box).some((mark) => marks.includes(mark)));
+  }
+
+  draw(pictures, moving = false) {
     const old = this.part("after").querySelector("svg");
     const sides = [this.part("before"), this.part("after")];
-    this.root.classList.toggle("lk-examples", !this.frame.pictures);
+    this.root.classList.toggle("lk-examples", !this.layer.pictures);
     this.root.classList.toggle("lk-empty", !pictures);
     sides.forEach((side, index) => {
       side.innerHTML = pictures?.[index] ?? "";
@@ -226,33 +255,39 @@ class Explorer {
       for (const box of boxes) box.setAttribute("role", "button");
       rove(boxes);
     });
-    if (old && this.frame.pictures) {
-      animate(old, sides[1].firstChild);
-      this.reveal(this.root.querySelector(".lk-box[data-change]"));
-    }
+    if (old && moving) animate(old, sides[1].firstChild);
+    this.reveal(this.all(".lk-box[data-marks]"));
   }
 
-  // Scroll the pictures to a box, and leave the page where it is.
-  reveal(box) {
-    if (!box) return;
+  // Scroll each picture to the first of these boxes in it, and leave the page where it is.
+  reveal(boxes) {
     requestAnimationFrame(() => {
-      const view = this.part("pictures");
-      const [inner, outer] = [box.getBoundingClientRect(), view.getBoundingClientRect()];
-      if (!box.isConnected || (inner.top >= outer.top && inner.bottom <= outer.bottom)) return;
-      view.scrollBy({ top: inner.top - outer.top - outer.height / 4, behavior: "smooth" });
+      for (const side of [this.part("after"), this.part("before")]) {
+        const box = boxes.find((found) => side.contains(found));
+        if (!box) continue;
+        const [inner, outer] = [box.getBoundingClientRect(), side.getBoundingClientRect()];
+        const across = inner.left < outer.left || inner.right > outer.right;
+        const down = inner.top < outer.top || inner.bottom > outer.bottom;
+        side.scrollBy(
+          across ? inner.left - outer.left - (outer.width - inner.width) / 2 : 0,
+          down ? inner.top - outer.top - outer.height / 2 : 0,
+        );
+        if (this.layer.pictures) return; // the other side follows
+      }
     });
   }
 
   select(box) {
     const rows = this.all(".lk-rows button");
     const pressed = rows.find((row) => row.ariaPressed === "true");
-    const example = this.frame.pictures ? undefined : (pressed ?? rows[0]);
-    if (!box) return this.highlight([], this.frame.explanation, example);
+    const example = this.layer.pictures ? undefined : (pressed ?? rows[0]);
+    const explanation = this.layer.explanation ?? this.frame.explanation;
+    if (!box) return this.highlight([], `${explanation} ${this.layer.invitation}`.trim(), example);
     this.pause();
-    const { change, key, says } = box.dataset;
-    const related = (other) => (change ? other.dataset.change === change : other.dataset.key === key);
-    const row = this.frame.rows.findIndex((row) => row.changes?.includes(Number(change)));
-    this.highlight(this.all(".lk-box").filter(related), says, example ?? rows[row]);
+    const marks = marksOf(box);
+    const twins = this.all(".lk-box").filter((other) => other.dataset.key === box.dataset.key);
+    const row = this.layer.rows.findIndex((found) => found.marks.includes(marks[0]));
+    this.highlight(marks.length ? this.boxesWith(marks) : twins, box.dataset.says, example ?? rows[row]);
     rove([...box.parentNode.querySelectorAll(".lk-box[data-says]")], box);
   }
 
@@ -263,14 +298,3 @@ class Explorer {
     press(this.all(".lk-rows button"), row);
   }
 }
-
-function render({ model, el }) {
-  const root = make("div", "lk-explorer tex2jax_ignore mathjax_ignore");
-  root.dataset.lmSuppressShortcuts = "true"; // JupyterLab would take the arrow keys and Enter
-  const explorer = new Explorer(root, model);
-  root.classList.add("lk-live");
-  el.append(root);
-  return () => explorer.pause();
-}
-
-export default { render };

@@ -1,8 +1,13 @@
 """Everything that the live explorer can show, drawn ahead so that no control waits for Python."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import count
 from typing import Any
 
+from labkit.errors import LabkitError
+from labkit.explain.profile import profile
+from labkit.explain.why import Miss
 from labkit.measure.changes import Comparison, cause_name
 from labkit.measure.history import History, Stage
 from labkit.measure.levels import Level
@@ -10,101 +15,145 @@ from labkit.measure.notes import explain_pass
 from labkit.measure.study import Study
 from labkit.views.explorer.before_after import BeforeAfter, Sides
 from labkit.views.explorer.facts import facts, failure
+from labkit.views.explorer.graphs import MAIN, busiest, comparisons, graphs_of
+from labkit.views.explorer.rows import Row, change_rows, time_rows, with_misses
 from labkit.views.wording import counted
 
-__all__ = ["frames_of"]
+__all__ = ["Frames", "Json"]
 
 Json = dict[str, Any]
 
-LISTED = 60  # kinds of change in one frame
+LISTED = 60  # rows in one layer
+SLOWEST = 20  # nodes of a large graph whose times are listed
 
 
-def frames_of(study: Study) -> Json:
-    """A frame for each level against the file, and one for each pass against the one before."""
-    history = study.history
-    source = history.stages[0]
-    pictures = BeforeAfter(history.stages)
-    stops = [s for s in history.stages if s.number != 1 or s.summary]
-    passes = []
-    for stage in stops:
-        comparison = Comparison(stage.previous or stage, stage)
-        frame = _frame(study, pictures, comparison, stage.level, "Before", _title(stage))
-        passes.append(frame | {"explanation": stage.explanation})
-    levels = []
-    for level in Level:
-        stage, problem = history.at(level), failure(study, level)
-        title = stage.name if problem else level
-        frame = _frame(study, pictures, Comparison(source, stage), level, "The file", title)
-        stop = max(index for index, other in enumerate(stops) if other.number <= stage.number)
-        levels.append(
-            frame
-            | {"name": level.name, "stop": stop, "problem": problem}
-            | {
-                "explanation": stage.explanation
-                if problem
-                else _explanation(history, level, pictures.small)
-            }
-        )
-    return {
-        "name": study.model.name,
-        "levels": levels,
-        "passes": passes,
-        "warnings": list(map(str, history.warnings)),
-    }
+class Frames:
+    """A frame for each level against the file, and one for each pass against the one before.
 
+    A frame has a layer for each graph: its pictures with their marks, and a row for each kind of
+    mark. Without `verdicts`, it says nothing of the answers or of portability.
+    """
 
-def _explanation(history: History, level: Level, small: bool) -> str:
-    said = explain_pass(level)
-    if level is not level.below and history.at(level) is history.at(level.below):
-        said = f"{level.name} finds nothing more to do here than {level.below.name}."
-    if history.at(level).number < 2:
-        return said
-    invitation = "a node to see which pass made it" if small else "a change to see an example"
-    return f"{said} Select {invitation}."
+    def __init__(self, study: Study, misses: Sequence[Miss] = (), verdicts: bool = True) -> None:
+        self._misses = misses
+        self._study, self._verdicts, self._history = study, verdicts, study.history
+        self._graphs = graphs_of(self._history)
+        self._pictures = {name: BeforeAfter(stages) for name, stages in self._graphs.items()}
+        self._stops = [s for s in self._history.stages if s.number != 1 or s.summary]
+        self._tallest = 340.0
 
+    def json(self) -> Json:
+        levels, passes = list(map(self._level, Level)), list(map(self._pass, self._stops))
+        return {
+            "name": self._study.model.name,
+            "levels": levels,
+            "passes": passes,
+            "warnings": self._warnings(),
+            "tallest": round(self._tallest),
+        }
 
-def _title(stage: Stage) -> str:
-    return cause_name(stage.name) if stage.previous else "The file"
-
-
-def _frame(
-    study: Study,
-    pictures: BeforeAfter,
-    comparison: Comparison,
-    level: Level | None,
-    before: str,
-    after: str,
-) -> Json:
-    number = {change: index for index, change in enumerate(comparison.changes)}
-    rows: list[Json] = []
-    for said, changes in list(comparison.kinds.items())[:LISTED]:
-        passes = dict.fromkeys(name for change in changes for name in change.passes)
-        row: Json = {"kind": changes[0].kind, "text": said, "times": len(changes)}
-        row["passes"] = ", ".join(passes)
-        if pictures.small:
-            row["changes"] = [number[change] for change in changes]
+    def time(self, level: Level) -> Json:
+        """A layer with each node's share of the time at a level, which is measured now."""
+        comparison = Comparison(self._history.stages[0], self._history.at(level))
+        try:
+            if problem := failure(self._study, level):
+                raise LabkitError(problem)
+            measured = profile(self._study, level)
+        except LabkitError as error:
+            said, remarks, rows = f"Not timed. {error}", [], []
         else:
-            row["pictures"] = _elements(pictures.example(comparison, changes[0]))
-        rows.append(row)
-    remarks = [f"{said} ({name})." for said, name in comparison.remarks]
-    if len(comparison.kinds) > LISTED:
-        remarks.append(f"And {len(comparison.kinds) - LISTED} rarer kinds.")
-    if comparison.steps and not rows and not remarks:
-        remarks.append("No node was added or removed.")
-    stages = comparison.before, comparison.after
-    return {
-        "level": level,
-        "stages": [stage.number for stage in stages],
-        "captions": [before if comparison.steps else "The file", after],
-        "sizes": [counted(len(stage.graph.nodes)) for stage in stages],
-        "nodes": len(comparison.after.graph.nodes),
-        "vendor": sum(not node.standard for node in comparison.after.graph.nodes),
-        "facts": [asdict(fact) for fact in facts(study, comparison, level)],
-        "rows": rows,
-        "remarks": remarks,
-        "pictures": _elements(pictures.whole(comparison)) if pictures.small else None,
-    }
+            said, *remarks = map(str, measured.table().notes)
+            rows = time_rows(measured, comparison)
+        if len(rows) > SLOWEST and not self._pictures[MAIN].small:
+            remarks.append(f"These are the slowest {SLOWEST} of {counted(len(rows))}.")
+            rows = rows[:SLOWEST]
+        return self._layer(MAIN, comparison, rows) | {"explanation": said, "remarks": remarks}
+
+    def _warnings(self) -> list[str]:
+        warnings = list(map(str, self._history.warnings))
+        if undrawn := len(self._history.bodies) + 1 - len(self._graphs):
+            warnings.append(f"Small bodies that are counted but not drawn: {undrawn:,}.")
+        return warnings
+
+    def _pass(self, stage: Stage) -> Json:
+        captions = ("Before", cause_name(stage.name)) if stage.previous else ("The file",) * 2
+        frame = self._frame(Comparison(stage.previous or stage, stage), stage.level, captions, ())
+        return frame | {"explanation": stage.explanation}
+
+    def _level(self, level: Level) -> Json:
+        history = self._history
+        stage, problem = history.at(level), failure(self._study, level)
+        captions = "The file", stage.name if problem else level
+        misses = () if problem else self._misses
+        return self._frame(Comparison(history.stages[0], stage), level, captions, misses) | {
+            "name": level.name,
+            "stop": sum(stop.number <= stage.number for stop in self._stops) - 1,
+            "problem": problem,
+            "fails": bool(self._study.error(level)),
+            "explanation": stage.explanation if problem else _explanation(history, level),
+        }
+
+    def _frame(
+        self,
+        comparison: Comparison,
+        level: Level | None,
+        captions: Sequence[str],
+        misses: Sequence[Miss],
+    ) -> Json:
+        after = comparison.after
+        found = facts(self._study, comparison, level, self._verdicts)
+        compared = comparisons(self._graphs, comparison.before, after)
+        rows = {name: change_rows(c, self._graphs[name][0].graph) for name, c in compared.items()}
+        rows[MAIN] = with_misses(rows[MAIN], misses, comparison, level)
+        nodes = [node for stage in (after, *after.all_bodies) for node in stage.graph.nodes]
+        return {
+            "level": level,
+            "stages": [comparison.before.number, after.number],
+            "captions": list(captions),
+            "nodes": after.size,
+            "vendor": sum(not node.standard for node in nodes),
+            "facts": list(map(asdict, found)),
+            "graphs": [self._layer(name, compared[name], rows[name]) for name in compared],
+            "busiest": busiest(compared),
+        }
+
+    def _layer(self, name: str, comparison: Comparison, rows: Sequence[Row]) -> Json:
+        """A small graph is drawn once with every mark, and a large one once for each row."""
+        pictures = self._pictures[name]
+        numbers, listed, remarks = count(), [], []
+        for row in rows[:LISTED]:
+            entry: Json = {"kind": row.kind, "chip": row.chip, "text": row.text}
+            entry |= {"detail": row.detail, "times": len(row.marks), "says": row.marks[0].says}
+            if pictures.small:
+                entry["marks"] = [next(numbers) for _ in row.marks]
+            else:
+                example = pictures.example(comparison, row.marks[0])
+                entry |= {"marks": [0], "pictures": self._elements(example)}
+            listed.append(entry)
+        if len(rows) > LISTED:
+            remarks.append(f"And {len(rows) - LISTED} rarer kinds.")
+        if comparison.steps and not comparison.changes:
+            remarks.append("No node was added or removed.")
+        marks = [mark for row in rows for mark in row.marks]
+        whole = self._elements(pictures.whole(comparison, marks)) if pictures.small else None
+        invitation = "node to learn more" if pictures.small else "row to see an example"
+        old, new = (len(stage.graph.nodes) for stage in (comparison.before, comparison.after))
+        return {
+            "name": name,
+            "summary": f"{old:,} → {new:,}",
+            "sizes": [counted(old), counted(new)],
+            "rows": listed,
+            "remarks": remarks,
+            "invitation": f"Select a {invitation}." if rows else "",
+            "pictures": whole,
+        }
+
+    def _elements(self, sides: Sides) -> list[str]:
+        self._tallest = max(self._tallest, *(drawing.height for drawing in sides))
+        return [drawing.element() for drawing in sides]
 
 
-def _elements(sides: Sides) -> list[str]:
-    return [drawing.element() for drawing in sides]
+def _explanation(history: History, level: Level) -> str:
+    if level is not level.below and history.at(level) is history.at(level.below):
+        return f"{level.name} finds nothing more to do here than {level.below.name}."
+    return explain_pass(level)

@@ -1,13 +1,16 @@
 """The explorer's still form: the file against one level, on one sheet."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
-from labkit.measure.changes import Change, Comparison
+from labkit.explain.why import Miss
+from labkit.measure.changes import Comparison
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
-from labkit.text import tally
 from labkit.views.explorer.before_after import BeforeAfter
 from labkit.views.explorer.facts import Fact, facts, failure
+from labkit.views.explorer.graphs import MAIN, busiest, comparisons, graphs_of
+from labkit.views.explorer.rows import Row, change_rows, with_misses
 from labkit.views.graph import svg
 from labkit.views.graph.drawing import Drawing
 from labkit.views.graph.scene import shorten
@@ -21,53 +24,65 @@ LISTED = 8  # kinds of change
 
 
 def still_form(
-    study: Study, level: Level, scale: float = 1, lang: str = "en", with_facts: bool = True
+    study: Study,
+    level: Level,
+    scale: float = 1,
+    lang: str = "en",
+    with_facts: bool = True,
+    verdicts: bool = True,
+    misses: Sequence[Miss] = (),
 ) -> Still:
     """The facts are in English only; a report leaves them out, having said them itself."""
     history = study.history
-    comparison = Comparison(history.stages[0], history.at(level))
-    pictures = BeforeAfter([comparison.before, comparison.after], lang)
-    kinds = comparison.kinds
-    lines = [_line(comparison, said, found, lang) for said, found in kinds.items()]
+    whole = Comparison(history.stages[0], history.at(level))
+    compared = comparisons(graphs_of(history), whole.before, whole.after)
+    drawn = busiest(compared)
+    rows = {name: change_rows(c, c.before.graph, lang) for name, c in compared.items()}
     problem = failure(study, level)
-    last = comparison.after
-    captions = say(lang, "file"), (last.level if problem else level) or level
-    sizes = [counted(len(stage.graph.nodes), lang) for stage in (comparison.before, last)]
-    graphs = []
-    if pictures.small:
-        graphs = [svg.panels(list(zip(captions, sizes, pictures.whole(comparison), strict=True)))]
-    elif kinds:
-        sides = pictures.example(comparison, next(iter(kinds.values()))[0])
-        notes = [f"{size} · {say(lang, 'example')}" for size in sizes]
-        graphs = [svg.panels(list(zip(captions, notes, sides, strict=True)))]
+    rows[MAIN] = with_misses(rows[MAIN], () if problem else misses, whole, level)
+    listed = [(name, row) for name in dict.fromkeys([drawn, *rows]) for row in rows[name]]
+    captions = say(lang, "file"), (whole.after.level if problem else level) or level
+    found = facts(study, whole, level, verdicts) if with_facts else []
 
-    found = facts(study, comparison, level) if with_facts else []
     side = [svg.words(shorten(study.model.name, 30), "lk-heading", SIDE)]
     side += [svg.words(problem, "lk-note lk-bad", SIDE)] if problem and with_facts else []
     side += map(_fact, found)
-    for line, changes in zip(lines[:LISTED], kinds.values(), strict=False):
-        passes = ", ".join(changes[0].passes)
-        side.append(_entry(f"lk-{changes[0].kind}", line, passes))
-    if len(lines) > LISTED:
-        side.append(svg.words(say(lang, "more", count=len(lines) - LISTED)))
-    if with_facts:
-        side += [_entry("lk-replaced", said, name) for said, name in comparison.remarks]
-    said = [
-        f"{study.model.name}: {captions[0]}, {sizes[0]}; {captions[1]}, {sizes[1]}",
-        *lines[:LISTED],
-    ]
+    for name, entries in groupby(listed[:LISTED], key=lambda entry: entry[0]):
+        if len(compared) > 1:
+            title = say(lang, "main") if name == MAIN else shorten(name, 70)
+            side.append(svg.words(title, "lk-caption", SIDE))
+        side += [_entry(row, _line(row, lang)) for _, row in entries]
+    if len(listed) > LISTED:
+        side.append(svg.words(say(lang, "more", count=len(listed) - LISTED)))
+
+    old, new = (counted(stage.size, lang) for stage in (whole.before, whole.after))
+    said = [f"{study.model.name}: {captions[0]}, {old}; {captions[1]}, {new}"]
+    said += [_line(row, lang) for _, row in listed[:LISTED]]
     said += [f"{fact.name}: {fact.value}" for fact in found if fact.name != "Nodes"]
     alt = f"{'. '.join(said)}. {problem if with_facts else ''}"
+    graphs = _graphs(compared[drawn], rows[drawn], captions, lang)
     return svg.sheet(svg.beside([*graphs, svg.stacked(side, 10)]), alt, scale)
 
 
-def _line(comparison: Comparison, said: str, changes: Sequence[Change], lang: str) -> str:
-    if lang != "en":  # an arrow needs no translation
-        first = changes[0]
-        old = tally(comparison.before.graph.nodes[i].op_type for i in first.before)
-        new = tally(comparison.after.graph.nodes[i].label for i in first.after)
-        said = f"{say(lang, first.kind)}: {' → '.join(filter(None, [old, new]))}"
-    return say(lang, "times", what=said, times=f"{len(changes):,}") if len(changes) > 1 else said
+def _graphs(
+    comparison: Comparison, rows: Sequence[Row], captions: Sequence[str], lang: str
+) -> list[Drawing]:
+    stages = [comparison.before, comparison.after]
+    pictures = BeforeAfter(stages, lang)
+    notes = [counted(len(stage.graph.nodes), lang) for stage in stages]
+    if pictures.small:
+        sides = pictures.whole(comparison, [mark for row in rows for mark in row.marks])
+    elif rows:
+        sides = pictures.example(comparison, rows[0].marks[0])
+        notes = [f"{note} · {say(lang, 'example')}" for note in notes]
+    else:
+        return []
+    return [svg.panels(list(zip(captions, notes, sides, strict=True)))]
+
+
+def _line(row: Row, lang: str) -> str:
+    times = len(row.marks)
+    return say(lang, "times", what=row.text, times=f"{times:,}") if times > 1 else row.text
 
 
 def _fact(fact: Fact) -> Drawing:
@@ -75,6 +90,6 @@ def _fact(fact: Fact) -> Drawing:
     return svg.stacked([head, svg.words(fact.detail, width=SIDE)], 1) if fact.detail else head
 
 
-def _entry(look: str, line: str, passes: str) -> Drawing:
-    text = [svg.words(line, "lk-note lk-plain", SIDE - 32), svg.words(passes, width=SIDE - 32)]
-    return svg.beside([svg.swatch(look, ""), svg.stacked(text, 0)], 0)
+def _entry(row: Row, line: str) -> Drawing:
+    text = [svg.words(line, "lk-note lk-plain", SIDE - 32), svg.words(row.detail, width=SIDE - 32)]
+    return svg.beside([svg.swatch(f"lk-{row.kind}", ""), svg.stacked(text, 0)], 0)

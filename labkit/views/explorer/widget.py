@@ -1,70 +1,61 @@
-"""The live explorer. Its script has every picture, and calls Python only to open Netron.
+"""The live explorer in a notebook. Its script has every picture, and asks Python for the rest."""
 
-Its state is never updated: anywidget drops the kernel's messages to a widget whose script took
-over two seconds to load, as it may on a busy laptop.
-"""
-
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anywidget
 import ipywidgets
 import traitlets
 
+from labkit.errors import LabkitError, one_line
 from labkit.measure.levels import Level
-from labkit.measure.study import Study
-from labkit.views.explorer.frames import frames_of
-from labkit.views.theme import asset, variables
+from labkit.views.explorer.frames import Json
+from labkit.views.explorer.standalone import STYLES, controls
+from labkit.views.netron.panes import Pane
+from labkit.views.netron.program import packed
+from labkit.views.theme import asset, notebook_colours
+
+if TYPE_CHECKING:
+    from labkit.views.explorer import Exploration
 
 __all__ = ["Explorer"]
 
-DARK_PAGES = 'body[data-jp-theme-light="false"], body.vscode-dark, html[theme="dark"]'
 
+class Explorer(anywidget.AnyWidget):
+    _esm = controls() + asset("netron/frame.js", "explorer/widget.js")
+    _css = notebook_colours() + asset(*STYLES, "netron/frame.css")
 
-class _Controls(anywidget.AnyWidget):
-    # One module, as anywidget requires.
-    _esm = asset("explorer/motion.js") + asset("explorer/explorer.js")
-    _css = (
-        f".lk-explorer{{{variables(dark=False)}}}"
-        f":is({DARK_PAGES}) .lk-explorer{{{variables(dark=True)}}}"
-        f"{asset('graph/graph.css')}{asset('explorer/explorer.css')}"
-    )
+    state = traitlets.Dict().tag(sync=True)
+    line = traitlets.Unicode().tag(sync=True)
 
-    markup = traitlets.Unicode(asset("explorer/explorer.html")).tag(sync=True)
-    frames = traitlets.Dict().tag(sync=True)
-    start = traitlets.Int().tag(sync=True)
-    large = traitlets.Bool().tag(sync=True)
+    def __init__(self, exploration: "Exploration") -> None:
+        state = exploration.state()
+        # anywidget drops the kernel's messages to a widget whose script took over two seconds to
+        # load, as it may on a busy laptop. So requests and replies go through a plain widget.
+        self._line = ipywidgets.Widget()
+        self._line.on_msg(self._answer)
+        self._exploration = exploration
+        super().__init__(state=state, line=self._line.model_id)
 
+    def _answer(self, line: Any, request: Json, _: object) -> None:
+        try:
+            reply, buffers = self._reply(request)
+        except LabkitError as error:
+            reply, buffers = {"problem": str(error)}, []
+        except BaseException as error:  # or the view would wait for ever
+            line.send({"id": request["id"], "problem": f"That failed ({one_line(repr(error))})."})
+            raise
+        line.send({"id": request["id"], **reply}, buffers)
 
-class Explorer(ipywidgets.VBox):  # type: ignore[misc]
-    """The controls and pictures, and Netron below them while it is asked for."""
-
-    children: tuple[Any, ...]
-
-    def __init__(self, study: Study, level: Level, large: bool) -> None:
-        self._stages = study.history.stages
-        controls = _Controls(
-            frames=frames_of(study), start=list(Level).index(level), large=bool(large)
-        )
-        controls.on_msg(self._netron)
-        super().__init__([controls])
-
-    def _netron(self, controls: _Controls, message: dict[str, Any], buffers: object) -> None:
-        from labkit.views.netron.panes import Pane
-        from labkit.views.netron.widget import Viewer
-
-        self._keep(1)
-        panes = [Pane(title, self._stages[number].model) for number, title in message["netron"]]
-        if panes:
-            self.children = (controls, Viewer(panes, 520, message["large"]))
-
-    def _keep(self, count: int) -> None:
-        dropped = self.children[count:]
-        self.children = self.children[:count]
-        for child in dropped:
-            child.layout.close()
-            child.close()
+    def _reply(self, request: Json) -> tuple[Json, list[bytes]]:
+        if "time" in request:
+            return {"layer": self._exploration.frames.time(Level(request["time"]))}, []
+        stages = self._exploration.study.history.stages
+        panes = [Pane(title, stages[number].model) for number, title in request["netron"]]
+        states = [pane.state() for pane in panes]
+        contents = [state.pop("content") for state in states]
+        return {"panes": states}, [packed(pane.model.outline for pane in panes), *contents]
 
     def close(self) -> None:
-        self._keep(0)
-        self._stages = ()
+        if hasattr(self, "_line"):  # ipywidgets also closes a widget that failed to start
+            self._line.close()
         super().close()

@@ -151,14 +151,14 @@ def _box(key: str, box: Box, spot: Spot, landings: Sequence[float]) -> str:
     else:
         parts.append(text(box.title, "lk-title", 0, 5))
     if box.tag:
-        room = text_width(box.tag, 10) + 12
+        room = text_width(box.tag, DETAIL) + 10
         # On the corner that the arrows leave freer, and as clear of them as the next box allows.
         right, left = max(landings, default=0), -min(landings, default=0)
         start = min(max(width / 2 + 8 - room, min(left, right) + 7), width / 2 + 15 - room)
         x, y = start if right <= left else -start - room, -height / 2 - 9
         parts.append(
             f'<rect class="lk-tag" x="{x:.0f}" y="{y:.0f}" width="{room:.0f}" height="14" rx="7"/>'
-            + text(box.tag, "lk-tag-text", x + room / 2, y + 10.5)
+            + text(box.tag, "lk-tag-text", x + room / 2, y + 11)
         )
     data = "".join(f' data-{name}="{escape(value)}"' for name, value in box.data.items())
     return (

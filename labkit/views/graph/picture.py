@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from labkit.errors import LabkitError, one_line
+from labkit.kernel import for_show
 from labkit.measure.graph import Graph
 from labkit.measure.history import Stage
 from labkit.measure.levels import Level
@@ -40,6 +41,7 @@ class Panel:
     marked: Collection[str] = ()
 
 
+@for_show
 def draw(
     *models: Drawable | Panel,
     level: Level | str | Sequence[Level | str | None] | None = None,

@@ -15,6 +15,8 @@ from labkit.views.graph.scene import Scene
 
 __all__ = ["plans"]
 
+GAP = 19  # between rows: just an arrow and a tag, so that six nodes fit a projector
+
 
 def plans(scenes: Sequence[Scene], successors: Sequence[Mapping[str, str]]) -> list[Plan]:
     """`successors[i]` maps boxes new in `scenes[i + 1]` to the old boxes whose slots they take."""
@@ -48,7 +50,7 @@ def plans(scenes: Sequence[Scene], successors: Sequence[Mapping[str, str]]) -> l
                 busy[step] |= taken
         else:
             busy[edge] = taken
-    layout = arrange(sizes, reversed(busy))
+    layout = arrange(sizes, reversed(busy), GAP)
 
     def lane(edge: Edge) -> list[Spot]:
         if edge not in detours:

@@ -1,24 +1,21 @@
 """Netron inside the notebook.
 
-The Jupyter server serves Netron's own files (`server`), and knows nothing of any model. The model
-goes from the kernel to the browser as a widget's state (`widget`), so it needs no port and no file.
+Netron's own scripts (`program`) and the model (`panes`) go from the kernel to the browser as a
+widget's state, so the view needs no port, no file and nothing of labkit on the Jupyter server.
 """
 
-# The Jupyter server imports this package as it starts, so nothing heavy is imported up here.
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from labkit.errors import LabkitError
-from labkit.kernel import watched
-
-if TYPE_CHECKING:
-    from labkit.views.netron.panes import Subject
+from labkit.kernel import for_show, watched
+from labkit.views.graph import svg
+from labkit.views.graph.picture import LARGE, draw
+from labkit.views.netron.panes import Subject, choose
 
 __all__ = ["netron"]
 
 
+@for_show
 def netron(
     model: Subject,
     other: Subject | None = None,
@@ -38,10 +35,6 @@ def netron(
         large: Enlarge the whole view for a projector.
     """
     from IPython.display import display
-
-    from labkit.views.graph import svg
-    from labkit.views.graph.picture import LARGE, draw
-    from labkit.views.netron.panes import choose
 
     try:
         if not isinstance(height, int | float) or not 100 <= height <= 10_000:

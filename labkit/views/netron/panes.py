@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -15,6 +16,7 @@ from labkit.measure.history import Stage
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, Outline, is_hollow, load
 from labkit.measure.study import Study
+from labkit.views.wording import counted
 
 __all__ = ["Pane", "Subject", "choose"]
 
@@ -42,6 +44,14 @@ class Pane:
                 if _shape(load(content)) == _shape(self.model):
                     return content, True
         return outline.SerializeToString(), not missing
+
+    def state(self) -> dict[str, Any]:
+        """What `frame.js` needs to show it."""
+        content, complete = self.content()
+        note = counted(len(self.model.graph.nodes))
+        if not complete:
+            note += ", without the values of large weights"
+        return {"title": self.title, "note": note, "content": content}
 
 
 def _shape(model: Outline) -> object:

@@ -1,0 +1,126 @@
+"""What the explorer lists beside its pictures, each row with the marks that it stands for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from labkit.errors import LabkitError
+from labkit.explain.profile import Profile
+from labkit.explain.why import Miss, why
+from labkit.measure.changes import Change, Comparison
+from labkit.measure.graph import Graph
+from labkit.measure.levels import Level
+from labkit.measure.study import Study
+from labkit.text import tally
+from labkit.timing.timer import duration
+from labkit.views.explorer.marks import Mark, Side, provenance
+from labkit.views.graph.scene import shorten
+from labkit.views.wording import say
+
+__all__ = ["Row", "change_rows", "near_misses", "time_rows", "with_misses"]
+
+HOT = 0.1  # a node with this share of the time stands out
+
+
+@dataclass(frozen=True)
+class Row:
+    """One kind of thing, with a mark for each time that it occurs. `kind` chooses the colour."""
+
+    kind: str
+    chip: str
+    text: str
+    detail: str
+    marks: Sequence[Mark]
+
+
+def change_rows(comparison: Comparison, source: Graph, lang: str = "en") -> list[Row]:
+    """Each distinct change, then the nodes whose bodies changed. `source` is the file's graph."""
+    rows = []
+    for said, changes in comparison.kinds.items():
+        first = changes[0]
+        if lang != "en":  # an arrow needs no translation
+            old = tally(comparison.before.graph.nodes[i].op_type for i in first.before)
+            new = tally(comparison.after.graph.nodes[i].label for i in first.after)
+            said = f"{say(lang, first.kind)}: {' → '.join(filter(None, [old, new]))}"
+        passes = dict.fromkeys(name for change in changes for name in change.passes)
+        marks = [_change_mark(comparison, change, source, lang) for change in changes]
+        rows.append(Row(first.kind, say(lang, first.kind), said, ", ".join(passes), marks))
+    return rows + _reworked_rows(comparison, lang)
+
+
+def near_misses(study: Study) -> Sequence[Miss]:
+    """What `why` finds, or nothing for a model that it cannot examine."""
+    try:
+        return why(study, attention=False).missed
+    except LabkitError:
+        return ()
+
+
+def with_misses(
+    rows: Sequence[Row], misses: Sequence[Miss], comparison: Comparison, level: Level | None
+) -> list[Row]:
+    """A level's rows. From EXTENDED, the near misses follow the fusions."""
+    if level not in (Level.EXTENDED, Level.ALL):
+        return list(rows)
+    after = comparison.after
+    standing_for: dict[int, list[int]] = {}
+    for index, origin in enumerate(after.origins):
+        for source in origin.sources:
+            standing_for.setdefault(source, []).append(index)
+    missed = []
+    for miss in misses:
+        marks = []
+        for place in miss.places:
+            nodes = sorted({index for source in place for index in standing_for.get(source, ())})
+            marks.append(Mark(Side(place), Side(nodes, "lk-missed", "missed"), miss.sentence))
+        operators = tally(after.graph.nodes[index].op_type for index in marks[0].after.nodes)
+        missed.append(Row("missed", "missed", f"{operators} did not fuse", miss.sentence, marks))
+    fusions = sum(row.kind == "fused" for row in rows)
+    return [*rows[:fusions], *missed, *rows[fusions:]]
+
+
+def time_rows(profile: Profile, comparison: Comparison) -> list[Row]:
+    """Each node of a level by its share of the time, largest first, against the file."""
+    after, rows = comparison.after, []
+    for node in sorted(profile.nodes, key=lambda node: -node.share):
+        share = f"{node.share:.0%}" if node.share >= 0.01 else "<1%"
+        kind = "hot" if node.share >= HOT else "cool"
+        index = after.graph.producers[next(filter(None, node.outputs))]
+        made = provenance(after.origins[index], comparison.before.graph)
+        whence = f"It comes{made}." if made else "The optimiser added it."
+        says = f"This {node.op_type} takes {duration(node.seconds)}, {share} of the time. {whence}"
+        mark = Mark(Side(node.sources), Side([index], f"lk-{kind}", share), says)
+        name = shorten(after.graph.nodes[index].name, 40, tail=True)
+        rows.append(Row(kind, share, f"{node.op_type}, {duration(node.seconds)}", name, [mark]))
+    return rows
+
+
+def _change_mark(comparison: Comparison, change: Change, source: Graph, lang: str) -> Mark:
+    before, after = comparison.before.graph, comparison.after.graph
+    passes = ", then ".join(change.passes) + ("," if len(change.passes) > 1 else "")
+    old = tally(before.nodes[index].op_type for index in change.before)
+    new = tally(after.nodes[index].op_type for index in change.after)
+    if new:
+        origin = comparison.after.origins[change.after[0]]
+        says = f"{passes} made {new}{provenance(origin, source)}."
+        word, look = ("fused", "lk-fused lk-stack") if change.kind == "fused" else ("new", "lk-new")
+        result = Side(change.after, look, say(lang, word))
+    elif change.kind == "folded":
+        says = f"{passes} put an initializer, a value stored in the file, in the place of {old}."
+        result = Side(stored=[name for i in change.before for name in before.nodes[i].outputs])
+    else:
+        says, result = f"{passes} removed {old}.", Side()
+    return Mark(Side(change.before, f"lk-{change.kind}", say(lang, change.kind)), result, says)
+
+
+def _reworked_rows(comparison: Comparison, lang: str) -> list[Row]:
+    word = say(lang, "inside")
+    marks: dict[str, list[Mark]] = {}
+    for index in sorted(comparison.reworked):
+        operator = comparison.after.graph.nodes[index].op_type
+        says = f"This {operator} is still there, but the nodes inside it changed."
+        mark = Mark(Side([comparison.kept[index]]), Side([index], "lk-replaced", word), says)
+        marks.setdefault(operator, []).append(mark)
+    return [
+        Row("replaced", word, say(lang, "reworked", operator=operator), "", found)
+        for operator, found in marks.items()
+    ]

@@ -1,0 +1,89 @@
+// Runs inside a frame, in place of Netron's own start. `frame.js` has put `labkit` on the window.
+
+import { Host } from "./browser.js";
+import { View } from "./view.js";
+
+const { address, files, content } = window.labkit;
+
+class FrameHost extends Host {
+  // Netron's own asks a geolocation service, shows dialogs and starts its analytics.
+  async view(view) {
+    this._view = view;
+  }
+
+  async start() {
+    const file = new File([content], "model.onnx");
+    await this._open(file, [file]);
+  }
+
+  async require(id) {
+    return import(address(`${id.slice(2)}.js`));
+  }
+
+  worker(id) {
+    return new Worker(address(`${id.slice(2)}.js`), { type: "module" });
+  }
+
+  async asset(name) {
+    return files[name];
+  }
+
+  openURL(url) {
+    open(url, "_blank", "noreferrer");
+  }
+}
+
+// Netron takes the focus once it has drawn, which would scroll the notebook and swallow typing.
+const focusElement = HTMLElement.prototype.focus;
+HTMLElement.prototype.focus = function (options) {
+  if (document.hasFocus()) focusElement.call(this, options);
+};
+
+// A link, such as one in an operator's documentation, must not replace the view.
+addEventListener("click", (event) => {
+  const link = event.target.closest?.("a[href]");
+  if (link?.href.startsWith("http")) Object.assign(link, { target: "_blank", rel: "noreferrer" });
+  else if (link) event.preventDefault();
+}, true);
+
+// A frame keeps every key to itself. Those that run a cell or turn a page go on to the notebook.
+addEventListener("keydown", (event) => {
+  const runs = event.key === "Enter" && (event.shiftKey || event.ctrlKey || event.metaKey);
+  if (!runs && !event.key.startsWith("Page")) return;
+  event.preventDefault();
+  event.stopPropagation();
+  frameElement.parentElement.focus({ preventScroll: true });
+  frameElement.parentElement.dispatchEvent(new parent.KeyboardEvent("keydown", event));
+}, true);
+
+// Netron opens at full size on the first input. Show all of a graph if it stays legible.
+function fitGraph() {
+  const [view, graph] = ["target", "origin"].map((id) => document.getElementById(id));
+  const size = () => graph.getBoundingClientRect();
+  const spare = () => Math.min(
+    (view.clientHeight - 16) / size().height,
+    (view.clientWidth - 16) / size().width,
+  );
+  if (spare() < 0.6) {
+    // Old files keep inputs that nothing reads, often hundreds, and Netron would centre on those.
+    const nodes = [...graph.querySelectorAll(".graph-node")].map((n) => n.getBoundingClientRect());
+    const first = nodes.reduce((a, b) => (b.top < a.top ? b : a), nodes[0] ?? size());
+    view.scrollBy(first.left + (first.width - view.clientWidth) / 2, 0);
+    return;
+  }
+  for (let step = 0; step < 5 && spare() < 1; step++) {
+    document.getElementById("zoom-out-button").click();
+  }
+  const { left, top, width, height } = size();
+  view.scrollBy(left + (width - view.clientWidth) / 2, top + (height - view.clientHeight) / 2);
+}
+
+const drawn = new MutationObserver(() => {
+  if (!document.body.classList.contains("default")) return;
+  drawn.disconnect();
+  fitGraph();
+});
+drawn.observe(document.body, { attributeFilter: ["class"] });
+
+await new View(new FrameHost()).start();
+window.onerror = null;

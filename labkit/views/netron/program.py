@@ -1,0 +1,62 @@
+"""Netron's own page and scripts, packed so that a widget can carry them to the browser."""
+
+import gzip
+import json
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from labkit.errors import LabkitError
+from labkit.measure.graph import all_nodes
+from labkit.views.theme import asset
+
+__all__ = ["packed"]
+
+# What Netron needs to show an ONNX file and save its tensors. The rest is 20 MB.
+MODULES = (
+    *("base", "browser", "dagre", "flatbuffers", "grapher", "json", "onnx", "onnx-proto"),
+    *("protobuf", "python", "text", "view", "worker", "xml", "zip"),
+)
+# The browser itself then refuses every host, whatever a later Netron may try.
+POLICY = (
+    "default-src 'none'; script-src blob:; worker-src blob:; img-src blob: data:; "
+    "style-src 'unsafe-inline'"
+)
+
+
+def packed(models: Iterable[onnx.ModelProto]) -> bytes:
+    """Gzipped JSON of each file's text by its name, describing only these models' operators."""
+    used = {node.op_type for model in models for node in all_nodes(model)}
+    operators = [operator for operator in _operators() if operator["name"] in used]
+    files = {f"{name}.js": _read(f"{name}.js") for name in MODULES} | {
+        "index.html": _page(),
+        "labkit-host.js": asset("netron/host.js"),
+        "onnx-metadata.json": json.dumps(operators),
+    }
+    return gzip.compress(json.dumps(files).encode(), compresslevel=2)
+
+
+def _page() -> str:
+    """Netron's page without its scripts, which `frame.js` starts, or its version and date."""
+    stock = _read("index.html")
+    bare = re.sub(r"<(meta|link)\b[^>]*>|<script\b[^>]*></script>", "", stock)
+    policy = f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
+    style = f"<style>{_read('grapher.css')}{asset('netron/host.css')}</style>"
+    return bare.replace("<head>", f"<head>{policy}", 1).replace("</head>", f"{style}</head>", 1)
+
+
+@cache
+def _operators() -> list[dict[str, Any]]:
+    return list(json.loads(_read("onnx-metadata.json")))
+
+
+def _read(name: str) -> str:
+    spec = find_spec("netron")  # importing it would load its web server
+    if spec is None or spec.origin is None:
+        raise LabkitError("Netron is not installed; install labkit again.")
+    return Path(spec.origin).with_name(name).read_text(encoding="utf-8")
