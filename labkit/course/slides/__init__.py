@@ -4,9 +4,9 @@ nbconvert's own slides load reveal.js, RequireJS and MathJax from other hosts. T
 same cell metadata: `slide`, `subslide`, `fragment`, `skip` and `notes`.
 """
 
+import os
 from base64 import b64encode
 from dataclasses import dataclass
-from hashlib import sha256
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from nbconvert.filters.ansi import strip_ansi
 from nbconvert.filters.markdown_mistune import InvalidNotebook, IPythonRenderer, MarkdownWithMath
 
 from labkit.errors import LabkitError, one_line
+from labkit.views.explorer import FOR_SLIDES, STATE, standalone
 
 __all__ = ["deck", "read", "run"]
 
@@ -49,7 +50,7 @@ def read(path: Path) -> Notebook:
 
 
 def run(notebook: Notebook, folder: Path) -> None:
-    """Run every cell in `folder`. Nobody is watching, so each view gives its still form."""
+    """Run every cell in `folder`. Each view gives its still form, and an explorer its state too."""
     client = NotebookClient(
         notebook,
         kernel_name="python3",
@@ -58,7 +59,7 @@ def run(notebook: Notebook, folder: Path) -> None:
         extra_arguments=["--log-level=ERROR"],
     )
     try:
-        client.execute(cwd=str(folder))
+        client.execute(cwd=str(folder), env=os.environ | {FOR_SLIDES: "1"})
     except CellExecutionError as error:
         cause = one_line(f"{error.ename}: {error.evalue}", 200).rstrip(".")
         raise LabkitError(f"A cell failed ({cause}); fix it in JupyterLab first.") from None
@@ -90,9 +91,10 @@ def deck(notebook: Notebook, title: str, folder: Path) -> str:
         Path(__file__).with_name(f"deck.{suffix}").read_text(encoding="utf-8")
         for suffix in ("html", "css", "js")
     )
-    digest = b64encode(sha256(script.encode()).digest()).decode()
+    style, script = standalone.style() + style, standalone.script() + script
+    policy = standalone.policy(script)
     template: jinja2.Template = jinja2.Template(page, autoescape=True)
-    return template.render(title=title, slides=slides, style=style, script=script, digest=digest)
+    return template.render(title=title, slides=slides, style=style, script=script, policy=policy)
 
 
 def _cell(cell: Notebook, folder: Path) -> str:
@@ -117,6 +119,8 @@ def _cell(cell: Notebook, folder: Path) -> str:
 
 def _output(output: Notebook) -> str:
     data = output.get("data", {})
+    if STATE in data:
+        return standalone.element(data[STATE] | {"large": True})
     if "text/html" in data:
         return str(data["text/html"])
     for kind in ("image/svg+xml", "image/png", "image/jpeg"):

@@ -17,6 +17,9 @@ function go(wanted) {
 
 // A slide's one picture takes all the room there is: beside the words if it is tall, else below.
 function arrange(slide) {
+  const room = (part) => Math.max(300, 720 - slide.offsetHeight + part.offsetHeight);
+  const explorer = slide.querySelector("[data-explorer]");
+  if (explorer) return slide.style.setProperty("--lk-room", `${room(explorer)}px`);
   const [picture, ...others] = slide.querySelectorAll(".output img");
   if (!picture || others.length || picture.closest("table")) return;
   const shape = picture.naturalWidth / picture.naturalHeight;
@@ -24,8 +27,7 @@ function arrange(slide) {
     slide.classList.add("beside");
     slide.style.setProperty("--picture", `${Math.min(740, 660 * shape)}px`);
   } else {
-    const room = Math.max(300, 720 - slide.offsetHeight + picture.offsetHeight);
-    picture.style.width = `${room * shape}px`;
+    picture.style.width = `${room(picture) * shape}px`;
   }
 }
 
@@ -46,7 +48,12 @@ addEventListener("keydown", (event) => {
   if (event.key === "f") document.documentElement.requestFullscreen();
   if (!(event.key in MOVES)) return;
   event.preventDefault();
+  document.activeElement.blur();
   go(at + MOVES[event.key]);
+});
+// After a click in an explorer, the arrow keys should still turn the page.
+addEventListener("click", (event) => {
+  if (event.detail && !event.target.closest("select")) document.activeElement.blur();
 });
 document.getElementById("back").onclick = () => go(at - 1);
 document.getElementById("on").onclick = () => go(at + 1);

@@ -1,0 +1,86 @@
+"""The demo as a teacher gives it: at 1280x720, with the file browser open, by keyboard."""
+
+import nbformat
+
+from labkit import files
+from tests.browser.explorer import FAULTS, nodes
+from tests.browser.harness import expect, netron_nodes
+
+DEMO = nbformat.read(files.bundled("notebooks") / "demo.ipynb", 4).cells
+
+# The cells that can be seen, once none is running and each is wholly inside the notebook's window.
+SETTLED = """(last) => {
+    const view = document.querySelector(".jp-WindowedPanel-outer").getBoundingClientRect();
+    const cells = [...document.querySelectorAll(".jp-Cell")].filter((cell) => getComputedStyle(cell).opacity > 0);
+    const whole = (part) => {
+        const { left, top, right, bottom } = part.getBoundingClientRect();
+        const inside = left >= view.left - 1 && top >= view.top - 1 && right <= view.right + 1 && bottom <= view.bottom + 1;
+        return !part.checkVisibility() || (inside && part.naturalWidth !== 0);
+    };
+    const ready = (cell) =>
+        !cell.querySelector(".jp-InputPrompt")?.textContent.includes("*") &&
+        (!cell.querySelector(".lk-still") || cell.querySelector(".lk-live")) &&
+        [cell, ...cell.querySelectorAll("img, table, p, pre, li, iframe")].every(whole);
+    const shown = cells.map((cell) => Number(cell.dataset.windowedListIndex));
+    return shown.at(-1) === last && cells.every(ready) && shown;
+}"""
+# A value in Netron's properties, once it is in sight, whole, and not under anything else.
+READ = """([frame, name]) => {
+    const inside = frame.contentDocument;
+    const item = inside.querySelector(`input[title="${name}"]`)?.closest(".sidebar-item");
+    const value = item?.querySelector(".sidebar-item-value-line");
+    if (!value || value.scrollWidth > value.clientWidth) return false;
+    const { left, right, bottom } = value.getBoundingClientRect();
+    const clear = [left + 3, right - 30].every((x) => value.contains(inside.elementFromPoint(x, bottom - 2)));
+    return clear && value.textContent;
+}"""
+
+
+def steps():
+    """For each press of the key, the cells that should be on the screen."""
+    for last in range(1, len(DEMO)):
+        if last + 1 == len(DEMO) or DEMO[last + 1].cell_type == "markdown":
+            first = max(i for i in range(1, last + 1) if DEMO[i].source.startswith("#"))
+            yield list(range(first, last + 1))
+
+
+def test_one_key_shows_each_step_whole_and_nothing_is_left_behind(projector):
+    tab, page = projector, projector.page
+    found = set(tab.server.folder.rglob("*"))
+    tab.open("demo.ipynb")
+    expect(page.locator(".jp-DirListing")).to_be_visible()
+    expect(tab.notebook.get_by_alt_text("Press Shift+Enter")).to_be_in_viewport()
+
+    def press(key, cells):
+        page.keyboard.press(key)
+        assert page.wait_for_function(SETTLED, arg=cells[-1], polling=100).json_value() == cells
+
+    asked, before = [], None
+    for cells in steps():
+        press("Shift+Enter", cells)
+        shown, source = tab.notebook.locator(".lk-shown"), DEMO[cells[-1]].source
+        if "Ask the room" in source:
+            asked.append(shown.locator("blockquote").inner_text())
+            press("PageUp", before)
+            press("PageDown", cells)
+        if len(asked) < 3:
+            assert "portable" not in " ".join(shown.all_inner_texts()).lower()
+        if source.startswith("labkit.explore"):
+            nodes(shown).filter(has_text="FusedGemm").click()
+            expect(shown.locator(".lk-says")).to_contain_text("GemmActivationFusion")
+            assert shown.locator(".lk-explorer").evaluate(FAULTS) == []
+            for box in shown.locator(".lk-box").all():
+                expect(box).to_be_in_viewport(ratio=0.99)
+        if source.startswith("labkit.netron"):
+            netron_nodes(shown, 1).get_by_text("FusedGemm").click()
+            frame = shown.locator("iframe").last.element_handle()
+            for name, value in (("module", "com.microsoft"), ("activation", "Relu")):
+                assert value in page.wait_for_function(READ, arg=[frame, name]).json_value()
+        before = cells
+    assert len(asked) == 3
+    assert tab.errors() == []
+    left = set(tab.server.folder.rglob("*")) - found
+    assert [path for path in left if ".ipynb_checkpoints" not in path.parts] == []
+
+    page.get_by_label("Stop presenting").click()
+    expect(tab.cell(1)).to_have_css("opacity", "1")
