@@ -39,20 +39,20 @@ bench: $(VENV)/.bench $(VENV)/.test $(VENV)/.extras  ## Every benchmark, or thos
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # The core and lab 1, on other versions than the pinned ones.
-CORE := -q -n 2 tests/core tests/lab01 tests/test_every_lab.py -k "not 02_ and not 03_ and not 04_ and not 05_ and not 06_"
-TESTERS := pytest pytest-xdist hypothesis huggingface-hub
+CORE := -q -p no:cacheprovider tests/core tests/lab01 tests/test_every_lab.py -k "not test_every_lab or 01_"
+TESTERS := pytest hypothesis huggingface-hub
 
 test-oldest: $(VENV)/.test  ## On the lowest onnx and onnxruntime that pyproject.toml allows.
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-oldest
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-oldest -e . $(TESTERS) \
 		$$(sed -En 's/^ *"(onnx|onnxruntime|numpy)>=(.*)",$$/\1==\2/p' pyproject.toml)
-	.venv-oldest/bin/python -m pytest $(CORE)
+	.venv-oldest/bin/python -m pytest $(CORE) $(ARGS)
 
 NEWEST ?= python3.14
 test-newest: $(VENV)/.test  ## On the newest Python that onnxruntime supports.
 	$(BIN)/uv venv -q --allow-existing --no-python-downloads --python $(NEWEST) .venv-newest
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-newest -c $(PINS) -e . $(TESTERS)
-	.venv-newest/bin/python -m pytest $(CORE)
+	.venv-newest/bin/python -m pytest $(CORE) $(ARGS)
 
 # Under emulation. tests/emulated/arm.sh and windows.sh name what they need.
 EMULATED := -m pytest -q -p no:cacheprovider tests/emulated/test_workbook.py

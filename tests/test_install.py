@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -30,17 +31,13 @@ def test_the_wheel_carries_the_whole_workbook(tmp_path):
     assert {path.relative_to(ROOT).as_posix() for path in ours} <= packed
 
     run(*uv, "venv", "--python", sys.executable, home)
-    run(
-        *uv,
-        "pip",
-        "install",
-        "--compile-bytecode",
-        "--python",
-        home,
-        "-r",
-        ROOT / "requirements.txt",
-        wheel,
-    )
+    # With the older versions that an Intel Mac gets, since no other test runs that mixture.
+    older = tmp_path / "older.txt"
+    pinned = (ROOT / "requirements.txt").read_text(encoding="utf-8")
+    if sys.version_info < (3, 14):
+        pinned = re.sub(r"(?m)^onnxruntime[=<].*", "onnxruntime==1.23.2", pinned)
+    older.write_text(f"{pinned}nbconvert<7.18\n", encoding="utf-8")
+    run(*uv, "pip", "install", "--compile-bytecode", "--python", home, "-c", older, wheel)
     folder = tmp_path / "빈 폴더"
     folder.mkdir()
     # No extras, no UTF-8, and any request to the network goes to a closed port of this machine.

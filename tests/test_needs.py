@@ -103,3 +103,17 @@ def test_files_are_staged_in_a_folder_that_is_no_more_private_than_its_neighbour
     with files.staging(tmp_path / "report") as folder:
         assert folder.stat().st_mode == (tmp_path / "neighbour").stat().st_mode
     assert not folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("failure", "words"),
+    [
+        ("DLL load failed while importing onnxruntime_pybind11_state", "Visual C++"),
+        ("No module named 'onnxruntime'", "install the workbook again"),
+    ],
+)
+def test_doctor_explains_a_runtime_that_does_not_import(failure, words, tmp_path):
+    (tmp_path / "onnxruntime.py").write_text(f"raise ImportError({failure!r})")
+    refusal = python("-m", "labkit", "doctor", env={"PYTHONPATH": str(tmp_path)}).refusal()
+    assert failure in refusal
+    assert words in refusal

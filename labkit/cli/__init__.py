@@ -73,6 +73,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except LabkitError as error:
         print(f"labkit: {error}", file=sys.stderr)
         return 1
+    except ImportError as error:
+        fix = "install the workbook again, as its README says"
+        if "DLL load failed" in str(error):
+            fix = "install Microsoft's Visual C++ Redistributable, which onnxruntime needs"
+        print(f"labkit: A package does not load ({one_line(error, 300)}); {fix}.", file=sys.stderr)
+        return 1
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
