@@ -2,8 +2,6 @@
 
 import json
 import re
-import unicodedata
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,14 @@ from typing import Any
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.lab01_six_nodes_to_two.checks import claims
+from labkit.labs.lab01_six_nodes_to_two.checks.markdown import (
+    FROM_MEASUREMENT,
+    check_count,
+    check_markdown,
+    missing_headings,
+    normalised,
+    sections,
+)
 from labkit.labs.lab01_six_nodes_to_two.checks.matching import About, AnyOrder, Mismatch, mismatch
 from labkit.labs.lab01_six_nodes_to_two.checks.probes import probe
 from labkit.labs.lab01_six_nodes_to_two.checks.unaided import call_unaided
@@ -18,22 +24,12 @@ from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.report import objects
-from labkit.report.wording import HEADINGS
 
-__all__ = ["MEASURED_BY", "report", "reports", "sections"]
+__all__ = ["MEASURED_BY", "report", "reports"]
 
 MAX_BYTES = 2**22
 MAX_ROWS = 10**6
 MEASURED_BY = ("levels", "fusion", "equal", "portable")
-FROM_MEASUREMENT = "No value is typed in: each comes from the measurement of this graph."
-NUMBER_WORDS = {
-    5: "five|다섯|五",
-    6: "six|여섯|六",
-    7: "seven|일곱|七",
-    8: "eight|여덟|八",
-    9: "nine|아홉|九",
-    10: "ten|열 ?개|十",
-}
 
 
 def report(work: Work, seed: int) -> str:
@@ -47,9 +43,9 @@ def report(work: Work, seed: int) -> str:
         measured["tolerance"] = tolerance
         as_json, markdown = reports(work, measured, given)
         _check_json(json.loads(as_json), found.study, given)
-        text = _normal(markdown)
-        _check_markdown(text, found.study, given)
-        _check_count(text, [len(found.study.at(Level.ALL).graph.nodes)], "after", given)
+        text = normalised(markdown)
+        check_markdown(text, found.study, given)
+        check_count(text, [len(found.study.at(Level.ALL).graph.nodes)], "after", given)
         _check_own_words(work, text, tolerance, given)
         _check_difference(work, measured, given)
     _check_verdict_varies(work, measured, given)
@@ -93,7 +89,7 @@ def _files(folder: Folder) -> str:
         raise Wrong("The report's measurement cannot be repeated.", got=str(error)) from None
     # Release 0.1.0 passed reports in Windows' Korean and Japanese code pages, so those still pass.
     readings = [_decoded(markdown, encoding) for encoding in ("", "cp949", "cp932")]
-    _check_markdown(min(readings, key=lambda text: len(_missing(text))), study, given)
+    check_markdown(min(readings, key=lambda text: len(missing_headings(text))), study, given)
     return (
         "The JSON agrees with a fresh measurement of your graph.onnx. The Markdown gives the node "
         "count and the domains, and no contradiction was found on whether the file can be moved."
@@ -107,13 +103,7 @@ def _read(path: Path) -> bytes:
 
 
 def _decoded(content: bytes, encoding: str = "") -> str:
-    return _normal(content.decode(encoding or json.detect_encoding(content), errors="replace"))
-
-
-def _normal(text: str) -> str:
-    """Composed Hangul and kana, plain digits and spaces, and one kind of line end."""
-    visible = re.sub("[\ufeff\u200b\x1a]", "", text)
-    return "\n".join(unicodedata.normalize("NFKC", visible).splitlines())
+    return normalised(content.decode(encoding or json.detect_encoding(content), errors="replace"))
 
 
 def _at(data: Any, *path: str) -> Any:
@@ -149,94 +139,13 @@ def _check_json(data: Any, study: Study, given: str) -> None:
             raise Mismatch(path, value, got).wrong(given, reminder=FROM_MEASUREMENT, whole="report")
 
 
-def _missing(text: str) -> list[str]:
-    """The headings that the text lacks, in the language that it comes nearest to."""
-    return [f"## {heading}" for heading, body in _sections(text).items() if body is None]
-
-
-def sections(text: str) -> list[str]:
-    """The text under each of the four headings, in the contract's order; "" if one is missing."""
-    return [body or "" for body in _sections(text).values()]
-
-
-def _sections(text: str) -> dict[str, str | None]:
-    _, *parts = re.split(r"^ *##[ \t]+(.*)", text, flags=re.MULTILINE)
-    bodies = {_bare(line): body.strip() for line, body in zip(parts[::2], parts[1::2], strict=True)}
-    languages = ({h: bodies.get(_bare(h)) for h in headings} for headings in HEADINGS.values())
-    return min(languages, key=lambda found: list(found.values()).count(None))
-
-
-def _bare(heading: str) -> str:
-    """A heading without its case, numbering, emphasis and final punctuation."""
-    number = r"(?:(?:section|part|step|q) ?)?\d[\d.]*|(?:[a-d]|i{1,3}|iv|[一二三四가나다라])[.)、:]"
-    unnumbered = re.sub(rf"^[\W_]*(?:{number})", "", heading.casefold())
-    return re.sub(r"[\W_]", "", unnumbered)
-
-
-def _check_markdown(text: str, study: Study, given: str) -> None:
-    if missing := _missing(text):
-        raise Wrong(
-            "The Markdown report lacks a heading.",
-            expected=", ".join(missing),
-            got=", ".join(re.findall(r"^#.*", text, re.MULTILINE)) or "no headings",
-            reminder="The four headings keep their wording, in one language, each on its own line.",
-        )
-    # A Constant node becomes an initializer on loading, so "before" has two fair readings.
-    before = (len(study.model.graph.nodes), len(study.at(Level.DISABLE_ALL).graph.nodes))
-    _check_claims(text, study, given)
-    _check_count(text, before, "before", given)
-    for domain in study.portability.nondefault_domains:
-        if not re.search(rf"{re.escape(domain)}(?!\.?[a-z])", _body(text)):
-            raise Wrong(
-                "The Markdown report should name each non-standard domain that remains.",
-                given=given,
-                expected=domain,
-                reminder=FROM_MEASUREMENT,
-            )
-
-
-def _check_claims(text: str, study: Study, given: str) -> None:
-    shrank, _, _, moved = sections(text)
-    portable = study.portability.portable
-    if claims.portability_claim(moved) == (not portable):
-        domains = ", ".join(study.portability.nondefault_domains) or "no other domain"
-        raise Wrong(
-            "The Markdown report contradicts the measurement on whether the file can be moved.",
-            given=given,
-            expected=f"{'Portable' if portable else 'Not portable'}; its nodes use {domains}.",
-            got=moved,
-            reminder="The answer must follow what `portable` found for this graph.",
-        )
-    before, after = (len(study.at(level).graph.nodes) for level in (Level.DISABLE_ALL, Level.ALL))
-    if claims.has_counts_swapped(shrank, before, after):
-        raise Wrong(
-            "The two node counts of the Markdown report have changed places.",
-            given=given,
-            expected=f"{before} before optimisation, and {after} after",
-            got=shrank,
-        )
-
-
-def _body(text: str) -> str:
-    return re.sub(r"^ *## .*|\\", "", text, flags=re.MULTILINE)
-
-
-def _check_count(text: str, counts: Sequence[int], when: str, given: str) -> None:
-    words = "|".join(filter(None, [*map(str, counts), *map(NUMBER_WORDS.get, counts)]))
-    if not re.search(rf"(?<![a-z\d.])(?<!\de[-+])({words})(?![a-z\d]|\.\d)", _body(text), re.I):
-        raise Wrong(
-            f"The Markdown report should say how many nodes there were {when} optimisation.",
-            given=given,
-            expected=counts[0],
-            reminder=FROM_MEASUREMENT,
-        )
-
-
 def _with_difference(work: Work, measured: dict[str, Any], difference: float, given: str) -> str:
     """The Markdown report, had the answers differed by this much."""
     equal, gap = measured["equal"], {"max_abs_diff": difference}
     levels = {level: entry | gap for level, entry in equal["levels"].items()}
-    return _normal(reports(work, measured | {"equal": equal | gap | {"levels": levels}}, given)[1])
+    return normalised(
+        reports(work, measured | {"equal": equal | gap | {"levels": levels}}, given)[1]
+    )
 
 
 def _remark_on_answers(work: Work, measured: dict[str, Any], given: str) -> str:
@@ -258,7 +167,9 @@ def _check_verdict_varies(work: Work, measured: dict[str, Any], given: str) -> N
     moved = []
     for domains in (vendor, []):
         found = measured["portable"] | {"nondefault_domains": domains, "portable": not domains}
-        moved.append(sections(_normal(reports(work, measured | {"portable": found}, given)[1]))[3])
+        moved.append(
+            sections(normalised(reports(work, measured | {"portable": found}, given)[1]))[3]
+        )
     if claims.says_the_same(moved[0], moved[1], vendor):
         raise Wrong(
             "The Markdown report says the same whether or not the file can be moved.",
@@ -285,7 +196,7 @@ def _check_own_words(work: Work, text: str, tolerance: float, given: str) -> Non
     reason = work.value("REASON")
     if not isinstance(reason, str) or len(reason.strip()) < 15:
         raise Wrong("`REASON` should be a sentence on why you chose your tolerance.", got=reason)
-    if "".join(_normal(reason).split()) not in "".join(text.split()):
+    if "".join(normalised(reason).split()) not in "".join(text.split()):
         raise Wrong("The Markdown report should give your `REASON` for the tolerance.")
     numbers = {float(n) for n in re.findall(r"\d+(?:\.\d+)?(?:e-\d+)?", text, re.IGNORECASE)}
     if numbers.isdisjoint({tolerance, round(tolerance * 100, 9), work.namespace.get("TOLERANCE")}):
