@@ -60,8 +60,9 @@ EMULATED := -m pytest -q -p no:cacheprovider tests/emulated/test_workbook.py
 test-windows: .venv-windows/python  ## The commands, labs 1 and 2 and grading, under Wine.
 	$< $(EMULATED) $(ARGS)
 
+# It leaves out two slow tests of code that is the same on every Linux.
 test-arm: .venv-arm/python  ## The same and lab 3's recording, on ARM Linux under QEMU.
-	$< $(EMULATED) tests/emulated/test_arm.py $(ARGS)
+	$< $(EMULATED) tests/emulated/test_arm.py -k "not lab_serves and not grading_a_notebook" $(ARGS)
 
 .venv-%/python: tests/emulated/%.sh tests/emulated/common.sh $(VENV)/.test
 	bash $< $(@D) $(BIN)

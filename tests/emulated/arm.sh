@@ -21,10 +21,10 @@ for ((core = 0; core < $(nproc --all); core++)); do
 done > "$home/root/proc/cpuinfo"
 
 # -0 makes this script sys.executable, so that Python's children are emulated too.
-# The CPU `max` has SME, as newer Apple chips do; its pointer authentication is only slow.
+# The CPU `max` has SME, as newer Apple chips do. Its two settings only save time.
 cat > "$home/base/bin/emulated" << END
 #!/bin/sh
-exec qemu-aarch64-static -L "$home/root" -cpu max,pauth=off -0 "$home/base/bin/emulated" \\
+exec qemu-aarch64-static -L "$home/root" -cpu max,pauth=off,sve-default-vector-length=16 -0 "$home/base/bin/emulated" \\
   "$home/base/bin/python$version" "\$@"
 END
 chmod +x "$home/base/bin/emulated"

@@ -19,7 +19,7 @@ from labkit import labs, worker
 from labkit.cli import COMMANDS
 from labkit.course import sources
 from tests.grading.support import edit, grade
-from tests.support import ROOT, cli, nbconvert, python
+from tests.support import ROOT, cli, python
 
 LAB1, LAB2 = labs.names()[:2]
 GRAPH = "그래프 1.onnx"
@@ -37,6 +37,8 @@ EXPECTED = {
     "passes": ([GRAPH], "GemmActivationFusion"),
     "ship": ([GRAPH, "shipped.onnx"], '"level": "ORT_ENABLE_BASIC", "verdict": "same"'),
     "check": ([GRAPH, "--expect", "FusedGemm=1"], '"ok": true'),
+    "explore": ([GRAPH, "page.html"], "GemmActivationFusion"),
+    "why": ([GRAPH, "--json"], '"missed": []'),
     "compare": ([GRAPH, "--json"], '"verdict": "same"'),
     "profile": ([GRAPH, "--json"], '"op_type": "FusedGemm"'),
     "bench": ([GRAPH, "--seconds", "0.2"], "ORT_ENABLE_ALL"),
@@ -46,7 +48,7 @@ EXPECTED = {
     "gradescope": (["--lab", "1"], "8 points"),
 }
 ELSEWHERE = {"init", "lab", "grade"}  # they have tests of their own below
-LEFT_OUT = {"slides", "why", "explore"}
+LEFT_OUT = {"slides"}  # it runs one more notebook
 
 
 @pytest.fixture
@@ -63,9 +65,9 @@ def workbook(tmp_path_factory):
     """A workbook in which nbconvert has run the solutions of labs 1 and 2."""
     folder = tmp_path_factory.mktemp("workbook") / "내 폴더"
     assert cli("init", folder, "--solutions").code == 0
-    for name in (LAB1, LAB2):
-        ran = nbconvert(folder / f"{name}.ipynb", LABKIT_STRICT="1")
-        assert ran.code == 0, ran.err
+    command = ["-m", "nbconvert", "--execute", "--inplace", f"{LAB1}.ipynb", f"{LAB2}.ipynb"]
+    ran = python(*command, cwd=folder, env={"LABKIT_SEED": "11", "LABKIT_STRICT": "1"})
+    assert ran.code == 0, ran.err
     return folder
 
 
@@ -112,17 +114,21 @@ def test_the_lab_gets_full_marks_and_draws_its_graphs(workbook, name):
     assert "lk-graph" in json.dumps(outputs)
 
 
-def test_grading_a_zip_with_one_slip_and_a_notebook(workbook, folder):
+def test_grading_a_zip_with_one_slip(workbook, folder):
     shutil.copytree(workbook / "submission", "slip")
     edit(folder / "slip" / "opt_report.json", '"portable": false', '"portable": true')
-    (folder / "class").mkdir()
-    with zipfile.ZipFile("class/민지.zip", "w") as archive:
+    with zipfile.ZipFile("민지.zip", "w") as archive:
         for path in (folder / "slip").glob("*.*"):
             archive.write(path, path.name)
-    shutil.copy(workbook / f"{LAB2}.ipynb", "class/Zoë.ipynb")
-    grades = grade("class", "--jobs", 1, out=folder / "grades")
-    assert grades.scores == {"민지": 7, "Zoë": len(labs.find(LAB2).exercises)}
+    grades = grade("민지.zip", out=folder / "grades")
+    assert grades.scores == {"민지": 7}
     assert list(grades.lost("민지")) == ["report"]
+
+
+def test_grading_a_notebook(folder):
+    shutil.copy(ROOT / "notebooks" / "solutions" / f"{LAB2}.ipynb", "Zoë.ipynb")
+    grades = grade("Zoë.ipynb", out=folder / "grades")
+    assert grades.scores == {"Zoë": len(labs.find(LAB2).exercises)}
 
 
 def test_lab_serves_the_workbook(folder):
