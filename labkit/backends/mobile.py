@@ -100,7 +100,7 @@ def _open_axes(kind: TensorType) -> list[str | None]:
 def _reason(node: Node, found: Any, types: dict[str, TensorType]) -> str:
     operator = f"{node.domain or 'ai.onnx'}:{node.op_type}"
     if operator in found.unsupported_ops:
-        return "not on the backend's list of operators"
+        return "not on the provider's list of operators"
     inputs = [types.get(name, TensorType()) for name in node.inputs if name]
     if operator in found.ops_with_unsupported_rank and not any(map(_open_axes, inputs)):
         return f"an input has {max(len(kind.shape or ()) for kind in inputs)} axes"

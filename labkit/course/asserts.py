@@ -110,23 +110,22 @@ def builds_on(check: Check, *earlier: Exercise) -> Check:
 
 
 class Call(NamedTuple):
-    """One call of a method: the object that it was called on, and its arguments."""
+    """The arguments of one call. Those of a method start with its object."""
 
-    on: Any
     args: tuple[Any, ...]
     keywords: dict[str, Any]
 
 
 @contextmanager
-def calls_to(owner: type, method: str) -> Iterator[list[Call]]:
-    """A list that gets each call of a class's method meanwhile. The calls still happen."""
+def calls_to(owner: object, method: str) -> Iterator[list[Call]]:
+    """A list that gets each call of `owner.method` meanwhile. The calls still happen."""
     from unittest.mock import patch
 
     original, calls = getattr(owner, method), []
 
-    def noted(self: Any, *args: Any, **keywords: Any) -> Any:
-        calls.append(Call(self, args, keywords))
-        return original(self, *args, **keywords)
+    def noted(*args: Any, **keywords: Any) -> Any:
+        calls.append(Call(args, keywords))
+        return original(*args, **keywords)
 
     with patch.object(owner, method, noted):
         yield calls

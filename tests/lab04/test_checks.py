@@ -61,6 +61,14 @@ def extraction(model, end):
     return f"split = lambda model: onnx.utils.Extractor({model}).extract_model({names})"
 
 
+TRACER_FIRST = """
+def export_either(model, inputs, path):
+    try:
+        export_at(model, inputs, path, 17, False)
+    except Exception:
+        export_at(model, inputs, path, 18, True)
+"""
+
 RIGHT = [
     (
         "compare",
@@ -125,6 +133,7 @@ SLIPS = [
         "absolute",
     ),
     ("compare", "agreement = lambda a, b: (abs(a - b).max(), a.argmax() == b.argmax())", "axis=1"),
+    ("compare", "agreement = lambda a, b: (abs(a - b).max, 1)", "largest difference is not"),
     ("compare", "agreement = lambda a, b: None", "missing `return`"),
     ("convert", "change_opset = lambda model, opset: model", "returns a new model"),
     (
@@ -147,7 +156,8 @@ SLIPS = [
         export_at("right(model, inputs, path, None, dynamo)"),
         "opset_version=opset",
     ),
-    ("either", "export_either = lambda m, i, p: export_at(m, i, p, 17, False)", "try the other"),
+    ("either", "export_either = lambda m, i, p: export_at(m, i, p, 17, False)", "it was not tried"),
+    ("either", TRACER_FIRST, "tries the tracer first"),
     ("either", "export_either = lambda m, i, p: None", "wrote no file"),
     ("mish", "mish_nodes = lambda node: [node]", "still hold Mish"),
     ("mish", nodes("mish_nodes", "n('Relu', [x], [y])"), "The answers changed"),

@@ -90,7 +90,7 @@ def test_each_node_on_the_cpu_has_its_own_reason():
         return {found.graph.nodes[i].op_type: found.reasons[i] for i in found.left}
 
     assert reasons(models.detector(), "nnapi") == {
-        "NonMaxSuppression": "not on the backend's list of operators",
+        "NonMaxSuppression": "not on the provider's list of operators",
         "Gather": "an input's shape is not fixed",
         "Mul": "an input's shape is not fixed",
     }

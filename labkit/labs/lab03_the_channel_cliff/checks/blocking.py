@@ -89,4 +89,4 @@ def width(work: Work, seed: int) -> str:
                     reminder="Look both ways from the width itself, never below 1; in a tie take "
                     "the narrower.",
                 )
-    return f"On widths {min(widths)} to {max(widths)} it agrees with {_judge()}."
+    return f"On {len(widths)} widths from {min(widths)} to {max(widths)} it agrees with {_judge()}."

@@ -178,7 +178,7 @@ def profile(work: Work, seed: int) -> str:
         raise Wrong("`profile` should return the list of events.", got=trace, reminder=reminder)
     if not ended:
         raise Wrong("The events are not from a session of this call: `end_profiling` never ran.")
-    options = ended[-1].on.get_session_options()
+    options = ended[-1].args[0].get_session_options()
     require_one_thread(options)
     if (level := options.graph_optimization_level.name) != Level.ALL:
         raise Wrong("The session has another level.", expected=Level.ALL.value, got=level)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course.asserts import require_type
+from labkit.course.asserts import calls_to, require_type
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab04_unsupported_operators.checks.support import (
     require_agreement,
@@ -29,7 +29,8 @@ WRONG_EXPORTER = {
     for sign, exporter in REFUSALS.items()
 }
 NO_FALLBACK = {
-    sign: f"That error is from {exporter}, which cannot do this model; catch it and try the other."
+    sign: f"That error is from {exporter}, which cannot do this model. The other exporter can, so "
+    "it was not tried, or its call has a slip that the `except` hides."
     for sign, exporter in REFUSALS.items()
 }
 
@@ -75,10 +76,16 @@ def opset(work: Work, seed: int) -> str:
 
 @quiet_torch()
 def either(work: Work, seed: int) -> str:
+    import torch
+
     said = []
     for build in (networks.spectrum, networks.attention):
         given = f"the {build.__name__} model"
-        *_, found = _exported(work, "export_either", build(seed), (), given, NO_FALLBACK)
+        with calls_to(torch.onnx, "export") as tries:
+            *_, found = _exported(work, "export_either", build(seed), (), given, NO_FALLBACK)
+        if tries and not tries[0].keywords.get("dynamo", True):
+            reminder = "Dynamo goes first: it refuses some models that the tracer gets wrong."
+            raise Wrong("It tries the tracer first.", given=given, reminder=reminder)
         said.append(f"{build.__name__.capitalize()}: {found}.")
     return " ".join(said)
 

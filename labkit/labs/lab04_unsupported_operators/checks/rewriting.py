@@ -1,6 +1,7 @@
 """Checks of the exercises that read or rewrite an ONNX file."""
 
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ def compare(work: Work, seed: int) -> str:
         for name, ours, theirs, reminder in zip(
             ("largest difference", "share"), right, answer, reminders, strict=True
         ):
-            if np.ndim(theirs) or not np.isclose(theirs, ours, rtol=1e-4, atol=0):
+            if not isinstance(theirs, Real) or not np.isclose(theirs, ours, rtol=1e-4, atol=0):
                 message = f"The {name} is not right."
                 raise Wrong(message, given=given, expected=ours, got=str(theirs), reminder=reminder)
     return "Both numbers are right, for two large changes and for rounding."

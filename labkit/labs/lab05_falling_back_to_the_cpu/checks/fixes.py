@@ -80,7 +80,7 @@ def narrow(work: Work, seed: int) -> str:
 def _with_other_arithmetic(seed: int) -> onnx.ModelProto:
     """The model with Div and Mul in 64 bits, and with a float32 constant that must be left."""
     model = models.wide_types(seed, mean=2)
-    model.graph.name = "wide_types (with Div and Mul)"
+    model.graph.name = "wide_types_with_div_and_mul"
     for node in model.graph.node:
         node.op_type = {"Add": "Mul", "Sub": "Div"}.get(node.op_type, node.op_type)
     model.graph.node[-1].output[0] = "product"
@@ -109,7 +109,7 @@ def activations(work: Work, seed: int) -> str:
     cases = [([kind, kind], f"{kind} is `{formula}`.") for kind, formula in FORMULAS.items()]
     for kinds, reminder in [*cases, (list(FORMULAS), "")]:
         original = models.activations(seed, kinds)
-        original.graph.name = " and ".join(dict.fromkeys(kinds))
+        original.graph.name = "_".join(dict.fromkeys(kinds))
         changed = support.fixed(work, "replace_activations", original)
         given = running.feeds(original, seed)
         inputs = [given, {"x": given["x"] * 3}, {"x": given["x"] * 100}]

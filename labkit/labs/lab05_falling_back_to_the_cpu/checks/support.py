@@ -52,7 +52,7 @@ EXTRACTOR = (
 
 
 def _about(model: onnx.ModelProto) -> str:
-    return f"the {model.graph.name} model, with fresh weights"
+    return f"the `{model.graph.name}` model, with fresh weights"
 
 
 def _call(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> Any:

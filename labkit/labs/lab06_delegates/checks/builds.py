@@ -106,7 +106,7 @@ def check_assess(work: Work, seed: int) -> str:
         path = saved(work, f"build{number}", build)
         with calls_to(Interpreter, "invoke") as runs:
             report = work.call("assess", path, reference, images, given=given)
-        if not all(running.delegated(call.on) for call in runs):
+        if not all(running.delegated(call.args[0]) for call in runs):
             raise Wrong("Both models should run with XNNPACK on, and one ran with it off.")
         size, error = fields("assess", report, "bytes", "error")
         if size != len(build):

@@ -114,7 +114,7 @@ def check_loader(work: Work, seed: int) -> str:
             got = work.call(
                 "load_first", offered, reference, image, tolerance, given=given, causes=ESCAPES
             )
-        if others := {str(call.args[0]) for call in loads} - {c.library for c in candidates}:
+        if others := {str(call.args[1]) for call in loads} - {c.library for c in candidates}:
             raise Wrong(
                 "`load_delegate` was given something other than a `library`.", got=others.pop()
             )

@@ -86,14 +86,14 @@ def check_starts(work: Work, seed: int) -> str:
                 calls_to(Interpreter, "invoke") as runs,
             ):
                 got = timed.call(name, given=given)
-            _judge_calls(name, bool(prepared), [call.on for call in runs], used)
-            used.append(runs[0].on)
+            _judge_calls(name, bool(prepared), [call.args[0] for call in runs], used)
+            used.append(runs[0].args[0])
             if running.delegated(used[-1]) != xnnpack:
                 raise Wrong(f"`{name}` should run with XNNPACK {STATES[xnnpack]}.", given=given)
             require_output(
                 name, expected, got, given, "Each job runs the model at `path` on `image`."
             )
-    return "`cold` opened the model afresh each time, and `warm` did nothing but run it."
+    return "`cold` opened the model afresh each time, and `warm` ran one that was already open."
 
 
 def _judge_calls(name: str, prepared: bool, ran: list[Any], used: list[Any]) -> None:
