@@ -1,5 +1,6 @@
 """Checks of the exercises that read or rewrite an ONNX file."""
 
+import math
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any
@@ -97,7 +98,7 @@ def compare(work: Work, seed: int) -> str:
         for name, ours, theirs, reminder in zip(
             ("largest difference", "share"), right, answer, reminders, strict=True
         ):
-            if not isinstance(theirs, Real) or not np.isclose(theirs, ours, rtol=1e-4, atol=0):
+            if not isinstance(theirs, Real) or not math.isclose(theirs, ours, rel_tol=1e-4):
                 message = f"The {name} is not right."
                 raise Wrong(message, given=given, expected=ours, got=str(theirs), reminder=reminder)
     return "Both numbers are right, for two large changes and for rounding."
