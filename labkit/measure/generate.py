@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +35,9 @@ class Plan:
     seed: int
     style: Style = "varied"
     changes: Mapping[str, Change] = field(default_factory=dict)
+
+    def redrawn(self, draw: int) -> "Plan":
+        return replace(self, seed=(self.seed + draw) % 2**32)
 
 
 class Generator:
@@ -120,7 +123,7 @@ class Generator:
         match self.role[name]:
             case "floats" if varied:
                 return rng.standard_normal(shape)
-            case "floats" if len(shape) > 1:
+            case "floats" if len(shape) > 1 or plan.style != "plain":  # a ratio must be below 1
                 return rng.uniform(0.5, 1, shape)
             case "control" if plan.seed != self.recipe.seed:
                 return rng.uniform(0.8, 1.25, shape)

@@ -12,7 +12,16 @@ from labkit.measure.generate import Array, Change, Generator, Plan
 from labkit.measure.inputs import dtype_of
 from labkit.measure.roles import Condition
 
-__all__ = ["QUANTISERS", "Probe", "Purpose", "of_sizes", "of_values", "redraws", "with_odd_sizes"]
+__all__ = [
+    "QUANTISERS",
+    "Probe",
+    "Purpose",
+    "of_sizes",
+    "of_values",
+    "redraws",
+    "with_a_cache",
+    "with_odd_sizes",
+]
 
 Purpose = Literal[
     "first", "finite", "cache", "sizes", "arms", "integers", "range", "scale", "draws"
@@ -36,12 +45,16 @@ class Probe:
     needed: bool = True  # if not, it is tried only while the budget lasts
 
 
+def with_a_cache(generator: Generator, base: Plan) -> Probe:
+    """A decoder's later step. Some take only one new token then."""
+    filled = dict.fromkeys(generator.axes.of_kind("cache"), 5)
+    one_token = dict.fromkeys(generator.axes.of_kind("length"), 1)
+    return _resized(generator, base, [filled, filled | one_token] if filled else [], "cache")
+
+
 def of_sizes(generator: Generator, base: Plan) -> Iterator[Probe]:
-    """A filled cache, then every open axis at 1 and at a size that the file does not mention."""
+    """Every open axis at 1, and at a size that the file does not mention."""
     axes = generator.axes
-    if caches := axes.of_kind("cache"):
-        filled, step = dict.fromkeys(caches, 5), dict.fromkeys(axes.of_kind("length"), 1)
-        yield _resized(generator, base, [filled, filled | step], "cache")
     ones = dict.fromkeys(axes.kinds, 1)
     yield _each_axis(generator, base, [ones], [ones])
 
@@ -85,7 +98,10 @@ def _each_axis(
         _resized(generator, base, [{axis: sizes[axis]} for sizes in alone])
         for axis in list(generator.axes.kinds)[:MOST_PARTS]
     ]
-    return replace(_resized(generator, base, together), parts=parts)
+    # An axis that is 1 already may be so because nothing else ran.
+    others = [{a: size for a, size in sizes.items() if base.sizes[a] != 1} for sizes in together]
+    changed = [sizes for sizes in others if sizes]
+    return replace(_resized(generator, base, [*together, *changed]), parts=parts)
 
 
 def of_values(generator: Generator, base: Plan) -> Iterator[Probe]:
@@ -114,8 +130,7 @@ def redraws(generator: Generator, first: Plan, draws: int) -> Iterator[Probe]:
     """
     longer = {axis: max(first.sizes[axis], LONG) for axis in generator.axes.of_kind("length")}
     for draw in range(1, draws + 1) if generator.roles.operators & QUANTISERS else ():
-        again = replace(first, seed=(first.seed + draw) % 2**32)
-        yield _resized(generator, again, [longer, {}], "draws")
+        yield _resized(generator, first.redrawn(draw), [longer, {}], "draws")
 
 
 def _other_arms(generator: Generator, base: Plan, condition: Condition) -> Iterator[Probe]:

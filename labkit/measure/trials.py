@@ -90,6 +90,7 @@ class _Search:
         if compare.vacuous(self.found[0].outputs):  # such as the Log of negative numbers
             base = self._first_with_values() or base
         spare: list[Probe] = []
+        self._probe(probes.with_a_cache(generator, base), spare)
         odd = self._probe(probes.with_odd_sizes(generator, base), spare)
         for probe in probes.of_sizes(generator, base):
             self._probe(probe, spare)
@@ -132,15 +133,17 @@ class _Search:
 
     def _first_with_values(self) -> Plan | None:
         """Positive values may give finite outputs, and longer axes outputs that are not empty."""
-        for guess in islice(self.generator.guesses("varied"), 5):
-            for plan in (replace(guess, style="plain"), guess):
-                feeds = self.generator.feeds(plan)
-                outputs = None if _digest(feeds) in self.accepted else self._outputs(feeds)
-                if outputs is not None and not compare.vacuous(outputs):
-                    self.accepted[_digest(feeds)] = True
-                    self.found.append(Trial("finite", feeds, outputs))
-                    self._measure(plan)
-                    return plan
+        guesses = islice(self.generator.guesses("varied"), 5)
+        plans = [plan for guess in guesses for plan in (replace(guess, style="plain"), guess)]
+        plans += [self.first.redrawn(draw) for draw in (1, 2, 3)]
+        for plan in plans:
+            feeds = self.generator.feeds(plan)
+            outputs = None if _digest(feeds) in self.accepted else self._outputs(feeds)
+            if outputs is not None and not compare.vacuous(outputs):
+                self.accepted[_digest(feeds)] = True
+                self.found.append(Trial("finite", feeds, outputs))
+                self._measure(plan)
+                return plan
         return None
 
     def _measure(self, plan: Plan) -> None:
