@@ -1,5 +1,6 @@
 """`labkit grade` on a class, against a Python process for each command, and against nbgrader."""
 
+import csv
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
@@ -20,7 +22,8 @@ from labkit.measure.runtime import captured_log
 from tests.grading.support import LAB, Grades, hand_in, notebook, save
 
 CLASS = 20
-SAMPLE = 4  # nbgrader marks one notebook at a time, and all twenty would take minutes
+SMALL_CLASS = 8  # nbgrader marks one notebook at a time, and twenty would take minutes
+LAB2 = "02_your_own_model"
 
 
 def timed(*args: object, cwd: Path | None = None) -> tuple[float, float]:
@@ -30,10 +33,10 @@ def timed(*args: object, cwd: Path | None = None) -> tuple[float, float]:
     return time.perf_counter() - started, memory
 
 
-def graded(folder: Path, size: int, *options: object) -> tuple[float, float]:
+def graded(folder: Path, scores: list[int], *options: object) -> tuple[float, float]:
     out = folder.with_name(f"{folder.name}-grades")
     cost = timed("-m", "labkit", "grade", folder, "--out", out, "--seed", 1, *options)
-    assert list(Grades(out).scores.values()) == [8] * size
+    assert list(Grades(out).scores.values()) == scores
     return cost
 
 
@@ -60,37 +63,58 @@ def score_plainly(folder: Path) -> int:
 
 def against_processes(home: Path) -> Iterator[Ratio]:
     small, large = folders(home, CLASS), folders(home, 10 * CLASS)
-    seconds, memory = sorted(graded(small, CLASS) for _ in range(3))[1]
+    seconds, memory = sorted(graded(small, [8] * CLASS) for _ in range(3))[1]
     started = time.perf_counter()
     with ProcessPoolExecutor(cores(), get_context("spawn")) as pool:
         assert list(pool.map(score_plainly, small.iterdir())) == [8] * CLASS
     theirs = time.perf_counter() - started
     yield Ratio("Grade 20 folders, against a process per command, all cores", seconds, theirs, 0.1)
-    more_seconds, more_memory = graded(large, 10 * CLASS)
+    more_seconds, more_memory = graded(large, [8] * 10 * CLASS)
     yield Ratio("Grade 200 folders, against 20", more_seconds, seconds, 11)
     yield Ratio("Peak memory for 200 folders, against 20", more_memory, memory, 1.1, "MB")
 
 
-def against_nbgrader(home: Path) -> Iterator[Ratio]:
-    course, solved = home / "course", notebook()
-    save(course / "source" / "lab1" / f"{LAB}.ipynb", solved)
-    python("-m", "nbgrader", "generate_assignment", "lab1", cwd=course)
-    answers = sources.read(course / "release" / "lab1" / f"{LAB}.ipynb")
-    for cell, answer in zip(answers["cells"], solved["cells"], strict=True):
-        cell["source"] = answer["source"]
-    for number in range(CLASS):
-        save(home / "notebooks-20" / f"learner{number}.ipynb", answers)
-    for number in range(SAMPLE):
-        save(course / "submitted" / f"learner{number}" / "lab1" / f"{LAB}.ipynb", answers)
-    ours, _ = graded(home / "notebooks-20", CLASS, "--jobs", 1)
-    theirs, _ = timed("-m", "nbgrader", "autograde", "lab1", cwd=course)
+def notebooks(folder: Path, size: int, lab: str, blank: dict) -> list[int]:
+    """A class as nbgrader collects one. Every fourth learner has one answer wrong."""
+    wrong = "without-answer" if lab == LAB2 else "fusion-answer"
+    for number in range(size):
+        book = deepcopy(blank)
+        for cell, solved in zip(book["cells"], notebook(lab=lab)["cells"], strict=True):
+            cell["source"] = sources.source_of(solved)
+            if solved["id"] == wrong and number % 4 == 3:
+                cell["source"] = cell["source"].replace("return ", "return 0 and ")
+        save(folder / f"learner{number:03}" / "lab" / f"{lab}.ipynb", book)
+    return [len(labs.find(lab).exercises) - (number % 4 == 3) for number in range(size)]
+
+
+def at_scale(home: Path) -> Iterator[Ratio]:
+    (seconds, memory), (more_seconds, more_memory) = (
+        graded(folder, notebooks(folder, size, LAB, notebook()))
+        for size in (CLASS, 10 * CLASS)
+        for folder in [home / f"notebooks-{size}"]
+    )
+    yield Ratio("Grade 200 notebooks, against 20", more_seconds, seconds, 11)
+    yield Ratio("Peak memory for 200 notebooks, against 20", more_memory, memory, 1.1, "MB")
+
+
+def against_nbgrader(home: Path, lab: str) -> Ratio:
+    """Both mark the same folder, one notebook at a time, and must give the same marks."""
+    course = home / lab
+    save(course / "source" / "lab" / f"{lab}.ipynb", notebook(lab=lab))
+    python("-m", "nbgrader", "generate_assignment", "lab", cwd=course)
+    released = sources.read(course / "release" / "lab" / f"{lab}.ipynb")
+    scores = notebooks(course / "submitted", SMALL_CLASS, lab, released)
+    ours, _ = graded(course / "submitted", scores, "--jobs", 1)
+    theirs, _ = timed("-m", "nbgrader", "autograde", "lab", "--Execute.timeout=120", cwd=course)
     python("-m", "nbgrader", "export", cwd=course)
-    assert (course / "grades.csv").read_text(encoding="utf-8").count(",8.0,8.0") == SAMPLE
-    what = f"Grade a notebook, one at a time (class of {CLASS}), against nbgrader (of {SAMPLE})"
-    yield Ratio(what, ours / CLASS, theirs / SAMPLE, 0.5)
+    with (course / "grades.csv").open(encoding="utf-8") as table:
+        assert sorted(float(row["score"]) for row in csv.DictReader(table)) == sorted(scores)
+    what = f"Grade a notebook of lab {int(lab[:2])}, in a class of {SMALL_CLASS}, against nbgrader"
+    return Ratio(what, ours / SMALL_CLASS, theirs / SMALL_CLASS, 0.25)
 
 
 def measure() -> Iterator[Ratio]:
     with tempfile.TemporaryDirectory() as folder:
         yield from against_processes(Path(folder))
-        yield from against_nbgrader(Path(folder))
+        yield from at_scale(Path(folder))
+        yield from (against_nbgrader(Path(folder), lab) for lab in (LAB, LAB2))

@@ -71,14 +71,14 @@ def run_cells(
         fatal: Why each statement that ended an earlier process did so. These are passed over.
         starting: Told the place of each statement before it runs.
     """
-    # A kernel looks for the learner's modules after Python's own and before installed ones.
-    installed = (n for n, path in enumerate(sys.path) if path.endswith("-packages"))
-    sys.path.insert(next(installed, 0), str(Path.cwd()))
     config = Config(HistoryManager={"enabled": False}, InteractiveShell={"display_page": True})
     shell: Any = _Shell.instance(config=config)
     with nobody_looking(), warnings.catch_warnings(action="ignore"):
         for code in given(lab).setup:
             shell.run_cell(code).raise_error()
+        # A kernel looks for the learner's modules after Python's own and before installed ones.
+        installed = (n for n, path in enumerate(sys.path) if path.endswith("-packages"))
+        sys.path.insert(next(installed, 0), str(Path.cwd()))
         run = shell.run = _Run(shell, given(lab).starters, fatal, starting)
         for number, code in enumerate(cells, 1):
             run.cell(number, code)

@@ -1,5 +1,6 @@
 """The files that were handed in beside a notebook or a script, for its code to import or read."""
 
+import errno
 import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -12,6 +13,16 @@ __all__ = ["around", "copy", "is_named", "words"]
 
 MAX_FILES = 2000
 MAX_BYTES = 200 * MB
+
+# A name that this system refuses, or that is both a file's and a folder's, costs only that file.
+_BAD_NAME = (
+    errno.ENAMETOOLONG,
+    errno.EINVAL,
+    errno.ENOENT,
+    errno.EEXIST,
+    errno.EISDIR,
+    errno.ENOTDIR,
+)
 
 
 def around(home: Node, trail: Trail, work: Trail, others: Collection[Trail]) -> dict[Trail, Path]:
@@ -49,10 +60,12 @@ def _layout(
 def copy(files: Mapping[Trail, Path], folder: Path) -> None:
     for place, path in files.items():
         target = folder.joinpath(*map(on_disk, place))
-        # An archive can hold a file and a folder of one name.
-        if not target.is_dir() and not any(parent.is_file() for parent in target.parents):
+        try:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
+        except OSError as error:
+            if error.errno not in _BAD_NAME:
+                raise
 
 
 def words(code: Iterable[str], scripts: Iterable[Path]) -> set[str]:

@@ -160,8 +160,8 @@ def _remarks(rows: Sequence[Row]) -> Iterator[str]:
         r.submission for r in rows if r.graded and r.submission not in touched
     ):
         yield (
-            "Only untouched notebooks were found for these; a clone of the repository lacks the "
-            f"learner's work, because git ignores workbook/: {', '.join(blank)}."
+            f"Only untouched notebooks were found for {', '.join(blank)}. If the work came by git, "
+            "see that workbook/ is not in .gitignore."
         )
     if not sandbox.can_confine():
         yield "This system could not keep the learners' code from writing to your files."

@@ -94,6 +94,9 @@ class MarkSheet:
         graded = [(v.when if self.rules.latest else 0, self._marks_of(v)) for v in versions]
         _, counted = max(graded, key=lambda each: (each[0], each[1].score))
         others = [marks for _, marks in graded if marks is not counted]
+        if counted.saved is None and not self.rules.latest:  # the files, of a notebook beside them
+            higher = (m.saved for m in others if m.saved and m.saved[0] > counted.score)
+            counted = replace(counted, saved=max(higher, default=None))
         return replace(counted, notes=[*counted.notes, *self._notes(counted, others)])
 
     def _notes(self, counted: Marks, others: Sequence[Marks]) -> Iterator[str]:
@@ -101,7 +104,7 @@ class MarkSheet:
             yield (
                 f"The score saved in the notebook is {counted.differs}, which differs from this "
                 "grade. The grade comes from running the cells afresh, from the top, with the "
-                "files that were handed in; Restart and Run All does the same."
+                "files that were handed in."
             )
         if others:
             which = "latest" if self.rules.latest else "best"

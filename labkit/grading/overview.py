@@ -1,6 +1,6 @@
 """`class.html`: how the class did, and what to go over tomorrow."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,18 +16,28 @@ TO_GO_OVER = 3  # exercises of each lab
 
 
 @dataclass(frozen=True)
+class Mistake:
+    """The `submissions` that got this message and cause. `example` is what the first one saw."""
+
+    message: str
+    cause: str
+    example: Sequence[tuple[str, str]]
+    submissions: list[str]
+
+
+@dataclass(frozen=True)
 class ExerciseSummary:
-    """`mistakes` are the commonest first, each with the submissions that made it."""
+    """`mistakes` are the commonest first."""
 
     name: str
     task: str
     passed: int
-    mistakes: Sequence[tuple[CheckResult, Sequence[str]]]
+    mistakes: Sequence[Mistake]
     not_attempted: Sequence[str]
 
     @property
     def wrong(self) -> int:
-        return sum(len(names) for _, names in self.mistakes)
+        return sum(len(mistake.submissions) for mistake in self.mistakes)
 
 
 @dataclass(frozen=True)
@@ -58,15 +68,26 @@ class LabSummary:
         return sorted(failed, key=lambda each: (each.passed, -each.wrong))[:TO_GO_OVER]
 
     def _exercise(self, name: str) -> ExerciseSummary:
-        made: dict[CheckResult, list[str]] = defaultdict(list)
-        blank: list[str] = []
-        for row in self.worked:
-            for result in row.lost:
-                if result.exercise == name:
-                    (made[result] if result.status == "wrong" else blank).append(row.submission)
-        passed = len(self.worked) - len(blank) - sum(map(len, made.values()))
-        mistakes = sorted(made.items(), key=lambda each: -len(each[1]))
-        return ExerciseSummary(name, labs.find(self.name).task(name), passed, mistakes, blank)
+        lost = [(row.submission, r) for row in self.worked for r in row.lost if r.exercise == name]
+        made: dict[tuple[str, str], Mistake] = {}
+        for submission, result in lost:
+            if result.status == "wrong":
+                example = [
+                    line for line in result.details if line[0] in ("Input", "Expected", "Got")
+                ]
+                kind = (result.message, _cause(result))
+                made.setdefault(kind, Mistake(*kind, example, [])).submissions.append(submission)
+        mistakes = sorted(made.values(), key=lambda mistake: -len(mistake.submissions))
+        blank = [submission for submission, result in lost if result.status != "wrong"]
+        task = labs.find(self.name).task(name)
+        return ExerciseSummary(name, task, len(self.worked) - len(lost), mistakes, blank)
+
+
+def _cause(result: CheckResult) -> str:
+    """The likely cause, or else the kind of error that was raised, if any."""
+    details = dict(result.details)
+    error = details.get("Got", "").partition(":")[0]
+    return details.get("Likely cause") or (error if error.endswith("Error") else "")
 
 
 def write_overview(

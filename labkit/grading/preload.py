@@ -19,6 +19,7 @@ from labkit.progress import working
 
 __all__ = ["preload"]
 
+FEW = 3  # notebooks, for which loading matplotlib ahead would not pay
 USUAL = ("argparse", "numpy.random", "onnx", "onnx.numpy_helper", "onnxruntime", "runpy")
 IN_NOTEBOOKS = ("labkit.views.explorer", "labkit.views.graph.picture", "labkit.views.netron")
 PICTURES = ("matplotlib", "IPython", "ipywidgets", "anywidget", "labkit.views")
@@ -38,6 +39,9 @@ def preload(versions: Sequence[Version], seed: int) -> None:
                 _prepare(labs.find(name), "notebook" in kinds, seed)
             except Exception as error:
                 raise faults.cannot_start(name, describe_error(error)) from None
+    if sum(version.kind == "notebook" for version in versions) > FEW:
+        # In the sandbox it has no cache, so each notebook that plots would list the fonts again.
+        import_module("matplotlib.pyplot").switch_backend("agg")
     worker.stop_workers()
     gc.freeze()  # or a child's collector would touch, and so copy, every page that it shares
 

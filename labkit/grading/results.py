@@ -26,7 +26,7 @@ COLUMNS = ("submission", "lab", "score", "max_score", "lost", "graded", "note")
 class Row:
     """One lab of one submission. `graded` is the file that earned the score, if there was one.
 
-    `lost` has the result of each exercise that failed, cut down to its kind of mistake.
+    `lost` has the result of each exercise that failed.
     """
 
     submission: str
@@ -106,20 +106,9 @@ def _row(name: str, marks: Marks, problems: Sequence[str]) -> Row:
         notes.append("Untouched.")
     if not marks.source:
         notes += problems or ["Not handed in."]
-    lost = [_kind_of_mistake(result) for result in marks.results if not result]
+    lost = [result for result in marks.results if not result]
     exercises = [result.exercise for result in marks.results]
     return Row(name, marks.lab, exercises, lost, marks.source, marks.is_untouched, " ".join(notes))
-
-
-def _kind_of_mistake(result: CheckResult) -> CheckResult:
-    """The result without what is particular to one learner, so that like mistakes are equal."""
-    if result.status == "not attempted":
-        return CheckResult(result.exercise, result.status, "Not attempted.")
-    details = dict(result.details)
-    error = details.get("Got", "").partition(":")[0]
-    cause = details.get("Likely cause") or (error if error.endswith("Error") else "")
-    kept = (("Likely cause", cause),) if cause else ()
-    return CheckResult(result.exercise, result.status, result.message, kept)
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> str:

@@ -101,7 +101,7 @@ class Roster:
     @cached_property
     def points_row(self) -> int | None:
         """Canvas has a row that gives each column's maximum."""
-        found = (n for n, row in enumerate(self.rows) if row and _key(row[0]) == "pointspossible")
+        found = (n for n, row in enumerate(self.rows) if "pointspossible" in map(_key, row))
         return next(found, None)
 
     @cached_property

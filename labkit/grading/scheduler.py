@@ -102,7 +102,7 @@ class _Running:
         message, cause = self.excess or self._unexplained()
         if journal.stage == "starting":
             raise faults.cannot_start(task.version.trail[-1], journal.fault or message)
-        if journal.stage == "statement":
+        if journal.stage == "statement" and journal.place not in task.fatal:
             return replace(task, fatal={**task.fatal, journal.place: message}, stopped=True)
         lost = CheckResult(task.exercises[0].name, "wrong", message, (("Likely cause", cause),))
         return replace(task, results=[*task.results, lost], stopped=True)

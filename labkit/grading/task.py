@@ -234,6 +234,8 @@ def _detach(tmp: Path, seed: int) -> None:
     tempfile.tempdir = str(tmp)
     homes = ("TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "IPYTHONDIR")
     os.environ.update(dict.fromkeys(homes, str(tmp)), MPLBACKEND="agg")
+    # As in a kernel, `!python` is this Python.
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     # A `%pip install` that was left in a cell must not reach the network or change our packages.
     os.environ.update(PIP_NO_INDEX="1", PIP_DRY_RUN="1", UV_OFFLINE="1", CONDA_OFFLINE="1")
     # Tasks already fill the cores, and a session's spare threads spin while they wait.

@@ -244,7 +244,7 @@ def test_github_classroom(tmp_path):
         )
     said = shell("labkit grade class --out grades", tmp_path)
     assert Grades(tmp_path / "grades").scores == {"lab-ann": 8, "lab-bo": 0}
-    assert re.search(r"Only untouched notebooks were found .*workbook/: lab-bo\.", said)
+    assert "Only untouched notebooks were found for lab-bo. If the work came by git" in said
 
 
 def test_jupyterhub(tmp_path):
