@@ -5,17 +5,28 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from labkit.measure.baseline import Baseline
+from labkit.measure.compare import Outputs
 from labkit.measure.evaluation import Evaluation, evaluate
 from labkit.measure.history import Failure, History, Stage
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
-from labkit.measure.remedy import Remedy, find_remedy, pass_of
+from labkit.measure.remedy import KEYS, Remedy, find_remedy, pass_of
 from labkit.measure.replay import Replay, Steps
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.measure.stale import StaleShape, stale_shapes, without_shapes
 from labkit.progress import working
 
-__all__ = ["Diagnosis"]
+__all__ = ["Diagnosis", "Relief"]
+
+
+@dataclass(frozen=True)
+class Relief:
+    """A session key that cures nothing, but lowers the largest difference, on one set of inputs."""
+
+    key: str
+    value: str
+    before: float
+    after: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +65,26 @@ class Diagnosis:
         if Level.ALL not in self.wrong:
             return None
         return self._remedy(Level.ALL, self.blame(self.wrong[0]), keys=True)
+
+    @cached_property
+    def relief(self) -> Relief | None:
+        """What a key can do in place of a remedy that gives up the fast integer kernels."""
+        baseline, answers = self.baseline, self.levels[Level.ALL].answers
+        if not (baseline and self.remedy) or isinstance(answers, Refusal):
+            return None
+        if not any(name.startswith("QDQ") for name in self.remedy.disabled):
+            return None
+        trial = baseline.examine(answers).trial
+
+        def largest(outputs: Outputs) -> float:
+            return max(gap.difference for gap in baseline.steady_gaps(trial, outputs))
+
+        before, feeds = largest(answers[trial]), [baseline.feeds[trial]]
+        for key, value in KEYS.items():
+            got = evaluate(self.model, Level.ALL, (), {key: value}, feeds, save=False).answers
+            if not isinstance(got, Refusal) and (after := largest(got[0])) < 0.8 * before:
+                return Relief(key, value, before, after)
+        return None
 
     @cached_property
     def stale(self) -> list[StaleShape]:

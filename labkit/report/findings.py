@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from labkit.measure.levels import Level
 from labkit.measure.notes import Note, note
 from labkit.measure.remedy import pass_of
+from labkit.measure.runtime import Refusal
 from labkit.measure.study import Study
 from labkit.report.wording import say
 
@@ -31,7 +32,11 @@ def failure(study: Study, lang: str) -> list[str]:
     level = next((level for level in Level if study.error(level)), None)
     if level is None:
         return []
-    return [say(lang, "failure", level=level, error=study.error(level)), *blame(study, level, lang)]
+    said = [say(lang, "failure", level=level, error=study.error(level)), *blame(study, level, lang)]
+    refusal = study.diagnosis.levels[level].answers
+    if isinstance(refusal, Refusal) and refusal.stopped and refusal.stopped.kind == "hang":
+        said.append(say(lang, "wait_longer"))
+    return said
 
 
 def stale(study: Study) -> list[Note]:
@@ -63,6 +68,9 @@ def remedy(study: Study, lang: str, path: str) -> Iterator[str | Code]:
     gives_up_passes = found.disabled or found.level is not Level.ALL
     if study.equality.verdict == "different" and study.baseline.quantises and gives_up_passes:
         yield say(lang, "quantised")
+    if relief := study.diagnosis.relief:
+        sizes = {"before": f"{relief.before:.3g}", "after": f"{relief.after:.3g}"}
+        yield say(lang, "relief", name=relief.key, value=relief.value, **sizes)
 
 
 def _shape(axes: tuple[int | str | None, ...]) -> str:

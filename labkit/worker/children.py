@@ -80,7 +80,7 @@ def fork(folder: str, output: int) -> Child:
 def _become_worker(folder: str, descriptors: tuple[int, ...]) -> NoReturn:
     try:
         gc.freeze()  # the parent's garbage may hold its files, or threads that were not copied
-        os.setsid()
+        os.setpgid(0, 0)
         for number, descriptor in enumerate(descriptors):
             os.dup2(descriptor, number)
         # The parent's streams may hold text that it has yet to write.
@@ -99,7 +99,7 @@ def _python(args: list[str], **options: Any) -> subprocess.Popen[bytes]:
     if sys.platform == "win32":
         options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
     else:
-        options["start_new_session"] = True
+        options["process_group"] = 0
     return subprocess.Popen([sys.executable, *args], stdin=subprocess.PIPE, **options)
 
 

@@ -39,10 +39,15 @@ def serve() -> None:
         with suppress(OSError):  # if Linux has to kill something for memory, let it be this
             Path("/proc/self/oom_score_adj").write_bytes(b"1000")
     with suppress(EOFError, BrokenPipeError):
+        request = receive(requests)
+        with suppress(Exception):  # `_perform` reports it
+            pickle.loads(request)  # which imports the function: no part of the call's time
         replies.write(READY)
         replies.flush()
         while True:
-            send(replies, _perform(receive(requests)))
+            send(replies, _perform(request))
+            del request  # it may hold a model
+            request = receive(requests)
 
 
 def _perform(request: bytes) -> bytes:

@@ -2,14 +2,15 @@
 
 import json
 import re
+from copy import deepcopy
 
 import numpy as np
 import onnx
 import pytest
 
 import labkit
-from labkit.measure.remedy import RULES
-from tests.cases import model, normal, one
+from labkit.measure.remedy import KEYS, RULES
+from tests.cases import CASES, model, normal, one
 from tests.core import oracle
 from tests.faults import FAULTS
 from tests.support import cli
@@ -135,3 +136,24 @@ def test_a_new_report_leaves_nothing_of_the_last_and_never_harms_an_input(
     assert (found["equality"]["witness"], found["remedy"]) == (None, None)
     left = {"opt_report.json", "opt_report.md", "opt_report.html", witness.name}
     assert {path.name for path in folder.iterdir()} == left
+
+
+def test_keys_combine_and_one_that_only_helps_is_offered_with_its_figures(saved, monkeypatch):
+    (pixels, given), int4 = FAULTS["saturates_on_pixels"], CASES["int4_matmul"]()
+    both, other = deepcopy(int4), onnx.compose.add_prefix(pixels, "p_").graph
+    for part in ("node", "input", "output", "initializer"):
+        getattr(both.graph, part).extend(getattr(other, part))
+    path, inputs = saved(both), {"p_x": given["x"]}
+    study = labkit.Study(path, inputs=inputs)
+    feeds = study.baseline.feeds[0]
+    plain, fused = (oracle.session(path, level).run(None, feeds) for level in oracle.LEVELS[::3])
+    rounding, saturation = (abs(a - b).max() for a, b in zip(plain, fused, strict=True))
+    saturates = bool(saturation > 1)
+    assert study.remedy.disabled == ()
+    assert ("session.x64quantprecision" in study.remedy.config) == saturates
+
+    monkeypatch.delitem(KEYS, "session.qdq_matmulnbits_accuracy_level")
+    diagnosis = labkit.Study(path, inputs=inputs).diagnosis
+    assert diagnosis.remedy.disabled == ("QDQSelectorActionTransformer",)
+    figures = diagnosis.relief and (diagnosis.relief.before, diagnosis.relief.after)
+    assert figures == (pytest.approx((saturation, rounding)) if saturates else None)

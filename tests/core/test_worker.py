@@ -36,7 +36,7 @@ def test_it_is_started_once_and_keeps_what_it_prints_to_itself(capfd):
 
 def test_borrowed_workers_are_reused_but_never_shared():
     with borrowed() as one, borrowed() as other:
-        assert one is not other
+        assert one.call(os.getpid) != other.call(os.getpid)
     with borrowed() as again:
         assert again is one
 
