@@ -1,5 +1,6 @@
 """What the report says, as plain text and tables that any format can render."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -118,24 +119,33 @@ def _answers(study: Study, lang: str, witness: str | None) -> Iterator[Block]:
     yield from findings.remedy(
         study, lang, source.name if isinstance(source, Path) else "model.onnx"
     )
-    if study.cannot_run:
-        return
-    saved = [say(lang, "witness", name=witness)] if witness else []
-    yield " ".join([*(translate(lang, tried) for tried in equality.tried), *saved])
-    inputs = ", ".join(f"{name} {kind}" for name, kind in list(fed(study).items())[:12])
-    yield say(
-        lang,
-        "measured_later" if equality.verdict == "different" and equality.trial else "measured",
-        difference=f"{equality.max_abs_diff:.3g}",
-        seed=study.recipe.seed,
-        rows=rows_run(study),
-        inputs=inputs or say(lang, "none"),
-    )
-    header = [say(lang, key) for key in ("level", "difference", "share")]
-    yield Table(header, equality.table().rows)
+    if not study.cannot_run:
+        saved = [say(lang, "witness", name=witness)] if witness else []
+        yield " ".join([*(translate(lang, tried) for tried in equality.tried), *saved])
+        yield from _figures(study, lang)
+
+
+def _figures(study: Study, lang: str) -> Iterator[Block]:
+    def figure(value: float) -> str:
+        return f"{value:.3g}" if math.isfinite(value) else say(lang, "no_number")
+
+    equality, inputs = study.equality, fed(study)
+    listed = ", ".join(f"{name} {kind}" for name, kind in list(inputs.items())[:12])
+    key = "given" if inputs and inputs.keys() <= study.recipe.given.keys() else "drawn"
+    first = {"seed": study.recipe.seed, "rows": rows_run(study)}
+    said = [say(lang, key, inputs=listed or say(lang, "none"), **first)]
+    different, has_figure = equality.verdict == "different", math.isfinite(equality.max_abs_diff)
+    if has_figure:
+        key = "measured_later" if different and equality.trial else "measured"
+        said.append(say(lang, key, difference=figure(equality.max_abs_diff)))
+    yield " ".join(said)
+    rows = [
+        (at, figure(gap.difference), figure(gap.relative)) for at, gap in equality.levels.items()
+    ]
+    yield Table([say(lang, key) for key in ("level", "difference", "share")], rows)
     yield translate(lang, equality.tolerance.reason)
     yield [translate(lang, remark) for remark in equality.warnings]
-    if equality.verdict == "different":
+    if different and has_figure:
         yield say(lang, "baseline")
 
 

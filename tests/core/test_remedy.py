@@ -56,6 +56,7 @@ def test_two_faults_need_both_names_and_neither_pass_is_called_the_cause(saved, 
     assert (equality["pass"], equality["pass_is_cause"]) == ("Level1_RuleBasedTransformer", False)
     assert "It first appears after" in markdown(tmp_path)
     assert "behind it" not in markdown(tmp_path)
+    assert not re.search(r"\binf\b", markdown(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["loses_an_axis", "saturates_on_pixels"])
