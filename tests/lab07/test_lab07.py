@@ -66,6 +66,8 @@ SLIPS = [
     ("parting", "if name in fused", "if True", "skip names that one side lacks"),
     ("parting", "in model.graph.node", "in reversed(model.graph.node)", "comes later"),
     ("parting", " * np.abs(plain[name]).max()", "", "It is the share"),
+    ("parting", "np.abs(plain[name] - fused[name])", "(plain[name] - fused[name])", "absolute difference"),
+    ("parting", "np.abs(plain[name] - fused[name])", "(fused[name] - plain[name])", "absolute difference"),
     ("parting", "> tolerance", "> 1e-4", "not the first tensor"),
     ("parting", "return name", "return node", "Return a tensor's name"),
     ("share", "node.share", "node.seconds", "`.seconds`"),

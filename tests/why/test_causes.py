@@ -6,8 +6,8 @@ import pytest
 
 import labkit
 from labkit.labs.builder import build, normal
-from tests.support import cli, light
-from tests.why.graphs import CONV, DENSE, FUSING, GELU, MISSES, NORM, graph
+from tests.support import ROOT, cli, light, python
+from tests.why.graphs import CONV, DENSE, FUSING, GELU, MISSES, NORM, QDQ, graph
 
 
 @pytest.mark.parametrize("name", FUSING)
@@ -90,6 +90,18 @@ def test_large_weights_and_external_data_change_nothing(tmp_path):
     }
 
 
+def test_scales_too_many_for_an_outline_are_read_from_the_file():
+    """The runtime fuses a quantised Conv only if its bias's scales follow from the others."""
+    scales = np.linspace(0.01, 0.02, 300, dtype=np.float32)
+    stored = {"Wq": np.ones((300, 3, 1, 1), np.int8), "bq": np.ones(300, np.int32)}
+    stored |= {"w_step": scales, "b_step": scales * np.float32(0.05)}
+    layer = """w = DequantizeLinear<axis=0>(Wq, w_step)  bias = DequantizeLinear<axis=0>(bq, b_step)
+        h = Conv(xd, w, bias)"""
+    text = QDQ.replace("w = DequantizeLinear(Wq, step)", "").replace("h = MatMul(xd, w)", layer)
+    model = graph(text, x="1,3,2,2", y="1,300,2,2", outputs=", float[1,300,2,2] h", **stored)
+    assert labkit.why(model).missed[0].becomes == ("QLinearConv",)
+
+
 def test_before_ir_4_a_weight_among_the_inputs_is_no_cause():
     model = graph(CONV, x="1,3,8,8", inputs=", float[4,3,3,3] K, float[4] s, float[4] m", opset=9)
     assert labkit.why(model).missed[0].cause == "overridable"
@@ -129,6 +141,15 @@ def test_a_hostile_name_stays_text():
     found = labkit.why(model)
     assert "<script>" not in found._repr_html_()
     assert "\x1b" not in repr(found)
+
+
+def test_if_the_separate_optimiser_does_not_import_attention_is_still_reported(tmp_path):
+    (tmp_path / "packaging.py").write_text("raise ModuleNotFoundError(name='packaging')")
+    model = ROOT / "data" / "transformer.onnx"
+    ran = python("-m", "labkit", "why", model, "--json", env={"PYTHONPATH": str(tmp_path)})
+    (miss,) = ran.json["missed"]
+    assert (miss["pattern"], miss["cause"], miss["becomes"]) == ("attention", None, [])
+    assert miss["sentence"].endswith("was not tried, as it needs the package packaging.")
 
 
 def test_minilm_keeps_its_dense_layers_and_its_attention_unfused(minilm):

@@ -8,6 +8,7 @@ import pytest
 import labkit
 from labkit.explain.why import fix
 from labkit.labs.lab07_why_did_it_not_fuse import encoder
+from tests.faults import FAULTS
 from tests.support import cli
 from tests.why.graphs import DENSE, FUSING, MISSES, NORM, graph
 
@@ -91,6 +92,13 @@ def test_it_never_writes_over_the_model_or_its_weights(tmp_path):
     (tmp_path / "far").mkdir()
     done = cli("why", source, "--fix", tmp_path / "far" / "o.onnx", "--json").json["fix"]
     assert_faithful(onnx.load(source), done["out"])
+
+
+def test_a_change_whose_fused_kernel_fails_is_not_written(tmp_path):
+    """The scale broadcasts over an input of width 1, which LayerNormalization cannot do."""
+    done = labkit.why(FAULTS["width_one"][0], fix=tmp_path / "out.onnx").fix
+    assert (done.out, list(tmp_path.iterdir())) == (None, [])
+    assert done.sentences[0].endswith("That is at ORT_ENABLE_ALL.")
 
 
 def test_an_old_file_is_brought_up_to_ir_4(tmp_path):

@@ -1,50 +1,60 @@
 """Whether the runtime's separate optimiser for transformers fuses a model's attention."""
 
-from collections.abc import Sequence
+import time
 from pathlib import Path
 
 import onnx
 
+from labkit.measure.evaluation import evaluate
+from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.progress import working
 from labkit.text import plural
-from labkit.worker import Stopped, borrowed
+from labkit.worker import Stopped, borrowed, scratch
 
-__all__ = ["OPTIMISER", "second_opinion"]
+__all__ = ["second_opinion"]
 
 OPTIMISER = "onnxruntime.transformers.optimizer"
-FAMILIES = ("bert", "bart", "gpt2")  # it must be told which, and these cover most of its others
-SECONDS = 120
+FAMILIES = ("bert", "bart", "gpt2")  # it must be told which, and these stand for most of the rest
+ENOUGH, LIMIT = 10, 90  # seconds after which no other family is begun, and that one may take
 
 
 def second_opinion(model: Model) -> tuple[tuple[str, ...], str]:
     """The attention operators that it makes, and a clause that says what happened."""
-    with working(f"Trying {OPTIMISER}"), borrowed() as worker:
+    with working(f"Trying {OPTIMISER}"), scratch() as folder:
+        path = folder / "basic.onnx"
+        # This is the step that the optimiser itself begins with.
+        basic = evaluate(model, Level.BASIC, ["ConstantSharing"], save_to=path).snapshot.graph
+        already = sum("Attention" in op_type for op_type in basic.op_types)
+        tried, started = [], time.monotonic()
         for family in FAMILIES:
             try:
-                made = worker.call(_fused_attention, model.source, family, seconds=SECONDS)
+                with borrowed() as worker:
+                    made = worker.call(_attention_nodes, path, family, seconds=LIMIT)
             except ImportError as error:
                 return (), f"{OPTIMISER} was not tried, as it needs the package {error.name}"
             if isinstance(made, Stopped):
                 return (), f"{OPTIMISER} did not finish, as {made.cause}"
-            if made := made[sum("Attention" in op for op in model.graph.op_types) :]:
+            if len(made) > already:
                 kinds = tuple(dict.fromkeys(made))
-                nodes = plural(len(made), f"{' or '.join(kinds)} node")
+                nodes = plural(len(made) - already, f"{' or '.join(kinds)} node")
                 return kinds, f"{OPTIMISER}, told that this is a {family} model, makes {nodes}"
-    return (
-        (),
-        f"nor does {OPTIMISER} fuse any, as a {', '.join(FAMILIES[:-1])} or {FAMILIES[-1]} model",
-    )
+            tried.append(family)
+            if time.monotonic() - started > ENOUGH:
+                break
+    return (), f"nor does {OPTIMISER} fuse any, as a {' or a '.join(tried)} model"
 
 
-def _fused_attention(source: Path | bytes, family: str) -> Sequence[str]:
-    from onnxruntime.transformers.optimizer import optimize_by_fusion
+def _attention_nodes(path: Path, family: str) -> list[str]:
+    from onnxruntime.transformers.optimizer import FusionOptions, optimize_by_fusion
 
-    model = (
-        onnx.load(source, "protobuf") if isinstance(source, Path) else onnx.load_from_string(source)
-    )
+    options = FusionOptions(family)
+    options.enable_shape_inference = False  # its own is symbolic, and can take minutes
+    model = onnx.load(path)
     try:
-        nodes = optimize_by_fusion(model, family).model.graph.node
+        nodes = optimize_by_fusion(model, family, optimization_options=options).model.graph.node
+    except ImportError:
+        raise
     except Exception:  # it takes a family's layout for granted, and fails in many ways on another
         return []
     return [node.op_type for node in nodes if "Attention" in node.op_type]

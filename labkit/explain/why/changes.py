@@ -94,9 +94,8 @@ def _write_number(tensor: str, number: float, piece: Piece) -> None:
 
 def _slips(piece: Piece) -> Iterator[Change]:
     for tensor, slip in dict.fromkeys(piece.match.slips):
-        because = slip.because.format_map(piece.match.names)
-        undo = partial(_respell, tensor, slip)
-        yield Change(slip.cause, because, slip.repair, undo, slip.same_maths)
+        because, repair = (t.format_map(piece.match.names) for t in (slip.because, slip.repair))
+        yield Change(slip.cause, because, repair, partial(_respell, tensor, slip), slip.same_maths)
 
 
 def _respell(tensor: str, slip: Slip, piece: Piece) -> None:
@@ -120,7 +119,7 @@ def _rows(piece: Piece) -> Iterator[Change]:
     if x.shape is None or len(x.shape) != 2:
         axes = "an unknown number of axes" if x.shape is None else f"{len(x.shape)} axes"
         because = f"the input has {axes.replace('1 axes', 'one axis')}"
-        undo = partial(_flatten, 1, int(depth), [int(width)])
+        undo = partial(_flatten, names["x"], len(x.shape or ()) - 1, int(depth), [int(width)])
         yield Change("shape", because, "with the input reshaped to a matrix", undo, harmless=True)
 
 
@@ -130,14 +129,13 @@ def _as_vector(weight: str, shape: Sequence[int], piece: Piece) -> None:
     piece.substitute(weight, piece.add("Reshape", spread, piece.constant([-1])))
 
 
-def _flatten(count: int, depth: int, ending: Sequence[int], piece: Piece) -> None:
-    """Work on rows of the last `count` axes, and give the result those of `ending` instead."""
-    x = piece.match.names["x"]
-    known, shape = piece.source.kind(x).shape, piece.add("Shape", x)
-    if known and len(known) > count:  # Slice took its bounds as attributes until opset 10
-        leading = piece.add("Gather", shape, piece.constant(range(len(known) - count)))
+def _flatten(x: str, kept: int, depth: int, ending: Sequence[int], piece: Piece) -> None:
+    """Work on rows of `depth` values; the result has `kept` axes of `x`, then `ending`."""
+    shape = piece.add("Shape", x)
+    if kept > 0:  # Slice took its bounds as attributes until opset 10
+        leading = piece.add("Gather", shape, piece.constant(range(kept)))
     else:
-        leading = piece.add("Slice", shape, piece.constant([0]), piece.constant([-count]))
+        leading = piece.add("Slice", shape, piece.constant([0]), piece.constant([-len(ending)]))
     piece.substitute(x, piece.add("Reshape", x, piece.constant([-1, depth])))
     # Without `allowzero`, an empty axis would take the size of the matrix's own.
     zero = {"allowzero": 1} if piece.source.opset >= 14 else {}
@@ -158,22 +156,28 @@ def _axes(piece: Piece) -> Iterator[Change]:
     elif axes and shape and (len(axes) == 1 or axes == list(range(-len(axes), 0))):
         named = " and ".join(str(axis + len(shape)) for axis in axes)
         because = f"the mean is taken over {'axis' if len(axes) == 1 else 'axes'} {named}"
-        undo = partial(_to_last_axis, axes, len(shape))
-        yield Change("axis", because, "with that moved to one last axis", undo, harmless=True)
+        # The runtime may move a bare Transpose back through the norm, but not past a Reshape.
+        for reshape in (False, True) if len(axes) == 1 else (True,):
+            undo = partial(_to_last_axis, axes, len(shape), reshape)
+            yield Change("axis", because, "with that moved to one last axis", undo, harmless=True)
+        yield Change("axis", because, "over the last axis", Piece.reduce_last_axis)
 
 
-def _to_last_axis(axes: Sequence[int], rank: int, piece: Piece) -> None:
+def _to_last_axis(axes: Sequence[int], rank: int, reshape: bool, piece: Piece) -> None:
     x, sizes = piece.match.names["x"], _sizes(piece, axes)
     piece.reduce_last_axis()
     for weight in _affine(piece).values():
         _as_vector(weight, [*sizes, *[1] * (-1 - axes[-1])], piece)
     if len(axes) > 1:
-        _flatten(len(axes), math.prod(sizes), sizes, piece)
-    else:
-        swap = list(range(rank))
-        swap[axes[0]], swap[-1] = swap[-1], swap[axes[0]]
-        piece.substitute(x, piece.add("Transpose", x, perm=swap))
-        piece.then("Transpose", perm=swap)
+        _flatten(x, rank - len(axes), math.prod(sizes), sizes, piece)
+        return
+    swap = list(range(rank))
+    swap[axes[0]], swap[-1] = swap[-1], swap[axes[0]]
+    swapped = piece.add("Transpose", x, perm=swap)
+    piece.substitute(x, swapped)
+    if reshape:
+        _flatten(swapped, rank - 1, sizes[0], sizes, piece)
+    piece.then("Transpose", perm=swap)
 
 
 def _affine(piece: Piece) -> dict[str, str]:

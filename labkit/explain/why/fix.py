@@ -14,6 +14,7 @@ from labkit.explain.why.experiments import optimised
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.source import Source, proto_of
 from labkit.measure.agreement import Agreement, agreement
+from labkit.measure.baseline import NOISE_CEILING
 from labkit.measure.graph import reads, text
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
@@ -58,7 +59,7 @@ class Fix:
 
 
 class _Rejected(Exception):
-    """A set of changes that must not be written. The message is a clause."""
+    """A set of changes that must not be written. The message says why."""
 
 
 def write_fixed(study: Study, source: Source, groups: Sequence[Sequence[Piece]], out: Path) -> Fix:
@@ -69,7 +70,7 @@ def write_fixed(study: Study, source: Source, groups: Sequence[Sequence[Piece]],
     with files.staging(out) as folder:
         path = folder / out.name
         try:
-            fixed, proof = _proven(study, source, pieces, path)
+            fixed, proof, remarks = _proven(study, source, pieces, path)
         except _Rejected:
             pieces = []
             for group in groups:
@@ -78,10 +79,10 @@ def write_fixed(study: Study, source: Source, groups: Sequence[Sequence[Piece]],
                     pieces += group
                 except _Rejected as reason:
                     places = plural(len(group), group[0].match.pattern.noun)
-                    said.append(f"The change to {places} was not made: {reason}")
+                    said.append(f"The change to {places} was not made. {reason}")
             if not pieces:
                 return Fix((*said, f"No change is left, so {out} was not written."))
-            fixed, proof = _proven(study, source, pieces, path)
+            fixed, proof, remarks = _proven(study, source, pieces, path)
         before, after = optimised(source.model), optimised(fixed)
         entries = {"before": study.model, "after": fixed}
         timing = bench({k: Entry(m, study.baseline.feeds[0]) for k, m in entries.items()}, SECONDS)
@@ -89,13 +90,13 @@ def write_fixed(study: Study, source: Source, groups: Sequence[Sequence[Piece]],
     fused = sum(not piece.survives(after) for piece in pieces)
     said.append(
         f"Wrote {out} with {plural(len(pieces), 'place')} changed, {fused} of them now fused: "
-        f"{len(before.nodes):,} nodes after the fusions become {len(after.nodes):,}."
+        f"it runs as {plural(len(after.nodes), 'node')}, and the original as {len(before.nodes):,}."
     )
     if (opset := max(piece.opset for piece in pieces)) != source.opset:
         said.append(f"Its opset is {opset}, where the original's is {source.opset}.")
     if foreign := sorted({node.domain for node in fixed.graph.nodes if not node.standard}):
         said.append(f"It keeps the original's operators from {', '.join(foreign)}, and adds none.")
-    said += [f"Answers: {proof.verdict}. {proof.reason}", _gain(timing)]
+    said += [str(proof.reason), *remarks, _gain(timing)]
     return Fix(tuple(said), out, len(pieces), fused, proof.verdict, timing)
 
 
@@ -108,15 +109,23 @@ def _gain(timed: Bench) -> str:
 
 def _proven(
     study: Study, source: Source, pieces: Sequence[Piece], path: Path
-) -> tuple[Model, Agreement]:
-    """The changes must keep the answers as they are written, and again once they are fused."""
+) -> tuple[Model, Agreement, list[str]]:
+    """The file, the proof that it keeps the answers as written, and any remark on it once fused."""
     with working("Proving the changes"):
         fixed = draft(_rebuilt(source, pieces), path)
-        for level in (Level.DISABLE_ALL, Level.ALL):
-            proof = agreement(study, fixed, level=level)
-            if not proof.agrees:
-                raise _Rejected(proof.reason)
-    return fixed, proof
+        proof = agreement(study, fixed)
+        if not proof.agrees:
+            raise _Rejected(proof.reason)
+        # A fused kernel may be faulty. But it also rounds in its own way, which depth magnifies.
+        allowed = max(proof.tolerance.relative, NOISE_CEILING)
+        if study.error(Level.ALL):  # the original has no answers there to compare with
+            fused = agreement(fixed, level=Level.ALL, tolerance=allowed)
+        else:
+            fused = agreement(study, fixed, level=Level.ALL, tolerance=allowed)
+        if not fused.agrees:
+            raise _Rejected(f"{fused.reason} That is at {Level.ALL}.")
+    moved = f"Once fused, its answers move by {fused.gap.relative:.2g} of their magnitude."
+    return fixed, proof, [] if fused.gap.within(proof.tolerance.relative) else [moved]
 
 
 def _rebuilt(source: Source, pieces: Sequence[Piece]) -> onnx.ModelProto:
@@ -161,7 +170,9 @@ def _converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     try:
         converted = version_converter.convert_version(model, opset)
     except Exception as error:  # its C++ failures arrive as several unrelated types
-        raise _Rejected(f"it does not convert to opset {opset} ({one_line(error, 200)}).") from None
+        raise _Rejected(
+            f"The model does not convert to opset {opset} ({one_line(error, 200)})."
+        ) from None
     converted.ir_version = max(
         model.ir_version, onnx.helper.find_min_ir_version_for(converted.opset_import, True)
     )

@@ -14,7 +14,7 @@ from labkit.measure.graph import Graph, Node
 
 __all__ = ["Call", "Match", "Pattern", "Slip", "Term", "find", "survives"]
 
-NEAR = 0.05  # a constant within this share of a pattern's number is taken to mean it
+NEAR = 0.1  # a constant within this share of a pattern's number is taken to mean it
 COMMUTING = ("Add", "Mul", "Sum", "Max")
 MAX_DEPTH = 16  # of steps within steps; it ends the walk down a long chain of Adds
 

@@ -20,6 +20,7 @@ __all__ = ["Piece"]
 # These only carry values to and from a pattern, and are no part of what it stays or becomes.
 CARRIERS = {"Shape", "Gather", "Slice", "Concat", "Reshape", "Expand", "Transpose", "Cast"}
 CARRIERS |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Identity"}
+CARRIERS |= {"Flatten", "Squeeze", "Unsqueeze"}
 STAND_IN = "Abs"  # for a reader outside the piece: every type has it, and nothing fuses with it
 
 
@@ -151,7 +152,11 @@ class Piece:
     def model(self) -> onnx.ModelProto:
         """The piece alone. Large weights, which an outline lacks, get random values."""
         model = self._outline()
+        # The runtime checks that a bias's scales follow from the others, so those must be real.
+        scales = {n.input[1] for n in model.graph.node if n.op_type == "DequantizeLinear"}
         for tensor in model.graph.initializer:
+            if is_hollow(tensor) and tensor.name in scales:
+                tensor.CopyFrom(self.source.vectors.get(tensor.name, tensor))
             if is_hollow(tensor) or tensor.data_type in self.retyped:
                 element = self.retyped.get(tensor.data_type, tensor.data_type)
                 values = _values(tensor).astype(helper.tensor_dtype_to_np_dtype(element))

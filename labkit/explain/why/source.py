@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,6 +74,11 @@ class Source:
         """A copy with its weights, whose nodes are in the order of `graph.nodes`."""
         proto = self.file.whole()
         return inliner.inline_local_functions(proto) if proto.functions else proto
+
+    @cached_property
+    def vectors(self) -> dict[str, onnx.TensorProto]:
+        """Each initializer of one axis, with its values. This reads the whole file."""
+        return {t.name: deepcopy(t) for t in self.whole().graph.initializer if len(t.dims) == 1}
 
     def kind(self, name: str) -> Kind:
         return self.kinds.get(name, Kind())

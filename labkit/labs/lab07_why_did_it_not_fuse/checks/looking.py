@@ -19,6 +19,8 @@ from labkit.measure.runtime import Feeds
 
 __all__ = ["parting", "share", "tensors"]
 
+LEVELS = (Level.DISABLE_ALL, Level.EXTENDED)
+
 
 def tensors(work: Work, seed: int) -> str:
     model = models.four_bit(seed, [2 + seed % 3])
@@ -58,9 +60,10 @@ def parting(work: Work, seed: int) -> str:
         (models.four_bit(seed, [], scale=1e4), 1e-4, "no 4-bit layer and very large values"),
         (models.four_bit(seed, [first]), 0.5, "one 4-bit layer"),
     ]
+    trials = [(one, models.feeds_for(one, seed), limit, what) for one, limit, what in cases]
     found = []
-    for model, tolerance, what in cases:
-        given, feeds = f"a model with {what}, tolerance={tolerance}", models.feeds_for(model, seed)
+    for model, feeds, tolerance, what in [*trials, *_one_sided(seed)]:
+        given = f"a model with {what}, tolerance={tolerance:.3g}"
         gaps = _gaps(model, feeds)
         expected = next((name for name, gap in gaps.items() if not gap.within(tolerance)), None)
         got = work.call(
@@ -80,14 +83,24 @@ def parting(work: Work, seed: int) -> str:
                 expected=brief(expected),
                 got=brief(got),
                 cause=_other_tensor(got, expected, gaps, tolerance),
+                reminder="Take the absolute difference first, and then its maximum.",
             )
         found.append(expected)
     said = f"first at `{found[0]}`" if found[0] else "nowhere on this CPU"
-    return f"Right on four models. The one with two 4-bit layers parts {said}."
+    return f"Right in every trial. The model with two 4-bit layers parts {said}."
+
+
+def _one_sided(seed: int) -> list[tuple[onnx.ModelProto, Feeds, float, str]]:
+    """Two trials whose first tensor is past the tolerance only upwards, or only downwards."""
+    model = models.four_bit(seed, [1])
+    x, name = models.feeds_for(model, seed)["x"], "oak_product"
+    plain, fused = (models.tensors(model, {"x": x}, level)[name] for level in LEVELS)
+    between = float(np.ptp(plain - fused) / 2 / np.abs(plain).max())
+    return [(model, {"x": each}, between, "a 4-bit first layer") for each in (x, -x)]
 
 
 def _gaps(model: onnx.ModelProto, feeds: Feeds) -> dict[str, Gap]:
-    plain, fused = (models.tensors(model, feeds, at) for at in (Level.DISABLE_ALL, Level.EXTENDED))
+    plain, fused = (models.tensors(model, feeds, at) for at in LEVELS)
     shared = [name for name in models.made_by(model) if name in fused]
     return {name: gap_between(plain[name], fused[name]) for name in shared}
 
@@ -98,7 +111,7 @@ def _other_tensor(
     if got is not None and got not in gaps:
         return f"The optimised graph has no tensor `{got}`; skip names that one side lacks."
     if got is not None and not gaps[got].within(tolerance):
-        return f"`{got}` differs too, but comes later. Go in the order of `model.graph.node`."
+        return f"`{got}` is past it too, but comes later than `{expected}` in `model.graph.node`."
     name = got or expected
     assert name is not None  # the two are not equal
     gap = gaps[name]
