@@ -158,3 +158,12 @@ MISSES = {
     "scales_one_by_one": (graph(DYNAMIC, "both = Mul(xs, step)  y = Mul(f, both)", "k = Mul(f, xs)  y = Mul(k, step)"), "spelling", "DynamicQuantizeMatMul", True),
 }
 # fmt: on
+FIXABLE = [name for name, (*_, fixable) in MISSES.items() if fixable]
+
+
+def assert_explained(name, explanation):
+    _, causes, becomes, fixable = MISSES[name]
+    (miss,) = explanation.missed
+    got = (miss.count, miss.cause, miss.causes, miss.becomes, miss.fixable)
+    assert got == (1, causes.split()[0], tuple(causes.split()), (becomes,), fixable), miss
+    assert miss.sentence.endswith(f"it becomes one {becomes}."), miss

@@ -7,7 +7,18 @@ import pytest
 import labkit
 from labkit.labs.builder import build, normal
 from tests.support import ROOT, cli, light, python
-from tests.why.graphs import CONV, DENSE, FUSING, GELU, MISSES, NORM, QDQ, graph
+from tests.why.graphs import (
+    CONV,
+    DENSE,
+    FIXABLE,
+    FUSING,
+    GELU,
+    MISSES,
+    NORM,
+    QDQ,
+    assert_explained,
+    graph,
+)
 
 
 @pytest.mark.parametrize("name", FUSING)
@@ -17,13 +28,10 @@ def test_a_graph_that_fuses_has_nothing_to_explain(name):
     assert "nothing to explain" in repr(found)
 
 
-@pytest.mark.parametrize("name", MISSES)
+@pytest.mark.parametrize("name", [name for name in MISSES if name not in FIXABLE])
 def test_a_near_miss_gets_its_cause(name):
-    model, causes, becomes, fixable = MISSES[name]
-    (miss,) = labkit.why(model).missed
-    assert (miss.causes, miss.becomes, miss.fixable) == (tuple(causes.split()), (becomes,), fixable)
-    assert (miss.count, miss.cause) == (1, causes.split()[0])
-    assert miss.sentence.endswith(f"it becomes one {becomes}.")
+    """Those that can be fixed are in test_fix.py."""
+    assert_explained(name, labkit.why(MISSES[name][0]))
 
 
 def test_a_suspect_that_is_not_to_blame_is_not_named():

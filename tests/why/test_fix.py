@@ -10,9 +10,7 @@ from labkit.explain.why import fix
 from labkit.labs.lab07_why_did_it_not_fuse import encoder
 from tests.faults import FAULTS
 from tests.support import cli
-from tests.why.graphs import DENSE, FUSING, MISSES, NORM, graph
-
-FIXABLE = [name for name, (*_, fixable) in MISSES.items() if fixable]
+from tests.why.graphs import DENSE, FIXABLE, FUSING, MISSES, NORM, assert_explained, graph
 
 
 @pytest.fixture(autouse=True)
@@ -39,9 +37,11 @@ def assert_faithful(model, path):
 
 
 @pytest.mark.parametrize("name", FIXABLE)
-def test_what_is_called_fixable_is_fixed(name, tmp_path):
+def test_a_fixable_miss_gets_its_cause_and_is_fixed(name, tmp_path):
     model, _, becomes, _ = MISSES[name]
-    done = labkit.why(model, fix=tmp_path / "out.onnx").fix
+    found = labkit.why(model, fix=tmp_path / "out.onnx")
+    assert_explained(name, found)
+    done = found.fix
     assert (done.changed, done.fused, done.verdict) == (1, 1, "same")
     assert_faithful(model, done.out)
     assert becomes in labkit.Study(done.out, run=False).at("extended").graph.op_types

@@ -99,7 +99,7 @@ def show_race() -> "Still":
     """What each repair does to the number of nodes, and to the time."""
     from labkit.views.figure import colour, plot
 
-    results = race(RIVALS, seconds=4)
+    results = race(RIVALS, seconds=3)
     rows = range(len(results))
     counts, ratios = zip(*results.values(), strict=True)
     verdicts = ["", *(f"{ratio.value:.2f}×, {ratio.verdict}" for ratio in ratios[1:])]
