@@ -186,6 +186,7 @@ def test_no_other_model_is_written_over_a_learners_results(second, cases, tmp_pa
     assert written() == before
     assert all("nothing was measured or written" in shown for shown in said)
     assert (second or "they are kept") in said[0]
+    assert "nothing was measured" in repr(labkit.explore(own_model("absent.onnx")))
 
 
 def test_the_measurements_behind_the_predictions():
