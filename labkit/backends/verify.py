@@ -74,7 +74,7 @@ def _weigh(name: str, result: Outputs | str, baseline: Baseline) -> Opinion:
     )
     if not gap.within(tolerance.relative):
         return Opinion(name, "differs", message, gap.difference)
-    if doubt := baseline.doubt():
+    if doubt := baseline.doubt(tolerance):
         return Opinion(name, "undecided", f"It runs. {doubt}")
     return Opinion(name, "agrees", message, gap.difference)
 

@@ -98,7 +98,7 @@ def weigh_results(baseline: Baseline, results: Results | Refusal) -> Agreement:
     elif failure := first_refusal(results):
         index, error = failure[0] or 0, failure[1].cause
         reason = note("other_fails", error=error)
-    elif doubt := baseline.doubt():
+    elif doubt := baseline.doubt(finding.tolerance):
         reason = doubt
     else:
         verdict = "same"

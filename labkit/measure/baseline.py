@@ -1,5 +1,6 @@
 """The unoptimised answers, and how far others may be from them and still be the same."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -26,10 +27,8 @@ __all__ = ["Answers", "Baseline", "Finding", "Results"]
 Answers = Sequence[Outputs]  # one set of outputs for each set of inputs
 Results = Sequence[Outputs | Refusal]  # the same, where some may have failed
 
-# These round to a grid or choose, so one bit of input can move an output by a whole step.
-STEPPED = {*QUANTISERS, "Round", "Floor", "Ceil", "Sign", "TopK"}
 NOISE_MARGIN = 8  # how many times its own rounding noise a model may move and be the same
-NOISE_CEILING = 1e-3  # on an ordinary draw, no float32 difference above this share is rounding
+NOISE_CEILING = 1e-3  # on an ordinary draw, no difference above this share is called the same
 TIPPED_SHARE = 0.02  # how far a few quantised values tipped to the next integer move an output
 
 
@@ -83,7 +82,7 @@ class Baseline:
 
     @cached_property
     def quantises(self) -> bool:
-        return not self._operators.isdisjoint(QUANTISERS)
+        return any(node.op_type in QUANTISERS for node in all_nodes(self.loaded))
 
     def only(self, indices: Iterable[int]) -> "Baseline":
         """A baseline of the first trial and these, which is cheaper to check against."""
@@ -97,7 +96,9 @@ class Baseline:
             if not isinstance(outputs, Refusal)
         )
         first = next(findings, Finding(0, Gap("", 0, 0), self._precision))
-        return first if first.differs else next((f for f in findings if f.differs), first)
+        if first.differs or first.tolerance.too_wide:  # then the other trials can add nothing
+            return first
+        return next((finding for finding in findings if finding.differs), first)
 
     def weigh(self, answers: Answers) -> tuple[Gap, Tolerance]:
         """The gap of `examine`, and the tolerance that it gets."""
@@ -118,20 +119,22 @@ class Baseline:
         steady = {n: value for n, value in trial.outputs.items() if n not in self._random.outputs}
         return compare.gaps(steady, outputs, finite_only=not trial.ordinary)
 
-    def doubt(self) -> Note | None:
-        """Why agreement would prove nothing, if it would not."""
+    def doubt(self, *used: Tolerance) -> Note | None:
+        """Why agreement, within the tolerances that were `used`, would prove nothing."""
         if self._random.outputs:
             return note("random", operators=", ".join(self._random.operators))
+        if wide := [tolerance for tolerance in used if tolerance.too_wide]:
+            return wide[0].reason
         return note("no_values") if all(map(compare.vacuous, self.answers)) else None
 
     def _examine(self, index: int, outputs: Outputs) -> Finding:
         gaps, tolerance = self.steady_gaps(index, outputs), self._precision
         if not self.trials[index].ordinary:
             gaps = [gap for gap in gaps if not self._is_rounding(index, gap)]
-        elif index == 0 and not self.fixed:
-            gap = compare.worst(gaps, tolerance.relative)
-            if not gap.within(tolerance.relative) and gap.within(NOISE_CEILING):
-                tolerance = self._measured
+        elif index == 0 and not self.fixed and not self.quantises:
+            past = [gap for gap in gaps if not gap.within(tolerance.relative)]
+            if past and not any(gap.exact or math.isinf(gap.relative) for gap in past):
+                tolerance = self._widened(past)
         return Finding(index, compare.worst(gaps, tolerance.relative), tolerance)
 
     def _is_rounding(self, index: int, gap: Gap) -> bool:
@@ -181,21 +184,28 @@ class Baseline:
             self._noise[trial] = self._rerun(trial, [shake(1), shake(-1)])
         return self._noise[trial]
 
+    def _widened(self, past: list[Gap]) -> Tolerance:
+        """The first trial's tolerance, given the gaps that are `past` that of its type.
+
+        A deep model magnifies rounding, so see what the last bit of its inputs is worth.
+        """
+        noise = {gap.output: gap.relative for gap in sorted(self._last_bit, key=_relative)}
+        if not all(gap.within(NOISE_MARGIN * noise.get(gap.output, 0)) for gap in past):
+            return self._precision
+        most = max(noise[gap.output] for gap in past)
+        if math.isinf(most):
+            return self._precision
+        if max(most, *map(_relative, past)) > NOISE_CEILING:
+            return Tolerance(NOISE_MARGIN * most, note("swamped", noise=f"{most:.2g}"), True)
+        share = min(NOISE_MARGIN * most, NOISE_CEILING)
+        return Tolerance(share, note("sensitive", tolerance=f"{share:.2g}", noise=f"{most:.2g}"))
+
     @cached_property
-    def _measured(self) -> Tolerance:
-        """A deep model magnifies rounding, so see what the last bit of its inputs is worth."""
-        if not self._operators.isdisjoint(STEPPED):
-            return self._precision
-        first = self.trials[0]
-        nudged = _nudged(
-            first.feeds, lambda a, signs: np.nextafter(a, (signs * np.inf).astype(a.dtype))
-        )
-        moved = self._rerun(first, [nudged])
-        noise = max((g.relative for g in moved if g.output not in self._random.outputs), default=0)
-        share = float(f"{min(NOISE_MARGIN * noise, NOISE_CEILING):.2g}")
-        if share <= self._precision.relative or noise > NOISE_CEILING:
-            return self._precision
-        return Tolerance(share, note("sensitive", tolerance=f"{share:g}", noise=f"{noise:.2g}"))
+    def _last_bit(self) -> list[Gap]:
+        def moved(array: Any, signs: Any) -> Any:
+            return np.nextafter(array, (signs * np.inf).astype(array.dtype))
+
+        return self._rerun(self.trials[0], [_nudged(self.trials[0].feeds, moved)])
 
     def _rerun(self, trial: Trial, feeds: list[Feeds]) -> list[Gap]:
         results = evaluate(self.model, Level.DISABLE_ALL, feeds=feeds, save=False).results
@@ -212,13 +222,13 @@ class Baseline:
         return self.precision or compare.tolerance_for(self.model.outline)
 
     @cached_property
-    def _operators(self) -> set[str]:
-        return {node.op_type for node in all_nodes(self.loaded)}
-
-    @cached_property
     def _random(self) -> Randomness:
         found = randomness(self.loaded)
         return replace(found, outputs=found.outputs - self.trials[0].repeatable)
+
+
+def _relative(gap: Gap) -> float:
+    return gap.relative
 
 
 def _nudged(feeds: Feeds, move: Callable[[Any, Any], Any]) -> Feeds:

@@ -41,10 +41,14 @@ MASK_FILL = 1e9  # unchanged values this large stand for minus infinity, not for
 
 @dataclass(frozen=True)
 class Tolerance:
-    """The share of an output's largest magnitude that counts as rounding, and why."""
+    """The share of an output's largest magnitude that counts as rounding, and why.
+
+    One that is `too_wide` was needed to cover the model's own noise, and proves no agreement.
+    """
 
     relative: float
     reason: Note
+    too_wide: bool = False
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,9 @@ class Equality(Displayed):
             ["Level", "Largest difference", "Share of the output's magnitude"],
             rows,
             f"Answers: {self.verdict}",
-            [self.reason, *blame, *tried, self.tolerance.reason, *self.warnings],
+            list(
+                dict.fromkeys([self.reason, *blame, *tried, self.tolerance.reason, *self.warnings])
+            ),
         )
 
 
@@ -95,7 +97,7 @@ def judge(
     for level, (trial, refusal) in failures.items():
         reason = note("fails", level=level, error=refusal.cause)
         return replace(_shown_by(measured, baseline, trial), verdict="undecided", reason=reason)
-    if doubt := baseline.doubt():
+    if doubt := baseline.doubt(measured.tolerance):
         return replace(measured, verdict="undecided", reason=doubt)
     share = max(
         (

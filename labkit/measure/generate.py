@@ -88,7 +88,8 @@ class Generator:
             return "mask"
         if letter == "f":
             few = all(isinstance(size, int) and size <= 8 for size in layout[1:])
-            return "control" if few and self.roles.steers_work(name) else "floats"
+            steers = (few or self.roles.is_divisor(name)) and self.roles.steers_work(name)
+            return "control" if steers else "floats"
         if letter == "b":
             return "flags"
         return "mask" if self.roles.is_mask(name) else "integers"
@@ -121,6 +122,8 @@ class Generator:
     ) -> Any:
         varied = plan.style == "varied"
         match self.role[name]:
+            case "floats" if varied and self._is_voice(name):
+                return rng.standard_normal(shape) / 10
             case "floats" if varied:
                 return rng.standard_normal(shape)
             case "floats" if len(shape) > 1 or plan.style != "plain":  # a ratio must be below 1
@@ -141,6 +144,10 @@ class Generator:
             case "integers":
                 return self._integers(name, shape, plan, rng)
         return np.ones(shape)
+
+    def _is_voice(self, name: str) -> bool:
+        """A vector that decides the work. At full scale, Kokoro's speech is five times as long."""
+        return not self._alone and len(self.axes.layout[name]) == 2 and self.roles.steers_work(name)
 
     def _integers(
         self, name: str, shape: tuple[int, ...], plan: Plan, rng: np.random.RandomState

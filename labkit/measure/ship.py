@@ -97,7 +97,7 @@ def ship(
     room = math.inf if allow_growth else GROWTH_SHARE * source.stored_bytes + GROWTH_BYTES
     with working(f"Shipping {source.name}"), files.staging(out) as folder:
         study.measure()
-        doubt = study.equality.reason if study.cannot_run else study.baseline.doubt()
+        doubt = study.equality.reason if study.cannot_run else None  # bad inputs are refused here
         candidates = Candidates(study, room)
         for candidate in candidates:
             drafted = draft(candidate.proto, folder / out.name)
@@ -144,15 +144,22 @@ def _shipment(
 ) -> Shipment:
     study, feeds = candidates.study, candidates.feeds
     remedy = find_remedy(drafted, feeds, lambda got: study.baseline.agrees(got), known=default)
+    gap = Gap("", 0, 0)
+    if feeds:
+        as_it_stands, reopened = (study.baseline.examine(run.results) for run in (plain, default))
+        gap = as_it_stands.gap
+        doubt = study.baseline.doubt(as_it_stands.tolerance, reopened.tolerance)
     warnings = [*_warnings(candidates, candidate, drafted), *filter(None, [doubt])]
     if remedy:
         warnings.append(note("reopen", change=_change(remedy)))
+        if feeds and study.baseline.quantises and not default.error and not remedy.config:
+            warnings.append(note("ship_quantised"))
     return Shipment(
         out=out,
         level=candidate.level,
         verdict="undecided" if doubt else "same",
         nodes=len(drafted.graph.nodes),
-        gap=study.baseline.examine(plain.results).gap if feeds else Gap("", 0, 0),
+        gap=gap,
         disabled=candidate.disabled,
         gave_up=(*_merged(candidates.gave_up), *candidate.left_out),
         warnings=tuple(warnings),

@@ -182,6 +182,22 @@ def test_rounding_on_an_unusual_input_is_no_difference(name):
         assert labkit.Study(built, seed=seed).equality.verdict == "same"
 
 
+def test_a_model_whose_own_rounding_is_as_large_is_undecided(saved, tmp_path):
+    text = (
+        f"g (float[1,32,8,8] x) => (float[1,32,8,8] y) {{ {CONV}  p = Mul(n, pitch)  y = Sin(p) }}"
+    )
+    weights = {"K": normal(32, 32, 3, 3), "gain": np.abs(normal(32)) + 0.5, "bias": normal(32)}
+    path = saved(model(text, pitch=one(3000), **weights))
+    study = labkit.Study(path)
+    (x,) = study.baseline.feeds[0].values()
+    plain, nudged = (oracle.answers(path, {"x": v})[0] for v in (x, np.nextafter(x, x * 2)))
+    assert np.abs(plain - nudged).max() > 1e-2
+    assert not oracle.right(path, path, {"x": x}, Level.ALL)
+    assert (study.equality.verdict, study.remedy) == ("undecided", None)
+    assert "last bit" in str(study.equality.reason)
+    assert labkit.ship(study, tmp_path / "out.onnx").verdict == "undecided"
+
+
 @pytest.mark.parametrize("kind", ["strings_in", "map_in", "sequence_in", "optional_in", "scalar"])
 def test_any_kind_of_input_survives_a_witness_file(kind, tmp_path):
     built = KINDS[kind]()

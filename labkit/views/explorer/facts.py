@@ -74,7 +74,7 @@ def _answers(study: Study, stage: Stage, level: Level | None) -> Fact:
     moved = f"Largest difference {gap.difference:.2g}, in values up to {gap.magnitude:.2g}."
     if not stage.agrees:
         return Fact("Answers", "different", moved, "bad")
-    if doubt := study.baseline.doubt():
+    if doubt := study.baseline.doubt(study.equality.tolerance):
         return Fact("Answers", "undecided", str(doubt))
     said = f"{moved} That is rounding." if gap.difference else "Largest difference 0."
     tried = f"Tried on {plural(len(study.baseline.feeds), 'set')} of inputs."
