@@ -58,6 +58,17 @@ def fused_embedding():
     }
 
 
+def cache_with_mask():
+    built = model(
+        f"""g (float[batch,length,8] k, float[batch,past_length,8] past_key,
+               float[batch,total] attention_mask) => (float[batch,length,8] y) {{ {ATTEND} }}""",
+        axis=ints(1),
+    )
+    # The parser of onnx 1.18 cannot read a quoted axis.
+    built.graph.input[2].type.tensor_type.shape.dim[1].dim_param = "past_length + length"
+    return built
+
+
 def sparse_external(folder):
     """Its weights are in sparse_external.data, which `ship` must refuse to write over."""
     built = model(
@@ -166,11 +177,7 @@ FAULTS = {  # name: (model, inputs)
     ),
     "fused_embedding": fused_embedding(),
     "cache_with_mask": (
-        model(
-            f"""g (float[batch,length,8] k, float[batch,past_length,8] past_key,
-               float[batch,"past_length + length"] attention_mask) => (float[batch,length,8] y) {{ {ATTEND} }}""",
-            axis=ints(1),
-        ),
+        cache_with_mask(),
         {
             "k": normal(1, 1, 8),
             "past_key": normal(1, 5, 8),
