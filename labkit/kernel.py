@@ -52,7 +52,7 @@ def after_each_cell(callback: Callable[[object], None]) -> None:
 
 
 def for_show(function: Callable[P, T]) -> Callable[P, T]:
-    """Mark a function whose result is only there to be looked at: a picture, a check, a timing.
+    """Mark a function whose result is only there to be looked at: a picture, a table, a timing.
 
     Under `nobody_looking` the call is put off until some code uses the result. So never mark a
     function that returns a model, a path or an array, or writes a file that a later cell reads.

@@ -44,7 +44,6 @@ class LabNotebook:
     def __repr__(self) -> str:
         return f"{self._lab.title}: {len(self._lab.exercises)} exercises"
 
-    @for_show
     def check(self, name: str) -> CheckResult | None:
         """Run an exercise's answer on fresh random inputs, and say how it did.
 

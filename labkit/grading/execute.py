@@ -3,6 +3,9 @@
 It is kinder than a kernel in four ways: a statement that fails does not stop its cell, a cell that
 came before what it needs is run again, a deleted set-up is put back, and a starter does not undo
 an answer above it.
+
+A quick run leaves out statements such as `lab.check(...)` and `labkit.ship(...)`, whose values
+nothing uses. They may have side effects, so a task that may have lacked one runs again in full.
 """
 
 import ast
@@ -18,9 +21,11 @@ from IPython.core.formatters import DisplayFormatter
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from traitlets.config import Config
 
+import labkit
 from labkit import files
 from labkit.course import sources
 from labkit.course.causes import describe_error
+from labkit.course.notebook import LabNotebook
 from labkit.errors import one_line
 from labkit.kernel import nobody_looking
 
@@ -61,7 +66,11 @@ def given(lab: str) -> Given:
 
 
 def run_cells(
-    lab: str, cells: Sequence[str], fatal: Mapping[Place, str], starting: Callable[[Place], None]
+    lab: str,
+    cells: Sequence[str],
+    fatal: Mapping[Place, str],
+    quick: bool,
+    starting: Callable[[Place], None],
 ) -> Ran:
     """Run a notebook's code in this process, in the current folder, with nothing shown.
 
@@ -69,6 +78,7 @@ def run_cells(
         lab: The lab's name.
         cells: The text of each code cell.
         fatal: Why each statement that ended an earlier process did so. These are passed over.
+        quick: Whether to leave out bare calls of `lab` and `labkit`.
         starting: Told the place of each statement before it runs.
     """
     config = Config(HistoryManager={"enabled": False}, InteractiveShell={"display_page": True})
@@ -79,7 +89,7 @@ def run_cells(
         # A kernel looks for the learner's modules after Python's own and before installed ones.
         installed = (n for n, path in enumerate(sys.path) if path.endswith("-packages"))
         sys.path.insert(next(installed, 0), str(Path.cwd()))
-        run = shell.run = _Run(shell, given(lab).starters, fatal, starting)
+        run = shell.run = _Run(shell, given(lab).starters, fatal, quick, starting)
         for number, code in enumerate(cells, 1):
             run.cell(number, code)
         while place := run.worth_repeating():
@@ -134,8 +144,10 @@ class _Run:
         shell: Any,
         starters: frozenset[str],
         fatal: Mapping[Place, str],
+        quick: bool,
         starting: Callable[[Place], None],
     ) -> None:
+        self.quick = quick
         self.shell, self.starters, self.fatal, self.starting = shell, starters, fatal, starting
         self.failures: dict[Place, str] = {}
         self.lacking: dict[Place, str | None] = {}  # the name that a statement did not find
@@ -160,10 +172,17 @@ class _Run:
         undoes = name in self.defined and (
             self.defined[name] > place or _plain(node) in self.starters
         )
-        if index < self.first or given_up or undoes:
+        if index < self.first or given_up or undoes or (self.quick and self._calls_ours(node)):
             return False
         self.starting(place)
         return True
+
+    def _calls_ours(self, node: ast.stmt) -> bool:
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)))):
+                owner = self.shell.user_ns.get(name)
+                return owner is labkit or type(owner) is LabNotebook
+        return False
 
     def ended(self, index: int, node: ast.stmt, error: BaseException | None) -> None:
         place = (self.number, index)

@@ -56,6 +56,8 @@ def run_tasks(queue: deque[Task], jobs: int, scratch: Path) -> Generator[Task, N
                     job.end()
                     if task.exercises:
                         queue.appendleft(task)
+                    elif task.needs_a_full_run:
+                        queue.appendleft(replace(task, results=(), quick=False))
                     else:
                         yield task
     finally:

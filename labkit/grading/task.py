@@ -61,12 +61,25 @@ class Task:
     results: Sequence[CheckResult] = ()
     fatal: Mapping[tuple[int, int], str] = field(default_factory=dict)
     stopped: bool = False  # whether any of its processes hung or crashed
+    quick: bool = True  # see `execute`
 
     @property
     def exercises(self) -> list[Exercise]:
         """Those that are still to check."""
         found = map(labs.find(self.version.lab).exercise, self.names[len(self.results) :])
         return [replace(each, seconds=self.settings.seconds or each.seconds) for each in found]
+
+    @property
+    def needs_a_full_run(self) -> bool:
+        """Whether a mark may have been lost through what a quick run leaves out."""
+        lost = " ".join(repr(result) for result in self.results if not result)
+        saved, _ = self.version.saved or (0, 0)
+        doubtful = re.search(r"Code cell \d|raised an error", lost) or (
+            lost and saved > sum(map(bool, self.results))
+        )
+        # A loop would be waited for again at each check, and is the answer's own.
+        loops = "still running" in lost
+        return self.quick and self.version.kind == "notebook" and bool(doubtful) and not loops
 
     @property
     def statement_seconds(self) -> float:
@@ -179,7 +192,7 @@ def _check_notebook(task: Task, writable: Path, say: Callable[..., None]) -> Ite
     def starting(place: tuple[int, int]) -> None:
         say("statement", *place)
 
-    ran = run_cells(task.version.lab, cells, task.fatal, starting)
+    ran = run_cells(task.version.lab, cells, task.fatal, task.quick, starting)
     restore()
     say("check")
     for exercise in exercises:

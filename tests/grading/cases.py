@@ -165,6 +165,21 @@ def build_graph():
             ],
         ),
     },
+    "needs_a_check_to_have_run": {
+        ONE: notebook(
+            ONE,
+            nodes=[
+                answer(ONE, "nodes-answer").replace(
+                    "    return {",
+                    "    global STANDARD\n    STANDARD = {'', 'ai.onnx'}\n    return {",
+                )
+            ],
+            portable=[
+                "KEPT = STANDARD",
+                answer(ONE, "portable-answer").replace('{"", "ai.onnx"}', "KEPT"),
+            ],
+        )
+    },
     "threads": {
         ONE: notebook(
             ONE,

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import zipfile
 
 import onnx
@@ -25,8 +26,20 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def test_the_five_files_and_their_zip(tmp_path):
-    assert hand_in(tmp_path).title == FULL
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    home = tmp_path_factory.mktemp("first")
+    assert hand_in(home).title == FULL
+    return home
+
+
+@pytest.fixture
+def handed_in(first, tmp_path):
+    """`tmp_path` as a hand-in of the solution leaves it."""
+    shutil.copytree(first, tmp_path, dirs_exist_ok=True)
+
+
+def test_the_five_files_and_their_zip(tmp_path, handed_in):
     with zipfile.ZipFile(tmp_path / "submission.zip") as archive:
         zipped = {name: archive.read(name) for name in archive.namelist()}
     assert zipped == contents(tmp_path / "submission")
@@ -55,15 +68,13 @@ def test_the_untouched_notebook_writes_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_blank_notebook_leaves_earlier_work_alone(tmp_path):
-    hand_in(tmp_path)
+def test_a_blank_notebook_leaves_earlier_work_alone(tmp_path, handed_in):
     before = contents(tmp_path / "submission")
     hand_in(tmp_path, solved=False)
     assert contents(tmp_path / "submission") == before
 
 
-def test_after_a_restart_a_few_cells_do_not_replace_the_whole_tool(tmp_path):
-    hand_in(tmp_path)
+def test_after_a_restart_a_few_cells_do_not_replace_the_whole_tool(tmp_path, handed_in):
     before = contents(tmp_path / "submission"), (tmp_path / "submission.zip").read_bytes()
     states = dict(hand_in(tmp_path, OWN_NODES, solved=False).rows)
     assert "would lose main, optimize" in states["submission/optlevel.py"]
@@ -77,8 +88,7 @@ def test_part_of_the_work_gives_only_that_part(tmp_path):
 
 
 @pytest.mark.parametrize("forgotten", [False, True])
-def test_running_again_refreshes_but_never_over_a_hand_edit(tmp_path, forgotten):
-    hand_in(tmp_path)
+def test_running_again_refreshes_but_never_over_a_hand_edit(tmp_path, handed_in, forgotten):
     report = tmp_path / "submission" / "opt_report.md"
     report.write_bytes(mine := report.read_bytes() + b"My own words.\n")
     if forgotten:
