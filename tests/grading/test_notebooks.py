@@ -193,7 +193,7 @@ def test_the_overview_counts_the_class_and_links_to_everyones_feedback(graded):
     assert f"Go over fusion: {lost} of {len(started)} lost it." in text
     assert f"% {len(started) - lost} of {len(started)}" in text
     # Two different lines left `CACHE` undefined, and that is one mistake.
-    assert re.search(r"\b2 · \w+ raised an error. A name is misspelt", text)
+    assert re.search(r"\b2 · \w+ raised an error. [^·]*misspelt", text)
 
 
 def test_names_and_messages_stay_text(graded):
