@@ -39,6 +39,16 @@ def pixels(*shape):
     return np.random.RandomState(0).randint(0, 256, shape).astype(np.float32)
 
 
+def decoder(total, cache="past_length"):
+    built = model(
+        f"""g (float[batch,length,8] k, float[batch,{cache},8] past_key, float[batch,M] attention_mask)
+            => (float[batch,length,8] y) {{ {ATTEND} }}""",
+        axis=ints(1),
+    )
+    built.graph.input[2].type.tensor_type.shape.dim[1].dim_param = total  # older parsers cannot
+    return built
+
+
 def fused_embedding():
     built = model(
         """g (int32[B,T] input_ids, int32[B,T] token_type_ids) => (float[B,T,8] y) {
@@ -56,17 +66,6 @@ def fused_embedding():
         "ids": np.array([[3, 49, 7]], np.int32),
         "segments": np.array([[0, 0, 1]], np.int32),
     }
-
-
-def cache_with_mask():
-    built = model(
-        f"""g (float[batch,length,8] k, float[batch,past_length,8] past_key,
-               float[batch,total] attention_mask) => (float[batch,length,8] y) {{ {ATTEND} }}""",
-        axis=ints(1),
-    )
-    # The parser of onnx 1.18 cannot read a quoted axis.
-    built.graph.input[2].type.tensor_type.shape.dim[1].dim_param = "past_length + length"
-    return built
 
 
 def sparse_external(folder):
@@ -177,7 +176,7 @@ FAULTS = {  # name: (model, inputs)
     ),
     "fused_embedding": fused_embedding(),
     "cache_with_mask": (
-        cache_with_mask(),
+        decoder("past_length + length"),
         {
             "k": normal(1, 1, 8),
             "past_key": normal(1, 5, 8),

@@ -13,7 +13,7 @@ from labkit.measure.levels import Level
 from tests.cases import lab, model, one
 from tests.core import oracle
 from tests.core.test_model_kinds import KINDS
-from tests.faults import ATTEND, FAULTS, NORM, int8, ints, normal, spelt_norm
+from tests.faults import FAULTS, NORM, decoder, int8, ints, normal, spelt_norm
 
 # The first arm states a wrong shape, which the optimiser believes.
 ARMS = """<then_branch = t () => (int64[2] u) <float[77,77] r> { r = Relu(x)  u = Shape(r) },
@@ -96,16 +96,8 @@ def test_the_search_repeats_itself():
     assert list(map(npz_bytes, one_run)) == list(map(npz_bytes, another))
 
 
-def decoder(total, cache="past_length"):
-    return model(
-        f"""g (float[batch,length,8] k, float[batch,{cache},8] past_key, float[batch,{total}] attention_mask)
-            => (float[batch,length,8] y) {{ {ATTEND} }}""",
-        axis=ints(1),
-    )
-
-
 @pytest.mark.parametrize(
-    ("total", "cache"), [('"past_length + 1"', "past_length"), ("total", "past_length"), ("M", "P")]
+    ("total", "cache"), [("past_length + 1", "past_length"), ("total", "past_length"), ("M", "P")]
 )
 def test_a_mask_spans_the_cache_whatever_its_axis_is_called(total, cache):
     tried = list(map(shapes, labkit.Study(decoder(total, cache)).baseline.feeds))
@@ -130,11 +122,6 @@ NEEDS = {  # a model, and the shape that its first input needs
         "s = Add(x, bias)  y = Concat<axis=0>(x, bias)",
         [4, 37],
     ),
-    "twice another axis": (
-        'float[N,"2*T"] x, float[N,T] half',
-        "both = Concat<axis=1>(half, half)  y = Add(x, both)",
-        [4, 32],
-    ),
     "axes that differ": ("float[2,3] x, int64[2] axes", "y = ReduceSum(x, axes)", [2, 3]),
 }
 
@@ -147,6 +134,15 @@ def test_the_model_gets_what_it_needs(name):
     assert study.equality.verdict == "same"
     assert shape is None or list(study.baseline.feeds[0]["x"].shape) == shape
     assert any(answers["y"].size for answers in study.baseline.answers)
+
+
+def test_an_axis_that_is_a_formula_is_worked_out():
+    text = "g (float[N,T] h, float[N,F] x) => (float[N,F] y) { b = Concat<axis=1>(h, h)  y = Add(x, b) }"
+    built = model(text)
+    built.graph.input[1].type.tensor_type.shape.dim[1].dim_param = "2*T"
+    tried = list(map(shapes, labkit.Study(built).baseline.feeds))
+    assert len({s["h"][1] for s in tried}) > 3
+    assert all(s["x"][1] == 2 * s["h"][1] for s in tried)
 
 
 def test_a_model_that_accepts_nothing_still_gets_a_report_and_a_clean_file(saved, report, tmp_path):
