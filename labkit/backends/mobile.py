@@ -17,7 +17,7 @@ from labkit.backends.placement import Placement, TensorType
 from labkit.measure.graph import Graph, Node, all_graphs, all_nodes
 from labkit.text import plural
 
-__all__ = ["CHECKS", "place"]
+__all__ = ["CHECKS", "NOT_LISTED", "place"]
 
 # Target: (its name for people, the runtime's list for Core ML).
 CHECKS = {
@@ -25,6 +25,7 @@ CHECKS = {
     "coreml": ("Core ML (ML Program)", "coreml_supported_mlprogram_ops.md"),
     "coreml-nn": ("Core ML (NeuralNetwork)", "coreml_supported_neuralnetwork_ops.md"),
 }
+NOT_LISTED = "not on the provider's list of operators"
 ESTIMATE = (
     "This check reads operator names and shapes, not element types or attributes, so a device "
     "may take less."
@@ -100,7 +101,7 @@ def _open_axes(kind: TensorType) -> list[str | None]:
 def _reason(node: Node, found: Any, types: dict[str, TensorType]) -> str:
     operator = f"{node.domain or 'ai.onnx'}:{node.op_type}"
     if operator in found.unsupported_ops:
-        return "not on the provider's list of operators"
+        return NOT_LISTED
     inputs = [types.get(name, TensorType()) for name in node.inputs if name]
     if operator in found.ops_with_unsupported_rank and not any(map(_open_axes, inputs)):
         return f"an input has {max(len(kind.shape or ()) for kind in inputs)} axes"

@@ -10,7 +10,7 @@ import pytest
 from labkit.backends.targets import place
 from labkit.backends.webgpu import WEBGPU
 from labkit.course import sources
-from labkit.labs.lab05_falling_back_to_the_cpu import LAB, models, prove
+from labkit.labs.lab05_falling_back_to_the_cpu import LAB, models, prove, survey
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from tests.support import ROOT, answers, edited, nbconvert, python, require, verdict
 
@@ -259,6 +259,10 @@ def test_a_broken_answer_is_shown_kindly(answer):
 def test_a_proof_owns_up_to_changed_answers():
     shown = repr(prove(models.branch(), models.branch(mask=True), "nnapi"))
     assert "the answers differ: in their shape, or by a NaN" in shown
+
+
+def test_two_models_of_one_name_each_get_a_column():
+    assert survey(models.loop(), models.loop(trips=2)).header == ["Target", "1. loop", "2. loop"]
 
 
 def test_a_fix_for_one_backend_splits_another():

@@ -43,7 +43,10 @@ def show(model: ModelLike, target: str = "nnapi", **options: Any) -> Exhibit | C
 @for_show
 def survey(*models: onnx.ModelProto) -> Table:
     """Each model on each target."""
-    return _survey({model.graph.name: model for model in models}, "")
+    names = [model.graph.name for model in models]
+    if len(set(names)) < len(names):  # a fix keeps its original's name
+        names = [f"{number}. {name}" for number, name in enumerate(names, 1)]
+    return _survey(dict(zip(names, models, strict=True)), "")
 
 
 def _survey(models: dict[str, onnx.ModelProto], title: str) -> Table:

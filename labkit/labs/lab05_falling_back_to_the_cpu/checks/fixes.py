@@ -216,7 +216,4 @@ def repair(work: Work, seed: int) -> str:
             got=", ".join(wide),
             reminder="The mobile checks do not look at types, but a device does; narrow them.",
         )
-    return (
-        f"On coreml, before: {place(original, 'coreml').summary}. Now: {after.summary}. "
-        f"The same boxes for {agreed} of {total} images."
-    )
+    return f"{support.progress(original, after)} The same boxes for {agreed} of {total} images."

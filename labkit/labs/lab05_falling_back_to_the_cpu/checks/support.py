@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from labkit.backends.mobile import NOT_LISTED
 from labkit.backends.placement import Placement
 from labkit.backends.targets import place
 from labkit.course.asserts import require_same, require_type
@@ -19,7 +20,16 @@ from labkit.measure.graph import Graph, all_graphs
 from labkit.measure.runtime import Feeds
 from labkit.text import tally
 
-__all__ = ["fixed", "improvement", "placed_whole", "ran", "same_answers", "stages", "wide_tensors"]
+__all__ = [
+    "fixed",
+    "improvement",
+    "placed_whole",
+    "progress",
+    "ran",
+    "same_answers",
+    "stages",
+    "wide_tensors",
+]
 
 # Words in an error that a learner's fix raises, and what they mean.
 RAISED = {
@@ -151,8 +161,9 @@ def same_answers(
 
 
 def placed_whole(model: onnx.ModelProto, target: str, reminder: str = "") -> Placement:
+    """The placement, if the target takes all of the model that a right answer can give it."""
     found = place(model, target)
-    if found.left or len(found.partitions) != 1:
+    if (found.left or len(found.partitions) != 1) and not _lacks_only_where(found):
         why = tally(f"{found.graph.nodes[i].op_type} ({found.reasons[i]})" for i in found.left)
         raise Wrong(
             f"Some of it still falls back on {target}.",
@@ -163,6 +174,22 @@ def placed_whole(model: onnx.ModelProto, target: str, reminder: str = "") -> Pla
     return found
 
 
+def _lacks_only_where(found: Placement) -> bool:
+    """Older runtimes, such as the last one for Intel Macs, have no Where on their Core ML list."""
+    unlisted = all(found.reasons[index] == NOT_LISTED for index in found.left)
+    return found.target == "coreml" and set(found.on_cpu) == {"Where"} and unlisted
+
+
+def progress(original: onnx.ModelProto, after: Placement) -> str:
+    """How the model was placed before the fix, and how it is now."""
+    said = (
+        f"On {after.target}, before: {place(original, after.target).summary}. Now: {after.summary}."
+    )
+    if _lacks_only_where(after):
+        said += " This runtime's Core ML check takes no Where, which is no fault of yours."
+    return said
+
+
 def wide_tensors(model: onnx.ModelProto) -> list[str]:
     """The 64-bit tensors that the model computes, each with its type."""
     found = place(model, "coreml")  # any check that needs no device knows the types
@@ -171,9 +198,7 @@ def wide_tensors(model: onnx.ModelProto) -> list[str]:
 
 
 def improvement(original: onnx.ModelProto, after: Placement, apart: float) -> str:
-    before = place(original, after.target)
     answers = f"move by {apart:.1e} of the largest" if apart else "are identical"
     return (
-        f"On {after.target}, before: {before.summary}. Now: {after.summary}. With fresh weights "
-        f"and random inputs, the answers {answers}."
+        f"{progress(original, after)} With fresh weights and random inputs, the answers {answers}."
     )
