@@ -29,6 +29,7 @@ def cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
         values.extend(ends)
     _sort_nodes(graph)
     _widen_sparse_indices(proto)
+    _drop_repeated_weights(proto)
     _drop_inferred_shapes(proto, original)
     while True:
         called = {(node.domain, node.op_type) for node in all_nodes(proto)}
@@ -95,6 +96,15 @@ def _widen_sparse_indices(proto: onnx.ModelProto) -> None:
                 indices.raw_data = onnx.numpy_helper.to_array(indices).astype("<i8").tobytes()
             if indices.raw_data or is_hollow(indices):
                 indices.data_type = onnx.TensorProto.INT64
+
+
+def _drop_repeated_weights(proto: onnx.ModelProto) -> None:
+    """ONNX Runtime 1.23 saves the weights of a body twice when it saves them apart."""
+    for graph in all_graphs(proto):
+        last = {tensor.name: index for index, tensor in enumerate(graph.initializer)}
+        for index in reversed(range(len(graph.initializer))):
+            if last[graph.initializer[index].name] != index:
+                del graph.initializer[index]
 
 
 def _drop_inferred_shapes(proto: onnx.ModelProto, original: onnx.ModelProto) -> None:

@@ -73,9 +73,10 @@ def holds_for(
             break
         holds.growing |= {node.output[0]: 0 for node, _ in guilty}
         holds.folded |= {tensor.name: tensor for _, tensor in guilty}
-    again = evaluate(holds.model, level, disabled).snapshot
-    if not again.error and _size(again.outline) > limit:
-        holds.growing |= _sharing_weights(model.outline, again.outline)
+    if sharing := _sharing_weights(model.outline, saved):
+        again = evaluate(holds.model, level, disabled).snapshot
+        if not again.error and _size(again.outline) > limit:
+            holds.growing |= sharing
     return holds
 
 

@@ -4,7 +4,14 @@ import onnx
 import pytest
 
 from tests import cases as builder
+from tests import faults
 from tests.support import cli
+
+
+@pytest.fixture(autouse=True)
+def same_weights():
+    """A test draws the same weights whichever tests ran before it."""
+    faults.RNG.seed(0)
 
 
 @pytest.fixture
