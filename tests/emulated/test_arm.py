@@ -16,13 +16,14 @@ def test_this_is_arm():
     assert (platform.machine(), machine.block_size()) == ("aarch64", None)
 
 
-def test_lab_3_falls_back_to_its_recording():
+def test_lab_3_falls_back_to_its_recording(capsys):
     evidence = Evidence()
     assert "recording from another machine" in repr(evidence)
     for name in set(LAB.predictions) - {"web"}:
         assert "Recorded on another machine" in LAB.predictions[name](evidence).measured
-    for picture in (show_sweep(evidence), show_graphs(evidence)):
-        assert "recorded" in repr(picture).lower()
+    assert "(recorded)" in repr(show_graphs(evidence))
+    show_sweep(evidence)
+    assert "Recorded on another machine" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("name", [each.name for each in LAB.exercises if not each.needs])
