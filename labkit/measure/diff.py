@@ -57,7 +57,8 @@ class Diff:
 def _spoken(node: Node) -> str:
     if node.domain == NCHWC:
         return f"NCHWc {node.op_type}"
-    return f"NHWC {node.op_type}" if node.channels_last else node.op_type
+    unsaid = node.channels_last and not node.op_type.startswith("Nhwc")
+    return f"NHWC {node.op_type}" if unsaid else node.op_type
 
 
 def _joined(nodes: list[Node]) -> str:
@@ -143,7 +144,8 @@ def _survivor(before: Graph, after: Graph, old: list[int], region: list[int]) ->
             other.op_type in ("Identity", "Dropout") or before.constants.issuperset(other.outputs)
             for other in others
         )
-        unchanged = weights(node, before) == weights(new, after)
+        grew = len(new.inputs) > len(node.inputs)  # as a Conv does when it takes in an Add
+        unchanged = weights(node, before) == weights(new, after) and not grew
         # Equal names prove nothing if a neighbour brought weights to fold into them.
         absorbed = any(weights(other, before) and other.label != node.label for other in others)
         if idle or (unchanged and not absorbed):
@@ -220,13 +222,16 @@ def _renamed(
     inputs = [alias.get(name) for name in node.inputs]
     flowing = [alias.get(name) for name in node.inputs if name not in after.constants] or inputs
     copied = None
+    # On ARM, a Conv becomes NhwcFusedConv whether or not it has an activation.
+    plain = node.op_type.removeprefix("Nhwc")
+    kinds = {plain, "Conv"} if node.op_type == "NhwcFusedConv" else {plain}
     readers = before.consumers.get(flowing[0] or "", []) if flowing else []
     # Two Convs may read one tensor, and then only their weights tell them apart.
     for reader in sorted(readers, key=lambda i: -len({*before.nodes[i].inputs} & {*node.inputs})):
         old = before.nodes[reader]
         old_flowing = [name for name in old.inputs if name not in before.constants] or [*old.inputs]
         if reader not in taken:
-            if old_flowing == flowing and old.op_type == node.op_type.removeprefix("Nhwc"):
+            if old_flowing == flowing and old.op_type in kinds:
                 return reader
         elif list(old.inputs) == inputs and _same_operation(old, node):
             copied = reader

@@ -149,6 +149,8 @@ class Node:
     @property
     def channels_last(self) -> bool:
         """Whether the runtime has moved this node to NHWC."""
+        if self.op_type.startswith("Nhwc") or self.domain == "com.ms.internal.nhwc":
+            return True
         flag = self.attributes.get("channels_last")
         return flag is not None and bool(onnx.AttributeProto.FromString(flag).i)
 

@@ -2,9 +2,10 @@
 
 import platform
 
+import onnx
 import pytest
 
-from labkit import Study
+from labkit import Study, compare
 from labkit.course.exercise import attempt
 from labkit.labs.lab03_the_channel_cliff import LAB, Evidence, cnn, show_graphs, show_sweep
 from labkit.measure import machine
@@ -37,3 +38,18 @@ def test_convs_with_their_channels_last_are_still_convs():
     graph = study.at("all").graph
     assert graph.count["NhwcFusedConv"] > 0
     assert Layouts.of(graph) == Layouts(blocked=0, plain=5, reorders=0)
+
+
+def test_such_a_conv_is_followed_through_its_fusions():
+    text = """<ir_version: 8, opset_import: ["": 17]>
+    block (float16[1,4,8,8] x, float16[4,4,3,3] W) => (float16[1,4,4,4] y) {
+        a = Conv<pads=[1,1,1,1]>(x, W)
+        pooled = MaxPool<kernel_shape=[2,2], strides=[2,2]>(a)
+        b = Conv<pads=[1,1,1,1]>(pooled, W)
+        sum = Add(b, pooled)
+        y = Relu(sum) }"""
+    study = Study(onnx.parser.parse_model(text))
+    said = [words for stage in study.history.stages for words, _ in stage.summary]
+    assert "Conv became NhwcFusedConv" in said
+    assert "NhwcFusedConv + Add + Relu became NhwcFusedConv" in said
+    assert "pooled" in [tensor.name for tensor in compare(study).tensors]

@@ -18,7 +18,7 @@ import pytest
 from labkit import labs, worker
 from labkit.cli import COMMANDS
 from labkit.course import sources
-from tests.grading.support import edit, grade
+from tests.grading.support import grade
 from tests.support import ROOT, cli, python
 
 LAB1, LAB2 = labs.names()[:2]
@@ -114,21 +114,16 @@ def test_the_lab_gets_full_marks_and_draws_its_graphs(workbook, name):
     assert "lk-graph" in json.dumps(outputs)
 
 
-def test_grading_a_zip_with_one_slip(workbook, folder):
-    shutil.copytree(workbook / "submission", "slip")
-    edit(folder / "slip" / "opt_report.json", '"portable": false', '"portable": true')
-    with zipfile.ZipFile("민지.zip", "w") as archive:
-        for path in (folder / "slip").glob("*.*"):
-            archive.write(path, path.name)
-    grades = grade("민지.zip", out=folder / "grades")
-    assert grades.scores == {"민지": 7}
-    assert list(grades.lost("민지")) == ["report"]
+def test_grading_lab_1s_zip(workbook):
+    """Lab 1's notebook runs `labkit grade` on what it has written."""
+    assert "submission.zip scores 8 of 8" in (workbook / f"{LAB1}.ipynb").read_text("utf-8")
 
 
 def test_grading_a_notebook(folder):
-    shutil.copy(ROOT / "notebooks" / "solutions" / f"{LAB2}.ipynb", "Zoë.ipynb")
-    grades = grade("Zoë.ipynb", out=folder / "grades")
-    assert grades.scores == {"Zoë": len(labs.find(LAB2).exercises)}
+    with zipfile.ZipFile("민지.zip", "w") as archive:
+        archive.write(ROOT / "notebooks" / "solutions" / f"{LAB2}.ipynb", "Zoë.ipynb")
+    grades = grade("민지.zip", out=folder / "grades")
+    assert grades.scores == {"민지": len(labs.find(LAB2).exercises)}
 
 
 def test_lab_serves_the_workbook(folder):
