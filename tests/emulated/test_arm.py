@@ -42,12 +42,13 @@ def test_convs_with_their_channels_last_are_still_convs():
 
 def test_such_a_conv_is_followed_through_its_fusions():
     text = """<ir_version: 8, opset_import: ["": 17]>
-    block (float16[1,4,8,8] x, float16[4,4,3,3] W) => (float16[1,4,4,4] y) {
-        a = Conv<pads=[1,1,1,1]>(x, W)
+    block (float16[1,4,8,8] x, float16[4,4,3,3] W, float16[4] B) => (float16[1,4,1,1] y) {
+        a = Conv<pads=[1,1,1,1]>(x, W, B)
         pooled = MaxPool<kernel_shape=[2,2], strides=[2,2]>(a)
-        b = Conv<pads=[1,1,1,1]>(pooled, W)
+        b = Conv<pads=[1,1,1,1]>(pooled, W, B)
         sum = Add(b, pooled)
-        y = Relu(sum) }"""
+        r = Relu(sum)
+        y = GlobalAveragePool(r) }"""
     study = Study(onnx.parser.parse_model(text))
     said = [words for stage in study.history.stages for words, _ in stage.summary]
     assert "Conv became NhwcFusedConv" in said
