@@ -197,7 +197,8 @@ def test_what_cannot_be_carried_over_is_named_with_its_cost(tmp_path, monkeypatc
     table = in_style(tmp_path, monkeypatch, files | {"order.json": json.dumps(LEVELS).encode()})
     assert table.title.endswith("scores 7 of 8")
     assert table.notes[0].startswith("fusion passes in the notebook, but not from the files.")
-    assert "ORDER" in table.notes[0]
+    assert "'ORDER' is not defined" in table.notes[0] and "order.json" in table.notes[0]
+    assert "misspelt" not in table.notes[0]
 
 
 def test_a_module_that_has_the_tools_own_name_goes_in_under_another(tmp_path):

@@ -127,7 +127,7 @@ def _best_mark(folder: Writer, tools: Sequence[str], namespace: Mapping[str, Any
         if folder.put_script("optlevel.py", tools[number]):
             mark = trial.grade(folder.put_zip(), namespace)
             if mark.score > best.score:
-                best, chosen = mark, number
+                best, chosen = mark.improving_on(best), number
     if tools:
         folder.put_script("optlevel.py", tools[chosen])
         folder.put_zip()

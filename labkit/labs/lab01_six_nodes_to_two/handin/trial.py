@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +33,17 @@ class Mark:
     def score(self) -> int:
         return self.max_score - len(self.lost)
 
+    def improving_on(self, earlier: "Mark") -> "Mark":
+        """A draft that passes over a failing line hides its error, which the earlier one shows."""
+        before = {n: f" At first: {t}" for n, t in earlier.lost.items() if t != self.lost.get(n)}
+        return replace(self, lost={n: text + before.get(n, "") for n, text in self.lost.items()})
+
     def explained(self) -> Iterator[str]:
         for name, feedback in self.lost.items():
             if name in self.not_carried:
-                yield f"{name} passes in the notebook, but not from the files. {one_line(feedback)}"
+                yield f"{name} passes in the notebook, but not from the files. {feedback}"
         if self.not_carried:
-            yield "Put that right, or hand in the notebook itself, which is graded as it runs here."
+            yield "Put that right, or hand in the notebook itself, with any files that it reads."
         if rest := [name for name in self.lost if name not in self.not_carried]:
             yield f"Not passing in the notebook either: {', '.join(rest)}."
 
@@ -67,9 +72,16 @@ def grade(submission: Path, namespace: Mapping[str, Any]) -> Mark:
         if ran.returncode:
             raise LabkitError(_last_line(ran.stderr))
         tests = json.loads((out / submission.stem / "results.json").read_bytes())["tests"]
-    lost = {test["name"]: test["output"] for test in tests if not test["score"]}
+    lost = {test["name"]: _gist(test["output"]) for test in tests if not test["score"]}
     passing = {name for name in lost if attempt(labs.find(LAB).exercise(name), namespace, 0)}
     return Mark(len(tests), lost, passing)
+
+
+def _gist(feedback: str) -> str:
+    """The message and what was got. The check's likely cause is a guess about the notebook."""
+    message, *details = feedback.replace("`", "").splitlines()
+    got = [line for line in details if line.startswith("  Got:")]
+    return one_line(" ".join([message.partition(": ")[2], *got]))
 
 
 def builds_otherwise(script: Path, graph: bytes) -> str:
