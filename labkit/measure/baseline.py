@@ -12,10 +12,10 @@ import onnx
 from labkit.measure import compare
 from labkit.measure.compare import Gap, Outputs, Tolerance
 from labkit.measure.evaluation import evaluate
-from labkit.measure.graph import all_nodes
+from labkit.measure.graph import all_nodes, all_tensors
 from labkit.measure.inputs import shapes
 from labkit.measure.levels import Level
-from labkit.measure.model import Model
+from labkit.measure.model import SMALL_BYTES, Model, load
 from labkit.measure.notes import Note, note
 from labkit.measure.probes import QUANTISERS
 from labkit.measure.randomness import Randomness, randomness
@@ -29,6 +29,7 @@ Results = Sequence[Outputs | Refusal]  # the same, where some may have failed
 
 NOISE_MARGIN = 8  # how many times its own rounding noise a model may move and be the same
 NOISE_CEILING = 1e-3  # on an ordinary draw, no difference above this share is called the same
+MOST_NUDGED_BYTES = 2**30  # a larger model is not copied to see what its last bits are worth
 TIPPED_SHARE = 0.02  # how far a few quantised values tipped to the next integer move an output
 
 
@@ -154,7 +155,10 @@ class Baseline:
         if self.quantises and gap.difference <= self._tipped(gap.output, magnitude):
             return True
         noise = [g.difference for g in self._shaken(index) if g.output == gap.output]
-        return gap.difference <= NOISE_MARGIN * max(noise, default=0)
+        if gap.difference <= NOISE_MARGIN * max(noise, default=0):
+            return True
+        small = gap.within(NOISE_CEILING)
+        return small and _explaining(self._last_bit_of_weights, [gap]) is not None
 
     def _tipped(self, output: str, magnitude: float) -> float:
         """How far an output moves when a last bit tips quantised values to the next integer."""
@@ -181,34 +185,46 @@ class Baseline:
 
                 return _nudged(trial.feeds, moved)
 
-            self._noise[trial] = self._rerun(trial, [shake(1), shake(-1)])
+            self._noise[trial] = self._rerun(self.model, trial, [shake(1), shake(-1)])
         return self._noise[trial]
 
     def _widened(self, past: list[Gap]) -> Tolerance:
         """The first trial's tolerance, given the gaps that are `past` that of its type.
 
-        A deep model magnifies rounding, so see what the last bit of its inputs is worth.
+        A deep model magnifies rounding, so see what the last bit of its inputs is worth. Tokens
+        have no last bit, so for a small gap the weights are asked too.
         """
-        noise = {gap.output: gap.relative for gap in sorted(self._last_bit, key=_relative)}
-        if not all(gap.within(NOISE_MARGIN * noise.get(gap.output, 0)) for gap in past):
+        small = all(gap.within(NOISE_CEILING) for gap in past)
+        noise = _explaining(self._last_bit_of_inputs, past)
+        if noise is None and small:
+            noise = _explaining(self._last_bit_of_weights, past)
+            if noise is not None and noise > NOISE_CEILING:
+                noise = None
+        if noise is None:
             return self._precision
-        most = max(noise[gap.output] for gap in past)
-        if math.isinf(most):
-            return self._precision
-        if max(most, *map(_relative, past)) > NOISE_CEILING:
-            return Tolerance(NOISE_MARGIN * most, note("swamped", noise=f"{most:.2g}"), True)
-        share = min(NOISE_MARGIN * most, NOISE_CEILING)
-        return Tolerance(share, note("sensitive", tolerance=f"{share:.2g}", noise=f"{most:.2g}"))
+        if noise > NOISE_CEILING or not small:
+            return Tolerance(NOISE_MARGIN * noise, note("swamped", noise=f"{noise:.2g}"), True)
+        share = min(NOISE_MARGIN * noise, NOISE_CEILING)
+        return Tolerance(share, note("sensitive", tolerance=f"{share:.2g}", noise=f"{noise:.2g}"))
 
     @cached_property
-    def _last_bit(self) -> list[Gap]:
-        def moved(array: Any, signs: Any) -> Any:
-            return np.nextafter(array, (signs * np.inf).astype(array.dtype))
+    def _last_bit_of_inputs(self) -> list[Gap]:
+        return self._rerun(self.model, self.trials[0], [_nudged(self.trials[0].feeds, _next_float)])
 
-        return self._rerun(self.trials[0], [_nudged(self.trials[0].feeds, moved)])
+    @cached_property
+    def _last_bit_of_weights(self) -> list[Gap]:
+        if self.model.stored_bytes > MOST_NUDGED_BYTES:
+            return []
+        proto = self.model.whole()
+        for tensor in all_tensors(proto):
+            # Smaller tensors may be exact by design, as an exponent or a scale of sizes is.
+            if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.raw_data) > SMALL_BYTES:
+                weights = {"values": onnx.numpy_helper.to_array(tensor)}
+                tensor.raw_data = _nudged(weights, _next_float)["values"].tobytes()
+        return self._rerun(load(proto), self.trials[0], [self.trials[0].feeds])
 
-    def _rerun(self, trial: Trial, feeds: list[Feeds]) -> list[Gap]:
-        results = evaluate(self.model, Level.DISABLE_ALL, feeds=feeds, save=False).results
+    def _rerun(self, model: Model, trial: Trial, feeds: list[Feeds]) -> list[Gap]:
+        results = evaluate(model, Level.DISABLE_ALL, feeds=feeds, save=False).results
         ran = [outputs for outputs in results if not isinstance(outputs, Refusal)]
         finite = not trial.ordinary
         return [
@@ -227,8 +243,18 @@ class Baseline:
         return replace(found, outputs=found.outputs - self.trials[0].repeatable)
 
 
-def _relative(gap: Gap) -> float:
-    return gap.relative
+def _explaining(moved: list[Gap], past: list[Gap]) -> float | None:
+    """The largest noise in the outputs that are `past` the tolerance, if it explains them all."""
+    noises = [
+        max((each.relative for each in moved if each.output == gap.output), default=0)
+        for gap in past
+    ]
+    explained = all(gap.within(NOISE_MARGIN * n) for gap, n in zip(past, noises, strict=True))
+    return max(noises) if explained and math.isfinite(max(noises)) else None
+
+
+def _next_float(array: Any, signs: Any) -> Any:
+    return np.nextafter(array, (signs * np.inf).astype(array.dtype))
 
 
 def _nudged(feeds: Feeds, move: Callable[[Any, Any], Any]) -> Feeds:

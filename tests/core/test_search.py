@@ -180,6 +180,19 @@ def test_rounding_on_an_unusual_input_is_no_difference(name):
         assert labkit.Study(built, seed=seed).equality.verdict == one_draw
 
 
+def test_rounding_is_allowed_for_where_the_inputs_are_tokens(saved):
+    text = f"""g (int64[1,32] ids) => (float[1,32,8,8] y) {{
+        x = Gather(table, ids)  {CONV}  y = Sin(n) }}"""
+    weights = {"K": normal(32, 32, 3, 3) * 3, "gain": np.abs(normal(32)) + 0.5, "bias": normal(32)}
+    path = saved(model(text, table=normal(50, 8, 8), **weights))
+    study = labkit.Study(path)
+    plain, fused = (
+        oracle.answers(path, study.baseline.feeds[0], at)[0] for at in oracle.LEVELS[::3]
+    )
+    assert 1e-5 < np.abs(plain - fused).max() < 1e-3
+    assert study.equality.verdict == "same"
+
+
 def test_a_model_whose_own_rounding_is_as_large_is_undecided(saved, tmp_path):
     text = (
         f"g (float[1,32,8,8] x) => (float[1,32,8,8] y) {{ {CONV}  p = Mul(n, pitch)  y = Sin(p) }}"
