@@ -47,7 +47,7 @@ def lab(argv: list[str]) -> None:
     # In this process, so that on Windows too Ctrl-C reaches the server alone, and it can shut down.
     from jupyterlab.labapp import main
 
-    main([*flags, *theirs])
+    main([*flags, *theirs])  # type: ignore[no-untyped-call]
 
 
 def _prepend(variable: str, entry: str) -> None:
