@@ -17,7 +17,7 @@ def run(*command, cwd=None, env=None):
     done = subprocess.run(
         list(map(str, command)), cwd=cwd, env=env, capture_output=True, encoding="utf-8"
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
@@ -34,10 +34,13 @@ def test_the_wheel_carries_the_whole_workbook(tmp_path):
     # With the older versions that an Intel Mac gets, since no other test runs that mixture.
     older = tmp_path / "older.txt"
     pinned = (ROOT / "requirements.txt").read_text(encoding="utf-8")
+    pinned = re.sub(r"(?m)^--no-binary.*", "", pinned)  # here the workbook is a wheel too
     if sys.version_info < (3, 14):
         pinned = re.sub(r"(?m)^onnxruntime[=<].*", "onnxruntime==1.23.2", pinned)
     older.write_text(f"{pinned}nbconvert<7.18\n", encoding="utf-8")
-    run(*uv, "pip", "install", "--compile-bytecode", "--python", home, "-c", older, wheel)
+    run(*uv, "pip", "install", "--compile-bytecode", "--python", home, "-c", older, wheel, "pytest")
+    solutions = ["tests/test_every_lab.py", "-k", "each_solution_passes", "-p", "no:cacheprovider"]
+    run(home / "bin" / "python", "-m", "pytest", *solutions, cwd=ROOT)
     folder = tmp_path / "빈 폴더"
     folder.mkdir()
     # No extras, no UTF-8, and any request to the network goes to a closed port of this machine.
