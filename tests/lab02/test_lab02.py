@@ -58,7 +58,16 @@ def domains_in(graph):
     nested = [n for node in graph.node for a in node.attribute for n in a.g.node]
     return {node.domain for node in [*graph.node, *nested]}
 """
+ONE_BRANCH = """
+def domains_in(graph):
+    nested = [domains_in(a.g) for node in graph.node for a in node.attribute[{}]]
+    return {{node.domain for node in graph.node}}.union(*nested)
+"""
 SLIPS = [
+    ("tied", ONE_BRANCH.format(":1"), "only the `then` branch"),
+    ("tied", ONE_BRANCH.format("-1:"), "only the `else` branch"),
+    ("culprit", "def find_culprit(p, f, passes): return 'None'", "without quotes"),
+    ("culprit", "def find_culprit(p, f, passes): return None", "every pass has been tried"),
     ("feeds", FEEDS.format("np.zeros((r, n), np.int64)"), "should vary"),
     ("feeds", FEEDS.format("np.random.randint(0, v, (r, n))"), "between 0 and 1"),
     ("feeds", FEEDS.format("np.ones((r, n))"), "shape or type"),
@@ -68,7 +77,11 @@ SLIPS = [
         "def nodes_without(p, off): return [n.op_type for n in onnx.load(p).graph.node]",
         "source file",
     ),
-    ("without", "real = nodes_without\ndef nodes_without(p, off): return real(p, [])", "still ran"),
+    (
+        "without",
+        "real = nodes_without\ndef nodes_without(p, off): return real(p, [])",
+        "misspelt keyword",
+    ),
     ("gap", GAP.format("abs(xs[0] - ys[0]).max() / abs(xs[0]).max()"), "first output"),
     ("gap", GAP.format("max((a - b).max() / abs(a).max() for a, b in zip(xs, ys))"), "`abs`"),
     ("gap", GAP.format("max(abs(a - b).max() for a, b in zip(xs, ys))"), "absolute difference"),
@@ -132,6 +145,34 @@ def test_another_right_answer_passes(exercise, code):
 def test_the_magnitude_of_the_wrong_list_fails_for_every_seed():
     code = GAP.format("max(abs(a - b).max() / abs(b).max() for a, b in zip(xs, ys))")
     assert {verdict(LAB, "gap", code, seed).status for seed in range(20)} == {"wrong"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("max(abs((a - b) / a).max()", "divided by itself"),
+        ("max(abs(abs(a) - abs(b)).max() / abs(a).max()", "change of sign"),
+        ("sum(abs(a - b).max() / abs(a).max()", "added up"),
+    ],
+)
+def test_a_gap_that_is_right_only_when_one_number_moves_fails_for_every_seed(formula, words):
+    code = GAP.format(f"{formula} for a, b in zip(xs, ys))")
+    assert all(words in repr(verdict(LAB, "gap", code, seed)) for seed in range(10))
+
+
+def test_ids_drawn_up_to_the_length_fail_for_every_seed():
+    code = "real = make_feeds\ndef make_feeds(s, v, r, n): return real(s, n, r, n)"
+    assert all("must stay between" in repr(verdict(LAB, "feeds", code, seed)) for seed in range(10))
+
+
+def test_the_commands_measure_on_the_inputs_that_the_notebook_did():
+    path = example("transformer")
+    report, _, ship = in_a_terminal(own_model(path, dims={"length": 9}, seed=3)).code.splitlines()
+    for command in (report, ship):
+        assert command.replace("'", "").endswith("--dim length=9 --seed 3")
+    assert "--inputs" not in repr(in_a_terminal(own_model(path)))
+    given = own_model(example("batch_mean"), inputs={"x": np.ones((4, 6), np.float32)})
+    assert "add `--inputs`" in repr(in_a_terminal(given))
 
 
 def test_the_bundled_models_are_what_their_script_makes():

@@ -11,6 +11,7 @@ from labkit.errors import LabkitError
 from labkit.kernel import for_show
 from labkit.labs.lab02_your_own_model.models import example
 from labkit.labs.lab02_your_own_model.predictions import try_saved_conv
+from labkit.measure.inputs import Recipe
 from labkit.measure.levels import Level
 from labkit.measure.machine import block_size
 from labkit.measure.model import load
@@ -42,14 +43,23 @@ def in_a_terminal(study: Study | NoModel) -> Card:
     """The commands that measure the model of `study`, ready to paste into any terminal."""
     path = study.model.path if isinstance(study, Study) else None
     model = path.absolute() if path else "model.onnx"
+    recipe, default = study.recipe if isinstance(study, Study) else Recipe(), Recipe()
+    flags = [word for name, size in recipe.dims.items() for word in ("--dim", f"{name}={size}")]
+    for name in ("seed", "rows"):
+        if getattr(recipe, name) != getattr(default, name):
+            flags += [f"--{name}", str(getattr(recipe, name))]
     commands = [
-        ("report", model, "--out", "report", "--html"),
+        ("report", model, "--out", "report", "--html", *flags),
         ("passes", model, "--table"),
-        ("ship", model, "shipped.onnx", "--verify"),
+        ("ship", model, "shipped.onnx", "--verify", *flags),
     ]
-    why = "These name this notebook's own Python; a terminal's `python` may be another one."
+    notes = ["These name this notebook's own Python; a terminal's `python` may be another one."]
+    if recipe.given:
+        notes.append(
+            "To use your own inputs, add `--inputs` and their file to `report` and `ship`."
+        )
     code = "\n".join(python("-m", "labkit", *command) for command in commands)
-    return Card("In a terminal", (why,), code=code)
+    return Card("In a terminal", tuple(notes), code=code)
 
 
 def own_model(path: str | os.PathLike[str] = "", **options: Any) -> Study | NoModel:

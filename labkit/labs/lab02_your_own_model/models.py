@@ -204,14 +204,17 @@ def batch_mean() -> onnx.ModelProto:
     return build(signature, nodes, {"axes": np.array([0]), "first": np.array(0)})
 
 
-def branching(inner: onnx.ModelProto) -> onnx.ModelProto:
-    """The same model, hidden inside both branches of an If."""
+def branching(inner: onnx.ModelProto, otherwise: onnx.ModelProto | None = None) -> onnx.ModelProto:
+    """The same model, hidden inside an If: in both branches, unless `otherwise` takes one."""
     model = onnx.ModelProto()
     model.CopyFrom(inner)
     graph = model.graph
-    branch = onnx.helper.make_graph(graph.node, "branch", [], graph.output)
+    then, other = (
+        onnx.helper.make_graph(each.graph.node, "branch", [], each.graph.output)
+        for each in (inner, otherwise or inner)
+    )
     chosen = [f"chosen_{value.name}" for value in graph.output]
-    choice = onnx.helper.make_node("If", ["flag"], chosen, then_branch=branch, else_branch=branch)
+    choice = onnx.helper.make_node("If", ["flag"], chosen, then_branch=then, else_branch=other)
     del graph.node[:]
     graph.node.append(choice)
     graph.input.append(onnx.helper.make_tensor_value_info("flag", onnx.TensorProto.BOOL, []))

@@ -22,12 +22,18 @@ from labkit.text import plural
 __all__ = ["culprit", "feeds", "gap", "without"]
 
 Rng = np.random.RandomState
+STILL_RAN = (
+    "The passes still ran. Give the session exactly `disabled_optimizers=passes`: it ignores a "
+    "misspelt keyword, as it does a misspelt name."
+)
 
 
 def feeds(work: Work, seed: int) -> str:
     rng = Rng(seed)
-    for kind, types in (("int64", False), ("int64", True), ("int32", False)):
-        vocabulary, rows, length = (int(rng.randint(*span)) for span in ((9, 30), (3, 7), (12, 20)))
+    # The last word table is shorter than a row, so that `length` cannot pass for `vocabulary`.
+    for kind, types, words in (("int64", False, 30), ("int64", True, 30), ("int32", False, 10)):
+        spans = (9, words), (3, 7), (12, 20)
+        vocabulary, rows, length = (int(rng.randint(*span)) for span in spans)
         model = load(models.encoder(rng, kind, vocabulary, types))
         session = open_session(model, Level.DISABLE_ALL)
         names = list(model.graph.inputs)
@@ -86,7 +92,7 @@ def without(work: Work, seed: int) -> str:
                 continue
             slips = {
                 "You list the source file, not the saved one.": model.graph,
-                "The passes still ran; give the session their names.": everything.graph,
+                STILL_RAN: everything.graph,
                 "The level is ALL, the default.": optimise(model, Level.ALL, off)[0].graph,
             }
             rule = "Save at ORT_ENABLE_EXTENDED, and list each node's `op_type`, not its name."
@@ -128,6 +134,19 @@ GAP_SLIPS: list[tuple[Callable[[Arrays, Arrays], float], str]] = [
         lambda xs, ys: max(map(_largest, map(np.subtract, xs, ys))) / max(map(_largest, xs)),
         "One magnitude serves all the outputs; each needs its own.",
     ),
+    (
+        _worst(lambda a, b: _largest((a - b) / a)),
+        "Each number is divided by itself, so one near zero makes any difference look large. "
+        "Divide by one magnitude for the whole output.",
+    ),
+    (
+        _worst(lambda a, b: _largest(np.abs(a) - np.abs(b)) / _largest(a)),
+        "`abs` comes before the subtraction, which hides a change of sign. Subtract first.",
+    ),
+    (
+        lambda xs, ys: sum(_right_gap([a], [b]) for a, b in zip(xs, ys, strict=True)),
+        "The outputs' shares are added up; take the largest.",
+    ),
 ]
 
 
@@ -158,7 +177,7 @@ def gap(work: Work, seed: int) -> str:
 
 
 def _output_pairs(rng: Rng) -> Iterator[tuple[str, Arrays, Arrays]]:
-    """Baselines, each with a copy in which one output or none has moved."""
+    """Baselines, each with a copy in which one number or none has moved, and then every one."""
     cases = (((1,), 0), ((1000, 1), 1), ((1, 50, 0.01), 2), ((3, 1), 0), ((1, 1), None))
     for scales, moved in cases:
         baseline = [(scale * rng.uniform(-1, 0.5, (4, 9))).astype(np.float32) for scale in scales]
@@ -170,6 +189,9 @@ def _output_pairs(rng: Rng) -> Iterator[tuple[str, Arrays, Arrays]]:
             other[moved].flat[np.abs(other[moved]).argmax()] += -step if len(scales) % 2 else step
         sizes = ", ".join(f"{_largest(array):.3g}" for array in baseline)
         yield f"{plural(len(scales), 'output')}, of magnitude {sizes}", baseline, other
+    baseline = list(rng.uniform(-1, -0.01, (2, 4, 9)).astype(np.float32))
+    other = list(rng.uniform(0.1, 0.5, (2, 4, 9)).astype(np.float32))
+    yield "2 outputs, in which every number changes its size and its sign", baseline, other
 
 
 def _suspects(work: Work, rng: Rng) -> Iterator[tuple[str, str, Study]]:
@@ -193,15 +215,17 @@ def culprit(work: Work, seed: int) -> str:
         )
         if got == expected:
             continue
-        if expected is None:
+        if got is not None and got not in passes:
+            rule = "Return the pass's name, as it is in `passes`, or `None` without quotes."
+            got = repr(got)
+        elif expected is None:
             rule = "Rounding is not a change: compare `relative_gap` with `TOLERANCE`."
         elif got is None:
             rule = (
-                "The baseline is at ORT_DISABLE_ALL, `passes_off` names the passes that must not "
-                "run, and every output counts, not only the first output."
+                "The baseline is at ORT_DISABLE_ALL, and each trial at ORT_ENABLE_ALL. "
+                "`passes_off` names the passes that must not run. Every output counts, not only "
+                "the first output. Return `None` only once every pass has been tried."
             )
-        elif got not in passes:
-            rule = "Return the pass's name, as it is in `passes`."
         else:
             rule = "To see the graph after a pass, switch off only the passes that follow it."
         given = f"{given}; passes {passes}"

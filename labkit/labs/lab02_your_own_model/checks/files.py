@@ -36,6 +36,8 @@ def tied(work: Work, seed: int) -> str:
         "a Conv saved at EXTENDED": fused.outline,
         "a plain Conv inside an If": models.branching(source),
         "a Conv saved at ALL, inside an If": models.branching(saved),
+        "a Conv saved at ALL, in only the `then` branch of an If": models.branching(saved, source),
+        "a Conv saved at ALL, in only the `else` branch of an If": models.branching(source, saved),
         "a Conv saved at ALL, inside an If in an If": models.branching(models.branching(saved)),
     }
     for given, model in trials.items():
