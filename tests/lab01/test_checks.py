@@ -145,6 +145,11 @@ SLIPS = [
     ("report", changed("and {after} at", "and 2 at"), "after optimisation"),
     ("report", changed("{answers['max_abs_diff']:.3g}", "0"), "largest difference"),
     ("report", "REASON = 'ok'", "a sentence"),
+    ("report", changed("{REASON}", "{{REASON}}"), "lacks the `f`"),
+    ("graph", changed('["rows", 5]', '["rows", "5"]'), "without quotes"),
+    ("equal", "TOLERANCE = 10^-5", "`^` is not a power"),
+    ("equal", changed("float(y.sum())", "round(float(y.sum()), -2)"), "without rounding"),
+    ("portable", after("portable", "r['checker'] = 'error'"), "always `None`"),
 ]  # fmt: skip
 
 ARGPARSE = """
@@ -234,6 +239,29 @@ def test_a_report_that_always_calls_the_answers_the_same_keeps_its_point_and_is_
     found = verdict(LAB.name, "report", changed("<= allowed", "< 1e9"))
     assert found and "says that the answers are the same" in found.message
     assert "look again" not in verdict(LAB.name, "report").message
+
+
+@pytest.mark.parametrize(
+    ("opening", "told"),
+    [
+        ("The answers are the same: ", "says that the answers are the same"),
+        ("The outputs differ. ", "says that the answers are not the same"),
+        ("The answers are the same if the gap is small. ", None),
+        ("The outputs differ by this much: ", None),
+    ],
+)
+def test_a_fixed_verdict_on_the_answers_is_noticed_in_words_too(opening, told):
+    heading = "Are the answers the same\n\n"
+    code = after("report_markdown", f"r = r.replace({heading!r}, {heading + opening!r})")
+    found = verdict(LAB.name, "report", code)
+    assert found and (told in found.message if told else "look again" not in found.message)
+
+
+@pytest.mark.parametrize(("label", "told"), [("Domains", True), ("It also imports", False)])
+def test_a_report_that_takes_imports_for_domains_in_use_keeps_its_point_and_is_told(label, told):
+    listed = f"r += '{label}: ' + ', '.join(a[0]['portable']['opset_domains'])"
+    found = verdict(LAB.name, "report", after("report_markdown", listed))
+    assert found and ("domains that no node uses" in found.message) == told
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,13 @@ only when the text leaves no doubt, and a report that hedges or explains is neve
 
 import re
 
-__all__ = ["has_counts_swapped", "opening_answer", "portability_claim", "says_the_same"]
+__all__ = [
+    "has_counts_swapped",
+    "opening_answer",
+    "portability_claim",
+    "sameness_claim",
+    "says_the_same",
+]
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -41,6 +47,11 @@ NOT_PORTABLE = _any_of(
     r"\bportable ?[:=?] ?(no|false)\b",
     r"옮기면 안 (된다|됩니다)|옮길 수 없(다|습|어)|이식(이)? ?불가(능)?(하다|합니다|$)",
     r"(移してはいけ|移せ|(移植|移動)でき)(ない|ません)$",
+)
+_ANSWERS = rf"{_START}(?:the )?(?:answers|outputs|results) "
+SAME = _any_of(rf"{_ANSWERS}(are (the same|equal)|agree|match)($|[,:]| \()")
+NOT_SAME = _any_of(
+    rf"{_ANSWERS}(are (different|not (the same|equal))|differ|do not (agree|match))($|[,:]| \()"
 )
 # Words that narrow a claim to some cases, or turn it round.
 CONDITION = _any_of(
@@ -81,6 +92,14 @@ def opening_answer(section: str) -> bool | None:
     if CONDITION.search(first):
         return None
     return True if YES.search(first) else False if NO.search(first) else None
+
+
+def sameness_claim(section: str) -> bool | None:
+    """Whether a section opens by saying that the answers are the same, or that they are not."""
+    first = next(iter(_sentences(section)), "")
+    if (opening := opening_answer(section)) is not None or CONDITION.search(first):
+        return opening
+    return True if SAME.search(first) else False if NOT_SAME.search(first) else None
 
 
 def portability_claim(section: str) -> bool | None:

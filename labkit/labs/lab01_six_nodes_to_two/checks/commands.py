@@ -43,7 +43,10 @@ RULES = {
     "total": "This is the number of nodes at the level, repeats included.",
     "nondefault_domains": 'Collect `node.domain`, leave out "" and "ai.onnx", and sort the set.',
     "opset_domains": 'List every `.domain` in the saved file\'s `opset_import`, "" too, sorted.',
-    "checker": 'Run the checker on the file saved at ORT_ENABLE_ALL: "error" if it raises.',
+    "checker": (
+        'Run the checker on the file saved at ORT_ENABLE_ALL: "error" if it raises, and "ok" if '
+        "it does not. What it returns is always `None`."
+    ),
     "portable": (
         "It is True only if no node has another domain and the checker passes. The checker lets "
         "through domains that it does not know, so it is no proof alone."

@@ -23,7 +23,10 @@ RECIPE = "`np.random.RandomState(seed).standard_normal((rows, width)).astype(np.
 RULES = {
     "seed": "Return the seed that was given, as a whole number.",
     "rows": "Return the number of rows that was given, as a whole number.",
-    "sum": f"The input must be exactly {RECIPE}, with the `seed` and `rows` given, at every level.",
+    "sum": (
+        f"Give the output's sum without rounding it. The input must be exactly {RECIPE}, with the "
+        "`seed` and `rows` given, at every level."
+    ),
     "max": "This is the largest absolute value in the level's output.",
     "max_abs_diff": (
         "For each level, take the largest absolute difference from the ORT_DISABLE_ALL output; "
@@ -43,6 +46,12 @@ def equal(work: Work, seed: int) -> str:
     tolerance = work.value("TOLERANCE")
     if not isinstance(tolerance, Real):
         raise Wrong("`equal` is right, but `TOLERANCE` should be a number.", got=repr(tolerance))
+    if float(tolerance) < 0:
+        raise Wrong(
+            "`equal` is right, but `TOLERANCE` cannot be negative.",
+            got=tolerance,
+            reminder="In Python `^` is not a power. Ten to the power of -7 is written `1e-7`.",
+        )
     if not TIGHTEST <= float(tolerance) <= WIDEST:
         tight = float(tolerance) < TIGHTEST
         raise Wrong(

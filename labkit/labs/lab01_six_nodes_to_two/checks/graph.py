@@ -147,6 +147,8 @@ def _check_ends(proto: onnx.GraphProto, fed: tuple[str, ...]) -> None:
             rule = f'Name it "{name}". Weights go in the initializers, and not in this list.'
         elif kind.elem_type != onnx.TensorProto.FLOAT:
             rule = "Its type is `TensorProto.FLOAT`."
+        elif len(dims) == 2 and dims[1].dim_param == str(width):
+            rule = f"Write the {width} without quotes: in quotes it is a name, and not a size."
         elif len(dims) != 2 or not dims[0].dim_param or dims[1].dim_value != width:
             rule = f'Its shape is `["rows", {width}]`: a name lets any number of rows through.'
         else:

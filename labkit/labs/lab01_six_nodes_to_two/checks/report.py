@@ -49,10 +49,11 @@ def report(work: Work, seed: int) -> str:
         _check_own_words(work, text, tolerance, given)
         _check_difference(work, measured, given)
     _check_verdict_varies(work, measured, given)
+    remark = _remark_on_answers(work, measured, given) or _remark_on_domains(text, measured)
     return (
         "On two random graphs, one of them portable, the JSON is right. The Markdown gives the "
         "counts, domains, difference and tolerance, and no contradiction was found on whether the "
-        f"file can be moved.{_remark_on_answers(work, measured, given)}"
+        f"file can be moved.{remark}"
     )
 
 
@@ -153,12 +154,25 @@ def _remark_on_answers(work: Work, measured: dict[str, Any], given: str) -> str:
     for share, same in ((0.1, True), (0.0, False)):
         with suppress(Wrong):  # no real measurement asked this of it
             section = sections(_with_difference(work, measured, share * size, given))[2]
-            if claims.opening_answer(section) == same:
+            if claims.sameness_claim(section) == same:
                 return (
                     f" It earns the point, but look again: when the outputs differ by {share:.0%}, "
                     f"it says that the answers are {'the same' if same else 'not the same'}."
                 )
     return ""
+
+
+def _remark_on_domains(text: str, measured: dict[str, Any]) -> str:
+    found, moved = measured["portable"], sections(text)[3]
+    unused = set(found["opset_domains"]) - {"", "ai.onnx", *found["nondefault_domains"]}
+    named = sorted(domain for domain in unused if domain in moved)
+    # A report may name one to explain the rule, or list them all as what they are.
+    if len(named) < 3 or re.search(r"import|opset|unused|declare", moved, re.IGNORECASE):
+        return ""
+    return (
+        f" It earns the point, but look again: it names domains that no node uses, such as "
+        f'`{named[0]}`. Those in use are `file["nondefault_domains"]`.'
+    )
 
 
 def _check_verdict_varies(work: Work, measured: dict[str, Any], given: str) -> None:
@@ -197,7 +211,10 @@ def _check_own_words(work: Work, text: str, tolerance: float, given: str) -> Non
     if not isinstance(reason, str) or len(reason.strip()) < 15:
         raise Wrong("`REASON` should be a sentence on why you chose your tolerance.", got=reason)
     if "".join(normalised(reason).split()) not in "".join(text.split()):
-        raise Wrong("The Markdown report should give your `REASON` for the tolerance.")
+        raise Wrong(
+            "The Markdown report should give your `REASON` for the tolerance.",
+            cause="A string lacks the `f` before its quotes." if "{REASON}" in text else "",
+        )
     numbers = {float(n) for n in re.findall(r"\d+(?:\.\d+)?(?:e-\d+)?", text, re.IGNORECASE)}
     if numbers.isdisjoint({tolerance, round(tolerance * 100, 9), work.namespace.get("TOLERANCE")}):
         raise Wrong(
