@@ -9,7 +9,6 @@ import onnx
 
 import labkit
 from benchmarks.harness import Ratio, python, side_by_side
-from labkit.measure.levels import Level
 from labkit.report.document import Report
 from tests import cases
 from tests.support import light
@@ -36,8 +35,7 @@ REDRAW = """(output, level) => new Promise((done) => {
 OPEN = """
 import sys, labkit
 from labkit.views.explorer.widget import Explorer
-view = labkit.explore(sys.argv[1])
-Explorer(view.study, view.level, large=False)
+Explorer(labkit.explore(sys.argv[1]))
 """
 
 
@@ -59,9 +57,7 @@ def _opening(folder: Path) -> Iterator[Ratio]:
     yield Ratio("explore densenet121 / its report, each in a new process", *times, at_most=2)
 
     def explore() -> None:
-        study = labkit.Study(model)
-        labkit.explore(study)
-        Explorer(study, Level.ALL, large=False).close()
+        Explorer(labkit.explore(model)).close()
 
     times = side_by_side(explore, lambda: Report(labkit.Study(model)).write(folder), rounds=3)
     yield Ratio("explore densenet121 / its report, with everything imported", *times)

@@ -19,7 +19,7 @@ def main() -> None:
         chromium() as browser,
     ):
         labkit.cli.main(["build", str(server.folder / "model.onnx")])
-        tab = Tab(browser, server, size=(1140, 1100), scale=2)
+        tab = Tab(browser, server, size=(1140, 900), scale=2)
         tab.run("import labkit", 'labkit.explore("model.onnx")')
         tab.widen()
         tab.command("notebook:move-cursor-up")  # the current cell has a blue frame

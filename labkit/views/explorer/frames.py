@@ -123,7 +123,7 @@ class Frames:
         numbers, listed, remarks = count(), [], []
         for row in rows[:LISTED]:
             entry: Json = {"kind": row.kind, "chip": row.chip, "text": row.text}
-            entry |= {"detail": row.detail, "times": len(row.marks), "says": row.marks[0].says}
+            entry |= {"detail": row.detail, "times": row.times, "says": row.marks[0].says}
             if pictures.small:
                 entry["marks"] = [next(numbers) for _ in row.marks]
             else:

@@ -12,6 +12,7 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.text import tally
 from labkit.timing.timer import duration
+from labkit.views.explorer.before_after import BeforeAfter
 from labkit.views.explorer.marks import Mark, Side, provenance
 from labkit.views.graph.scene import shorten
 from labkit.views.wording import say
@@ -23,18 +24,22 @@ HOT = 0.1  # a node with this share of the time stands out
 
 @dataclass(frozen=True)
 class Row:
-    """One kind of thing, with a mark for each time that it occurs. `kind` chooses the colour."""
+    """One kind of thing, which occurs `times` times. `kind` chooses the colour.
+
+    There is a mark for each time, except in a graph too large to be drawn with more than one.
+    """
 
     kind: str
     chip: str
     text: str
     detail: str
     marks: Sequence[Mark]
+    times: int = 1
 
 
 def change_rows(comparison: Comparison, source: Graph, lang: str = "en") -> list[Row]:
     """Each distinct change, then the nodes whose bodies changed. `source` is the file's graph."""
-    rows = []
+    rows, whole = [], BeforeAfter([comparison.before, comparison.after]).small
     for said, changes in comparison.kinds.items():
         first = changes[0]
         if lang != "en":  # an arrow needs no translation
@@ -42,8 +47,10 @@ def change_rows(comparison: Comparison, source: Graph, lang: str = "en") -> list
             new = tally(comparison.after.graph.nodes[i].label for i in first.after)
             said = f"{say(lang, first.kind)}: {' → '.join(filter(None, [old, new]))}"
         passes = dict.fromkeys(name for change in changes for name in change.passes)
-        marks = [_change_mark(comparison, change, source, lang) for change in changes]
-        rows.append(Row(first.kind, say(lang, first.kind), said, ", ".join(passes), marks))
+        drawn = changes if whole else [first]
+        marks = [_change_mark(comparison, change, source, lang) for change in drawn]
+        word = say(lang, first.kind)
+        rows.append(Row(first.kind, word, said, ", ".join(passes), marks, len(changes)))
     return rows + _reworked_rows(comparison, lang)
 
 
@@ -73,7 +80,9 @@ def with_misses(
             nodes = sorted({index for source in place for index in standing_for.get(source, ())})
             marks.append(Mark(Side(place), Side(nodes, "lk-missed", "missed"), miss.sentence))
         operators = tally(after.graph.nodes[index].op_type for index in marks[0].after.nodes)
-        missed.append(Row("missed", "missed", f"{operators} did not fuse", miss.sentence, marks))
+        missed.append(
+            Row("missed", "missed", f"{operators} did not fuse", miss.sentence, marks, miss.count)
+        )
     fusions = sum(row.kind == "fused" for row in rows)
     return [*rows[:fusions], *missed, *rows[fusions:]]
 
@@ -81,10 +90,10 @@ def with_misses(
 def time_rows(profile: Profile, comparison: Comparison) -> list[Row]:
     """Each node of a level by its share of the time, largest first, against the file."""
     after, rows = comparison.after, []
-    for node in sorted(profile.nodes, key=lambda node: -node.share):
+    for place, node in sorted(enumerate(profile.nodes), key=lambda pair: -pair[1].share):
         share = f"{node.share:.0%}" if node.share >= 0.01 else "<1%"
         kind = "hot" if node.share >= HOT else "cool"
-        index = after.graph.producers[next(filter(None, node.outputs))]
+        index = after.graph.producers.get(next(filter(None, node.outputs)), place)
         made = provenance(after.origins[index], comparison.before.graph)
         whence = f"It comes{made}." if made else "The optimiser added it."
         says = f"This {node.op_type} takes {duration(node.seconds)}, {share} of the time. {whence}"
@@ -115,12 +124,12 @@ def _change_mark(comparison: Comparison, change: Change, source: Graph, lang: st
 def _reworked_rows(comparison: Comparison, lang: str) -> list[Row]:
     word = say(lang, "inside")
     marks: dict[str, list[Mark]] = {}
-    for index in sorted(comparison.reworked):
+    for index in sorted(comparison.reworked) if comparison.after.bodies else ():
         operator = comparison.after.graph.nodes[index].op_type
         says = f"This {operator} is still there, but the nodes inside it changed."
         mark = Mark(Side([comparison.kept[index]]), Side([index], "lk-replaced", word), says)
         marks.setdefault(operator, []).append(mark)
     return [
-        Row("replaced", word, say(lang, "reworked", operator=operator), "", found)
+        Row("replaced", word, say(lang, "reworked", operator=operator), "", found, len(found))
         for operator, found in marks.items()
     ]

@@ -81,8 +81,7 @@ def _graphs(
 
 
 def _line(row: Row, lang: str) -> str:
-    times = len(row.marks)
-    return say(lang, "times", what=row.text, times=f"{times:,}") if times > 1 else row.text
+    return say(lang, "times", what=row.text, times=f"{row.times:,}") if row.times > 1 else row.text
 
 
 def _fact(fact: Fact) -> Drawing:

@@ -4,6 +4,7 @@
 
 const MARGIN = 8; // pixels kept free below a slide
 const WORDS = 0.4; // the share of the width for words that stand beside a picture
+const SHIFT_ENTER = { key: "Enter", keyCode: 13, shiftKey: true, bubbles: true, cancelable: true };
 
 const indexOf = (cell) => Number(cell.dataset.windowedListIndex);
 const isCode = (cell) => Boolean(cell?.matches(".jp-CodeCell"));
@@ -36,18 +37,18 @@ class Presenter {
     this.presenting = new AbortController();
     const { signal } = this.presenting;
     const hold = () => this.hold();
-    const observer = new ResizeObserver(() => requestAnimationFrame(() => signal.aborted || this.fit()));
+    const observer = new ResizeObserver(() => requestAnimationFrame(() => signal.aborted || this.update()));
     observer.observe(this.scroller);
-    observer.observe(this.home.parentElement);
+    observer.observe(this.notebook.querySelector(".jp-WindowedPanel-viewport"));
     signal.onabort = () => observer.disconnect();
     this.scroller.addEventListener("scroll", hold, { signal });
-    this.scroller.addEventListener("load", () => this.fit(), { signal, capture: true });
+    this.scroller.addEventListener("load", () => this.update(), { signal, capture: true });
     addEventListener("keydown", (event) => this.key(event), { signal, capture: true });
     this.notebook.classList.add("lk-presenting");
     this.notebook.append(this.bar);
-    if (last > indexOf(this.home)) return this.show(last);
-    this.last = indexOf(this.home);
-    this.next();
+    this.last = Math.max(last, indexOf(this.home));
+    if (last > indexOf(this.home)) this.show(last);
+    else this.next();
   }
 
   stop() {
@@ -60,7 +61,7 @@ class Presenter {
     const { key, target, shiftKey } = event;
     const ours = this.notebook.contains(target) || (target === document.body && this.notebook.offsetParent);
     const move = key === "PageUp" ? "back" : key === "PageDown" || (key === "Enter" && shiftKey) ? "next" : null;
-    if (!move || !ours || this.pressing || target.closest(".cm-editor")) return;
+    if (!move || !ours || event === this.pressed || target.closest(".cm-editor")) return;
     event.preventDefault();
     event.stopPropagation();
     if (document.fullscreenElement && this.notebook.contains(document.fullscreenElement)) document.exitFullscreen();
@@ -70,11 +71,7 @@ class Presenter {
   }
 
   next() {
-    let last = this.last + 1;
-    if (!this.cell(last)) return;
-    while (isCode(this.cell(last + 1))) last++;
-    for (let index = this.last + 1; index <= last; index++) this.execute(this.cell(index));
-    this.show(last);
+    if (this.cell(this.last + 1)) this.show(this.last + 1);
   }
 
   back() {
@@ -83,26 +80,40 @@ class Presenter {
     if (last - 1 > indexOf(this.home)) this.show(last - 1);
   }
 
-  // A script has no other way to JupyterLab's "run this cell" than its key.
-  execute(cell) {
-    if (!isCode(cell) || this.run.has(cell)) return;
-    this.run.add(cell);
-    cell.focus({ preventScroll: true });
-    const keys = { key: "Enter", keyCode: 13, shiftKey: true, bubbles: true, cancelable: true };
-    this.pressing = true;
-    cell.dispatchEvent(new KeyboardEvent("keydown", keys));
-    this.pressing = false;
+  // A script has no other way to JupyterLab's "run this cell" than its key. JupyterLab acts on it
+  // a moment later, on whichever cell is then selected, so we wait before selecting another.
+  async runShown() {
+    if (this.running) return;
+    this.running = true;
+    for (let cell; (cell = this.slide().find((c) => isCode(c) && indexOf(c) <= this.last && !this.run.has(c))); ) {
+      cell.focus({ preventScroll: true });
+      if (document.activeElement !== cell) break; // it is not laid out yet
+      this.run.add(cell);
+      this.pressed = new KeyboardEvent("keydown", SHIFT_ENTER);
+      cell.dispatchEvent(this.pressed);
+      await new Promise((done) => setTimeout(done, 60));
+    }
+    this.running = false;
   }
 
   show(last) {
-    let first = last;
-    while (first - 1 > indexOf(this.home) && this.cell(first - 1) && !startsSlide(this.cell(first))) first--;
-    Object.assign(this, { first, last });
+    this.last = last;
+    if (!this.running) this.cell(last)?.focus({ preventScroll: true });
+    this.update();
+  }
+
+  // JupyterLab may keep only the cells near the screen in the page, so this runs as they arrive.
+  update() {
+    while (isCode(this.cell(this.last + 1))) this.last++;
+    let first = this.last;
+    while (first - 1 > indexOf(this.home) && this.cell(first) && !startsSlide(this.cell(first))) first--;
+    this.first = this.cell(first) ? first : first + 1;
     for (const cell of this.notebook.querySelectorAll(".jp-Cell")) {
-      cell.classList.toggle("lk-shown", first <= indexOf(cell) && indexOf(cell) <= last);
+      cell.classList.toggle("lk-shown", first <= indexOf(cell) && indexOf(cell) <= this.last);
     }
-    this.cell(last).focus({ preventScroll: true });
     this.fit();
+    this.hold();
+    this.runShown();
   }
 
   // The whole slide, with the steps still to come, so that nothing moves when they appear.
@@ -121,23 +132,21 @@ class Presenter {
     const [output, words] = [cells.find(isCode), cells.filter((cell) => !isCode(cell))];
     const height = (some) => some.reduce((sum, cell) => sum + cell.offsetHeight, 0);
     const arrange = (beside) => cells.forEach((cell) => cell.classList.toggle("lk-beside", beside));
-    if (output) {
-      arrange(false);
-      const [whole, width] = [this.scroller.clientHeight - MARGIN, output.offsetWidth];
-      const below = Math.max(300, whole - height(words));
-      const picture = [...output.querySelectorAll(".jp-RenderedHTML > img")].find((img) => img.offsetParent);
-      const shape = picture ? picture.naturalWidth / picture.naturalHeight : Infinity;
-      const beside = Math.min(whole, ((1 - WORDS) * width) / shape) > Math.min(below, width / shape);
-      arrange(beside);
-      output.style.setProperty("--room", `${beside ? whole : below}px`);
-      const table = output.querySelector(".jp-RenderedHTML:has(table)");
-      for (let zoom = 1; table && zoom > 0.5; zoom -= 0.05) {
-        table.style.zoom = zoom;
-        if (output.offsetHeight <= below) break;
-      }
-      output.style.setProperty("--above", `${height(cells.slice(0, cells.indexOf(output)))}px`);
+    if (!output) return;
+    arrange(false);
+    const [whole, width] = [this.scroller.clientHeight - MARGIN, output.offsetWidth];
+    const below = Math.max(300, whole - height(words));
+    const picture = output.querySelector(".lk-shown .jp-RenderedHTML > img");
+    const shape = picture ? picture.naturalWidth / picture.naturalHeight : Infinity;
+    const beside = Math.min(whole, ((1 - WORDS) * width) / shape) > Math.min(below, width / shape);
+    arrange(beside);
+    output.style.setProperty("--room", `${beside ? whole : below}px`);
+    const table = output.querySelector(".jp-RenderedHTML:has(table)");
+    for (let zoom = 1; table && zoom > 0.5; zoom -= 0.05) {
+      table.style.zoom = zoom;
+      if (output.offsetHeight <= below) break;
     }
-    this.hold();
+    output.style.setProperty("--above", `${height(cells.slice(0, cells.indexOf(output)))}px`);
   }
 
   // Only a slide that is taller than the notebook can be scrolled, and only as far as its end.
