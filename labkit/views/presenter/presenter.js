@@ -70,14 +70,29 @@ class Presenter {
     this[move]();
   }
 
-  next() {
-    if (this.cell(this.last + 1)) this.show(this.last + 1);
+  async next() {
+    const wanted = this.last + 1;
+    if (await this.reach(wanted, 1)) this.show(wanted);
+    else this.hold();
   }
 
-  back() {
+  // Some JupyterLabs keep only the cells near the screen in the page. Scroll to bring one in.
+  async reach(index, direction) {
+    const there = () => this.cell(index)?.offsetParent;
+    const windowed = this.notebook.querySelector(".jp-WindowedPanel-inner")?.style.height;
+    if (there() || this.reaching || !windowed) return there();
+    this.reaching = true;
+    this.scroller.scrollTop += direction * this.scroller.clientHeight;
+    await new Promise((done) => setTimeout(done, 200));
+    this.reaching = false;
+    return there();
+  }
+
+  async back() {
     let last = this.last;
     while (isCode(this.cell(last))) last--;
-    if (last - 1 > indexOf(this.home)) this.show(last - 1);
+    if (last - 1 > indexOf(this.home) && (await this.reach(last - 1, -1))) this.show(last - 1);
+    else this.hold();
   }
 
   // A script has no other way to JupyterLab's "run this cell" than its key. JupyterLab acts on it
@@ -102,7 +117,7 @@ class Presenter {
     this.update();
   }
 
-  // JupyterLab may keep only the cells near the screen in the page, so this runs as they arrive.
+  // Runs again whenever a cell arrives in the page or changes its size.
   update() {
     while (isCode(this.cell(this.last + 1))) this.last++;
     let first = this.last;
@@ -152,7 +167,7 @@ class Presenter {
   // Only a slide that is taller than the notebook can be scrolled, and only as far as its end.
   hold() {
     const shown = this.slide().filter((cell) => indexOf(cell) <= this.last);
-    if (!shown.length) return;
+    if (!shown.length || this.reaching) return;
     const view = this.scroller.getBoundingClientRect();
     const top = shown[0].getBoundingClientRect().top - view.top;
     const bottom = Math.max(...shown.map((cell) => cell.getBoundingClientRect().bottom)) - view.bottom;
