@@ -50,6 +50,7 @@ def test_one_key_shows_each_step_whole_and_nothing_is_left_behind(projector):
     tab.open("demo.ipynb")
     expect(page.locator(".jp-DirListing")).to_be_visible()
     expect(tab.notebook.get_by_alt_text("Press Shift+Enter")).to_be_in_viewport()
+    expect(page.locator(".jp-Notebook:focus-within")).to_have_count(1)
 
     def press(key, cells):
         page.keyboard.press(key)
