@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from labkit.measure.baseline import Baseline
 from labkit.measure.compare import Outputs
@@ -64,7 +65,11 @@ class Diagnosis:
     def remedy(self) -> Remedy | None:
         if Level.ALL not in self.wrong:
             return None
-        return self._remedy(Level.ALL, self.blame(self.wrong[0]), keys=True)
+        found, source = (
+            self._remedy(Level.ALL, self.blame(self.wrong[0]), keys=True),
+            self.model.source,
+        )
+        return replace(found, path=str(source)) if found and isinstance(source, Path) else found
 
     @cached_property
     def relief(self) -> Relief | None:

@@ -50,10 +50,15 @@ class Equality(Displayed):
         ]
         blame = [f"It first appears after {self.pass_name}."] if self.pass_name else []
         tried = [" ".join(map(str, self.tried))] if self.tried else []
+        which = (
+            ", with the figures of the first set of inputs"
+            if self.trial is None and len(self.tried) > 1
+            else ""
+        )
         return Table(
             ["Level", "Largest difference", "Share of the output's magnitude"],
             rows,
-            f"Answers: {self.verdict}",
+            f"Answers: {self.verdict}{which}",
             list(
                 dict.fromkeys([self.reason, *blame, *tried, self.tolerance.reason, *self.warnings])
             ),

@@ -59,6 +59,7 @@ class Remedy:
     level: Level
     disabled: tuple[str, ...] = ()
     config: Mapping[str, str] = field(default_factory=dict)
+    path: str = field(default="model.onnx", compare=False)  # the model, for the lines to paste
 
     def json(self) -> dict[str, Any]:
         return {
@@ -67,15 +68,15 @@ class Remedy:
             "config": dict(self.config),
         }
 
-    def lines(self, path: str = "model.onnx") -> list[str]:
-        """Python that opens the model at `path` in this way."""
+    def lines(self, path: str | None = None) -> list[str]:
+        """Python that opens the model in this way, by `path` if one is given."""
         off = f", disabled_optimizers={list(self.disabled)!r}" if self.disabled else ""
         return [
             "import onnxruntime as ort",
             "options = ort.SessionOptions()",
             f"options.graph_optimization_level = ort.GraphOptimizationLevel.{self.level}",
             *(f"options.add_session_config_entry{entry!r}" for entry in self.config.items()),
-            f"session = ort.InferenceSession({path!r}, options{off})",
+            f"session = ort.InferenceSession({path or self.path!r}, options{off})",
         ]
 
     def __repr__(self) -> str:

@@ -151,7 +151,8 @@ def _shipment(
         doubt = study.baseline.doubt(as_it_stands.tolerance, reopened.tolerance)
     warnings = [*_warnings(candidates, candidate, drafted), *filter(None, [doubt])]
     if remedy:
-        warnings.append(note("reopen", change=_change(remedy)))
+        fault = "fails" if default.error else "gives other answers"
+        warnings.append(note("reopen", fault=fault, change=_change(remedy)))
         if feeds and study.baseline.quantises and not default.error and not remedy.config:
             warnings.append(note("ship_quantised"))
     return Shipment(

@@ -138,9 +138,7 @@ class Report(Displayed):
 
     @property
     def _remedy(self) -> list[str | Code]:
-        source = self.study.model.source
-        path = str(source) if isinstance(source, Path) else "model.onnx"
-        return list(findings.remedy(self.study, "en", path))
+        return list(findings.remedy(self.study, "en"))
 
     @property
     def _code(self) -> list[str]:

@@ -48,7 +48,7 @@ def stale(study: Study) -> list[Note]:
     return [note("stale_shapes", tensor=first.tensor, count=len(found), **shapes)]
 
 
-def remedy(study: Study, lang: str, path: str) -> Iterator[str | Code]:
+def remedy(study: Study, lang: str, path: str | None = None) -> Iterator[str | Code]:
     """What to change, then lines that open the model at `path` with that change."""
     found = study.remedy
     if found is None:

@@ -158,3 +158,14 @@ def test_keys_combine_and_one_that_only_helps_is_offered_with_its_figures(saved,
     assert diagnosis.remedy.disabled == ("QDQSelectorActionTransformer",)
     figures = diagnosis.relief and (diagnosis.relief.before, diagnosis.relief.after)
     assert figures == (pytest.approx((saturation, rounding)) if saturates else None)
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"), [("loses_an_axis", "gives other answers"), ("relu_clip_double", "fails")]
+)
+def test_a_remedy_names_its_own_file_and_its_own_fault(tmp_path, name, fault):
+    onnx.save(FAULTS[name][0], path := tmp_path / "mine.onnx")
+    study = labkit.Study(path)
+    assert repr(str(path)) in repr(study.remedy)
+    shipped = labkit.ship(study, tmp_path / "out.onnx")
+    assert f"a default session then {fault};" in repr(shipped)
