@@ -84,7 +84,7 @@ $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
 # The second runtimes go last: no lab needs them, and OpenVINO wants a recent glibc on ARM.
 $(VENV)/.extras: $(VENV)/.base
 	$(PIP) install -q -c $(PINS) -e '.[export]'
-	$(call install,-e '.[webgpu,litert]')
+	$(call install,-e '.[webgpu]' -e '.[litert]')
 	if command -v npm > /dev/null; then npm install --silent --prefix $(VENV)/share/labkit \
 		--ignore-scripts --no-audit --no-fund --no-update-notifier \
 		"$$($(BIN)/python -c 'from labkit.backends.web import PINNED; print(PINNED)')"; fi
