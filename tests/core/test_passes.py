@@ -99,7 +99,7 @@ def test_without_the_log_the_levels_stand_in(cases, lab_graph, monkeypatch):
         (Level.BASIC, 3),
         (Level.EXTENDED, 2),
     ]
-    assert "four levels" in found["warnings"][0]
+    assert "levels stand in for the passes" in found["warnings"][0]
     assert (equality.first_level, equality.pass_name) == (Level.EXTENDED, None)
 
 
