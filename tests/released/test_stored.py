@@ -1,7 +1,7 @@
-"""What release 0.1.0 left in a learner's folder must open, run and be graded for good.
+"""What a release left in a learner's folder must open, run and be graded for good.
 
-That release wrote everything in `v1/`, so never remake or reformat it. The notebooks keep only
-their last cell's output, and `progress/` is the learner's `.progress/`, a name that git ignores.
+The releases wrote everything in `v1/` and `d3b2583/`, so never remake or reformat it. Most outputs
+of the notebooks are removed, and `progress/` is the learner's `.progress/`, which git ignores.
 """
 
 import csv
@@ -12,8 +12,8 @@ import zipfile
 import pytest
 
 import labkit
-from tests.released.support import V1, missing_keys, read_json
-from tests.support import cli, nbconvert, python
+from tests.released.support import D3B2583, V1, code_of, missing_keys, read_json
+from tests.support import ROOT, cli, nbconvert, python
 
 POINTS = {
     "01_six_nodes_to_two": 8,
@@ -22,14 +22,23 @@ POINTS = {
     "04_unsupported_operators": 12,
     "05_falling_back_to_the_cpu": 12,
     "06_delegates": 9,
+    "07_why_did_it_not_fuse": 8,
 }
-LAB1, LAB2, *LATER_LABS = POINTS
+LAB1, LAB2, *LATER_LABS, LAB7 = POINTS
+
+
+def has_changed(notebook):
+    """Whether today's solved notebook, which other tests run, has other code than this one."""
+    folder = ROOT / "notebooks" / ("" if notebook.stem == "demo" else "solutions")
+    return code_of(notebook) != code_of(folder / notebook.name)
 
 
 @pytest.fixture
 def workbook(tmp_path, monkeypatch):
     """The current folder, as a learner who finished every lab left it before an upgrade."""
     folder = shutil.copytree(V1, tmp_path / "workbook")
+    for part in ("progress", "scores"):
+        shutil.copytree(D3B2583 / part, folder / part, dirs_exist_ok=True)
     (folder / "progress").rename(folder / ".progress")
     shutil.unpack_archive(folder / "submission.zip", folder / "submission")
     monkeypatch.chdir(folder)
@@ -45,7 +54,7 @@ def run(notebook):
 
 def assert_has_released_marks(results, lab):
     """`results` has the keys and the full marks of the lab's released score file."""
-    released = read_json(V1 / "scores" / f"{lab}.json")
+    released = read_json((D3B2583 if lab == LAB7 else V1) / "scores" / f"{lab}.json")
     assert missing_keys(released | {"tests": released["tests"][0]}, results) == []
     marks = [(test["name"], test["score"], test["max_score"]) for test in results["tests"]]
     assert marks == [(test["name"], 1, 1) for test in released["tests"]]
@@ -82,7 +91,21 @@ def test_a_solved_notebook_gets_full_marks(lab, workbook):
     assert_runs_with_full_marks(workbook, lab)
 
 
-def test_the_demo_runs_and_draws(workbook):
+@pytest.mark.parametrize(
+    "lab", [lab for lab in POINTS if lab == LAB7 or has_changed(D3B2583 / f"{lab}.ipynb")]
+)
+def test_a_solved_notebook_of_the_second_release_gets_full_marks(lab, workbook):
+    shutil.copy(D3B2583 / f"{lab}.ipynb", workbook)
+    assert_runs_with_full_marks(workbook, lab)
+
+
+@pytest.mark.parametrize(
+    "demo",
+    list(filter(has_changed, [V1 / "demo.ipynb", D3B2583 / "demo.ipynb"])),
+    ids=lambda path: path.parent.name,
+)
+def test_the_demo_runs_and_draws(demo, workbook):
+    shutil.copy(demo, workbook)
     outputs = run(workbook / "demo.ipynb")
     assert sum("image/svg+xml" in output.get("data", {}) for output in outputs) >= 5
 
@@ -112,6 +135,7 @@ def test_the_notebooks_the_zip_and_the_report_get_full_marks_from_the_grader(wor
     handed_in = {
         shutil.copy(V1 / f"{LAB1}.ipynb", tmp_path / "first.ipynb"): LAB1,
         shutil.copy(V1 / f"{LAB2}.ipynb", tmp_path / "second.ipynb"): LAB2,
+        shutil.copy(D3B2583 / f"{LAB7}.ipynb", tmp_path / "seventh.ipynb"): LAB7,
         shutil.copy(V1 / "submission.zip", tmp_path / "zipped.zip"): LAB1,
         with_report: LAB1,
     }

@@ -1,4 +1,4 @@
-"""The public surface of release 0.1.0. Later releases may add to it, but never take from it.
+"""The public surface of the release at 7cf4da8. Later releases may add to it, but never take from it.
 
 If one of these tests fails, restore the name; do not edit the expectation. In the tables a string
 is a callable's parameters, and None marks a value or a property.
@@ -7,14 +7,20 @@ is a callable's parameters, and None marks a value or a property.
 import ast
 import re
 from importlib import import_module
-from inspect import Parameter, signature
-from time import perf_counter
 
 import onnx
 import pytest
 
 import labkit
-from tests.released.support import LEVELS, V1, missing_keys, read_json
+from tests.released.support import (
+    D3B2583,
+    LEVELS,
+    V1,
+    assert_offers,
+    code_of,
+    missing_keys,
+    read_json,
+)
 from tests.support import cli, python
 
 EXPORTS = {
@@ -149,7 +155,6 @@ AUTHORING = {
     },
 }
 WORK = {"value": "name", "call": "name, *args, given=ANY, causes=None, exits=False"}
-ANY = object()
 
 EXERCISES = {
     "01_six_nodes_to_two": "graph nodes optimize levels fusion equal portable report",
@@ -319,42 +324,6 @@ print(lab.reveal("parity"), lab.finish())
 """
 
 
-def assert_accepts_released_calls(function, released, label):
-    """Every call that the `released` parameters allowed must still mean the same."""
-    stub = eval(f"lambda {released}: None", {"ANY": ANY, "perf_counter": perf_counter})
-    now = dict(signature(function).parameters)
-    now.pop("self", None)
-    order = list(now)
-    for place, old in enumerate(signature(stub).parameters.values()):
-        where = f"{label}: {old.name}"
-        if old.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
-            found = [new.name for new in now.values() if new.kind is old.kind]
-            assert found, f"{where} is gone"
-            new = now.pop(found[0])
-        else:
-            assert old.name in now, f"{where} is gone"
-            new = now.pop(old.name)
-            assert new.kind in (old.kind, Parameter.POSITIONAL_OR_KEYWORD), where
-        if old.kind in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.VAR_POSITIONAL):
-            assert order.index(new.name) == place, f"{where} has moved"
-        if old.default is ANY:
-            assert new.default is not Parameter.empty, f"{where} has lost its default"
-        elif old.default is not Parameter.empty:
-            assert new.default == old.default, f"{where} has another default"
-    for new in now.values():
-        variadic = new.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-        assert variadic or new.default is not Parameter.empty, f"{label} now needs {new.name}"
-
-
-def assert_offers(owner, released):
-    for name, parameters in released.items():
-        assert hasattr(owner, name), f"{owner} has lost {name}"
-        if parameters is None:
-            assert not callable(getattr(owner, name)), f"{name} of {owner} must now be called"
-        else:
-            assert_accepts_released_calls(getattr(owner, name), parameters, name)
-
-
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """The current folder, with `six.onnx` and `detector.onnx` in it."""
@@ -400,10 +369,13 @@ def test_a_lab_has_its_exercises_and_predictions(name):
     assert set(PREDICTIONS[name].split()) <= set(lab.predictions)
 
 
-@pytest.mark.parametrize("name", [*EXERCISES, "demo"])
-def test_what_a_released_notebook_imports_from_labkit_is_there(name):
-    cells = read_json(V1 / f"{name}.ipynb")["cells"]
-    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+@pytest.mark.parametrize(
+    "path",
+    [*sorted(V1.glob("*.ipynb")), *sorted(D3B2583.glob("*.ipynb"))],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_what_a_released_notebook_imports_from_labkit_is_there(path):
+    code = "\n".join(code_of(path))
     imports = [
         ast.unparse(node)
         for node in ast.walk(ast.parse(code))
