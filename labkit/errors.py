@@ -2,8 +2,6 @@
 
 import re
 
-__all__ = ["LabkitError", "one_line"]
-
 
 class LabkitError(Exception):
     """Something the user can put right. The message is one sentence: cause, then next step."""

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from labkit.errors import LabkitError
 
-__all__ = ["bundled", "check_output", "make_folder", "staging", "write"]
-
 
 def bundled(folder: str) -> Path:
     """The workbook's `notebooks` or `data` folder: inside a wheel, or beside a checkout."""

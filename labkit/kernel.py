@@ -7,8 +7,6 @@ from contextvars import ContextVar
 from functools import cached_property, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
-__all__ = ["after_each_cell", "for_show", "in_kernel", "nobody_looking", "running_cell", "watched"]
-
 P = ParamSpec("P")
 T = TypeVar("T")
 

@@ -10,8 +10,6 @@ from importlib.util import find_spec
 from labkit.errors import LabkitError
 from labkit.kernel import in_kernel
 
-__all__ = ["DISTRIBUTION", "Need", "packages", "pip_install", "python", "quoted"]
-
 DISTRIBUTION = "onnx-optimization-workbook"
 WIDEST_PYTHON = "3.13"  # the newest for which every extra has wheels
 

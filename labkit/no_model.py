@@ -11,8 +11,6 @@ from typing import Any, NoReturn, TypeVar, cast
 from labkit.errors import LabkitError
 from labkit.text import Displayed, Table
 
-__all__ = ["NoModel", "needs_model"]
-
 F = TypeVar("F", bound=Callable[..., Any])
 
 

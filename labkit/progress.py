@@ -11,8 +11,6 @@ from typing import Any
 from labkit.errors import one_line
 from labkit.kernel import watched
 
-__all__ = ["working"]
-
 PATIENCE = 1.0  # seconds before a notebook shows anything, so that quick work does not flicker
 
 

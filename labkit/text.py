@@ -12,8 +12,6 @@ from html import escape
 
 from labkit.errors import one_line
 
-__all__ = ["Displayed", "Table", "markdown_text", "plural", "strict_json", "tally"]
-
 
 def tally(names: Iterable[str]) -> str:
     """`Conv x3, Relu`: names with their counts, in order of first appearance."""

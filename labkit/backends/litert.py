@@ -12,8 +12,6 @@ from labkit.needs import packages
 from labkit.progress import working
 from labkit.worker import Stopped, Worker
 
-__all__ = ["LITERT", "TARGETS", "marked", "place", "place_trusted"]
-
 LITERT = packages("LiteRT", ["ai_edge_litert"], "ai-edge-litert")
 TARGETS = {"xnnpack": "LiteRT", "vela": "Vela"}
 PATIENCE = 600  # seconds; a damaged file can send either backend round in circles

@@ -17,8 +17,6 @@ from labkit.backends.placement import Placement, TensorType
 from labkit.measure.graph import Graph, Node, all_graphs, all_nodes
 from labkit.text import plural
 
-__all__ = ["CHECKS", "NOT_LISTED", "place"]
-
 # Target: (its name for people, the runtime's list for Core ML).
 CHECKS = {
     "nnapi": ("NNAPI", None),

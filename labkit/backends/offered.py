@@ -17,8 +17,6 @@ from labkit.measure.model import Model, load
 from labkit.measure.runtime import Refusal, Session, captured_log, open_session, refusal_to_load
 from labkit.worker import Stopped, borrowed
 
-__all__ = ["Offer", "Opened", "types_of", "with_shapes"]
-
 
 @dataclass(frozen=True)
 class Opened:

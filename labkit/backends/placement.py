@@ -9,8 +9,6 @@ from functools import cached_property
 from labkit.measure.graph import Graph
 from labkit.text import Displayed, Table, plural, tally
 
-__all__ = ["Crossing", "Partitions", "Placement", "TensorType", "group"]
-
 Partitions = tuple[tuple[int, ...], ...]
 
 MAX_ROWS = 12  # of each kind in the table; the JSON has them all

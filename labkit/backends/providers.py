@@ -16,8 +16,6 @@ from labkit.measure.runtime import Refusal
 from labkit.needs import pip_install
 from labkit.text import plural
 
-__all__ = ["CPU", "find", "place", "require", "short"]
-
 CPU = "CPUExecutionProvider"
 COPIES = ("MemcpyToHost", "MemcpyFromHost")
 CHANNELS_LAST = "com.ms.internal.nhwc"

@@ -18,8 +18,6 @@ from labkit.measure.saving import draft
 from labkit.needs import Need, packages
 from labkit.worker import scratch
 
-__all__ = ["RUNTIMES", "Runtime"]
-
 
 @dataclass(frozen=True)
 class Runtime:

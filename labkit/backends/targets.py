@@ -19,8 +19,6 @@ from labkit.measure.model import ModelLike, load
 from labkit.measure.runtime import Refusal
 from labkit.progress import working
 
-__all__ = ["LITERT", "ONNX", "parse", "place"]
-
 ONNX = (*mobile.CHECKS, "webgpu")  # the first of each is the default
 LITERT = tuple(litert.TARGETS)
 

@@ -11,8 +11,6 @@ from labkit.backends.placement import Partitions, Placement, TensorType
 from labkit.measure.graph import Graph, Node
 from labkit.text import plural, tally
 
-__all__ = ["Answer", "placement_of"]
-
 Answer: TypeAlias = dict[str, Any]
 
 

@@ -8,8 +8,6 @@ missing or repeated.
 from pathlib import Path
 from typing import Any
 
-__all__ = ["ask"]
-
 
 def ask(content: bytes, target: str) -> dict[str, Any]:
     """The main graph, and the backend's `regions` as inputs and outputs; or an `error`.

@@ -5,8 +5,6 @@ from importlib.metadata import version
 
 from labkit.needs import packages
 
-__all__ = ["VELA", "backend", "complaint", "reasons"]
-
 VELA = packages("Arm's Vela compiler", ["ethosu"], "ethos-u-vela")
 
 REFUSAL = re.compile(r"^Warning \(.*ofm: 't(\d+)\w*'\s*\nReason: (.+)$", re.MULTILINE)

@@ -15,8 +15,6 @@ from labkit.progress import working
 from labkit.text import Displayed, Table
 from labkit.worker import Stopped, Worker, scratch
 
-__all__ = ["Opinion", "Opinions", "verify"]
-
 PATIENCE = 300  # seconds that a runtime gets in a process of its own
 
 

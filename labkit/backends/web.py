@@ -22,8 +22,6 @@ from labkit.measure.runtime import Feeds, Refusal
 from labkit.needs import Need, quoted
 from labkit.worker import scratch
 
-__all__ = ["WEB", "Job", "Worker", "run", "version", "worker"]
-
 PINNED = "onnxruntime-web@1.31.1"
 HOME = Path(sys.prefix) / "share" / "labkit"  # found from any folder, and gone with the environment
 PACKAGE = HOME / "node_modules" / "onnxruntime-web"

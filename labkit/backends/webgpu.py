@@ -18,8 +18,6 @@ from labkit.measure.runtime import Session, captured_log, open_session
 from labkit.needs import Need, packages
 from labkit.worker import Worker
 
-__all__ = ["PROVIDER", "WEBGPU", "enable", "in_software"]
-
 PROVIDER = "WebGpuExecutionProvider"
 MODULE = "onnxruntime_ep_webgpu"
 DRIVER_SETTINGS = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")  # the second is for older loaders

@@ -10,8 +10,6 @@ from labkit import __version__
 from labkit.errors import LabkitError, one_line
 from labkit.worker import allow_fork
 
-__all__ = ["main"]
-
 # Under who it is for, each command: (module in this package, what it does).
 GROUPS = {
     "For learners": {

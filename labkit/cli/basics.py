@@ -11,8 +11,6 @@ from labkit.measure.study import Study
 from labkit.report import objects
 from labkit.worker import scratch
 
-__all__ = ["equal", "fusion", "levels", "nodes", "optimize", "portable"]
-
 
 def _parser(command: str) -> Parser:
     parser = Parser(command)

@@ -13,8 +13,6 @@ from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.timing import bench as measuring
 
-__all__ = ["bench"]
-
 MAX_THREADS = 1024
 
 

@@ -9,8 +9,6 @@ from labkit.measure.graph import Graph
 from labkit.measure.inputs import check_seed
 from labkit.report import objects
 
-__all__ = ["build"]
-
 
 def build(argv: list[str]) -> None:
     parser = Parser("build")

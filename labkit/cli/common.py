@@ -12,8 +12,6 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.text import strict_json
 
-__all__ = ["Parser", "level", "print_json", "second_opinions", "study_of", "whole_number"]
-
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str) -> None:

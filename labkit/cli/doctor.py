@@ -5,8 +5,6 @@ from dataclasses import asdict
 from labkit.cli.common import Parser, print_json
 from labkit.labs import checkup
 
-__all__ = ["doctor"]
-
 
 def doctor(argv: list[str]) -> None:
     parser = Parser("doctor")

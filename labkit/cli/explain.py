@@ -10,8 +10,6 @@ from labkit.cli.common import Parser, level, print_json, study_of
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 
-__all__ = ["check", "compare", "profile"]
-
 FAILED = 3  # the exit code of a check that ran and found fault
 
 

@@ -8,8 +8,6 @@ from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.views.explorer import exploration
 
-__all__ = ["explore"]
-
 
 def explore(argv: list[str]) -> None:
     parser = Parser("explore")

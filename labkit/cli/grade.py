@@ -13,8 +13,6 @@ from labkit.cli.common import Parser, whole_number
 from labkit.errors import one_line
 from labkit.text import Table
 
-__all__ = ["grade", "gradescope"]
-
 MAX_IGNORED = 40  # files named in the terminal
 
 

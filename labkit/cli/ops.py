@@ -3,8 +3,6 @@
 from labkit.backends.operators import operators
 from labkit.cli.common import Parser, print_json, whole_number
 
-__all__ = ["ops"]
-
 
 def ops(argv: list[str]) -> None:
     parser = Parser("ops")

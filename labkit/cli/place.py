@@ -9,8 +9,6 @@ from labkit.cli.common import Parser, level, print_json
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 
-__all__ = ["place"]
-
 
 def _target(text: str) -> str:
     try:

@@ -9,8 +9,6 @@ from labkit.report import objects
 from labkit.report.document import Report
 from labkit.report.wording import LANGUAGES
 
-__all__ = ["passes", "report", "ship"]
-
 
 def report(argv: list[str]) -> None:
     parser = Parser("report")

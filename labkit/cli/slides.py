@@ -9,8 +9,6 @@ from labkit.course.slides import deck, read, run
 from labkit.errors import LabkitError
 from labkit.progress import working
 
-__all__ = ["slides"]
-
 
 def slides(argv: list[str]) -> None:
     parser = Parser("slides")

@@ -6,8 +6,6 @@ from pathlib import Path
 from labkit.cli.common import Parser, print_json, study_of
 from labkit.explain.why import why as explain
 
-__all__ = ["why"]
-
 
 def why(argv: Sequence[str]) -> None:
     parser = Parser("why")

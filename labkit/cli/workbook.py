@@ -8,8 +8,6 @@ from pathlib import Path
 from labkit.cli.common import Parser
 from labkit.course import workbook
 
-__all__ = ["init", "lab"]
-
 
 def init(argv: list[str]) -> None:
     parser = Parser("init")

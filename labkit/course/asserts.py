@@ -14,16 +14,6 @@ from labkit.course.work import Work, Wrong
 from labkit.measure.compare import Gap, arrays, gaps, worst
 from labkit.text import plural
 
-__all__ = [
-    "Call",
-    "builds_on",
-    "calls_to",
-    "gap_between",
-    "matching_cause",
-    "require_same",
-    "require_type",
-]
-
 Check = Callable[[Work, int], str]
 
 

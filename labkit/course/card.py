@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass
 from html import escape
 
-__all__ = ["Card", "prose"]
-
 
 def prose(text: str) -> str:
     """Escaped HTML in which `backticks` mark code."""

@@ -14,8 +14,6 @@ import onnx
 
 from labkit.errors import one_line
 
-__all__ = ["cause_of", "describe_error", "is_our_fault", "likely_cause"]
-
 # The slips that any lab can meet: a pattern in the error's text, and its cause. A pattern must be
 # narrow enough that nothing else gives it, since a learner alone believes what is said here.
 COMMON = {

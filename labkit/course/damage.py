@@ -12,8 +12,6 @@ import onnxruntime as ort
 from labkit import files
 from labkit.errors import LabkitError
 
-__all__ = ["Damage", "protect", "undo_damage"]
-
 # Setting a field on the class itself replaces the field for every object, until Python restarts.
 _FIELDS = {
     (kind, name): field

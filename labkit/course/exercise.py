@@ -17,8 +17,6 @@ from labkit.course.work import NotAttempted, Work, Wrong, undamaged
 from labkit.measure.runtime import captured_log
 from labkit.needs import Need
 
-__all__ = ["Exercise", "attempt"]
-
 
 @dataclass(frozen=True)
 class Exercise:

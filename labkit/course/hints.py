@@ -5,8 +5,6 @@ from collections import Counter
 from labkit.course.record import Record
 from labkit.kernel import running_cell
 
-__all__ = ["Hints"]
-
 
 class Hints:
     """Asking for another hint is running the same cell twice in a row, or writing a new cell.

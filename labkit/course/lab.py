@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 from labkit.course.exercise import Exercise
 from labkit.errors import LabkitError
 
-__all__ = ["HandIn", "Lab", "Outcome", "Question", "RunScript"]
-
 T = TypeVar("T")
 # (script, arguments, working folder) to (exit code, stdout, stderr)
 RunScript = Callable[[Path, Sequence[str], Path], tuple[int, str, str]]

@@ -21,8 +21,6 @@ from labkit.kernel import after_each_cell, for_show
 from labkit.measure.runtime import captured_log
 from labkit.text import Table, strict_json
 
-__all__ = ["LabNotebook"]
-
 
 class LabNotebook:
     """Checks, hints and predictions for one lab. `labkit.start` makes it.

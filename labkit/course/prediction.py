@@ -8,8 +8,6 @@ from labkit.course.lab import Outcome, Question
 from labkit.course.record import Record
 from labkit.kernel import watched
 
-__all__ = ["PURPLE", "Ballot", "tell"]
-
 PURPLE = "#8a63d2"
 
 # A reopened notebook has no buttons, and JupyterLab puts "model not found" in their place.

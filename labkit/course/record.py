@@ -8,8 +8,6 @@ from typing import Any
 from labkit import files
 from labkit.errors import LabkitError
 
-__all__ = ["Record"]
-
 SCHEMA = 1
 
 

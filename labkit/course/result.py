@@ -7,8 +7,6 @@ from typing import Literal
 from labkit.course.card import Card
 from labkit.needs import Need
 
-__all__ = ["MARKS", "CheckResult", "Status", "not_run", "results"]
-
 Status = Literal["passed", "wrong", "not attempted", "not run", "not checked"]
 
 MARKS: dict[Status, tuple[str, str]] = {

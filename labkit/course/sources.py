@@ -14,8 +14,6 @@ from typing import Any
 
 from labkit import files
 
-__all__ = ["dumps", "for_learners", "read", "solution", "solution_paths", "source_of", "tidied"]
-
 Notebook = dict[str, Any]
 
 ANSWER = re.compile(r"^( *)### BEGIN SOLUTION\n(.*?)^ *### END SOLUTION$", re.MULTILINE | re.DOTALL)

@@ -14,8 +14,6 @@ from labkit.course.causes import cause_of, describe_error
 from labkit.course.damage import undo_damage
 from labkit.errors import one_line
 
-__all__ = ["NotAttempted", "Work", "Wrong", "brief", "undamaged"]
-
 MAX_PRINTED = 2**20  # characters that one call may print
 
 _short = reprlib.Repr()

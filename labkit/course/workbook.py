@@ -7,8 +7,6 @@ from pathlib import Path
 from labkit import files
 from labkit.errors import LabkitError
 
-__all__ = ["START_PAGE", "fill", "fresh_copy"]
-
 START_PAGE = "00_start_here.ipynb"
 
 

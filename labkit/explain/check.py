@@ -14,8 +14,6 @@ from labkit.measure.portability import assess
 from labkit.measure.study import Study, as_study
 from labkit.text import Displayed, Table, plural
 
-__all__ = ["Gate", "check"]
-
 
 @dataclass(frozen=True, repr=False)
 class Gate(Displayed):

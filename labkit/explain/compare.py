@@ -23,8 +23,6 @@ from labkit.measure.runtime import Feeds
 from labkit.measure.study import Study
 from labkit.text import Displayed, Table, plural
 
-__all__ = ["Divergence", "OutputGap", "TensorGap", "divergence"]
-
 HALF_MASK_FILL = -1e4  # the mildest stand-in for minus infinity that float16 models use
 SHOWN = 8  # tensors in the table, from just before the first that parts
 

@@ -11,8 +11,6 @@ import onnx
 from labkit.explain.tensors import Optimised
 from labkit.measure.graph import Graph, Node
 
-__all__ = ["counterparts", "namesakes"]
-
 Pairs = dict[str, str]  # a tensor of the first model, and its counterpart in the second
 
 DISTINCTIVE = 16  # values in a weight that can tell a node from all others

@@ -19,8 +19,6 @@ from labkit.timing import profiler
 from labkit.timing.bench import Entry, time_entries
 from labkit.timing.timer import Ratio, duration
 
-__all__ = ["NodeTime", "PassWorth", "Profile", "profile"]
-
 WARM_UP, RUNS, SECONDS = 2, 50, 1.5  # a slow model gets fewer runs
 SECONDS_A_PASS = 1.5
 SHOWN = 12

@@ -26,8 +26,6 @@ from labkit.measure.portability import NCHWC
 from labkit.measure.runtime import Feeds, Refusal, run
 from labkit.measure.snapshot import optimise
 
-__all__ = ["Optimised"]
-
 SLICE = 16  # nodes in a session
 CAST_PREFIX = "InsertedPrecisionFreeCast_"  # the float32 twin that loading gives a float16 tensor
 

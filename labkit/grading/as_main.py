@@ -15,8 +15,6 @@ from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
-__all__ = ["compiled", "forget_parent", "run"]
-
 
 @cache
 def compiled(source: bytes, name: str) -> types.CodeType:

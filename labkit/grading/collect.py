@@ -13,8 +13,6 @@ from labkit.grading.filetree import Node, Reader, Trail
 from labkit.grading.owners import Submission
 from labkit.grading.versions import Version
 
-__all__ = ["Collected", "collect"]
-
 NOTHING = "It holds no notebook of this workbook, and none of the files that a lab asks for."
 
 

@@ -29,8 +29,6 @@ from labkit.course.notebook import LabNotebook
 from labkit.errors import one_line
 from labkit.kernel import nobody_looking
 
-__all__ = ["Place", "Ran", "given", "run_cells"]
-
 Place = tuple[int, int]  # a code cell's number, from 1, and a statement's index in it
 
 MAX_FATAL = 10  # after so many statements have hung or crashed, the rest is not run

@@ -10,8 +10,6 @@ from labkit.errors import LabkitError, one_line
 from labkit.grading.task import Task
 from labkit.grading.versions import Version
 
-__all__ = ["Controls", "cannot_start", "check_space"]
-
 MIN_FREE = 8 * 2**20  # bytes; no check writes as much
 
 # A failure of this kind may come and go with the state of the machine.

@@ -7,19 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-__all__ = [
-    "ARCHIVE",
-    "NOTEBOOK",
-    "RESERVED",
-    "distinct",
-    "is_safe",
-    "on_disk",
-    "readable",
-    "spreadsheet_text",
-    "stem",
-    "zip_name",
-]
-
 # A browser or a mail program may add an extension to a notebook's.
 NOTEBOOK = re.compile(r"\.ipynb((-\d+| \(\d+\))?\.(txt|json))?$", re.IGNORECASE)
 ARCHIVE = re.compile(r"\.(zip|tgz|tar((-\d+| \(\d+\))?\.(gz|bz2|xz))?)$", re.IGNORECASE)

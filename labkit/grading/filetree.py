@@ -17,8 +17,6 @@ from typing import IO
 from labkit.errors import LabkitError, one_line
 from labkit.grading.filenames import ARCHIVE, readable, zip_name
 
-__all__ = ["Node", "Reader", "Trail"]
-
 Trail = tuple[str, ...]  # the parts of a path, which may lead into archives
 
 MB = 2**20

@@ -15,8 +15,6 @@ from labkit.grading.owners import Submission
 from labkit.grading.results import Row
 from labkit.grading.roster import Match, Person, Roster
 
-__all__ = ["Gradebook"]
-
 _NO_FORMULA = re.compile(r"[-+]?[\d\s.,%]*")  # a number, or Moodle's `-` for no grade
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
 

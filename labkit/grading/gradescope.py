@@ -13,8 +13,6 @@ from labkit import files, labs
 from labkit.errors import LabkitError
 from labkit.needs import DISTRIBUTION, Need, pip_install
 
-__all__ = ["write_autograder"]
-
 
 def write_autograder(
     out: Path,

@@ -9,8 +9,6 @@ from pathlib import Path
 from labkit.grading.filenames import is_safe, on_disk
 from labkit.grading.filetree import MB, Node, Trail
 
-__all__ = ["around", "copy", "is_named", "words"]
-
 MAX_FILES = 2000
 MAX_BYTES = 200 * MB
 

@@ -26,8 +26,6 @@ from labkit.grading.scheduler import run_tasks
 from labkit.grading.task import Settings, Task
 from labkit.progress import working
 
-__all__ = ["Options", "Summary", "grade"]
-
 
 @dataclass(frozen=True)
 class Options:

@@ -11,8 +11,6 @@ from labkit.course.result import CheckResult, Status
 from labkit.grading.owners import Submission
 from labkit.grading.versions import Version
 
-__all__ = ["MarkSheet", "Marks", "Rules"]
-
 MAX_VERSIONS = 20  # of one lab in one submission
 
 

@@ -10,8 +10,6 @@ from labkit import files, labs
 from labkit.course.result import CheckResult
 from labkit.grading.results import Row, page
 
-__all__ = ["write_overview"]
-
 TO_GO_OVER = 3  # exercises of each lab
 
 

@@ -19,8 +19,6 @@ from labkit.grading.filetree import Node, Trail
 from labkit.grading.platforms import Learner
 from labkit.grading.versions import Version
 
-__all__ = ["Sorter", "Submission"]
-
 _COPY = r"([-_. ]+(fresh|copy|old|new|backup|draft|final|solved|executed|nbconvert|v)\d*)*"
 _NOT_A_NOTEBOOK = re.compile(r"\.(pdf|html?|docx?|odt|hwp|rar|7z)$", re.IGNORECASE)
 _WRITTEN_BY_A_LAB = re.compile(r"scores|lab\d\d_files")

@@ -14,8 +14,6 @@ from typing import Literal
 from labkit.grading.filenames import ARCHIVE, NOTEBOOK
 from labkit.grading.filetree import Node
 
-__all__ = ["Learner", "by_learner"]
-
 _CANVAS = re.compile(
     r"(?:(?P<name>[\w-]*?)_)??(?:(?:LATE|late)_)?(?P<id>[1-9]\d*|anon_[A-Za-z\d]{5})_"
     r"(?:(?P<number>[1-9]\d*)_(?P<file>.+)|(?P<entry>(?:text|link)\.html))"

@@ -17,8 +17,6 @@ from labkit.grading.versions import Version
 from labkit.measure.runtime import captured_log
 from labkit.progress import working
 
-__all__ = ["preload"]
-
 FEW = 3  # notebooks, for which loading matplotlib ahead would not pay
 USUAL = ("argparse", "numpy.random", "onnx", "onnx.numpy_helper", "onnxruntime", "runpy")
 IN_NOTEBOOKS = ("labkit.views.explorer", "labkit.views.graph.picture", "labkit.views.netron")

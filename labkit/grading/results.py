@@ -17,8 +17,6 @@ from labkit.grading.filenames import RESERVED, on_disk, spreadsheet_text
 from labkit.grading.marksheet import Marks
 from labkit.text import strict_json
 
-__all__ = ["ResultsFolder", "Row", "page"]
-
 COLUMNS = ("submission", "lab", "score", "max_score", "lost", "graded", "note")
 
 

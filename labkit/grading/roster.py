@@ -18,8 +18,6 @@ from labkit.grading.filenames import stem
 from labkit.grading.owners import Submission
 from labkit.grading.platforms import Learner
 
-__all__ = ["Match", "Person", "Roster"]
-
 # Headings, as `_key` leaves them.
 _WHOSE = "(student|learner|user|participant|sis|sisuser|sislogin|login)?"
 _NAME = re.compile(rf"{_WHOSE}(full|display)?name|student|learner|이름|성명|氏名|名前")

@@ -14,8 +14,6 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-__all__ = ["adopt_orphans", "can_confine", "can_hide_tmp", "confine", "hide_tmp"]
-
 TMP = Path("/tmp")
 OPEN = ("/tmp", "/dev/null", "/dev/shm", "/dev/dri")
 

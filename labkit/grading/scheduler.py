@@ -22,8 +22,6 @@ from labkit.grading import faults
 from labkit.grading.scripts import ending
 from labkit.grading.task import Journal, Task, perform
 
-__all__ = ["can_fork", "cores", "run_tasks"]
-
 TICK = 0.1  # seconds between looks at a task's time and memory
 MAX_PROCESSES = 64
 STARTING = 300  # seconds for labkit's own part, which may import PyTorch on a busy machine

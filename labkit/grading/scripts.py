@@ -17,8 +17,6 @@ from typing import NoReturn
 from labkit.course.work import MAX_PRINTED, Wrong
 from labkit.grading import as_main, sandbox
 
-__all__ = ["Scripts", "ending", "redirect"]
-
 TICK = 0.02  # seconds between looks at how much has been printed
 
 

@@ -5,8 +5,6 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-__all__ = ["watch"]
-
 LIBRARIES = ("math", "numpy", "numpy.testing", "onnx.checker")  # what checks judge with
 
 

@@ -28,8 +28,6 @@ from labkit.grading.filenames import is_safe, on_disk
 from labkit.grading.scripts import Scripts, redirect
 from labkit.grading.versions import Version, code_cells
 
-__all__ = ["Journal", "Settings", "Task", "perform"]
-
 MAX_FILE = 2**30  # bytes in any one file that a learner's code writes
 MAX_LINE = 2**18  # of the journal
 MAX_FAILURES = 5  # cells named in one exercise's feedback

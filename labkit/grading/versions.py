@@ -14,8 +14,6 @@ from labkit.errors import LabkitError, one_line
 from labkit.grading.filenames import ARCHIVE, NOTEBOOK
 from labkit.grading.filetree import Node, Trail
 
-__all__ = ["Version", "code_cells", "hand_ins", "is_work", "notebook"]
-
 _START = re.compile(r"""\bstart\(\s*\\?["'](\d\d_\w+)""")
 _DEFINED = re.compile(r"^(?:def |class )?(\w+) *[(=:]", re.MULTILINE)
 _SCORE = re.compile(r"Score: (\d{1,3}) of (\d{1,3})")

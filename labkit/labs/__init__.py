@@ -8,8 +8,6 @@ from labkit.course.lab import Lab
 from labkit.course.notebook import LabNotebook
 from labkit.errors import LabkitError
 
-__all__ = ["find", "names", "start"]
-
 
 def names() -> list[str]:
     """Every lab's name, in order, without importing any."""

@@ -13,8 +13,6 @@ from onnx import helper, numpy_helper, parser
 
 from labkit.measure.graph import all_nodes
 
-__all__ = ["Builder", "build", "node", "normal"]
-
 
 def build(
     signature: str,

@@ -11,8 +11,6 @@ from labkit.measure.machine import environment
 from labkit.needs import Need, packages
 from labkit.text import Displayed, Table
 
-__all__ = ["Checkup", "doctor"]
-
 BASE = ("jupyterlab", "ipywidgets", "anywidget", "nbconvert", "matplotlib", "netron")
 RETIRED = "fast_sugiyama"  # no longer used; its key stays for scripts that read `doctor --json`
 

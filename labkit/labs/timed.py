@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from labkit.course.lab import Outcome
 from labkit.timing.timer import Ratio
 
-__all__ = ["choice_for", "timed_outcome"]
-
 
 def choice_for(ratio: float, limits: Mapping[str, float]) -> str:
     """`limits` gives each choice, in rising order, the ratio that it goes up to."""

@@ -19,8 +19,6 @@ from labkit.measure.runtime import Feeds, Refusal
 from labkit.measure.study import Study, as_study
 from labkit.text import plural
 
-__all__ = ["Agreement", "agreement", "weigh_results"]
-
 
 @dataclass(frozen=True, eq=False)
 class Agreement:

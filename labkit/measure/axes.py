@@ -12,8 +12,6 @@ import onnx
 from labkit.measure.inputs import tensor_type
 from labkit.measure.roles import Roles
 
-__all__ = ["Axes", "Sizes"]
-
 Kind = Literal["rows", "cache", "image", "channels", "length"]
 Sizes = Mapping[str, int]
 Shape = tuple[int, ...]

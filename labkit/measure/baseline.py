@@ -22,8 +22,6 @@ from labkit.measure.randomness import Randomness, randomness
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.measure.trials import Trial
 
-__all__ = ["Answers", "Baseline", "Finding", "Results"]
-
 Answers = Sequence[Outputs]  # one set of outputs for each set of inputs
 Results = Sequence[Outputs | Refusal]  # the same, where some may have failed
 

@@ -5,8 +5,6 @@ import onnx
 from labkit.measure.graph import outer_reads, text
 from labkit.measure.model import Outline
 
-__all__ = ["Place", "bodies_of"]
-
 Place = tuple[int, str]  # the index of the node that holds a body, and the attribute that it is in
 
 

@@ -25,8 +25,6 @@ from labkit.measure.study import Study
 from labkit.text import tally
 from labkit.worker import borrowed, scratch
 
-__all__ = ["Candidate", "Candidates"]
-
 # These compute float16 in float32 where this CPU has no kernel, and cannot be switched off.
 CASTING = {"CastFloat16Transformer", "FuseFp16InitializerToFp32NodeTransformer"}
 WEIGHT_TYPES = {kind: name for kind, (name, _, _) in PRECISIONS.items()}

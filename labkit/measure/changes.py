@@ -11,8 +11,6 @@ from labkit.measure.graph import subgraphs
 from labkit.measure.history import Stage
 from labkit.measure.levels import Level
 
-__all__ = ["Change", "Comparison", "cause_name"]
-
 ORDER = ("fused", "replaced", "new", "removed", "folded")
 
 

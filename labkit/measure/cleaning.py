@@ -9,8 +9,6 @@ from labkit.measure.inputs import tensor_type
 from labkit.measure.model import Model, is_hollow
 from labkit.measure.portability import unused_imports
 
-__all__ = ["cleaned", "element_types"]
-
 # The last element type that each IR version knows. Types are numbered as they arrive.
 LAST_TYPES = {4: 16, 9: 20, 10: 22, 11: 23, 12: 24, 13: 26}
 

@@ -12,21 +12,6 @@ from numpy.typing import NDArray
 from labkit.measure.graph import all_nodes
 from labkit.measure.notes import Note, note
 
-__all__ = [
-    "PRECISIONS",
-    "Gap",
-    "Outputs",
-    "Tolerance",
-    "arrays",
-    "gaps",
-    "magnitude",
-    "precision_of",
-    "tolerance_for",
-    "totals",
-    "vacuous",
-    "worst",
-]
-
 Outputs = Mapping[str, Any]
 
 # Type: (name, significant digits, tolerance). Coarsest first.

@@ -17,8 +17,6 @@ from labkit.measure.runtime import Feeds, Refusal
 from labkit.measure.stale import StaleShape, stale_shapes, without_shapes
 from labkit.progress import working
 
-__all__ = ["Diagnosis", "Relief"]
-
 
 @dataclass(frozen=True)
 class Relief:

@@ -13,8 +13,6 @@ from typing import Literal
 from labkit.measure.graph import Graph, Node
 from labkit.measure.portability import NCHWC
 
-__all__ = ["Diff", "Rewrite", "aliases", "diff"]
-
 CARRIERS = {"ReorderInput", "ReorderOutput", "Cast", "Transpose"}
 
 Kind = Literal["folded", "removed", "fused", "replaced", "new"]

@@ -19,8 +19,6 @@ from labkit.measure.notes import Note, note
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.text import Displayed, Table
 
-__all__ = ["Equality", "Verdict", "first_refusal", "judge", "unrun"]
-
 Verdict = Literal["same", "different", "undecided"]
 
 

@@ -19,8 +19,6 @@ from labkit.measure.snapshot import Snapshot, optimise
 from labkit.progress import working
 from labkit.worker import Stopped, Worker, borrowed, patience, scratch
 
-__all__ = ["Evaluation", "Session", "evaluate", "in_worker", "leftovers", "opened", "optimised"]
-
 Config = Mapping[str, str]
 T = TypeVar("T")
 

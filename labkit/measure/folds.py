@@ -20,8 +20,6 @@ from labkit.measure.machine import optional_passes
 from labkit.measure.model import SMALL_BYTES, Model, is_hollow
 from labkit.measure.remedy import RULES
 
-__all__ = ["Holds", "holds_for", "released"]
-
 UNKNOWN = "labkit.held"  # the input that stands for that shape
 MOST_ROUNDS = 8  # each holds the next node up a chain of constants
 NARROW = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}

@@ -7,8 +7,6 @@ import onnx
 
 from labkit.errors import LabkitError, one_line
 
-__all__ = ["HEAD_BYTES", "from_text", "text_format", "what_it_is"]
-
 HEAD_BYTES = 4096  # enough of a file to tell what it is
 
 # onnx's name for each text format: how a file of it opens, and what people call it.

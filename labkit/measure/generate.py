@@ -14,8 +14,6 @@ from labkit.measure.inputs import MAX_INPUT_BYTES, Recipe, check_size, chosen_si
 from labkit.measure.roles import Roles
 from labkit.measure.runtime import Feeds
 
-__all__ = ["Array", "Change", "Generator", "Plan"]
-
 Array = NDArray[Any]
 Change = Callable[[Array, np.random.RandomState], Any]  # from the usual values to others
 # All but `varied` give up variety for values that almost any operator accepts.

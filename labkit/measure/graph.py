@@ -10,21 +10,6 @@ import onnx
 
 from labkit.text import Displayed, Table
 
-__all__ = [
-    "STANDARD_DOMAINS",
-    "Graph",
-    "Node",
-    "all_graphs",
-    "all_nodes",
-    "all_tensors",
-    "label",
-    "outer_reads",
-    "reads",
-    "stored_tensors",
-    "subgraphs",
-    "text",
-]
-
 # `field[:]` appears below because looping over a protobuf field is several times slower.
 
 STANDARD_DOMAINS = ("", "ai.onnx")

@@ -17,8 +17,6 @@ from labkit.measure.notes import Note, explain_pass, note
 from labkit.measure.portability import Portability, assess
 from labkit.text import Displayed, Table, plural
 
-__all__ = ["Body", "Failure", "History", "Origin", "Stage"]
-
 
 @dataclass(frozen=True)
 class Origin:

@@ -15,21 +15,6 @@ from numpy.typing import NDArray
 from labkit.errors import LabkitError
 from labkit.measure.runtime import Feeds
 
-__all__ = [
-    "MAX_INPUT_BYTES",
-    "NoInputRuns",
-    "Recipe",
-    "check_seed",
-    "check_size",
-    "chosen_sizes",
-    "dtype_of",
-    "fit",
-    "npz_bytes",
-    "read_npz",
-    "shapes",
-    "tensor_type",
-]
-
 MAX_INPUT_BYTES = 2**30
 
 

@@ -4,8 +4,6 @@ from enum import StrEnum
 
 from labkit.errors import LabkitError
 
-__all__ = ["Level"]
-
 
 class Level(StrEnum):
     """A level, equal to the runtime's name for it. Each runs the passes of the one before."""

@@ -14,16 +14,6 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
 from labkit.measure.snapshot import Snapshot, optimise
 
-__all__ = [
-    "block_size",
-    "cpu_name",
-    "environment",
-    "optional_passes",
-    "passes_at",
-    "sessions_at_once",
-    "suspects",
-]
-
 
 def _one_conv() -> Model:
     image = [1, 1, 4, 4]

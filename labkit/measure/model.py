@@ -17,8 +17,6 @@ from labkit.measure.formats import HEAD_BYTES, from_text, text_format, what_it_i
 from labkit.measure.graph import Graph, all_tensors, label, subgraphs, text
 from labkit.measure.skim import skim
 
-__all__ = ["MAX_FILE_BYTES", "SMALL_BYTES", "Model", "ModelLike", "Outline", "is_hollow", "load"]
-
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit; external data has none
 MAX_NESTING = 24  # If and Loop bodies; protobuf itself gives up at about 32
 SKIM_BYTES = 2**22  # larger files are read without their weights

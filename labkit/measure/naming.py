@@ -7,8 +7,6 @@ import onnx
 from labkit.measure.graph import all_nodes, text
 from labkit.measure.model import Model
 
-__all__ = ["with_node_names"]
-
 
 def with_node_names(model: Model) -> Model:
     """`model`, or a copy in which each missing or repeated name has become `Relu#7` or `name#7`.

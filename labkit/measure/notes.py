@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-__all__ = ["Note", "english", "explain_pass", "note"]
-
 
 @cache
 def _table(name: str) -> dict[str, str]:

@@ -11,8 +11,6 @@ from labkit.measure.model import is_hollow
 from labkit.measure.notes import Note, note
 from labkit.text import Displayed, Table
 
-__all__ = ["NCHWC", "Portability", "assess", "tied_to_a_cpu", "unused_imports"]
-
 NCHWC = "com.microsoft.nchwc"
 
 

@@ -12,17 +12,6 @@ from labkit.measure.generate import Array, Change, Generator, Plan
 from labkit.measure.inputs import dtype_of
 from labkit.measure.roles import Condition
 
-__all__ = [
-    "QUANTISERS",
-    "Probe",
-    "Purpose",
-    "of_sizes",
-    "of_values",
-    "redraws",
-    "with_a_cache",
-    "with_odd_sizes",
-]
-
 Purpose = Literal[
     "first", "finite", "cache", "sizes", "arms", "integers", "range", "scale", "draws"
 ]

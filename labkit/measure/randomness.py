@@ -6,8 +6,6 @@ import onnx
 
 from labkit.measure.graph import all_nodes, reads, subgraphs
 
-__all__ = ["Randomness", "randomness"]
-
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 RANDOM |= {"Multinomial", "Bernoulli"}
 

@@ -17,8 +17,6 @@ from labkit.measure.model import Model
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.progress import working
 
-__all__ = ["KEYS", "RULES", "Remedy", "find_remedy", "pass_of"]
-
 # The runtime neither lists nor logs the rules inside these passes, but each can be switched off by
 # name. It ignores a name that it lacks, and if the guilty rule is not here the pass is named.
 RULES = {

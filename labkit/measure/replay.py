@@ -17,8 +17,6 @@ from labkit.measure.snapshot import Snapshot
 from labkit.progress import working
 from labkit.worker import scratch
 
-__all__ = ["Replay", "Steps"]
-
 Steps = list[tuple[str, Evaluation]]  # each pass's name, and the model after it
 
 

@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from labkit.measure.graph import all_nodes, subgraphs, text
 from labkit.measure.model import is_hollow
 
-__all__ = ["Condition", "Roles"]
-
 Use = tuple[onnx.NodeProto, int]  # a node, and the slot of its inputs that a tensor arrives in
 
 # These pass on their first input's values in another shape or type, or with an offset.

@@ -20,20 +20,6 @@ from labkit.measure.levels import Level
 from labkit.measure.model import SMALL_BYTES, Model
 from labkit.worker import Stopped
 
-__all__ = [
-    "Feeds",
-    "Log",
-    "Refusal",
-    "Session",
-    "captured_log",
-    "log_text",
-    "open_session",
-    "refusal_to_load",
-    "refusal_to_run",
-    "run",
-    "save_before_casts",
-]
-
 ort.disable_telemetry_events()  # the Windows wheel ignores ORT_DISABLE_TELEMETRY
 
 Session: TypeAlias = ort.InferenceSession

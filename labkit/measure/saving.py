@@ -10,8 +10,6 @@ from labkit.measure.graph import Graph, all_tensors
 from labkit.measure.levels import Level
 from labkit.measure.model import MAX_FILE_BYTES, SMALL_BYTES, Model, load
 
-__all__ = ["draft", "publish", "save_optimised"]
-
 ONE_FILE_BYTES = MAX_FILE_BYTES - 2**27  # weights past this go in a data file; the rest is room
 
 

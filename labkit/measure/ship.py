@@ -24,8 +24,6 @@ from labkit.no_model import needs_model
 from labkit.progress import working
 from labkit.text import Displayed, Table, plural
 
-__all__ = ["Shipment", "ship"]
-
 GROWTH_SHARE, GROWTH_BYTES = 0.1, 64_000  # how much larger than its source a file may be
 
 

@@ -9,8 +9,6 @@ from typing import BinaryIO
 
 from google.protobuf.message import DecodeError
 
-__all__ = ["skim"]
-
 TO_WEIGHTS = (7, 5, 9)  # the field numbers of ModelProto.graph, .initializer and .raw_data
 VARINT, WITH_LENGTH = 0, 2  # protobuf's wire types
 FIXED_SIZES = {1: 8, 5: 4}  # the bytes of the other wire types that ONNX uses

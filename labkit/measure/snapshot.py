@@ -15,8 +15,6 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model, Outline, load
 from labkit.measure.runtime import INFO, Refusal, Session, captured_log, open_session
 
-__all__ = ["Snapshot", "optimise"]
-
 PASS_LINE = re.compile(r"GraphTransformer (\S+) modified: ([01])")
 
 

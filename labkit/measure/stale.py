@@ -14,8 +14,6 @@ from labkit.measure.model import Model
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.worker import Stopped, borrowed
 
-__all__ = ["StaleShape", "stale_shapes", "without_shapes"]
-
 PREFIX = "labkit shape of "
 
 Axes = tuple[int | str | None, ...]

@@ -27,8 +27,6 @@ from labkit.progress import working
 from labkit.text import Displayed, Table, tally
 from labkit.worker import patience
 
-__all__ = ["Study", "as_study"]
-
 
 class Study(Displayed):
     """What ONNX Runtime does to a model. Each part is measured once, when first asked for.

@@ -23,8 +23,6 @@ from labkit.measure.randomness import randomness
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.worker import patience
 
-__all__ = ["Trial", "trials"]
-
 SMALL_WEIGHTS, SMALL_INPUTS = 2**22, 2**16  # values; a model below both runs in milliseconds
 MOST_GROWTH = 4  # times the first trial's input values that another may have
 MOST_COST = 10  # times its output values, or its time, past which another is dropped

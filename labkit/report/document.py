@@ -19,8 +19,6 @@ from labkit.report.sections import Block, Section, fed, remarks, rows_run, secti
 from labkit.report.wording import say
 from labkit.text import Displayed, Table, markdown_text, strict_json
 
-__all__ = ["Report", "write_report"]
-
 SCHEMA = 1
 
 

@@ -10,8 +10,6 @@ from labkit.measure.runtime import Refusal
 from labkit.measure.study import Study
 from labkit.report.wording import say
 
-__all__ = ["Code", "blame", "failure", "remedy", "stale"]
-
 
 @dataclass(frozen=True)
 class Code:

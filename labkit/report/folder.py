@@ -8,8 +8,6 @@ from pathlib import Path
 
 from labkit import files
 
-__all__ = ["JSON", "MARKDOWN", "PAGE", "witness_name", "write_all"]
-
 JSON, MARKDOWN, PAGE = "opt_report.json", "opt_report.md", "opt_report.html"
 PAGE_MARK = b"--lk-paper"  # in the style of every page that labkit has written
 

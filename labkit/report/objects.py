@@ -11,21 +11,6 @@ from labkit.measure.levels import Level
 from labkit.measure.ship import Shipment
 from labkit.measure.study import Study
 
-__all__ = [
-    "Json",
-    "equal",
-    "fusion",
-    "fusion_at",
-    "levels",
-    "listing",
-    "nodes",
-    "optimize",
-    "passes",
-    "portable",
-    "ship",
-    "verdict",
-]
-
 Json = dict[str, Any]
 
 

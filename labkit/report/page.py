@@ -10,8 +10,6 @@ from labkit.views import plots
 from labkit.views.explorer.still_form import still_form
 from labkit.views.theme import variables
 
-__all__ = ["page"]
-
 
 def page(study: Study, title: str, subtitle: str, sections: Sequence[Section], lang: str) -> str:
     """The report's four sections, each of the first three with its picture."""

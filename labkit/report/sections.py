@@ -17,8 +17,6 @@ from labkit.report.findings import Code
 from labkit.report.wording import HEADINGS, say, translate
 from labkit.text import Table, tally
 
-__all__ = ["Block", "Section", "fed", "remarks", "rows_run", "sections"]
-
 Block = str | list[str] | Table | Code  # a `str` is a paragraph and a list bullets; none is markup
 
 

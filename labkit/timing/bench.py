@@ -23,8 +23,6 @@ from labkit.text import Displayed, Table, plural
 from labkit.timing.layout import Layouts
 from labkit.timing.timer import Stopwatch, Timing, race_with, stopwatch, thread_clock
 
-__all__ = ["TARGETS", "Bench", "Entry", "bench", "feeds_for", "time_entries"]
-
 TARGETS = ("cpu", "web")
 
 

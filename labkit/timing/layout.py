@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from labkit.measure.graph import Graph, Node
 from labkit.text import plural
 
-__all__ = ["DOMAIN", "PASS", "Layouts", "layout_of"]
-
 DOMAIN = "com.microsoft.nchwc"
 PASS = "NchwcTransformer"
 CONVS = ("Conv", "FusedConv", "NhwcFusedConv")

@@ -17,8 +17,6 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.runtime import Feeds, Session, open_session, run
 
-__all__ = ["Kernel", "kernels", "medians", "record"]
-
 SUFFIX = "_kernel_time"
 TURN = 5  # runs in a row before the next model has its turn
 

@@ -13,17 +13,6 @@ from labkit.errors import LabkitError
 from labkit.progress import working
 from labkit.text import Displayed, Table
 
-__all__ = [
-    "Ratio",
-    "Stopwatch",
-    "Timing",
-    "duration",
-    "race",
-    "race_with",
-    "stopwatch",
-    "thread_clock",
-]
-
 Clock = Callable[[], float]
 Stopwatch = Callable[[int], Sequence[float]]  # runs a job so many times; the seconds of each run
 Finding = Literal["slower", "faster", "no difference", "too noisy to tell"]

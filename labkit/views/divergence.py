@@ -15,8 +15,6 @@ from labkit.views.still import Still
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["Plotted", "compare"]
-
 
 def compare(
     a: ModelLike | Study,

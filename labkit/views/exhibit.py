@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from labkit.text import Displayed, Table
 from labkit.views.still import Still
 
-__all__ = ["Exhibit"]
-
 
 @dataclass(frozen=True, repr=False)
 class Exhibit:

@@ -14,8 +14,6 @@ from labkit.views.theme import COLOURS, SERIES
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["colour", "literal", "plot"]
-
 
 def colour(name: str) -> str:
     """A colour of the theme, such as `blue` or `muted`. It changes by itself on a dark page."""

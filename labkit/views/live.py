@@ -11,8 +11,6 @@ from typing import Any
 from labkit.views.still import Still
 from labkit.views.theme import asset
 
-__all__ = ["show"]
-
 _shown: dict[str, tuple[str, list[Any]]] = {}  # for each cell, its last run and that run's widgets
 
 

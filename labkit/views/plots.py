@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-__all__ = ["errors", "operators"]
 
 ROWS = 18  # operators named; the rest share a row
 

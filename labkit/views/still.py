@@ -9,8 +9,6 @@ from pathlib import Path
 from labkit import files
 from labkit.errors import LabkitError
 
-__all__ = ["Still"]
-
 
 @dataclass(frozen=True, repr=False)
 class Still:

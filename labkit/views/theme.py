@@ -4,16 +4,6 @@ import re
 from functools import cache
 from pathlib import Path
 
-__all__ = [
-    "COLOURS",
-    "SERIES",
-    "asset",
-    "notebook_colours",
-    "page_colours",
-    "resolved",
-    "variables",
-]
-
 COLOURS = {
     "paper": ("#ffffff", "#16191f"),
     "panel": ("#f6f8fb", "#1d222b"),

@@ -5,8 +5,6 @@ from functools import cache
 
 from labkit.views.theme import asset
 
-__all__ = ["counted", "say"]
-
 
 @cache
 def _table() -> dict[str, dict[str, str]]:

@@ -16,9 +16,8 @@ from typing import Any, Self, TypeVar
 
 from labkit.errors import LabkitError
 from labkit.worker.children import FAMILY
-from labkit.worker.process import Process, Stopped
-
-__all__ = ["Stopped", "Worker", "allow_fork", "borrowed", "patience", "scratch", "stop_workers"]
+from labkit.worker.process import Process
+from labkit.worker.process import Stopped as Stopped
 
 T = TypeVar("T")
 

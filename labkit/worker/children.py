@@ -18,8 +18,6 @@ from typing import Any, NoReturn
 from labkit.worker import janitor
 from labkit.worker.serving import serve
 
-__all__ = ["FAMILY", "Child", "fork", "spawn"]
-
 TEMP_SETTINGS = ("TMPDIR", "TEMP", "TMP")
 
 

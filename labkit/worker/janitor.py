@@ -8,8 +8,6 @@ because native code that hangs may hold Python's lock.
 import os
 import sys
 
-__all__ = ["kill"]
-
 
 def kill(pid: int) -> None:
     """End a worker, with the programs that it started."""

@@ -16,8 +16,6 @@ from labkit.errors import LabkitError, one_line
 from labkit.worker.children import FAMILY, fork, spawn
 from labkit.worker.serving import READY, receive, send
 
-__all__ = ["Process", "Stopped"]
-
 TICK = 0.25  # seconds between looks at a call's time and memory
 MEMORY_SHARE = 0.8  # of the machine's memory, for a call that has no other limit
 

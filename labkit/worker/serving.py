@@ -8,8 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-__all__ = ["READY", "receive", "send", "serve"]
-
 READY = b"labkit worker ready\n"
 
 

@@ -11,8 +11,6 @@ from labkit.backends.operators.probe import Answer, Support, Value, ask
 from labkit.measure.graph import reads, subgraphs, text
 from labkit.measure.model import is_hollow
 
-__all__ = ["Judge"]
-
 
 class Judge:
     """Judges the nodes of one model. `loads` says whether the runtime took it as a whole."""

@@ -19,8 +19,6 @@ from labkit.measure.graph import all_nodes, text
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 
-__all__ = ["Answer", "Support", "Value", "ask", "highest_opset", "without_shape"]
-
 IR_VERSION = 10  # the oldest runtime that we support reads it
 
 

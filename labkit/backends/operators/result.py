@@ -6,8 +6,6 @@ from typing import Literal
 from labkit.backends.operators.probe import Support
 from labkit.text import Displayed, Table
 
-__all__ = ["Fit", "Operator", "Operators", "Target"]
-
 Fit = Literal["same", "changed", "absent", "other_domain"]
 
 ANSWERS = {

@@ -10,17 +10,6 @@ from onnxruntime.capi import _pybind_state as registry
 
 from labkit.measure.graph import STANDARD_DOMAINS, text
 
-__all__ = [
-    "Schema",
-    "domain_of",
-    "first_opset",
-    "has_kernel",
-    "in_force",
-    "of_runtime",
-    "published",
-    "type_name",
-]
-
 History = tuple["Schema", ...]
 
 

@@ -18,8 +18,6 @@ from labkit.measure.model import Model, ModelLike, load
 from labkit.progress import working
 from labkit.worker import Stopped, borrowed
 
-__all__ = ["operators"]
-
 
 def operators(model: ModelLike, opset: int | None = None) -> Operators:
     """Check a model's operators against the installed runtime, and against `opset` if given."""

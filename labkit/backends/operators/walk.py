@@ -23,8 +23,6 @@ from labkit.errors import LabkitError
 from labkit.measure.graph import subgraphs, text
 from labkit.measure.model import is_hollow
 
-__all__ = ["Use", "imports", "uses"]
-
 MAX_CALL_DEPTH = 100
 
 Place = tuple[object, ...]

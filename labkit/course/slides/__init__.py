@@ -22,8 +22,6 @@ from nbconvert.filters.markdown_mistune import InvalidNotebook, IPythonRenderer,
 from labkit.errors import LabkitError, one_line
 from labkit.views.explorer import FOR_SLIDES, STATE, standalone
 
-__all__ = ["deck", "read", "run"]
-
 Notebook = Any  # nbformat's nodes are untyped
 
 

@@ -25,8 +25,6 @@ from labkit.measure.study import Study, as_study
 from labkit.progress import working
 from labkit.text import plural
 
-__all__ = ["Explanation", "Miss", "why"]
-
 
 def why(
     model: ModelLike | Study, *, fix: str | os.PathLike[str] | None = None, attention: bool = True

@@ -12,8 +12,6 @@ from labkit.progress import working
 from labkit.text import plural
 from labkit.worker import Stopped, borrowed, scratch
 
-__all__ = ["second_opinion"]
-
 OPTIMISER = "onnxruntime.transformers.optimizer"
 FAMILIES = ("bert", "bart", "gpt2")  # it must be told which, and these stand for most of the rest
 ENOUGH, LIMIT = 10, 90  # seconds after which no other family is begun, and that one may take

@@ -13,8 +13,6 @@ from labkit.explain.why.piece import Piece
 from labkit.explain.why.source import attribute
 from labkit.measure.graph import Node
 
-__all__ = ["Change", "suspects"]
-
 OPSET = 17  # the first with LayerNormalization, which the runtime then makes at an earlier level
 USUAL_TYPES: dict[int, int] = {
     TensorProto.DOUBLE: TensorProto.FLOAT,

@@ -19,8 +19,6 @@ from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
 
-__all__ = ["Finding", "changed", "investigate", "optimised"]
-
 # A layout is no fusion. It renames the nodes, and depends on the CPU.
 LAYOUT_PASSES = ("NchwcTransformer", "NhwcTransformer")
 MOST_AT_ONCE = 3  # past this many changes, only all of them together are tried

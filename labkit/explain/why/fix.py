@@ -25,8 +25,6 @@ from labkit.text import plural
 from labkit.timing.bench import Bench, Entry, bench
 from labkit.timing.timer import MARGIN, duration
 
-__all__ = ["Fix", "write_fixed"]
-
 SECONDS = 3
 GAINS = {
     "faster": "It is faster.",

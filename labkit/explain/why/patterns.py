@@ -12,8 +12,6 @@ from typing import Any
 from labkit.explain.why.source import Source
 from labkit.measure.graph import Graph, Node
 
-__all__ = ["Call", "Match", "Pattern", "Slip", "Term", "find", "survives"]
-
 NEAR = 0.1  # a constant within this share of a pattern's number is taken to mean it
 COMMUTING = ("Add", "Mul", "Sum", "Max")
 MAX_DEPTH = 16  # of steps within steps; it ends the walk down a long chain of Adds

@@ -15,8 +15,6 @@ from labkit.explain.why.source import Source, proto_of
 from labkit.measure.graph import Graph, Node
 from labkit.measure.model import is_hollow
 
-__all__ = ["Piece"]
-
 # These only carry values to and from a pattern, and are no part of what it stays or becomes.
 CARRIERS = {"Shape", "Gather", "Slice", "Concat", "Reshape", "Expand", "Transpose", "Cast"}
 CARRIERS |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Identity"}

@@ -11,8 +11,6 @@ from labkit.text import Displayed, Table, plural
 if TYPE_CHECKING:
     from labkit.explain.why.fix import Fix
 
-__all__ = ["Explanation", "Miss", "sentence"]
-
 
 @dataclass(frozen=True)
 class Miss:

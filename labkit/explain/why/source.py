@@ -16,8 +16,6 @@ from labkit.measure.graph import STANDARD_DOMAINS, Node, text
 from labkit.measure.model import Model, is_hollow, load
 from labkit.measure.naming import with_node_names
 
-__all__ = ["Kind", "Source", "attribute", "proto_of"]
-
 
 @dataclass(frozen=True)
 class Kind:

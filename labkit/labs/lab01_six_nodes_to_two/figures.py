@@ -33,14 +33,6 @@ if TYPE_CHECKING:
 
     from labkit.views.still import Still
 
-__all__ = [
-    "example",
-    "level_toggle",
-    "rounding_plot",
-    "runtime_log",
-    "second_opinions",
-    "working_graph",
-]
 
 SCRATCH = "lab01_files"
 EXAMPLES: dict[str, Callable[[], onnx.ModelProto]] = {

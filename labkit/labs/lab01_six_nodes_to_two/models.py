@@ -5,8 +5,6 @@ import onnx
 
 from labkit.labs.builder import build, node, normal
 
-__all__ = ["PRODUCER", "six_nodes", "small_convnet", "variants", "wide_layer"]
-
 PRODUCER = "labkit"  # tells the workbook's graphs from a learner's
 
 

@@ -13,8 +13,6 @@ from labkit.measure.portability import assess
 from labkit.measure.study import Study
 from labkit.text import tally
 
-__all__ = ["PREDICTIONS", "ROWS"]
-
 ROWS = 8  # as in the notebook's own cells, so that both print the same numbers
 
 

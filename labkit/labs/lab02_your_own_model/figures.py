@@ -21,8 +21,6 @@ from labkit.needs import python
 from labkit.no_model import NoModel
 from labkit.text import Table
 
-__all__ = ["in_a_terminal", "own_model", "saved_elsewhere"]
-
 UPLOADS, RESULTS = Path("my_models"), Path("lab02_files")
 
 

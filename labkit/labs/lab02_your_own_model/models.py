@@ -11,21 +11,6 @@ from labkit import files
 from labkit.course.damage import protect
 from labkit.labs.builder import build, normal
 
-__all__ = [
-    "batch_mean",
-    "blocked",
-    "branching",
-    "cnn",
-    "conv",
-    "dense",
-    "encoder",
-    "example",
-    "normalised",
-    "requantised",
-    "transformer",
-    "written",
-]
-
 Rng = np.random.RandomState
 Weights = dict[str, NDArray[Any]]
 

@@ -16,8 +16,6 @@ from labkit.measure.runtime import Refusal, open_session, run
 from labkit.measure.snapshot import optimise
 from labkit.measure.study import Study
 
-__all__ = ["PREDICTIONS", "try_saved_conv"]
-
 
 def zero_mask() -> Outcome:
     ids = np.arange(32).reshape(4, 8)

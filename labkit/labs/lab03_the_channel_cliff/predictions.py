@@ -11,8 +11,6 @@ from labkit.labs.lab03_the_channel_cliff.models.networks import network
 from labkit.labs.timed import timed_outcome
 from labkit.timing.timer import duration
 
-__all__ = ["PREDICTIONS"]
-
 CLIFF = 1.3  # lesson.toml words these limits
 
 

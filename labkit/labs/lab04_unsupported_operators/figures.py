@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
     from labkit.views.still import Still
 
-__all__ = ["plot_encoders", "plot_limiter", "plot_opset_change"]
 
 YOURS = "Yours"
 

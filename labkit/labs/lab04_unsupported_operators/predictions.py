@@ -13,8 +13,6 @@ from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Refusal, captured_log, open_session, run
 
-__all__ = ["PREDICTIONS"]
-
 
 def float64() -> Outcome:
     model, stage = graphs.example("erf_float64"), "checker"

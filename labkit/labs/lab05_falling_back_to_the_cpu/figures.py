@@ -22,8 +22,6 @@ from labkit.text import Table, plural, tally
 from labkit.views.exhibit import Exhibit
 from labkit.views.graph.placement import picture
 
-__all__ = ["on_webgpu", "prove", "show", "survey"]
-
 TARGETS = ("nnapi", "coreml", "webgpu")
 
 

@@ -15,8 +15,6 @@ from labkit.labs.lab05_falling_back_to_the_cpu.models.quantising import quantise
 from labkit.measure.runtime import Refusal, captured_log
 from labkit.text import plural, tally
 
-__all__ = ["PREDICTIONS"]
-
 
 def _left(found: Placement) -> str:
     taken = plural(len(found.partitions), "partition")

@@ -10,8 +10,6 @@ from labkit.labs.timed import choice_for, timed_outcome
 from labkit.text import tally
 from labkit.timing.timer import duration
 
-__all__ = ["PREDICTIONS"]
-
 NOTICEABLE = 1.2  # the questions ask about a change of a fifth
 CHANGE = {"faster": 1 / NOTICEABLE, "same": NOTICEABLE, "slower": math.inf}
 UNDISTURBED = 0.9  # with less of the core than this, other programs decide the times

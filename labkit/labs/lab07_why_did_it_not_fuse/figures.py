@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
     from labkit.views.still import Still
 
-__all__ = ["examine", "race", "show_gelu", "show_norm", "show_race"]
 
 DRAWN = 12  # a model with more nodes gets only the table
 RIVALS = {

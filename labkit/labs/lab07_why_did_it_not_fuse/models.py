@@ -16,20 +16,6 @@ from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.runtime import Feeds
 
-__all__ = [
-    "REPAIRS",
-    "answers",
-    "encoder",
-    "exposed",
-    "feeds_for",
-    "four_bit",
-    "layer",
-    "lone",
-    "made_by",
-    "operators",
-    "tensors",
-]
-
 REPAIRS = ("norms", "gelus", "dense")
 WIDTH, BATCH, TOKENS = 64, 4, 64
 

@@ -6,8 +6,6 @@ from labkit.labs.lab07_why_did_it_not_fuse import models
 from labkit.labs.lab07_why_did_it_not_fuse.figures import race
 from labkit.measure.levels import Level
 
-__all__ = ["PREDICTIONS"]
-
 ROUNDING = 1e-5
 
 

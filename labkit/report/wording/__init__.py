@@ -8,8 +8,6 @@ from typing import Any
 from labkit.errors import LabkitError
 from labkit.measure.notes import Note, english
 
-__all__ = ["HEADINGS", "LANGUAGES", "say", "translate", "wording"]
-
 LANGUAGES = tuple(sorted(path.stem for path in Path(__file__).parent.glob("*.toml")))
 
 

@@ -19,8 +19,6 @@ from labkit.views.explorer.still_form import still_form
 from labkit.views.graph.picture import LARGE, refusal
 from labkit.views.still import Still
 
-__all__ = ["FOR_SLIDES", "STATE", "Exploration", "exploration", "explore"]
-
 # With this variable set, an unwatched explorer's output carries its state, under this MIME type.
 FOR_SLIDES = "LABKIT_SLIDES"
 STATE = "application/vnd.labkit.explorer.v1+json"

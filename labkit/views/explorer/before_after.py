@@ -13,8 +13,6 @@ from labkit.views.graph import shared_layout
 from labkit.views.graph.drawing import Drawing, Plan, paint
 from labkit.views.graph.scene import Scene, scene_of, thinned, types_of
 
-__all__ = ["WHOLE", "BeforeAfter", "Sides"]
-
 WHOLE = 36  # a graph that never has more nodes than this is drawn whole
 NEIGHBOURS = 2  # drawn on each side of an example
 TALL = 420  # above this an example's sides are laid out apart, to keep the result in sight

@@ -10,8 +10,6 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.text import plural
 
-__all__ = ["Fact", "facts", "failure"]
-
 
 @dataclass(frozen=True)
 class Fact:

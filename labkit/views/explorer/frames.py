@@ -7,7 +7,7 @@ from typing import Any
 
 from labkit.errors import LabkitError
 from labkit.explain.profile import profile
-from labkit.explain.why import Miss
+from labkit.explain.why.results import Miss
 from labkit.measure.changes import Comparison, cause_name
 from labkit.measure.history import History, Stage
 from labkit.measure.levels import Level
@@ -18,8 +18,6 @@ from labkit.views.explorer.facts import facts, failure
 from labkit.views.explorer.graphs import MAIN, busiest, comparisons, graphs_of
 from labkit.views.explorer.rows import Row, change_rows, time_rows, with_misses
 from labkit.views.wording import counted
-
-__all__ = ["Frames", "Json"]
 
 Json = dict[str, Any]
 

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from labkit.measure.changes import Comparison
 from labkit.measure.history import History, Stage
 
-__all__ = ["MAIN", "busiest", "comparisons", "graphs_of"]
-
 MAIN = "Main graph"
 DRAWN = 12  # bodies; the smaller ones beyond these are only counted
 

@@ -9,8 +9,6 @@ from labkit.measure.history import Origin, Stage
 from labkit.text import tally
 from labkit.views.graph.scene import Box, Scene, shorten
 
-__all__ = ["Mark", "Side", "marked", "provenance"]
-
 
 @dataclass(frozen=True)
 class Side:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from labkit.errors import LabkitError
 from labkit.explain.profile import Profile
-from labkit.explain.why import Miss, why
+from labkit.explain.why import why
+from labkit.explain.why.results import Miss
 from labkit.measure.changes import Change, Comparison
 from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
@@ -16,8 +17,6 @@ from labkit.views.explorer.before_after import BeforeAfter
 from labkit.views.explorer.marks import Mark, Side, provenance
 from labkit.views.graph.scene import shorten
 from labkit.views.wording import say
-
-__all__ = ["Row", "change_rows", "near_misses", "time_rows", "with_misses"]
 
 HOT = 0.1  # a node with this share of the time stands out
 

@@ -9,8 +9,6 @@ from labkit.views.explorer.frames import Json
 from labkit.views.still import Still
 from labkit.views.theme import asset, page_colours
 
-__all__ = ["STYLES", "controls", "element", "page", "policy", "script", "style"]
-
 STYLES = ("graph/graph.css", "explorer/explorer.css")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from labkit.explain.why import Miss
+from labkit.explain.why.results import Miss
 from labkit.measure.changes import Comparison
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
@@ -16,8 +16,6 @@ from labkit.views.graph.drawing import Drawing
 from labkit.views.graph.scene import shorten
 from labkit.views.still import Still
 from labkit.views.wording import counted, say
-
-__all__ = ["still_form"]
 
 SIDE = 290  # the width of the column of words
 LISTED = 8  # kinds of change

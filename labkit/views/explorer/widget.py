@@ -17,8 +17,6 @@ from labkit.views.theme import asset, notebook_colours
 if TYPE_CHECKING:
     from labkit.views.explorer import Exploration
 
-__all__ = ["Explorer"]
-
 
 class Explorer(anywidget.AnyWidget):
     _esm = controls() + asset("netron/frame.js", "explorer/widget.js")

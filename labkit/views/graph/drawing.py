@@ -10,8 +10,6 @@ from labkit.errors import one_line
 from labkit.views.graph.layout import Spot, arrange
 from labkit.views.graph.scene import DETAIL, Arrow, Box, Scene, text_width
 
-__all__ = ["Drawing", "Plan", "outline", "paint", "text"]
-
 
 @dataclass(frozen=True)
 class Drawing:

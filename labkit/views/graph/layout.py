@@ -13,8 +13,6 @@ from statistics import fmean
 
 from labkit.views.graph.rows import Edge, in_rows
 
-__all__ = ["Edge", "Layout", "Spot", "arrange"]
-
 BESIDE = 22  # between two boxes in a row; an edge passing through needs half of it
 MARGIN = 16
 

@@ -21,8 +21,6 @@ from labkit.views.still import Still
 from labkit.views.theme import SERIES
 from labkit.views.wording import counted
 
-__all__ = ["LARGE", "Panel", "draw", "refusal"]
-
 Drawable = ModelLike | Outline | Study | Stage | Snapshot
 
 LABELLED = 12  # up to this many nodes, arrows carry their tensors' names

@@ -10,8 +10,6 @@ from labkit.text import plural
 from labkit.views.graph.picture import Panel, draw
 from labkit.views.still import Still
 
-__all__ = ["picture"]
-
 CPU = "CPU"
 # Orange is the CPU's alone, and red is for the arrows that cross.
 PARTITION_COLOURS = ("blue", "green", "purple")

@@ -5,8 +5,6 @@ from graphlib import TopologicalSorter
 from itertools import pairwise, product
 from statistics import fmean
 
-__all__ = ["Edge", "in_rows"]
-
 Edge = tuple[int, int]
 Neighbours = dict[int, list[int]]
 

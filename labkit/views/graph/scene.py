@@ -11,8 +11,6 @@ from labkit.errors import one_line
 from labkit.measure.graph import Graph, Node, text
 from labkit.views.wording import say
 
-__all__ = ["Arrow", "Box", "Scene", "scene_of", "shorten", "text_width", "thinned", "types_of"]
-
 TITLE, DETAIL = 14, 11  # font sizes, as in graph.css
 CROWD = 3  # more inputs or outputs than this on one box are drawn as one
 

@@ -9,8 +9,6 @@ from labkit.views.graph.scene import Box, text_width
 from labkit.views.still import Still
 from labkit.views.theme import asset, resolved
 
-__all__ = ["beside", "flowed", "notice", "panels", "sheet", "stacked", "swatch", "words"]
-
 FONT_SIZES = {"lk-heading": 16, "lk-caption": 14, "lk-note": 12}  # as in graph.css
 
 

@@ -12,8 +12,6 @@ from labkit.views.graph import svg
 from labkit.views.graph.picture import LARGE, draw
 from labkit.views.netron.panes import Subject, choose
 
-__all__ = ["netron"]
-
 
 @for_show
 def netron(

@@ -18,8 +18,6 @@ from labkit.measure.model import ModelLike, Outline, is_hollow, load
 from labkit.measure.study import Study
 from labkit.views.wording import counted
 
-__all__ = ["Pane", "Subject", "choose"]
-
 Subject = ModelLike | Study | Stage
 
 MOST_VALUES = 2_000_000  # weights beyond this would make a view wait on a slow connection

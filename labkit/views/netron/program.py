@@ -15,8 +15,6 @@ from labkit.errors import LabkitError
 from labkit.measure.graph import all_nodes
 from labkit.views.theme import asset
 
-__all__ = ["packed"]
-
 # What Netron needs to show an ONNX file and save its tensors. The rest is 20 MB.
 MODULES = (
     *("base", "browser", "dagre", "flatbuffers", "grapher", "json", "onnx", "onnx-proto"),

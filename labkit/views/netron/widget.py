@@ -9,8 +9,6 @@ from labkit.views.netron.panes import Pane
 from labkit.views.netron.program import packed
 from labkit.views.theme import asset, notebook_colours
 
-__all__ = ["Viewer"]
-
 
 class Viewer(anywidget.AnyWidget):
     # Given as text: for a path, anywidget may start a thread to watch the file.

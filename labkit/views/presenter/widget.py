@@ -4,8 +4,6 @@ import anywidget
 
 from labkit.views.theme import asset, notebook_colours
 
-__all__ = ["Presenter"]
-
 
 class Presenter(anywidget.AnyWidget):
     _esm = asset("dom.js", "presenter/presenter.js")

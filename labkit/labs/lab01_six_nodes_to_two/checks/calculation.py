@@ -9,8 +9,6 @@ from labkit.labs.lab01_six_nodes_to_two.models import six_nodes
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
 
-__all__ = ["against_numpy"]
-
 SHAPES = {"W": (6, 5), "b": (5,), "gain": (5,), "scale": (5,)}
 
 

@@ -6,14 +6,6 @@ only when the text leaves no doubt, and a report that hedges or explains is neve
 
 import re
 
-__all__ = [
-    "has_counts_swapped",
-    "opening_answer",
-    "portability_claim",
-    "sameness_claim",
-    "says_the_same",
-]
-
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)

@@ -21,8 +21,6 @@ from labkit.labs.lab01_six_nodes_to_two.checks.unaided import (
 )
 from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 
-__all__ = ["CAUSES", "Reply", "ask", "dispatch"]
-
 Causes = Mapping[str, str]
 
 NAMES = (

@@ -22,8 +22,6 @@ from labkit.measure.portability import assess
 from labkit.measure.study import Study
 from labkit.report import objects
 
-__all__ = ["fusion", "levels", "nodes", "optimize", "portable"]
-
 Slips = Iterator[tuple[Any, str]]
 
 SOURCE = (

@@ -16,8 +16,6 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.report import objects
 
-__all__ = ["equal"]
-
 TIGHTEST, WIDEST = 1e-6, 1e-4  # float32's last digit, times ten and times a thousand
 RECIPE = "`np.random.RandomState(seed).standard_normal((rows, width)).astype(np.float32)`"
 RULES = {

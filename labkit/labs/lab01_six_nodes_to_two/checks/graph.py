@@ -15,8 +15,6 @@ from labkit.measure.model import ModelLike, load
 from labkit.measure.study import Study
 from labkit.text import tally
 
-__all__ = ["built", "graph", "unsuitable", "valid"]
-
 OPERATORS = ("MatMul", "Add", "Relu", "Identity", "Mul")
 VERSIONS = 'Give `make_model` `opset_imports=[helper.make_opsetid("", 17)]` and `ir_version=8`.'
 # What the checker or the runtime says: what usually lies behind it.

@@ -10,15 +10,6 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.report.wording import HEADINGS
 
-__all__ = [
-    "FROM_MEASUREMENT",
-    "check_count",
-    "check_markdown",
-    "missing_headings",
-    "normalised",
-    "sections",
-]
-
 FROM_MEASUREMENT = "No value is typed in: each comes from the measurement of this graph."
 NUMBER_WORDS = {
     5: "five|다섯|五",

@@ -9,8 +9,6 @@ from typing import Any
 
 from labkit.course.work import Wrong
 
-__all__ = ["About", "AnyOrder", "Mismatch", "mismatch", "require"]
-
 ROUNDING = 1e-5  # allowed both absolutely, and as a share of the magnitudes involved
 
 

@@ -19,8 +19,6 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.text import tally
 
-__all__ = ["Kind", "Probe", "prepare", "probe"]
-
 Kind = Literal["fusing", "portable", "invalid", "too_new"]
 
 

@@ -25,8 +25,6 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.report import objects
 
-__all__ = ["MEASURED_BY", "report", "reports"]
-
 MAX_BYTES = 2**22
 MAX_ROWS = 10**6
 MEASURED_BY = ("levels", "fusion", "equal", "portable")

@@ -12,8 +12,6 @@ from typing import Any, TypeVar
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.work import Work, Wrong
 
-__all__ = ["BORROWED", "call_unaided", "environment", "hidden_from_children", "produce"]
-
 T = TypeVar("T")
 
 BORROWED = "The work must be done with onnx, onnxruntime and numpy alone, without labkit."

@@ -13,8 +13,6 @@ from itertools import pairwise
 
 from labkit.labs.lab01_six_nodes_to_two.handin.statements import Names, split
 
-__all__ = ["DEFINITIONS", "IMPORTS", "Statement", "needed", "script"]
-
 IMPORTS = ast.Import | ast.ImportFrom
 DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 BRANCHES = ast.If | ast.For | ast.While | ast.Try | ast.Match  # may leave a name as it was

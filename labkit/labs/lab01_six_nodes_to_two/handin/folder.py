@@ -7,8 +7,6 @@ from typing import Any
 from labkit.course.lab import RunScript
 from labkit.course.work import NotAttempted, Work
 
-__all__ = ["HAND_IN", "Folder", "from_folder"]
-
 HAND_IN = ("build_graph.py", "graph.onnx", "optlevel.py", "opt_report.json", "opt_report.md")
 KEY = "<folder>"  # no notebook has a variable of this name
 

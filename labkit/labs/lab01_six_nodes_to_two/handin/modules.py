@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-__all__ = ["carried"]
-
 MAX_BYTES = 2**22  # of one file in a package
 SCRIPTS = ("optlevel", "build_graph")  # a module of this name goes in as `my_NAME`
 

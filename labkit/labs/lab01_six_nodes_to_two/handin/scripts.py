@@ -14,8 +14,6 @@ from labkit.labs.lab01_six_nodes_to_two.handin.cells import (
     script,
 )
 
-__all__ = ["COMMANDS", "drafts", "lacking", "started"]
-
 COMMANDS = ("nodes", "optimize", "levels", "fusion", "equal", "portable")
 OPENING = '''"""{purpose}"""
 {future}

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-__all__ = ["Names", "split"]
-
 MAGIC = re.compile(r"(\s*)(?:%time\s+(.*)|[%!?].*|[\w.]+\?\??\s*|[\w, ]+=\s*[%!].*|pip .*)")
 RUN = re.compile(r"%run\s+(?:-i\s+)?(?:\./)?([^\W\d]\w*)(?:\.py)?")
 PYTHON_INSIDE = re.compile(r"%%(time|capture|prun)\b")  # cell magics whose names outlive them

@@ -21,8 +21,6 @@ from labkit.labs.lab01_six_nodes_to_two.predictions import ROWS
 from labkit.progress import working
 from labkit.text import Table
 
-__all__ = ["hand_in", "write"]
-
 TOOL = ("main", *scripts.COMMANDS)
 REPORTS = ("opt_report.json", "opt_report.md")
 

@@ -15,8 +15,6 @@ from labkit import labs, worker
 from labkit.course.exercise import attempt
 from labkit.errors import LabkitError, one_line
 
-__all__ = ["Mark", "builds_otherwise", "grade"]
-
 LAB = "01_six_nodes_to_two"
 SECONDS = 60  # for build_graph.py; the grader has limits of its own
 

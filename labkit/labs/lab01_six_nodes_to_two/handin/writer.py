@@ -12,8 +12,6 @@ from labkit import files
 from labkit.labs.lab01_six_nodes_to_two.handin import modules
 from labkit.labs.lab01_six_nodes_to_two.handin.folder import HAND_IN
 
-__all__ = ["FOLDER", "ZIP", "Writer"]
-
 SCHEMA = 1
 FOLDER, ZIP = "submission", "submission.zip"
 

@@ -19,8 +19,6 @@ from labkit.measure.snapshot import optimise
 from labkit.measure.study import Study
 from labkit.text import plural
 
-__all__ = ["culprit", "feeds", "gap", "without"]
-
 Rng = np.random.RandomState
 STILL_RAN = (
     "The passes still ran. Give the session exactly `disabled_optimizers=passes`: it ignores a "

@@ -20,8 +20,6 @@ from labkit.measure.snapshot import optimise
 from labkit.measure.study import Study
 from labkit.text import tally
 
-__all__ = ["imports", "ship", "tied"]
-
 Rng = np.random.RandomState
 
 

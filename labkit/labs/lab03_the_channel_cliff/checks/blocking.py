@@ -9,8 +9,6 @@ from labkit.course.work import Work, Wrong
 from labkit.labs.lab03_the_channel_cliff.models import rule
 from labkit.measure import machine
 
-__all__ = ["blocked", "width"]
-
 COUNTS = range(1, 65)
 
 

@@ -28,8 +28,6 @@ from labkit.text import tally
 from labkit.timing import layout
 from labkit.timing.profiler import kernels
 
-__all__ = ["layouts", "macs", "profile", "saved", "web"]
-
 ROUNDING = 1e-4
 NO_PROFILE = {
     "No such file or directory: ''": (

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-__all__ = ["COLD_RUNS", "Machine"]
-
 COLD_RUNS = 8
 SPIKE_EVERY = 11  # of a job's runs, so that no block or round has a majority of them
 

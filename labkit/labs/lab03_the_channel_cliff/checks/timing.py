@@ -15,8 +15,6 @@ from labkit.labs.lab03_the_channel_cliff.checks.simulation import COLD_RUNS, Mac
 from labkit.labs.lab03_the_channel_cliff.models.networks import assorted, feeds
 from labkit.measure.levels import Level
 
-__all__ = ["interval", "require_one_thread", "session", "timer"]
-
 Rounds = dict[str, NDArray[np.float64]]
 
 Z95 = 1.96  # standard deviations on each side of a 95% interval

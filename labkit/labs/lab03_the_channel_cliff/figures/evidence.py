@@ -10,8 +10,6 @@ from labkit.measure import machine
 from labkit.text import Displayed, Table
 from labkit.timing.timer import Ratio
 
-__all__ = ["RECORDING", "Evidence", "record"]
-
 RECORDING = "channel_cliff.json"
 SECONDS = 1.5
 

@@ -12,8 +12,6 @@ from labkit.measure.model import load
 from labkit.timing import layout, profiler
 from labkit.timing.bench import Entry, time_entries
 
-__all__ = ["EXPERIMENTS", "PAIR", "UNSEEN", "WIDTHS", "duel"]
-
 PAIR = (16, 17)
 UNSEEN = (47, 48)  # beyond the sweep, and 48 is a whole number of blocks of either size
 WIDTHS = range(8, 37)

@@ -27,7 +27,6 @@ from labkit.views.still import Still
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["footnote", "show_drift", "show_graphs", "show_probe", "show_profile", "show_targets"]
 
 LOOKS = {"blocked": "blue", "plain": "orange", "reorder": "red"}
 RUNS = 400

@@ -16,7 +16,6 @@ from labkit.views.still import Still
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["picture", "show_sweep"]
 
 LOOKS = {Level.ALL: ("blue", "o-"), Level.EXTENDED: ("orange", "s--")}
 

@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from labkit.errors import LabkitError
 from labkit.labs.builder import Builder, node, normal
 
-__all__ = ["Network", "assorted", "cnn", "feeds", "layers", "lone_layers", "network"]
-
 MAX_WIDTH = 512
 SIDE = 64
 POOLS = 3  # one after each of the first Convs

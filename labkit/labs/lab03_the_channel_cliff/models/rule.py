@@ -11,17 +11,6 @@ from labkit.measure.model import load
 from labkit.measure.snapshot import optimise
 from labkit.timing.layout import layout_of
 
-__all__ = [
-    "BLOCKS",
-    "OPERATORS",
-    "layer_name",
-    "measured_blocked",
-    "measured_plain",
-    "predicted_plain",
-    "saved_at_all",
-    "stays_blocked",
-]
-
 BLOCKS = (8, 16)  # AVX2 and AVX-512
 OPERATORS = ("Conv", "MaxPool")
 

@@ -15,8 +15,6 @@ from labkit.labs.lab04_unsupported_operators.checks.support import (
 )
 from labkit.labs.lab04_unsupported_operators.models import graphs
 
-__all__ = ["local_function", "python_operator", "split"]
-
 SVD = "`np.linalg.svd(matrices, compute_uv=False)` gives the singular values, largest first."
 SQUARE = "A node reads names, never numbers. To square a tensor, multiply it by itself."
 # What an error says: what usually lies behind it.

@@ -20,8 +20,6 @@ from labkit.labs.lab04_unsupported_operators.models.networks import Network
 from labkit.labs.lab04_unsupported_operators.models.trials import export_somehow
 from labkit.measure.model import load
 
-__all__ = ["branch", "either", "gru", "opset"]
-
 # Words that only one exporter's refusal has, and that exporter.
 REFUSALS = {"aten::fft_rfft": "the tracer", "ConversionError": "dynamo"}
 WRONG_EXPORTER = {

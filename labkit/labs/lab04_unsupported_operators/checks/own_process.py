@@ -12,8 +12,6 @@ from pathlib import Path
 from labkit.course.work import Work, Wrong
 from labkit.worker import Stopped, Worker
 
-__all__ = ["check_in_worker"]
-
 SECONDS = 150
 
 

@@ -19,8 +19,6 @@ from labkit.labs.lab04_unsupported_operators.checks.support import (
 from labkit.labs.lab04_unsupported_operators.models import graphs
 from labkit.labs.lab04_unsupported_operators.models.agreement import Agreement, scores
 
-__all__ = ["compare", "convert", "diagnose", "einsum", "mish"]
-
 # Operators that take one input and need no attribute. Their opsets are looked up, not listed.
 UNARY = ("Relu", "Tanh", "Erf", "Sinh", "Round", "Celu", "HardSwish", "Mish", "Gelu")
 INVENTED = ("Swirl", "Ripple", "Twist", "Fold")

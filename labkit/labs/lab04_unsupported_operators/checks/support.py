@@ -13,8 +13,6 @@ from labkit.labs.lab04_unsupported_operators.models.agreement import (
 from labkit.measure.model import ModelLike
 from labkit.measure.runtime import Refusal
 
-__all__ = ["require_agreement", "scores_or_wrong"]
-
 
 def scores_or_wrong(
     what: str, model: ModelLike, *inputs: Array | Mapping[str, Array], reminder: str = ""

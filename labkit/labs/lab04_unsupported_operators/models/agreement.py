@@ -12,8 +12,6 @@ from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
 from labkit.measure.runtime import open_session, run
 
-__all__ = ["TOLERANCE", "Agreement", "Array", "scores"]
-
 Array = NDArray[Any]
 
 # Looser than float32's own tolerance, because a rewrite rounds differently at every step.

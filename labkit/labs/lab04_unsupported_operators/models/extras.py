@@ -15,8 +15,6 @@ from labkit.course.result import not_run
 from labkit.measure.runtime import captured_log
 from labkit.needs import packages
 
-__all__ = ["EXTENSIONS", "TORCH", "quiet_torch", "shown_with_torch"]
-
 P = ParamSpec("P")
 T = TypeVar("T")
 

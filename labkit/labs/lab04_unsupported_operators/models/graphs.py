@@ -11,21 +11,6 @@ from labkit.labs.builder import build
 from labkit.labs.lab04_unsupported_operators.models.agreement import Array, scores
 from labkit.measure.graph import STANDARD_DOMAINS
 
-__all__ = [
-    "PYTHON_DOMAIN",
-    "Case",
-    "attention",
-    "chain",
-    "example",
-    "mish",
-    "opset_of",
-    "relabelled",
-    "replace_nodes",
-    "singular_values",
-    "snake",
-    "softmax",
-]
-
 ROWS, CLASSES = 200, 5
 PYTHON_DOMAIN = "ai.onnx.contrib"  # where onnxruntime-extensions puts Python operators
 

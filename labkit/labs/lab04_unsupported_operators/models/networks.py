@@ -10,18 +10,6 @@ import numpy as np
 
 from labkit.labs.lab04_unsupported_operators.models.agreement import Array
 
-__all__ = [
-    "NETWORKS",
-    "TEMPTING",
-    "Network",
-    "attention",
-    "limiter",
-    "mish",
-    "signal",
-    "spectrum",
-    "text",
-]
-
 ROWS, WIDTH, STEPS, WORDS, CLASSES = 100, 16, 8, 30, 5
 
 Inputs = dict[str, Array]

@@ -16,8 +16,6 @@ from labkit.measure.model import Model, load
 from labkit.measure.runtime import Refusal
 from labkit.text import Table
 
-__all__ = ["Trial", "export_somehow", "trial", "try_export"]
-
 EXPORTERS = {"dynamo": True, "tracer": False}  # the value of torch.onnx.export's `dynamo`
 
 

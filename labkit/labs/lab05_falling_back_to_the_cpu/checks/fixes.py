@@ -20,8 +20,6 @@ from labkit.labs.lab05_falling_back_to_the_cpu.models.blocks import WIDTH
 from labkit.measure.graph import Graph
 from labkit.text import plural, tally
 
-__all__ = ["activations", "lower_ranks", "narrow", "repair", "select", "split", "unroll"]
-
 APPROXIMATE = 2e-3  # the tanh form of GELU is well inside this, and the sigmoid form outside
 FORMULAS = {
     "Gelu": "x * 0.5 * (1 + tanh(0.7978846 * (x + 0.044715 * x**3)))",

@@ -12,8 +12,6 @@ from labkit.course.work import Work, Wrong
 from labkit.labs.lab05_falling_back_to_the_cpu import models
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 
-__all__ = ["drift", "fits", "merge_axes"]
-
 
 def fits(work: Work, seed: int) -> str:
     rng = np.random.RandomState(seed)

@@ -12,8 +12,6 @@ from labkit.labs.lab05_falling_back_to_the_cpu import models
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.measure.runtime import run
 
-__all__ = ["profile", "strict"]
-
 BOTH = {
     "explicitly added the CPU EP": (
         "The CPU is both listed and forbidden. The runtime also lists it by itself when it cannot "

@@ -20,17 +20,6 @@ from labkit.measure.graph import Graph, all_graphs
 from labkit.measure.runtime import Feeds
 from labkit.text import tally
 
-__all__ = [
-    "fixed",
-    "improvement",
-    "placed_whole",
-    "progress",
-    "ran",
-    "same_answers",
-    "stages",
-    "wide_tensors",
-]
-
 # Words in an error that a learner's fix raises, and what they mean.
 RAISED = {
     "not found in value_infos": (

@@ -11,20 +11,6 @@ import onnx
 from labkit.labs.lab05_falling_back_to_the_cpu.models import blocks
 from labkit.labs.lab05_falling_back_to_the_cpu.models.blocks import WIDTH, Layers
 
-__all__ = [
-    "activations",
-    "branch",
-    "detector",
-    "everything",
-    "flatten",
-    "gated",
-    "loop",
-    "plain",
-    "scaled",
-    "wide_types",
-    "windows",
-]
-
 ANCHORS = 64  # the candidate boxes of the detector
 ROW = f"float[1, {WIDTH}]"
 BOXES = "float[1, found, 4] y"

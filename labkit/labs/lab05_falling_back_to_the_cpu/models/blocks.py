@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from labkit.labs.builder import Builder, normal
 
-__all__ = ["WIDTH", "Layers", "choose", "detect", "repeat", "shuffle", "standardise"]
-
 WIDTH = 16
 
 

@@ -10,8 +10,6 @@ import onnx
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 
-__all__ = ["quantised"]
-
 
 def quantised(model: onnx.ModelProto, how: str) -> onnx.ModelProto:
     """`qdq` fixes each scale from sample inputs; `dynamic` works them out on every run."""

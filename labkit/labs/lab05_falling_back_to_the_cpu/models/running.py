@@ -13,8 +13,6 @@ from labkit.measure.model import load
 from labkit.measure.runtime import Feeds, open_session, run
 from labkit.timing.profiler import record
 
-__all__ = ["ROUNDING", "answers", "feeds", "gap", "profiled", "trials"]
-
 ROUNDING = 1e-5
 
 

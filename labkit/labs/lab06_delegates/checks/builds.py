@@ -12,8 +12,6 @@ from labkit.labs.lab06_delegates.checks.support import fields, require_output, s
 from labkit.labs.lab06_delegates.models import conv, pictures, quantised, random_network, running
 from labkit.labs.lab06_delegates.models.tflite_writer import Array, Layer, Network, encode
 
-__all__ = ["check_assess", "check_int8"]
-
 
 def _int8_slips(interpreter: Any, image: Array) -> dict[str, Array]:
     """What each usual mistake would return, by its cause."""

@@ -11,8 +11,6 @@ from labkit.labs.lab06_delegates.checks.support import require_interpreter, same
 from labkit.labs.lab06_delegates.models import conv, pictures, quantised, running
 from labkit.labs.lab06_delegates.models.tflite_writer import Array, Layer, Network, encode
 
-__all__ = ["check_budget", "check_loader"]
-
 FALLBACK = "built-in"
 INT8_INPUT = "expected type INT8"
 USE_INFER_ANY = "A candidate may be an int8 build; run it with `infer_any`."

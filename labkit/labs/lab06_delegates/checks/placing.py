@@ -16,8 +16,6 @@ from labkit.labs.lab06_delegates.models import pictures, quantised, random_netwo
 from labkit.labs.lab06_delegates.models.tflite_writer import FLOAT_ONLY, Layer, encode
 from labkit.text import plural
 
-__all__ = ["check_crossing", "check_delegation", "check_vela"]
-
 BREAKS = ("LOG_SOFTMAX", "CUMSUM", "L2_NORMALIZATION")
 
 

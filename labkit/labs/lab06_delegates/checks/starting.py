@@ -12,8 +12,6 @@ from labkit.labs.lab06_delegates.models import pictures, random_network, running
 from labkit.labs.lab06_delegates.models.tflite_writer import Network, encode
 from labkit.text import plural
 
-__all__ = ["check_interpreter", "check_starts"]
-
 STATES = {True: "on", False: "off"}
 
 

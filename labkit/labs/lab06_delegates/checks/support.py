@@ -9,8 +9,6 @@ from labkit.course.asserts import gap_between, require_same, require_type
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab06_delegates.models.tflite_writer import Array
 
-__all__ = ["fields", "require_interpreter", "require_output", "same", "saved"]
-
 ROUNDING = 1e-4  # XNNPACK and the built-in kernels add up in different orders
 
 

@@ -25,20 +25,6 @@ from labkit.views.exhibit import Exhibit
 from labkit.views.graph.placement import picture
 from labkit.views.still import Still
 
-__all__ = [
-    "Raced",
-    "Sustained",
-    "compare_builds",
-    "compare_splits",
-    "drift",
-    "measure_options",
-    "not_run",
-    "placed",
-    "show_placement",
-    "sustain",
-    "time_starts",
-]
-
 P = ParamSpec("P")
 T = TypeVar("T")
 

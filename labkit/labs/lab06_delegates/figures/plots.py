@@ -11,7 +11,6 @@ from labkit.views.still import Still
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["bars", "over_time"]
 
 WINDOWS = 20  # points on a line; each sums up the runs of its stretch of time
 

@@ -8,17 +8,6 @@ import numpy as np
 from labkit import files
 from labkit.labs.lab06_delegates.models.tflite_writer import Array, Layer, Network, Range, encode
 
-__all__ = [
-    "MODELS",
-    "calibrate",
-    "conv",
-    "pictures",
-    "quantised",
-    "random_network",
-    "sample_images",
-    "shipped",
-]
-
 NAMES = ("float32", "float16", "int8", "int8_rushed", "together", "scattered", "convolutions")
 MODELS = {name: str(files.bundled("data") / "delegates" / f"{name}.tflite") for name in NAMES}
 IMAGE = (1, 128, 128, 3)

@@ -13,18 +13,6 @@ from labkit.course.asserts import gap_between
 from labkit.labs.lab06_delegates.models.tflite_writer import Array
 from labkit.measure.runtime import captured_log
 
-__all__ = [
-    "Job",
-    "as_input",
-    "cold_and_warm",
-    "delegated",
-    "infer",
-    "infer_any",
-    "open_model",
-    "relative_error",
-    "silence_startup",
-]
-
 Job = Callable[[], Array]
 
 

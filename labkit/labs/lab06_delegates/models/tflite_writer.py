@@ -7,8 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Array", "Layer", "Network", "Range", "encode"]
-
 Array: TypeAlias = NDArray[Any]
 Range: TypeAlias = tuple[float, float]
 

@@ -13,8 +13,6 @@ from labkit.labs.lab07_why_did_it_not_fuse.checks.support import (
     run,
 )
 
-__all__ = ["expose", "reader", "sabotage"]
-
 
 def expose(work: Work, seed: int) -> str:
     layer, deep = models.layer(seed=seed), models.four_bit(seed)

@@ -17,8 +17,6 @@ from labkit.measure.compare import Gap
 from labkit.measure.levels import Level
 from labkit.measure.runtime import Feeds
 
-__all__ = ["parting", "share", "tensors"]
-
 LEVELS = (Level.DISABLE_ALL, Level.EXTENDED)
 
 

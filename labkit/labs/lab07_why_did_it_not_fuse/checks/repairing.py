@@ -17,8 +17,6 @@ from labkit.labs.lab07_why_did_it_not_fuse.checks.support import (
     run,
 )
 
-__all__ = ["GELU", "NORM"]
-
 
 @dataclass(frozen=True)
 class Repair:

@@ -13,8 +13,6 @@ from labkit.measure.graph import Graph
 from labkit.measure.runtime import Feeds, Refusal
 from labkit.text import tally
 
-__all__ = ["ROUNDING", "changed_by", "require_outputs", "run"]
-
 ROUNDING = 1e-5
 # What an error says: what lies behind it.
 CAUSES = {
