@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from labkit.measure.machine import environment
+from labkit.measure.sessions.machine import environment
 
 modules = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
 names = sys.argv[1:] or [name for name in modules if name not in ("__main__", "harness")]

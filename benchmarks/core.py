@@ -10,10 +10,10 @@ import onnx
 
 from benchmarks.harness import Ratio, peak_memory, python, side_by_side
 from labkit import Study
-from labkit.measure.history import History, Stage
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.portability import assess
+from labkit.measure.passes.history import History, Stage
+from labkit.measure.shipping.portability import assess
 from labkit.report import objects
 from labkit.report.document import Report
 from tests.cases import lab, model

@@ -18,7 +18,7 @@ from labkit import labs
 from labkit.course import sources
 from labkit.course.exercise import attempt
 from labkit.grading.scheduler import cores
-from labkit.measure.runtime import captured_log
+from labkit.measure.sessions.runtime import captured_log
 from tests.grading.support import LAB, Grades, hand_in, notebook, save
 
 CLASS = 20

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from labkit.explain.why import why
     from labkit.labs import start
     from labkit.labs.checkup import doctor
-    from labkit.measure.ship import ship
+    from labkit.measure.shipping.ship import ship
     from labkit.measure.study import Study
     from labkit.report.document import write_report
     from labkit.views.divergence import compare
@@ -50,7 +50,7 @@ _HOMES = {
     "explore": "labkit.views.explorer",
     "netron": "labkit.views.netron",
     "profile": "labkit.explain.profile",
-    "ship": "labkit.measure.ship",
+    "ship": "labkit.measure.shipping.ship",
     "start": "labkit.labs",
     "why": "labkit.explain.why",
     "write_report": "labkit.report.document",

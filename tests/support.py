@@ -16,7 +16,7 @@ from labkit import labs
 from labkit.cli import main
 from labkit.course import sources
 from labkit.course.exercise import attempt
-from labkit.measure.runtime import captured_log
+from labkit.measure.sessions.runtime import captured_log
 
 ROOT = Path(__file__).parents[1]
 LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"

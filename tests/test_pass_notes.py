@@ -7,8 +7,8 @@ from labkit.labs.builder import build
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.notes import explain_pass
-from labkit.measure.runtime import Refusal, open_session
-from labkit.measure.snapshot import optimise
+from labkit.measure.sessions.runtime import Refusal, open_session
+from labkit.measure.sessions.snapshot import optimise
 
 
 def operators(model, level):

@@ -7,7 +7,7 @@ from labkit.backends import tflite_probe, vela
 from labkit.backends.placement import Placement
 from labkit.backends.tflite_answer import Answer, placement_of
 from labkit.errors import LabkitError, one_line
-from labkit.measure.runtime import captured_log
+from labkit.measure.sessions.runtime import captured_log
 from labkit.needs import packages
 from labkit.progress import working
 from labkit.worker import Stopped, Worker

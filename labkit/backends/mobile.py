@@ -14,7 +14,7 @@ import onnxruntime as ort
 
 from labkit.backends.offered import Offer, types_of, with_shapes
 from labkit.backends.placement import Placement, TensorType
-from labkit.measure.graph import Graph, Node, all_graphs, all_nodes
+from labkit.measure.model.graph import Graph, Node, all_graphs, all_nodes
 from labkit.text import plural
 
 # Target: (its name for people, the runtime's list for Core ML).

@@ -11,10 +11,16 @@ import onnx
 import onnxruntime as ort
 
 from labkit.backends.placement import TensorType
-from labkit.measure.graph import text
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
-from labkit.measure.runtime import Refusal, Session, captured_log, open_session, refusal_to_load
+from labkit.measure.model.graph import text
+from labkit.measure.sessions.runtime import (
+    Refusal,
+    Session,
+    captured_log,
+    open_session,
+    refusal_to_load,
+)
 from labkit.worker import Stopped, borrowed
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from labkit.measure.graph import Graph
+from labkit.measure.model.graph import Graph
 from labkit.text import Displayed, Table, plural, tally
 
 Partitions = tuple[tuple[int, ...], ...]

@@ -9,10 +9,10 @@ from labkit.backends import webgpu
 from labkit.backends.offered import Offer, Opened, types_of, with_shapes
 from labkit.backends.placement import Placement, TensorType, group
 from labkit.errors import LabkitError
-from labkit.measure.graph import Graph, Node, all_nodes, subgraphs
 from labkit.measure.levels import Level
-from labkit.measure.naming import with_node_names
-from labkit.measure.runtime import Refusal
+from labkit.measure.model.graph import Graph, Node, all_nodes, subgraphs
+from labkit.measure.model.naming import with_node_names
+from labkit.measure.sessions.runtime import Refusal
 from labkit.needs import pip_install
 from labkit.text import plural
 

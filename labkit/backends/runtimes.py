@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from labkit.backends import web
-from labkit.measure.compare import Outputs
 from labkit.measure.model import load
-from labkit.measure.runtime import Feeds
-from labkit.measure.saving import draft
+from labkit.measure.sessions.runtime import Feeds
+from labkit.measure.shipping.saving import draft
+from labkit.measure.verdict.distance import Outputs
 from labkit.needs import Need, packages
 from labkit.worker import scratch
 

@@ -13,10 +13,10 @@ from labkit.backends import litert, mobile, providers
 from labkit.backends.offered import Offer
 from labkit.backends.placement import Placement
 from labkit.errors import LabkitError
-from labkit.measure.inputs import Recipe, chosen_sizes
+from labkit.measure.inputs.recipe import Recipe, chosen_sizes
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
-from labkit.measure.runtime import Refusal
+from labkit.measure.sessions.runtime import Refusal
 from labkit.progress import working
 
 ONNX = (*mobile.CHECKS, "webgpu")  # the first of each is the default

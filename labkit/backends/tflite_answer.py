@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from labkit.backends import vela
 from labkit.backends.placement import Partitions, Placement, TensorType
-from labkit.measure.graph import Graph, Node
+from labkit.measure.model.graph import Graph, Node
 from labkit.text import plural, tally
 
 Answer: TypeAlias = dict[str, Any]

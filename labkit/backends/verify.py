@@ -6,11 +6,11 @@ from typing import Literal
 
 from labkit.backends.runtimes import RUNTIMES
 from labkit.errors import one_line
-from labkit.measure.baseline import Baseline
-from labkit.measure.compare import Outputs
 from labkit.measure.model import ModelLike, load
-from labkit.measure.runtime import Feeds, Refusal, captured_log
+from labkit.measure.sessions.runtime import Feeds, Refusal, captured_log
 from labkit.measure.study import Study
+from labkit.measure.verdict.baseline import Baseline
+from labkit.measure.verdict.distance import Outputs
 from labkit.progress import working
 from labkit.text import Displayed, Table
 from labkit.worker import Stopped, Worker, scratch

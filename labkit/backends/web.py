@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from labkit.errors import LabkitError, one_line
-from labkit.measure.graph import all_tensors, text
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
-from labkit.measure.runtime import Feeds, Refusal
+from labkit.measure.model.graph import all_tensors, text
+from labkit.measure.sessions.runtime import Feeds, Refusal
 from labkit.needs import Need, quoted
 from labkit.worker import scratch
 

@@ -14,7 +14,7 @@ import onnxruntime as ort
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import Session, captured_log, open_session
+from labkit.measure.sessions.runtime import Session, captured_log, open_session
 from labkit.needs import Need, packages
 from labkit.worker import Worker
 

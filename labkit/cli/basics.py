@@ -5,8 +5,8 @@ from pathlib import Path
 from labkit.cli.common import Parser, level, print_json, second_opinions, study_of, whole_number
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import Refusal
-from labkit.measure.saving import save_optimised
+from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.shipping.saving import save_optimised
 from labkit.measure.study import Study
 from labkit.report import objects
 from labkit.worker import scratch

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from labkit.backends.web import WEB
 from labkit.cli.common import Parser, level, print_json, whole_number
-from labkit.measure.inputs import Recipe, read_npz
+from labkit.measure.inputs.recipe import Recipe, read_npz
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.timing import bench as measuring

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from labkit.cli.common import Parser, print_json, second_opinions, study_of
-from labkit.measure import ship as shipping
+from labkit.measure.shipping import ship as shipping
 from labkit.measure.study import Study
 from labkit.report import objects
 from labkit.report.document import Report

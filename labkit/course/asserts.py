@@ -11,7 +11,7 @@ import numpy as np
 
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.work import Work, Wrong
-from labkit.measure.compare import Gap, arrays, gaps, worst
+from labkit.measure.verdict.distance import Gap, arrays, gaps, worst
 from labkit.text import plural
 
 Check = Callable[[Work, int], str]

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from labkit.course.causes import describe_error, is_our_fault
 from labkit.course.result import CheckResult
 from labkit.course.work import NotAttempted, Work, Wrong, undamaged
-from labkit.measure.runtime import captured_log
+from labkit.measure.sessions.runtime import captured_log
 from labkit.needs import Need
 
 

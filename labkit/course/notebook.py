@@ -18,7 +18,7 @@ from labkit.course.result import MARKS, CheckResult, results
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
 from labkit.kernel import after_each_cell, for_show
-from labkit.measure.runtime import captured_log
+from labkit.measure.sessions.runtime import captured_log
 from labkit.text import Table, strict_json
 
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from labkit.measure.agreement import agreement
-from labkit.measure.equality import Verdict
-from labkit.measure.graph import all_nodes, text
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
-from labkit.measure.portability import assess
+from labkit.measure.model.graph import all_nodes, text
+from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study, as_study
+from labkit.measure.verdict.agreement import agreement
+from labkit.measure.verdict.equality import Verdict
 from labkit.text import Displayed, Table, plural
 
 

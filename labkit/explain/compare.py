@@ -11,16 +11,16 @@ from labkit import worker
 from labkit.errors import LabkitError, one_line
 from labkit.explain.matching import counterparts, namesakes
 from labkit.explain.tensors import Optimised
-from labkit.measure.agreement import agreement
-from labkit.measure.compare import MASK_FILL, PRECISIONS, arrays, gaps, worst
-from labkit.measure.equality import Verdict
-from labkit.measure.evaluation import in_worker
-from labkit.measure.inputs import shapes
+from labkit.measure.inputs.randomness import randomness
+from labkit.measure.inputs.recipe import shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
-from labkit.measure.randomness import randomness
-from labkit.measure.runtime import Feeds
+from labkit.measure.sessions.evaluation import in_worker
+from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.study import Study
+from labkit.measure.verdict.agreement import agreement
+from labkit.measure.verdict.distance import MASK_FILL, PRECISIONS, arrays, gaps, worst
+from labkit.measure.verdict.equality import Verdict
 from labkit.text import Displayed, Table, plural
 
 HALF_MASK_FILL = -1e4  # the mildest stand-in for minus infinity that float16 models use

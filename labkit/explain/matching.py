@@ -9,7 +9,7 @@ from itertools import product
 import onnx
 
 from labkit.explain.tensors import Optimised
-from labkit.measure.graph import Graph, Node
+from labkit.measure.model.graph import Graph, Node
 
 Pairs = dict[str, str]  # a tensor of the first model, and its counterpart in the second
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from labkit import worker
-from labkit.measure.evaluation import in_worker, leftovers
-from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
-from labkit.measure.naming import with_node_names
-from labkit.measure.runtime import Refusal
-from labkit.measure.snapshot import optimise
+from labkit.measure.model.graph import Graph
+from labkit.measure.model.naming import with_node_names
+from labkit.measure.sessions.evaluation import in_worker, leftovers
+from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.study import Study
 from labkit.text import Displayed, Table, plural, tally
 from labkit.timing import profiler

@@ -16,15 +16,15 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from labkit.measure import machine
-from labkit.measure.diff import aliases
-from labkit.measure.graph import Graph, Node
-from labkit.measure.inputs import fit
+from labkit.measure.inputs.recipe import fit
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
-from labkit.measure.portability import NCHWC
-from labkit.measure.runtime import Feeds, Refusal, run
-from labkit.measure.snapshot import optimise
+from labkit.measure.model.graph import Graph, Node
+from labkit.measure.passes.diff import aliases
+from labkit.measure.sessions import machine
+from labkit.measure.sessions.runtime import Feeds, Refusal, run
+from labkit.measure.sessions.snapshot import optimise
+from labkit.measure.shipping.portability import NCHWC
 
 SLICE = 16  # nodes in a session
 CAST_PREFIX = "InsertedPrecisionFreeCast_"  # the float32 twin that loading gives a float16 tensor

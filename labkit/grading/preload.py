@@ -14,7 +14,7 @@ from labkit.course.causes import describe_error
 from labkit.course.lab import Lab
 from labkit.grading import faults
 from labkit.grading.versions import Version
-from labkit.measure.runtime import captured_log
+from labkit.measure.sessions.runtime import captured_log
 from labkit.progress import working
 
 FEW = 3  # notebooks, for which loading matplotlib ahead would not pay

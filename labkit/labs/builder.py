@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper, parser
 
-from labkit.measure.graph import all_nodes
+from labkit.measure.model.graph import all_nodes
 
 
 def build(

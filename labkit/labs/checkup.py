@@ -7,7 +7,7 @@ import onnxruntime as ort
 
 from labkit import labs
 from labkit.backends.runtimes import RUNTIMES
-from labkit.measure.machine import environment
+from labkit.measure.sessions.machine import environment
 from labkit.needs import Need, packages
 from labkit.text import Displayed, Table
 

@@ -8,21 +8,21 @@ from functools import cached_property
 from pathlib import Path
 
 from labkit.errors import LabkitError
-from labkit.measure.baseline import Answers, Baseline, Results
-from labkit.measure.diagnosis import Diagnosis
-from labkit.measure.equality import Equality, judge, unrun
-from labkit.measure.evaluation import Evaluation, Session, opened
-from labkit.measure.history import History
-from labkit.measure.inputs import NoInputRuns, Recipe, read_npz
+from labkit.measure.inputs.recipe import NoInputRuns, Recipe, read_npz
+from labkit.measure.inputs.search import Trial, trials
 from labkit.measure.levels import Level
-from labkit.measure.machine import sessions_at_once
 from labkit.measure.model import ModelLike, Outline, load
 from labkit.measure.notes import note
-from labkit.measure.portability import Portability, assess, tied_to_a_cpu
-from labkit.measure.remedy import Remedy
-from labkit.measure.runtime import Feeds, Refusal
-from labkit.measure.snapshot import Snapshot
-from labkit.measure.trials import Trial, trials
+from labkit.measure.passes.history import History
+from labkit.measure.sessions.evaluation import Evaluation, Session, opened
+from labkit.measure.sessions.machine import sessions_at_once
+from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.snapshot import Snapshot
+from labkit.measure.shipping.portability import Portability, assess, tied_to_a_cpu
+from labkit.measure.verdict.baseline import Answers, Baseline, Results
+from labkit.measure.verdict.diagnosis import Diagnosis
+from labkit.measure.verdict.equality import Equality, judge, unrun
+from labkit.measure.verdict.remedy import Remedy
 from labkit.progress import working
 from labkit.text import Displayed, Table, tally
 from labkit.worker import patience

@@ -6,10 +6,10 @@ from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
-from labkit.measure.inputs import npz_bytes, shapes
+from labkit.measure.inputs.recipe import npz_bytes, shapes
 from labkit.measure.levels import Level
-from labkit.measure.machine import environment
 from labkit.measure.model import ModelLike, Outline
+from labkit.measure.sessions.machine import environment
 from labkit.measure.study import Study, as_study
 from labkit.no_model import needs_model
 from labkit.report import findings, objects

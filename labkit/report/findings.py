@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from labkit.measure.levels import Level
 from labkit.measure.notes import Note, note
-from labkit.measure.remedy import pass_of
-from labkit.measure.runtime import Refusal
+from labkit.measure.sessions.runtime import Refusal
 from labkit.measure.study import Study
+from labkit.measure.verdict.remedy import pass_of
 from labkit.report.wording import say
 
 

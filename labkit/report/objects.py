@@ -3,13 +3,13 @@
 from typing import Any
 
 from labkit.errors import LabkitError
-from labkit.measure import compare
-from labkit.measure.equality import Equality
-from labkit.measure.graph import Graph
-from labkit.measure.history import History, Stage
 from labkit.measure.levels import Level
-from labkit.measure.ship import Shipment
+from labkit.measure.model.graph import Graph
+from labkit.measure.passes.history import History, Stage
+from labkit.measure.shipping.ship import Shipment
 from labkit.measure.study import Study
+from labkit.measure.verdict import distance
+from labkit.measure.verdict.equality import Equality
 
 Json = dict[str, Any]
 
@@ -69,8 +69,8 @@ def equal(study: Study, full: bool = False) -> Json:
     found = {}
     for level in Level:
         outputs = study.answers(level)[0]
-        total, largest = compare.totals(outputs)
-        gaps = compare.gaps(study.answers(Level.DISABLE_ALL)[0], outputs)
+        total, largest = distance.totals(outputs)
+        gaps = distance.gaps(study.answers(Level.DISABLE_ALL)[0], outputs)
         apart = max((gap.difference for gap in gaps), default=0.0)
         found[level.value] = {"sum": total, "max": largest, "max_abs_diff": apart}
     return {

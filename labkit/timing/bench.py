@@ -12,12 +12,12 @@ import onnxruntime as ort
 
 from labkit.backends import web
 from labkit.errors import LabkitError
-from labkit.measure import machine
-from labkit.measure.evaluation import evaluate, in_worker
-from labkit.measure.inputs import Recipe
+from labkit.measure.inputs.recipe import Recipe
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
-from labkit.measure.runtime import Feeds, open_session, run
+from labkit.measure.sessions import machine
+from labkit.measure.sessions.evaluation import evaluate, in_worker
+from labkit.measure.sessions.runtime import Feeds, open_session, run
 from labkit.measure.study import Study
 from labkit.text import Displayed, Table, plural
 from labkit.timing.layout import Layouts

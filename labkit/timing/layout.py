@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from labkit.measure.graph import Graph, Node
+from labkit.measure.model.graph import Graph, Node
 from labkit.text import plural
 
 DOMAIN = "com.microsoft.nchwc"

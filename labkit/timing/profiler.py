@@ -15,7 +15,7 @@ import onnxruntime as ort
 
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
-from labkit.measure.runtime import Feeds, Session, open_session, run
+from labkit.measure.sessions.runtime import Feeds, Session, open_session, run
 
 SUFFIX = "_kernel_time"
 TURN = 5  # runs in a row before the next model has its turn

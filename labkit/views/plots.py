@@ -5,11 +5,11 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from labkit.errors import one_line
-from labkit.measure.compare import Gap
-from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
+from labkit.measure.model.graph import Graph
 from labkit.measure.study import Study, as_study
+from labkit.measure.verdict.distance import Gap
 from labkit.text import tally
 from labkit.views.figure import colour, literal, plot
 from labkit.views.still import Still

@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from labkit.measure import model as loading
-from labkit.measure import saving
+from labkit.measure.shipping import saving
 from tests import cases as builder
 from tests.core import oracle
 from tests.core.oracle import LEVELS

@@ -7,9 +7,9 @@ import onnx
 import pytest
 
 import labkit
-from labkit.measure.graph import all_nodes
-from labkit.measure.machine import block_size
-from labkit.measure.remedy import RULES
+from labkit.measure.model.graph import all_nodes
+from labkit.measure.sessions.machine import block_size
+from labkit.measure.verdict.remedy import RULES
 from tests.core import oracle
 from tests.core.oracle import LEVELS
 from tests.support import cli

@@ -6,7 +6,7 @@ import pytest
 
 import labkit
 from labkit.measure.levels import Level
-from labkit.measure.portability import assess
+from labkit.measure.shipping.portability import assess
 from tests.cases import DENSE, lab, model, normal, one
 from tests.support import cli
 

@@ -8,8 +8,8 @@ import pytest
 import labkit
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
-from labkit.measure.naming import with_node_names
-from labkit.measure.runtime import Refusal, open_session, run
+from labkit.measure.model.naming import with_node_names
+from labkit.measure.sessions.runtime import Refusal, open_session, run
 
 
 def test_only_the_source_claims_to_be_runnable(lab_graph):

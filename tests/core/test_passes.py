@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import labkit
-from labkit.measure import snapshot
 from labkit.measure import study as studying
 from labkit.measure.levels import Level
-from labkit.measure.machine import block_size, passes_at
+from labkit.measure.sessions import snapshot
+from labkit.measure.sessions.machine import block_size, passes_at
 from tests.cases import lab, list_weights_as_inputs, model, normal
 from tests.core import oracle
 from tests.support import cli

@@ -9,10 +9,10 @@ import pytest
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
-from labkit.measure.graph import all_tensors
 from labkit.measure.model import load
-from labkit.measure.portability import assess
-from labkit.measure.skim import skim
+from labkit.measure.model.graph import all_tensors
+from labkit.measure.model.skim import skim
+from labkit.measure.shipping.portability import assess
 from tests.cases import lab, model
 
 KEEP = 24

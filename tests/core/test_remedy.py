@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import labkit
-from labkit.measure.remedy import KEYS, RULES
+from labkit.measure.verdict.remedy import KEYS, RULES
 from tests.cases import CASES, model, normal, one
 from tests.core import oracle
 from tests.faults import FAULTS

@@ -7,9 +7,9 @@ import onnx
 import pytest
 
 import labkit
-from labkit.measure.agreement import agreement
-from labkit.measure.inputs import npz_bytes, shapes
+from labkit.measure.inputs.recipe import npz_bytes, shapes
 from labkit.measure.levels import Level
+from labkit.measure.verdict.agreement import agreement
 from tests.cases import lab, model, one
 from tests.core import oracle
 from tests.core.test_model_kinds import KINDS

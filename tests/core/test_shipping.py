@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto
 
 import labkit
-from labkit.measure.graph import all_nodes, all_tensors
+from labkit.measure.model.graph import all_nodes, all_tensors
 from tests.cases import CASES, DENSE, model, one
 from tests.core import oracle
 from tests.faults import ints, normal

@@ -13,10 +13,10 @@ import psutil
 import pytest
 from nbclient import NotebookClient
 
-from labkit.measure.evaluation import opened
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import Refusal
+from labkit.measure.sessions.evaluation import opened
+from labkit.measure.sessions.runtime import Refusal
 from tests.cases import model
 from tests.core.test_worker import posix, running, until
 from tests.faults import FAULTS

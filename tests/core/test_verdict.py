@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import labkit
-from labkit.measure import compare
+from labkit.measure.verdict import distance
 from tests.cases import int4_matmul, model, normal, one
 
 NAN, INF = np.nan, np.inf
@@ -43,7 +43,7 @@ def f32(*values):
     ],
 )
 def test_what_counts_as_agreement(expected, got, agrees):
-    gap = compare.worst(compare.gaps({"y": expected}, {"y": got}), 1e-5)
+    gap = distance.worst(distance.gaps({"y": expected}, {"y": got}), 1e-5)
     assert gap.within(1e-5) == agrees
     assert not math.isnan(gap.difference)
 
@@ -105,5 +105,5 @@ def test_the_tolerance_follows_the_coarsest_type():
         "g (float[N] x) => (float[N] y) { h = Cast<to=10>(x) r = Relu(h) y = Cast<to=1>(r) }"
     )
     single = model("g (float[N] x) => (float[N] y) { y = Relu(x) }")
-    assert compare.tolerance_for(single).relative == 1e-5
-    assert 1e-3 <= compare.tolerance_for(half).relative < 1e-2
+    assert distance.tolerance_for(single).relative == 1e-5
+    assert 1e-3 <= distance.tolerance_for(half).relative < 1e-2

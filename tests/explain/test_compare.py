@@ -7,9 +7,9 @@ from onnx import numpy_helper
 import labkit
 from labkit.explain import tensors
 from labkit.labs.builder import Builder, build, normal
-from labkit.measure.diff import aliases
-from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
+from labkit.measure.model.graph import Graph
+from labkit.measure.passes.diff import aliases
 from tests.support import ROOT, cli, python
 
 CNN = ROOT / "data" / "cnn.onnx"

@@ -12,9 +12,9 @@ import pytest
 import labkit
 from labkit.labs.lab02_your_own_model import example, in_a_terminal, own_model, predictions
 from labkit.measure.levels import Level
-from labkit.measure.machine import block_size
 from labkit.measure.model import load
-from labkit.measure.saving import save_optimised
+from labkit.measure.sessions.machine import block_size
+from labkit.measure.shipping.saving import save_optimised
 from tests.support import ROOT, verdict
 
 LAB = "02_your_own_model"

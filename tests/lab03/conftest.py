@@ -1,6 +1,6 @@
 import pytest
 
-from labkit.measure import machine
+from labkit.measure.sessions import machine
 
 # Without its NCHWc pass the real runtime saves what it saves on a CPU that has no such layout.
 WITHOUT_NCHWC = """

@@ -9,7 +9,7 @@ import pytest
 from labkit import Study
 from labkit.backends import web
 from labkit.errors import LabkitError
-from labkit.measure.runtime import Refusal
+from labkit.measure.sessions.runtime import Refusal
 from tests.support import python, require
 
 

@@ -10,8 +10,8 @@ from labkit.backends.operators import Support, operators
 from labkit.labs.lab04_unsupported_operators.models.graphs import chain
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import Refusal, open_session
-from labkit.measure.snapshot import optimise
+from labkit.measure.sessions.runtime import Refusal, open_session
+from labkit.measure.sessions.snapshot import optimise
 from tests.cases import CASES, model
 from tests.support import cli, light, python
 

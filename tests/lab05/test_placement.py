@@ -17,10 +17,10 @@ from labkit.backends import mobile, webgpu
 from labkit.backends.placement import Placement, TensorType, group
 from labkit.backends.targets import place
 from labkit.labs.lab05_falling_back_to_the_cpu import feeds, models
-from labkit.measure.graph import Graph, Node
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import open_session, run
+from labkit.measure.model.graph import Graph, Node
+from labkit.measure.sessions.runtime import open_session, run
 from labkit.views.graph.placement import picture
 from tests.support import require
 

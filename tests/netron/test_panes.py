@@ -6,7 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 import labkit
-from labkit.measure.graph import Graph
+from labkit.measure.model.graph import Graph
 from labkit.views.netron import panes
 from labkit.views.netron.panes import choose
 from tests import cases as build

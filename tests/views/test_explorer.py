@@ -8,9 +8,9 @@ import onnx
 import pytest
 
 import labkit
-from labkit.measure.changes import Comparison
-from labkit.measure.graph import all_nodes
 from labkit.measure.levels import Level
+from labkit.measure.model.graph import all_nodes
+from labkit.measure.passes.changes import Comparison
 from labkit.views.explorer.frames import Frames
 from tests import cases as build
 from tests.faults import FAULTS

@@ -8,8 +8,8 @@ from onnx import helper
 
 from labkit.backends.operators import schemas
 from labkit.backends.operators.probe import Answer, Support, Value, ask
-from labkit.measure.graph import reads, subgraphs, text
 from labkit.measure.model import is_hollow
+from labkit.measure.model.graph import reads, subgraphs, text
 
 
 class Judge:

@@ -14,10 +14,10 @@ import onnx
 from onnx import helper
 
 from labkit.backends.operators import schemas
-from labkit.measure.evaluation import evaluate
-from labkit.measure.graph import all_nodes, text
 from labkit.measure.levels import Level
 from labkit.measure.model import load
+from labkit.measure.model.graph import all_nodes, text
+from labkit.measure.sessions.evaluation import evaluate
 
 IR_VERSION = 10  # the oldest runtime that we support reads it
 

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 from onnxruntime.capi import _pybind_state as registry
 
-from labkit.measure.graph import STANDARD_DOMAINS, text
+from labkit.measure.model.graph import STANDARD_DOMAINS, text
 
 History = tuple["Schema", ...]
 

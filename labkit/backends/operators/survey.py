@@ -12,9 +12,9 @@ from labkit.backends.operators.probe import highest_opset
 from labkit.backends.operators.result import Fit, Operator, Operators, Target
 from labkit.backends.operators.walk import Use, imports, uses
 from labkit.errors import LabkitError, one_line
-from labkit.measure.evaluation import evaluate
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
+from labkit.measure.sessions.evaluation import evaluate
 from labkit.progress import working
 from labkit.worker import Stopped, borrowed
 

@@ -20,8 +20,8 @@ from labkit.backends.operators.probe import (
 )
 from labkit.backends.operators.schemas import domain_of, type_name
 from labkit.errors import LabkitError
-from labkit.measure.graph import subgraphs, text
 from labkit.measure.model import is_hollow
+from labkit.measure.model.graph import subgraphs, text
 
 MAX_CALL_DEPTH = 100
 

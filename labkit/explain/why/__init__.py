@@ -18,9 +18,9 @@ from labkit.explain.why.patterns import Match, find, survives
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.results import Explanation, Miss, sentence
 from labkit.explain.why.source import Source
-from labkit.measure.graph import all_nodes
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
+from labkit.measure.model.graph import all_nodes
 from labkit.measure.study import Study, as_study
 from labkit.progress import working
 from labkit.text import plural

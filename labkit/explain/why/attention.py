@@ -5,9 +5,9 @@ from pathlib import Path
 
 import onnx
 
-from labkit.measure.evaluation import evaluate
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
+from labkit.measure.sessions.evaluation import evaluate
 from labkit.progress import working
 from labkit.text import plural
 from labkit.worker import Stopped, borrowed, scratch

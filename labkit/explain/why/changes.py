@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from labkit.explain.why.patterns import Slip
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.source import attribute
-from labkit.measure.graph import Node
+from labkit.measure.model.graph import Node
 
 OPSET = 17  # the first with LayerNormalization, which the runtime then makes at an earlier level
 USUAL_TYPES: dict[int, int] = {

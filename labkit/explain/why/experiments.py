@@ -13,11 +13,11 @@ from labkit.explain.why.changes import Change, suspects
 from labkit.explain.why.patterns import Match
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.source import Source
-from labkit.measure.agreement import agreement
-from labkit.measure.evaluation import evaluate
-from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
+from labkit.measure.model.graph import Graph
+from labkit.measure.sessions.evaluation import evaluate
+from labkit.measure.verdict.agreement import agreement
 
 # A layout is no fusion. It renames the nodes, and depends on the CPU.
 LAYOUT_PASSES = ("NchwcTransformer", "NhwcTransformer")

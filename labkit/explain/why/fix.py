@@ -13,13 +13,13 @@ from labkit.errors import one_line
 from labkit.explain.why.experiments import optimised
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.source import Source, proto_of
-from labkit.measure.agreement import Agreement, agreement
-from labkit.measure.baseline import NOISE_CEILING
-from labkit.measure.graph import reads, text
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
-from labkit.measure.saving import draft, publish
+from labkit.measure.model.graph import reads, text
+from labkit.measure.shipping.saving import draft, publish
 from labkit.measure.study import Study
+from labkit.measure.verdict.agreement import Agreement, agreement
+from labkit.measure.verdict.baseline import NOISE_CEILING
 from labkit.progress import working
 from labkit.text import plural
 from labkit.timing.bench import Bench, Entry, bench

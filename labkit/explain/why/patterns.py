@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from labkit.explain.why.source import Source
-from labkit.measure.graph import Graph, Node
+from labkit.measure.model.graph import Graph, Node
 
 NEAR = 0.1  # a constant within this share of a pattern's number is taken to mean it
 COMMUTING = ("Add", "Mul", "Sum", "Max")

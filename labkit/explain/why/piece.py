@@ -12,8 +12,8 @@ from onnx import helper, numpy_helper, version_converter
 
 from labkit.explain.why.patterns import Call, Match, Term, survives
 from labkit.explain.why.source import Source, proto_of
-from labkit.measure.graph import Graph, Node
 from labkit.measure.model import is_hollow
+from labkit.measure.model.graph import Graph, Node
 
 # These only carry values to and from a pattern, and are no part of what it stays or becomes.
 CARRIERS = {"Shape", "Gather", "Slice", "Concat", "Reshape", "Expand", "Transpose", "Cast"}

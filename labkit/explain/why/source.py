@@ -12,9 +12,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, inliner, numpy_helper, shape_inference
 
-from labkit.measure.graph import STANDARD_DOMAINS, Node, text
 from labkit.measure.model import Model, is_hollow, load
-from labkit.measure.naming import with_node_names
+from labkit.measure.model.graph import STANDARD_DOMAINS, Node, text
+from labkit.measure.model.naming import with_node_names
 
 
 @dataclass(frozen=True)

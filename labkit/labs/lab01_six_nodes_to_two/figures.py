@@ -23,8 +23,8 @@ from labkit.labs.lab01_six_nodes_to_two.checks.graph import built, unsuitable, v
 from labkit.labs.lab01_six_nodes_to_two.checks.unaided import produce
 from labkit.labs.lab01_six_nodes_to_two.predictions import ROWS
 from labkit.measure.levels import Level
-from labkit.measure.runtime import captured_log
-from labkit.measure.saving import save_optimised
+from labkit.measure.sessions.runtime import captured_log
+from labkit.measure.shipping.saving import save_optimised
 from labkit.measure.study import Study
 from labkit.text import Table
 

@@ -9,7 +9,7 @@ from labkit.backends.runtimes import RUNTIMES
 from labkit.course.lab import Outcome
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.portability import assess
+from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study
 from labkit.text import tally
 

@@ -11,11 +11,11 @@ from labkit.errors import LabkitError
 from labkit.kernel import for_show
 from labkit.labs.lab02_your_own_model.models import example
 from labkit.labs.lab02_your_own_model.predictions import try_saved_conv
-from labkit.measure.inputs import Recipe
+from labkit.measure.inputs.recipe import Recipe
 from labkit.measure.levels import Level
-from labkit.measure.machine import block_size
 from labkit.measure.model import load
-from labkit.measure.runtime import Refusal
+from labkit.measure.sessions.machine import block_size
+from labkit.measure.sessions.runtime import Refusal
 from labkit.measure.study import Study
 from labkit.needs import python
 from labkit.no_model import NoModel

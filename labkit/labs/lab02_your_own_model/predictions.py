@@ -7,14 +7,14 @@ import numpy as np
 from labkit.course.lab import Outcome
 from labkit.labs.lab02_your_own_model import models
 from labkit.labs.lab02_your_own_model.models import example
-from labkit.measure import compare
 from labkit.measure.levels import Level
-from labkit.measure.machine import block_size
 from labkit.measure.model import load
-from labkit.measure.portability import assess
-from labkit.measure.runtime import Refusal, open_session, run
-from labkit.measure.snapshot import optimise
+from labkit.measure.sessions.machine import block_size
+from labkit.measure.sessions.runtime import Refusal, open_session, run
+from labkit.measure.sessions.snapshot import optimise
+from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study
+from labkit.measure.verdict import distance
 
 
 def zero_mask() -> Outcome:
@@ -24,7 +24,7 @@ def zero_mask() -> Outcome:
 
     def apart(mask: int) -> float:
         feeds = {"input_ids": ids, "attention_mask": np.full_like(ids, mask)}
-        return compare.gaps(*(run(session, feeds) for session in sessions))[0].difference
+        return distance.gaps(*(run(session, feeds) for session in sessions))[0].difference
 
     measured = f"They differ by {apart(0):.3g} with a mask of zeros, and {apart(1):.3g} with ones."
     return Outcome("apart" if apart(0) else "equal", measured)
@@ -62,7 +62,7 @@ def quantised(study: Study) -> Outcome:
     return Outcome(choice, f"The answer moves by {100 * share:.2g}% of its magnitude.")
 
 
-def try_saved_conv(block: int) -> tuple[bool, compare.Gap | Refusal]:
+def try_saved_conv(block: int) -> tuple[bool, distance.Gap | Refusal]:
     """Whether the checker passes the Conv saved with this block size, and how it runs here."""
     source, saved = Study(example("conv"), search=False), load(example(f"conv_block{block}"))
     checked = assess(saved.outline).checker_ok

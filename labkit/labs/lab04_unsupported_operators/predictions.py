@@ -11,7 +11,7 @@ from labkit.labs.lab04_unsupported_operators.models.extras import quiet_torch
 from labkit.labs.lab04_unsupported_operators.models.trials import Trial, trial
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import Refusal, captured_log, open_session, run
+from labkit.measure.sessions.runtime import Refusal, captured_log, open_session, run
 
 
 def float64() -> Outcome:

@@ -17,7 +17,7 @@ from labkit.errors import LabkitError
 from labkit.kernel import for_show
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.measure.model import ModelLike
-from labkit.measure.runtime import captured_log
+from labkit.measure.sessions.runtime import captured_log
 from labkit.text import Table, plural, tally
 from labkit.views.exhibit import Exhibit
 from labkit.views.graph.placement import picture

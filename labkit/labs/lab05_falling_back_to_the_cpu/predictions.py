@@ -12,7 +12,7 @@ from labkit.course.lab import Outcome
 from labkit.labs.lab05_falling_back_to_the_cpu import models
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.labs.lab05_falling_back_to_the_cpu.models.quantising import quantised
-from labkit.measure.runtime import Refusal, captured_log
+from labkit.measure.sessions.runtime import Refusal, captured_log
 from labkit.text import plural, tally
 
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from labkit.labs.builder import Builder, build, normal
 from labkit.labs.lab01_six_nodes_to_two.models import six_nodes
-from labkit.measure import evaluation
-from labkit.measure.compare import Outputs
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import Feeds
+from labkit.measure.sessions import evaluation
+from labkit.measure.sessions.runtime import Feeds
+from labkit.measure.verdict.distance import Outputs
 
 REPAIRS = ("norms", "gelus", "dense")
 WIDTH, BATCH, TOKENS = 64, 4, 64

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from labkit.measure.changes import Comparison
-from labkit.measure.graph import Graph
-from labkit.measure.history import Stage
+from labkit.measure.model.graph import Graph
+from labkit.measure.passes.changes import Comparison
+from labkit.measure.passes.history import Stage
 from labkit.views.explorer.marks import Mark, marked
 from labkit.views.graph import shared_layout
 from labkit.views.graph.drawing import Drawing, Plan, paint

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from labkit.measure.changes import Comparison
-from labkit.measure.history import Stage
 from labkit.measure.levels import Level
+from labkit.measure.passes.changes import Comparison
+from labkit.measure.passes.history import Stage
 from labkit.measure.study import Study
 from labkit.text import plural
 

@@ -8,10 +8,10 @@ from typing import Any
 from labkit.errors import LabkitError
 from labkit.explain.profile import profile
 from labkit.explain.why.results import Miss
-from labkit.measure.changes import Comparison, cause_name
-from labkit.measure.history import History, Stage
 from labkit.measure.levels import Level
 from labkit.measure.notes import explain_pass
+from labkit.measure.passes.changes import Comparison, cause_name
+from labkit.measure.passes.history import History, Stage
 from labkit.measure.study import Study
 from labkit.views.explorer.before_after import BeforeAfter, Sides
 from labkit.views.explorer.facts import facts, failure

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from labkit.measure.changes import Comparison
-from labkit.measure.history import History, Stage
+from labkit.measure.passes.changes import Comparison
+from labkit.measure.passes.history import History, Stage
 
 MAIN = "Main graph"
 DRAWN = 12  # bodies; the smaller ones beyond these are only counted

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from labkit.measure.changes import cause_name
-from labkit.measure.graph import Graph
-from labkit.measure.history import Origin, Stage
+from labkit.measure.model.graph import Graph
+from labkit.measure.passes.changes import cause_name
+from labkit.measure.passes.history import Origin, Stage
 from labkit.text import tally
 from labkit.views.graph.scene import Box, Scene, shorten
 

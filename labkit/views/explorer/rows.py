@@ -7,9 +7,9 @@ from labkit.errors import LabkitError
 from labkit.explain.profile import Profile
 from labkit.explain.why import why
 from labkit.explain.why.results import Miss
-from labkit.measure.changes import Change, Comparison
-from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
+from labkit.measure.model.graph import Graph
+from labkit.measure.passes.changes import Change, Comparison
 from labkit.measure.study import Study
 from labkit.text import tally
 from labkit.timing.timer import duration

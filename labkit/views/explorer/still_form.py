@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from labkit.explain.why.results import Miss
-from labkit.measure.changes import Comparison
 from labkit.measure.levels import Level
+from labkit.measure.passes.changes import Comparison
 from labkit.measure.study import Study
 from labkit.views.explorer.before_after import BeforeAfter
 from labkit.views.explorer.facts import Fact, facts, failure

@@ -7,11 +7,11 @@ from itertools import groupby
 
 from labkit.errors import LabkitError, one_line
 from labkit.kernel import for_show
-from labkit.measure.graph import Graph
-from labkit.measure.history import Stage
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, Outline, load
-from labkit.measure.snapshot import Snapshot
+from labkit.measure.model.graph import Graph
+from labkit.measure.passes.history import Stage
+from labkit.measure.sessions.snapshot import Snapshot
 from labkit.measure.study import Study
 from labkit.text import tally
 from labkit.views.graph import svg

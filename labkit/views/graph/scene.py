@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from labkit.errors import one_line
-from labkit.measure.graph import Graph, Node, text
+from labkit.measure.model.graph import Graph, Node, text
 from labkit.views.wording import say
 
 TITLE, DETAIL = 14, 11  # font sizes, as in graph.css

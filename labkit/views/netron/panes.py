@@ -10,11 +10,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from labkit.errors import LabkitError
-from labkit.measure.evaluation import optimised
-from labkit.measure.graph import all_tensors
-from labkit.measure.history import Stage
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, Outline, is_hollow, load
+from labkit.measure.model.graph import all_tensors
+from labkit.measure.passes.history import Stage
+from labkit.measure.sessions.evaluation import optimised
 from labkit.measure.study import Study
 from labkit.views.wording import counted
 

@@ -12,7 +12,7 @@ from typing import Any
 import onnx
 
 from labkit.errors import LabkitError
-from labkit.measure.graph import all_nodes
+from labkit.measure.model.graph import all_nodes
 from labkit.views.theme import asset
 
 # What Netron needs to show an ONNX file and save its tensors. The rest is 20 MB.

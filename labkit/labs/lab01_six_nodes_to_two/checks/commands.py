@@ -18,7 +18,7 @@ from labkit.labs.lab01_six_nodes_to_two.checks.unaided import call_unaided
 from labkit.labs.lab01_six_nodes_to_two.handin.folder import Folder
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.portability import assess
+from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study
 from labkit.report import objects
 

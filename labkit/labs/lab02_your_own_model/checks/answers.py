@@ -14,8 +14,8 @@ from labkit.course.work import Work, Wrong
 from labkit.labs.lab02_your_own_model import models
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import open_session
-from labkit.measure.snapshot import optimise
+from labkit.measure.sessions.runtime import open_session
+from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.study import Study
 from labkit.text import plural
 

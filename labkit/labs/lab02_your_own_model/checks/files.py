@@ -10,13 +10,13 @@ from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.lab02_your_own_model import models
-from labkit.measure.evaluation import optimised
-from labkit.measure.graph import all_nodes
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.portability import assess, tied_to_a_cpu, unused_imports
-from labkit.measure.runtime import open_session, run
-from labkit.measure.snapshot import optimise
+from labkit.measure.model.graph import all_nodes
+from labkit.measure.sessions.evaluation import optimised
+from labkit.measure.sessions.runtime import open_session, run
+from labkit.measure.sessions.snapshot import optimise
+from labkit.measure.shipping.portability import assess, tied_to_a_cpu, unused_imports
 from labkit.measure.study import Study
 from labkit.text import tally
 

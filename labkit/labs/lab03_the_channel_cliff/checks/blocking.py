@@ -7,7 +7,7 @@ import numpy as np
 
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab03_the_channel_cliff.models import rule
-from labkit.measure import machine
+from labkit.measure.sessions import machine
 
 COUNTS = range(1, 65)
 

@@ -18,12 +18,12 @@ from labkit.labs.builder import build, node
 from labkit.labs.lab03_the_channel_cliff.checks.timing import require_one_thread
 from labkit.labs.lab03_the_channel_cliff.models import rule
 from labkit.labs.lab03_the_channel_cliff.models.networks import assorted, cnn, feeds, network
-from labkit.measure import machine
-from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
-from labkit.measure.runtime import Refusal, open_session, run
-from labkit.measure.snapshot import optimise
+from labkit.measure.model.graph import Graph
+from labkit.measure.sessions import machine
+from labkit.measure.sessions.runtime import Refusal, open_session, run
+from labkit.measure.sessions.snapshot import optimise
 from labkit.text import tally
 from labkit.timing import layout
 from labkit.timing.profiler import kernels

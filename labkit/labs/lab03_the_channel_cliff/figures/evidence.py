@@ -6,7 +6,7 @@ from typing import Any
 
 from labkit import files
 from labkit.labs.lab03_the_channel_cliff.figures.experiments import EXPERIMENTS
-from labkit.measure import machine
+from labkit.measure.sessions import machine
 from labkit.text import Displayed, Table
 from labkit.timing.timer import Ratio
 

@@ -14,10 +14,10 @@ from labkit.labs.lab03_the_channel_cliff.figures.evidence import Evidence
 from labkit.labs.lab03_the_channel_cliff.figures.experiments import PAIR
 from labkit.labs.lab03_the_channel_cliff.models import rule
 from labkit.labs.lab03_the_channel_cliff.models.networks import cnn, feeds, network
-from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import open_session
+from labkit.measure.model.graph import Graph
+from labkit.measure.sessions.runtime import open_session
 from labkit.timing.layout import PASS, Layouts, layout_of
 from labkit.timing.timer import stopwatch, thread_clock
 from labkit.views.figure import colour, literal, plot

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import onnx
 
 from labkit.labs.lab03_the_channel_cliff.models.networks import cnn, layers, lone_layers
-from labkit.measure.graph import Graph
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.snapshot import optimise
+from labkit.measure.model.graph import Graph
+from labkit.measure.sessions.snapshot import optimise
 from labkit.timing.layout import layout_of
 
 BLOCKS = (8, 16)  # AVX2 and AVX-512

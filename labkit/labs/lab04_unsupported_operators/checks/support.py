@@ -11,7 +11,7 @@ from labkit.labs.lab04_unsupported_operators.models.agreement import (
     scores,
 )
 from labkit.measure.model import ModelLike
-from labkit.measure.runtime import Refusal
+from labkit.measure.sessions.runtime import Refusal
 
 
 def scores_or_wrong(

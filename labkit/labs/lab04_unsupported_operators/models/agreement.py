@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.measure.compare import Gap, gaps
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
-from labkit.measure.runtime import open_session, run
+from labkit.measure.sessions.runtime import open_session, run
+from labkit.measure.verdict.distance import Gap, gaps
 
 Array = NDArray[Any]
 

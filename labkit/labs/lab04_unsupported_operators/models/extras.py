@@ -12,7 +12,7 @@ from typing import ParamSpec, TypeVar
 
 from labkit.course.card import Card
 from labkit.course.result import not_run
-from labkit.measure.runtime import captured_log
+from labkit.measure.sessions.runtime import captured_log
 from labkit.needs import packages
 
 P = ParamSpec("P")

@@ -9,7 +9,7 @@ import onnx
 from labkit.errors import LabkitError
 from labkit.labs.builder import build
 from labkit.labs.lab04_unsupported_operators.models.agreement import Array, scores
-from labkit.measure.graph import STANDARD_DOMAINS
+from labkit.measure.model.graph import STANDARD_DOMAINS
 
 ROWS, CLASSES = 200, 5
 PYTHON_DOMAIN = "ai.onnx.contrib"  # where onnxruntime-extensions puts Python operators

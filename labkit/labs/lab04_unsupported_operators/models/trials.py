@@ -13,7 +13,7 @@ from labkit.labs.lab04_unsupported_operators.models.extras import shown_with_tor
 from labkit.labs.lab04_unsupported_operators.models.graphs import opset_of
 from labkit.labs.lab04_unsupported_operators.models.networks import NETWORKS, Forward, Network
 from labkit.measure.model import Model, load
-from labkit.measure.runtime import Refusal
+from labkit.measure.sessions.runtime import Refusal
 from labkit.text import Table
 
 EXPORTERS = {"dynamo": True, "tracer": False}  # the value of torch.onnx.export's `dynamo`

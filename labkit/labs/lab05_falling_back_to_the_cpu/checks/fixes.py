@@ -17,7 +17,7 @@ from labkit.labs.lab05_falling_back_to_the_cpu import models
 from labkit.labs.lab05_falling_back_to_the_cpu.checks import support
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from labkit.labs.lab05_falling_back_to_the_cpu.models.blocks import WIDTH
-from labkit.measure.graph import Graph
+from labkit.measure.model.graph import Graph
 from labkit.text import plural, tally
 
 APPROXIMATE = 2e-3  # the tanh form of GELU is well inside this, and the sigmoid form outside

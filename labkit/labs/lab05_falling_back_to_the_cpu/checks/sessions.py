@@ -10,7 +10,7 @@ from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab05_falling_back_to_the_cpu import models
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
-from labkit.measure.runtime import run
+from labkit.measure.sessions.runtime import run
 
 BOTH = {
     "explicitly added the CPU EP": (

@@ -15,9 +15,9 @@ from labkit.course.causes import likely_cause
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
 from labkit.labs.lab05_falling_back_to_the_cpu.models import running
-from labkit.measure.compare import arrays
-from labkit.measure.graph import Graph, all_graphs
-from labkit.measure.runtime import Feeds
+from labkit.measure.model.graph import Graph, all_graphs
+from labkit.measure.sessions.runtime import Feeds
+from labkit.measure.verdict.distance import arrays
 from labkit.text import tally
 
 # Words in an error that a learner's fix raises, and what they mean.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from labkit.measure.compare import Gap, gaps, worst
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.runtime import Feeds, open_session, run
+from labkit.measure.sessions.runtime import Feeds, open_session, run
+from labkit.measure.verdict.distance import Gap, gaps, worst
 from labkit.timing.profiler import record
 
 ROUNDING = 1e-5

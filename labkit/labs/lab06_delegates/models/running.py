@@ -11,7 +11,7 @@ import numpy as np
 from labkit.backends.litert import LITERT
 from labkit.course.asserts import gap_between
 from labkit.labs.lab06_delegates.models.tflite_writer import Array
-from labkit.measure.runtime import captured_log
+from labkit.measure.sessions.runtime import captured_log
 
 Job = Callable[[], Array]
 

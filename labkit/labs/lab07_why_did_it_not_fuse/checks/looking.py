@@ -13,9 +13,9 @@ from labkit.course.work import Work, Wrong, brief
 from labkit.explain.profile import NodeTime
 from labkit.labs.lab07_why_did_it_not_fuse import models
 from labkit.labs.lab07_why_did_it_not_fuse.checks.support import ROUNDING
-from labkit.measure.compare import Gap
 from labkit.measure.levels import Level
-from labkit.measure.runtime import Feeds
+from labkit.measure.sessions.runtime import Feeds
+from labkit.measure.verdict.distance import Gap
 
 LEVELS = (Level.DISABLE_ALL, Level.EXTENDED)
 

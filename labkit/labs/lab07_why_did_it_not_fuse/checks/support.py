@@ -8,9 +8,9 @@ import onnx
 from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
 from labkit.labs.lab07_why_did_it_not_fuse.models import answers
-from labkit.measure.compare import Outputs
-from labkit.measure.graph import Graph
-from labkit.measure.runtime import Feeds, Refusal
+from labkit.measure.model.graph import Graph
+from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.verdict.distance import Outputs
 from labkit.text import tally
 
 ROUNDING = 1e-5

@@ -1,0 +1,176 @@
+"""The axes that a model's inputs leave open, what each stands for, and sizes to try for them."""
+
+import ast
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import product
+from typing import Literal
+
+import onnx
+
+from labkit.measure.inputs.recipe import tensor_type
+from labkit.measure.inputs.roles import Roles
+
+Kind = Literal["rows", "cache", "image", "channels", "length"]
+Sizes = Mapping[str, int]
+Shape = tuple[int, ...]
+
+USUAL_SIZES = (16, 64, 224)
+LONG_SIZES = (1024, 16_000, 160_000)  # up to ten seconds of speech
+IMAGE_SIZE = 224
+UNNAMED = ("", "?", "None")
+ARITHMETIC: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+    ast.FloorDiv: operator.floordiv,
+}
+
+
+class Axes:
+    """The shapes of the inputs to generate.
+
+    `layout` has, for each axis of each input, its size or the name of an open axis. Axes without
+    a name are named for their place, so the inputs agree on them. `kinds` has the open axes that
+    take a size of their own; the others are formulas, such as `past + length`.
+    """
+
+    def __init__(self, roles: Roles, inputs: Mapping[str, onnx.TypeProto], chosen: Sizes) -> None:
+        self.roles, self.inputs = roles, inputs
+        settled = dict(chosen)
+        declared = {name: _declared(kind) for name, kind in inputs.items()}
+        for name, axes in declared.items():
+            for place, axis in enumerate(axes):
+                if isinstance(axis, str) and (size := roles.size(name, place, len(axes))):
+                    axes[place] = size if axis.startswith("#") else settled.setdefault(axis, size)
+        self.settled = settled
+        self.layout = {
+            name: [settled.get(axis, axis) if isinstance(axis, str) else axis for axis in axes]
+            for name, axes in declared.items()
+        }
+        known = {axis: 1 for axes in self.layout.values() for axis in axes if isinstance(axis, str)}
+        self.kinds: dict[str, Kind] = {}
+        for name, axes in self.layout.items():
+            for place, axis in enumerate(axes):
+                if isinstance(axis, str) and _formula(axis, known | settled) is None:
+                    self.kinds.setdefault(axis, self._kind(name, place, axis))
+
+    def of_kind(self, *kinds: Kind) -> list[str]:
+        return [axis for axis, kind in self.kinds.items() if kind in kinds]
+
+    def shapes(self, sizes: Sizes) -> dict[str, Shape]:
+        """Each input's shape. A size given for a formula wins over working it out."""
+
+        def size(axis: int | str) -> int:
+            if isinstance(axis, int):
+                return axis
+            return sizes[axis] if axis in sizes else _formula(axis, {**self.settled, **sizes}) or 0
+
+        return {name: tuple(map(size, axes)) for name, axes in self.layout.items()}
+
+    def guesses(self, rows: int) -> Iterator[Sizes]:
+        """Sizes to try until the model runs, best first: a file seldom says all that it needs."""
+        lengths = [*USUAL_SIZES, *(LONG_SIZES if self._may_be_audio() else ())]
+        lengths += [*self.roles.mentioned[:8], 1]
+        leading = self.of_kind("rows")[:1]
+        seen: list[Sizes] = []
+        for (first, other), length in product([(rows, rows), (rows, 1), (1, 1)], lengths):
+            # An empty cache is a decoder's first step, and suits a mask of any length.
+            by_kind = {"rows": other, "cache": 0, "channels": 3, "length": length}
+            by_kind["image"] = IMAGE_SIZE if length == USUAL_SIZES[0] else length
+            sizes = {axis: by_kind[kind] for axis, kind in self.kinds.items()}
+            for reading in self.readings(sizes | dict.fromkeys(leading, first)):
+                if reading not in seen:
+                    seen.append(reading)
+                    yield reading
+
+    def readings(self, sizes: Sizes) -> Iterator[Sizes]:
+        """`sizes`, with each likely reading of the axes that span a cache and the new tokens.
+
+        Exporters call such an axis `total`, or `past + 1` whatever the number of new tokens.
+        """
+        own = {axis: sizes[axis] for axis in self.kinds}
+        masks, others = set[str](), set[str]()
+        caches, fresh = [], []
+        for name, axes in self.layout.items():
+            named = [axis for axis in axes[1:] if isinstance(axis, str)]
+            if "mask" in name.lower():
+                masks.update(named[-1:])
+                continue
+            others.update(named)
+            if _is_cache(name) or any(self.kinds.get(axis) == "cache" for axis in named):
+                caches += [own[axis] for axis in named if axis in own]
+            else:
+                fresh += [own[axis] for axis in named if axis in own]
+        if not caches:
+            yield own
+            return
+        total = caches[0] + (fresh[0] if fresh else 1)
+        spanning = masks - others
+        said_so = {axis for axis in spanning if "+" in axis or axis.startswith("total")}
+        for summed in (said_so, set(), spanning):
+            yield own | dict.fromkeys(summed, total)
+
+    def _kind(self, name: str, place: int, axis: str) -> Kind:
+        axes = self.layout[name]
+        if axis.startswith("past") and "+" not in axis:
+            return "cache"
+        if place == 0:
+            return "rows"
+        if len(axes) == 4 and _is_channels(axis):
+            return "channels"
+        if len(axes) == 4 and any("Conv" in op_type for op_type in self.roles.operators):
+            for channels, sides in ((axes[1], (2, 3)), (axes[3], (1, 2))):
+                if place in sides and (channels in (1, 3) or _is_channels(channels)):
+                    return "image"
+        return "length"
+
+    def _may_be_audio(self) -> bool:
+        """Whether the open lengths are all of samples. So many tokens could exhaust the memory."""
+        integers = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+        return not any(
+            tensor_type(self.inputs[name]).elem_type in integers and "mask" not in name.lower()
+            for name, axes in self.layout.items()
+            if any(isinstance(axis, str) for axis in axes[1:])
+        )
+
+
+def _is_channels(axis: int | str) -> bool:
+    return isinstance(axis, str) and "chan" in axis.lower()
+
+
+def _is_cache(name: str) -> bool:
+    return "past" in name.lower() or "cache" in name.lower()
+
+
+def _declared(kind: onnx.TypeProto) -> list[int | str]:
+    tensor = tensor_type(kind)
+    if not tensor.HasField("shape"):
+        return [] if kind.HasField("map_type") else ["#0", "#1"]
+    axes: list[int | str] = []
+    for place, dim in enumerate(tensor.shape.dim):
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            axes.append(dim.dim_value)
+        else:
+            axes.append(f"#{place}" if dim.dim_param in UNNAMED else dim.dim_param)
+    return axes
+
+
+def _formula(axis: str, sizes: Sizes) -> int | None:
+    """The value of a name such as `past + length`, if it is arithmetic on axes in `sizes`."""
+
+    def value(node: ast.expr) -> int:
+        if isinstance(node, ast.BinOp):
+            return ARITHMETIC[type(node.op)](value(node.left), value(node.right))
+        if isinstance(node, ast.Constant) and isinstance(node.value, int):
+            return node.value
+        return sizes[ast.unparse(node)]
+
+    if isinstance(axis, str) and len(axis) < 200:
+        with suppress(SyntaxError, ValueError, KeyError, ZeroDivisionError):
+            tree = ast.parse(axis.strip(), mode="eval").body
+            if isinstance(tree, ast.BinOp):
+                return max(value(tree), 0)
+    return None

@@ -1,0 +1,183 @@
+"""Making a set of inputs that is valid for a model and exercises it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from labkit.measure.inputs.axes import Axes, Sizes
+from labkit.measure.inputs.recipe import (
+    MAX_INPUT_BYTES,
+    Recipe,
+    check_size,
+    chosen_sizes,
+    dtype_of,
+    fit,
+)
+from labkit.measure.inputs.roles import Roles
+from labkit.measure.sessions.runtime import Feeds
+
+Array = NDArray[Any]
+Change = Callable[[Array, np.random.RandomState], Any]  # from the usual values to others
+# All but `varied` give up variety for values that almost any operator accepts.
+Style = Literal["varied", "plain", "zeros", "counting"]
+# A `control` is a few floats that decide how much work there is, such as a speed.
+Role = Literal["floats", "control", "mask", "flags", "integers", "words", "map"]
+
+WORDS = ["the", "graph", "runs", "faster", "when", "fused"]
+GUESS_ELEMENTS = 2**24  # sizes that are only a further guess are not tried past this
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that decides one set of inputs."""
+
+    sizes: Sizes
+    seed: int
+    style: Style = "varied"
+    changes: Mapping[str, Change] = field(default_factory=dict)
+
+    def redrawn(self, draw: int) -> "Plan":
+        return replace(self, seed=(self.seed + draw) % 2**32)
+
+
+class Generator:
+    """Makes the inputs in `needed` that the recipe does not give."""
+
+    def __init__(self, model: onnx.ModelProto, needed: list[str], recipe: Recipe) -> None:
+        chosen = chosen_sizes(model, recipe)
+        declared = {value.name: value.type for value in model.graph.input}
+        self.recipe, self.roles, self._alone = recipe, Roles(model), len(needed) == 1
+        self._given = {name: fit(name, v, declared[name]) for name, v in recipe.given.items()}
+        self.types = {name: declared[name] for name in needed if name not in recipe.given}
+        self.axes = Axes(self.roles, self.types, chosen)
+        self.role = {name: self._role(name) for name in self.types}
+
+    def named(self, *roles: Role) -> list[str]:
+        return [name for name, role in self.role.items() if role in roles]
+
+    def elements(self, sizes: Sizes) -> int:
+        return sum(map(math.prod, self.axes.shapes(sizes).values()))
+
+    def guesses(self, *styles: Style) -> Iterator[Plan]:
+        """Plans to try until the model runs, best first."""
+        best = self.elements(next(self.axes.guesses(self.recipe.rows)))
+        if self.recipe.dims or self.recipe.rows > Recipe.rows:  # the user asked for this much
+            check_size(4 * best)
+        limit = min(max(best, GUESS_ELEMENTS), MAX_INPUT_BYTES // 4)
+        for style in styles:
+            for sizes in self.axes.guesses(self.recipe.rows):
+                if self.elements(sizes) <= limit:
+                    yield Plan(sizes, self.recipe.seed, style)
+
+    def feeds(self, plan: Plan) -> Feeds:
+        rng, feeds = np.random.RandomState(plan.seed), dict(self._given)
+        for name, shape in self.axes.shapes(plan.sizes).items():
+            feeds[name] = self._value(name, self.types[name], shape, plan, rng)
+        return feeds
+
+    def _role(self, name: str) -> Role:
+        kind, layout = self.types[name], self.axes.layout[name]
+        if kind.HasField("map_type"):
+            return "map"
+        letter = dtype_of(name, kind).kind
+        if letter == "O":
+            return "words"
+        if letter == "f" and self._alone and len(layout) == 2:
+            return "floats"  # lab 1 defines this draw
+        if "mask" in name.lower() and not (letter == "f" and self._alone):
+            return "mask"
+        if letter == "f":
+            few = all(isinstance(size, int) and size <= 8 for size in layout[1:])
+            steers = (few or self.roles.is_divisor(name)) and self.roles.steers_work(name)
+            return "control" if steers else "floats"
+        if letter == "b":
+            return "flags"
+        return "mask" if self.roles.is_mask(name) else "integers"
+
+    def _value(
+        self,
+        name: str,
+        kind: onnx.TypeProto,
+        shape: tuple[int, ...],
+        plan: Plan,
+        rng: np.random.RandomState,
+    ) -> Any:
+        if kind.HasField("optional_type"):
+            return self._value(name, kind.optional_type.elem_type, shape, plan, rng)
+        if kind.HasField("sequence_type"):
+            inner = kind.sequence_type.elem_type
+            return [self._value(name, inner, shape, plan, rng) for _ in range(3)]
+        if kind.HasField("map_type"):
+            words = kind.map_type.key_type == onnx.TensorProto.STRING
+            keys = self.roles.keys(name) or (WORDS if words else range(3))
+            return {key: float(rng.standard_normal()) for key in keys}
+        values = np.asarray(self._draw(name, shape, plan, rng))
+        if name in plan.changes:
+            values = np.broadcast_to(plan.changes[name](values, rng), shape)
+        with np.errstate(all="ignore"):  # a changed value may not fit the type
+            return values.astype(dtype_of(name, kind), order="C")
+
+    def _draw(
+        self, name: str, shape: tuple[int, ...], plan: Plan, rng: np.random.RandomState
+    ) -> Any:
+        varied = plan.style == "varied"
+        match self.role[name]:
+            case "floats" if varied and self._is_voice(name):
+                return rng.standard_normal(shape) / 10
+            case "floats" if varied:
+                return rng.standard_normal(shape)
+            case "floats" if len(shape) > 1 or plan.style != "plain":  # a ratio must be below 1
+                return rng.uniform(0.5, 1, shape)
+            case "control" if plan.seed != self.recipe.seed:
+                return rng.uniform(0.8, 1.25, shape)
+            case "mask" if varied and len(shape) > 1 and shape[-1] > 1:
+                mask = np.ones(shape)  # with padding after every second row, as in a real batch
+                mask[1::2, ..., -max(shape[-1] // 4, 1) :] = 0
+                return mask
+            case "flags":
+                flags = rng.random_sample(math.prod(shape)) < 0.5
+                flags[:1] = True
+                return flags.reshape(shape)
+            case "words":
+                words = [key for key in self.roles.keys(name) if isinstance(key, str)]
+                return rng.choice((words or WORDS) if varied else ["1", "2"], shape)
+            case "integers":
+                return self._integers(name, shape, plan, rng)
+        return np.ones(shape)
+
+    def _is_voice(self, name: str) -> bool:
+        """A vector that decides the work. At full scale, Kokoro's speech is five times as long."""
+        return not self._alone and len(self.axes.layout[name]) == 2 and self.roles.steers_work(name)
+
+    def _integers(
+        self, name: str, shape: tuple[int, ...], plan: Plan, rng: np.random.RandomState
+    ) -> Any:
+        ends = np.iinfo(dtype_of(name, self.types[name]))
+        if plan.style == "zeros":
+            return np.zeros(shape)
+        if plan.style == "counting":  # such as a list of axes, which must all differ
+            return np.arange(math.prod(shape)).reshape(shape)
+        if plan.style == "plain" and self.roles.is_shape(name):
+            return np.resize([-1] + [1] * math.prod(shape), shape)  # fits a tensor of any size
+        if limit := self.roles.index_limit(name):
+            if plan.style == "plain":
+                limit = max(limit // 2, 1)  # room for an offset
+            return rng.randint(0, min(limit, ends.max), shape, dtype=np.int64)
+        if plan.style == "plain":
+            return np.ones(shape)
+        if keys := [key for key in self.roles.keys(name) if isinstance(key, int)]:
+            return rng.choice(keys, shape)
+        if ends.bits == 8:  # pixels or quantised values
+            return rng.randint(ends.min, ends.max + 1, shape)
+        if "type" in name.lower() or "segment" in name.lower():
+            return rng.randint(0, 2, shape)
+        lengths = self.axes.of_kind("length")
+        if name.lower().endswith(("lengths", "lens")) and len(shape) == 1 and lengths:
+            longest = plan.sizes[lengths[0]]
+            return np.resize([longest, longest - longest // 4], shape)
+        return rng.randint(1, 5, shape)  # never 0, so valid as a size, a count or a divisor

@@ -1,0 +1,58 @@
+"""Which of a model's outputs depend on random numbers."""
+
+from dataclasses import dataclass
+
+import onnx
+
+from labkit.measure.model.graph import all_nodes, reads, subgraphs
+
+RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+RANDOM |= {"Multinomial", "Bernoulli"}
+
+
+@dataclass(frozen=True)
+class Randomness:
+    operators: tuple[str, ...] = ()
+    outputs: frozenset[str] = frozenset()
+    tensors: frozenset[str] = frozenset()  # all that depend on them, inner ones too
+
+
+def randomness(model: onnx.ModelProto) -> Randomness:
+    """The random operators of a model as loaded, and the outputs that depend on them."""
+    if not any(node.op_type in RANDOM or node.op_type == "Dropout" for node in all_nodes(model)):
+        return Randomness()
+    off, operators = _false_flags(model.graph), set[str]()
+    readers: dict[str, list[onnx.NodeProto]] = {}
+    pending: list[str] = []
+    for node in model.graph.node:
+        for name in reads(node):
+            readers.setdefault(name, []).append(node)
+        if found := _random_operators(node, off):
+            operators |= found
+            pending += node.output
+    drawn = {""}
+    while pending:
+        if (name := pending.pop()) not in drawn:
+            drawn.add(name)
+            pending += [output for node in readers.get(name, ()) for output in node.output]
+    outputs = frozenset(value.name for value in model.graph.output if value.name in drawn)
+    return Randomness(tuple(sorted(operators)), outputs, frozenset(drawn))
+
+
+def _false_flags(graph: onnx.GraphProto) -> set[str]:
+    return {
+        tensor.name
+        for tensor in graph.initializer
+        if tensor.data_type == onnx.TensorProto.BOOL
+        and not (any(tensor.raw_data) or any(tensor.int32_data))
+    }
+
+
+def _random_operators(node: onnx.NodeProto, off: set[str]) -> set[str]:
+    training = node.op_type == "Dropout" and len(node.input) > 2 and node.input[2] not in {"", *off}
+    found = {node.op_type} if training or node.op_type in RANDOM else set()
+    for body in subgraphs(node):
+        inner_off = off | _false_flags(body)
+        for inner in body.node:
+            found |= _random_operators(inner, inner_off)
+    return found

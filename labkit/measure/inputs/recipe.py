@@ -1,0 +1,162 @@
+"""The inputs that a user asks for or brings, and the .npz files that hold them."""
+
+import io
+import os
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from labkit.errors import LabkitError
+from labkit.measure.sessions.runtime import Feeds
+
+MAX_INPUT_BYTES = 2**30
+
+
+class NoInputRuns(LabkitError):
+    """We could make no input that the model accepts. That is no fault of the user's."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the user chose. Whatever `dims` and `given` leave open is generated.
+
+    Without `search`, or with anything `given`, there is one set of inputs and no more.
+    """
+
+    seed: int = 0
+    rows: int = 4
+    dims: Mapping[str, int] = field(default_factory=dict)
+    given: Feeds = field(default_factory=dict)
+    search: bool = True
+
+    def __post_init__(self) -> None:
+        check_seed(self.seed)
+        if self.rows < 1 or any(size < 0 for size in self.dims.values()):
+            raise LabkitError("Rows must be at least 1 and no size negative; choose other sizes.")
+
+
+def check_seed(seed: int) -> None:
+    """Refuse a seed that numpy cannot take."""
+    if not 0 <= seed < 2**32:
+        raise LabkitError(f"The seed {seed} is out of range; use 0 to {2**32 - 1}.")
+
+
+def check_size(size: int) -> None:
+    """Refuse inputs of so many bytes that they might exhaust the memory."""
+    if size > MAX_INPUT_BYTES:
+        raise LabkitError(
+            f"The inputs would take {size / 2**30:,.1f} GiB and the limit is "
+            f"{MAX_INPUT_BYTES / 2**30:g} GiB; use fewer rows or smaller sizes."
+        )
+
+
+def read_npz(path: str | os.PathLike[str]) -> Feeds:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(sum(member.file_size for member in archive.infolist()))
+        with np.load(path, allow_pickle=False) as arrays:
+            return {name: np.asarray(arrays[name]) for name in arrays.files}
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile):
+        cause = "is not an .npz of plain arrays" if Path(path).exists() else "does not exist"
+        raise LabkitError(
+            f"{path} {cause}; write it with numpy.savez(file, input_name=array)."
+        ) from None
+
+
+def npz_bytes(feeds: Feeds) -> bytes:
+    """An .npz that gives these inputs back. A sequence is stacked, and a map is its pairs."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:  # `savez` cannot take an input named "file"
+        for name, value in feeds.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
+                np.save(member, _as_array(value), allow_pickle=False)
+    return content.getvalue()
+
+
+def _as_array(value: Any) -> NDArray[Any]:
+    if isinstance(value, dict):
+        keys = np.array(list(value))
+        return np.array(list(value.items()), [("key", keys.dtype), ("value", float)])
+    if isinstance(value, list) and len({np.shape(item) for item in value}) > 1:
+        raise LabkitError("An .npz cannot hold a sequence of unequal shapes; use equal ones.")
+    array = np.asarray(value)
+    return array.astype(str) if array.dtype.kind == "O" else array
+
+
+def shapes(feeds: Feeds) -> dict[str, list[int]]:
+    """The shape of each input. A sequence's starts with its length, and a map's is its length."""
+
+    def shape(value: Any) -> list[int]:
+        if isinstance(value, list):
+            return [len(value), *(shape(value[0]) if value else [])]
+        return [len(value)] if isinstance(value, dict) else list(np.shape(value))
+
+    return {name: shape(value) for name, value in feeds.items()}
+
+
+def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor:
+    """The type of a tensor, or of the tensors in a sequence or an optional."""
+    for wrapper in ("sequence_type", "optional_type"):
+        if kind.HasField(wrapper):
+            return tensor_type(getattr(kind, wrapper).elem_type)
+    return kind.tensor_type
+
+
+def chosen_sizes(model: onnx.ModelProto, recipe: Recipe) -> dict[str, int]:
+    """The sizes that the user named, and those that their arrays imply. Refuses unknown names."""
+    axes = {value.name: tensor_type(value.type).shape.dim for value in model.graph.input}
+    if unknown := sorted(recipe.given.keys() - axes.keys()):
+        choice = ", ".join(list(axes)[:8])
+        raise LabkitError(f"The model has no input {unknown[0]}; use {choice}.")
+    symbols = sorted({dim.dim_param for dims in axes.values() for dim in dims if dim.dim_param})
+    if unknown := sorted(recipe.dims.keys() - symbols):
+        choice = f"use {', '.join(symbols)}" if symbols else "it has no named axes, so drop --dim"
+        raise LabkitError(f"The model has no axis named {unknown[0]}; {choice}.")
+    implied = {
+        dim.dim_param: size
+        for name, value in recipe.given.items()
+        if isinstance(value, np.ndarray)
+        for dim, size in zip(axes[name], value.shape, strict=False)
+        if dim.dim_param
+    }
+    return {**recipe.dims, **implied}
+
+
+def fit(name: str, value: Any, kind: onnx.TypeProto) -> Any:
+    """A user's array in the input's own type, when no meaning is lost on the way."""
+    if kind.HasField("optional_type") and value is not None:
+        return fit(name, value, kind.optional_type.elem_type)
+    if kind.HasField("sequence_type"):
+        return [fit(name, item, kind.sequence_type.elem_type) for item in value]
+    if kind.HasField("map_type") and isinstance(value, np.ndarray) and value.dtype.names:
+        return dict(value.tolist())
+    if not kind.HasField("tensor_type"):
+        return value
+    array, dtype = np.asarray(value), dtype_of(name, kind)
+    if dtype.kind == "O" and array.dtype.kind in "OSU":
+        return array.astype(str).astype(object)
+    if dtype.kind != "O" and array.dtype.kind in "fiub":
+        with np.errstate(all="ignore"):
+            fitted = array.astype(dtype)
+        if dtype.kind == "f" or np.array_equal(fitted, array):
+            return fitted
+    raise LabkitError(f"The input {name} takes {dtype}, not {array.dtype} values; convert them.")
+
+
+def dtype_of(name: str, kind: onnx.TypeProto) -> np.dtype[Any]:
+    """The numpy type of the input `name`."""
+    element = tensor_type(kind).elem_type
+    if element not in range(1, 14):  # the types that numpy and the runtime both have
+        known = element in onnx.TensorProto.DataType.values()
+        label = onnx.TensorProto.DataType.Name(element).lower() if known else "unknown"
+        raise NoInputRuns(
+            f"The input {name} has type {label}, which numpy cannot feed to the runtime; "
+            "put a Cast from float32 in front of it."
+        )
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element))

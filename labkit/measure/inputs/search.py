@@ -1,0 +1,215 @@
+"""The search for inputs on which an optimised model might go wrong, within a budget.
+
+An input counts only if the unoptimised model accepts it. The budget counts values and not
+seconds, so two commands judge a model on the same inputs.
+"""
+
+import hashlib
+import math
+import pickle
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import onnx
+
+from labkit.measure.inputs import probes
+from labkit.measure.inputs.generate import Generator, Plan
+from labkit.measure.inputs.probes import Probe, Purpose
+from labkit.measure.inputs.randomness import randomness
+from labkit.measure.inputs.recipe import NoInputRuns, Recipe
+from labkit.measure.sessions.evaluation import Session
+from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.verdict import distance
+from labkit.measure.verdict.distance import Outputs
+from labkit.worker import patience
+
+SMALL_WEIGHTS, SMALL_INPUTS = 2**22, 2**16  # values; a model below both runs in milliseconds
+MOST_GROWTH = 4  # times the first trial's input values that another may have
+MOST_COST = 10  # times its output values, or its time, past which another is dropped
+FREE_VALUES, FREE_SECONDS = 2**14, 1  # so little is never too much
+SPARE_TRIALS = 12  # that a small model gets beyond those needed
+SPARE_SHARE = 0.75  # of the first trial's values, that a large model gets beyond those needed
+LEAST_SHARE = 0.2  # what even the smallest trial costs, since it too reads all the weights
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One set of inputs, why it was tried, and the unoptimised model's outputs.
+
+    `repeatable` names the outputs of a random model that were seen to repeat exactly.
+    """
+
+    purpose: Purpose
+    feeds: Feeds
+    outputs: Outputs
+    repeatable: frozenset[str] = frozenset()
+
+    @property
+    def ordinary(self) -> bool:
+        """Whether this is a draw like the one that was asked for, and not an awkward one."""
+        return self.purpose in ("first", "draws")
+
+
+def trials(
+    session: Session, model: onnx.ModelProto, needed: list[str], recipe: Recipe
+) -> list[Trial]:
+    """The set of inputs that was asked for, then those that the search adds.
+
+    Args:
+        session: The model, opened unoptimised.
+        model: Its outline as loaded, with functions inlined and Constants as initializers.
+        needed: The inputs that must be fed.
+        recipe: What the user chose.
+
+    Raises:
+        NoInputRuns: The model accepts nothing that we can make.
+        LabkitError: It does not accept what the user gave.
+    """
+    search = _Search(session, Generator(model, needed, recipe))
+    if recipe.given and (drawn := randomness(model).outputs):
+        return [search.repeated(drawn)]
+    if recipe.search and not recipe.given:
+        search.run()
+    return search.found
+
+
+class _Search:
+    """Starts by finding one set of inputs that runs, which sets the budget for the others."""
+
+    def __init__(self, session: Session, generator: Generator) -> None:
+        self.session, self.generator = session, generator
+        self.found: list[Trial] = []
+        self.accepted: dict[bytes, bool] = {}  # by the digest of each set of inputs tried
+        self.first = self._first_that_runs()
+        self._measure(self.first)
+
+    def run(self) -> None:
+        generator, base = self.generator, self.first
+        if distance.vacuous(self.found[0].outputs):  # such as the Log of negative numbers
+            base = self._first_with_values() or base
+        spare: list[Probe] = []
+        self._probe(probes.with_a_cache(generator, base), spare)
+        odd = self._probe(probes.with_odd_sizes(generator, base), spare)
+        for probe in probes.of_sizes(generator, base):
+            self._probe(probe, spare)
+        # A large model's values are varied at the odd sizes, which are smaller.
+        for probe in probes.of_values(generator, base if self.small else odd or base):
+            self._probe(probe, spare)
+        for probe in probes.redraws(generator, base, 6 if self.values < SMALL_INPUTS else 1):
+            self._probe(probe, spare)
+        self._spend(spare)
+
+    def repeated(self, names: frozenset[str]) -> Trial:
+        """The first trial, with those of the outputs `names` that come out the same each time."""
+        first = self.found[0]
+        for _ in range(16 if self.small else 2):
+            if names:
+                gaps = distance.gaps(first.outputs, self.session.run(first.feeds))
+                names -= {gap.output for gap in gaps if gap.difference}
+        return replace(first, repeatable=names)
+
+    def _first_that_runs(self) -> Plan:
+        recipe, refusals = self.generator.recipe, list[Refusal]()
+        for plan in self.generator.guesses("varied", "plain", "zeros", "counting"):
+            feeds = self.generator.feeds(plan)
+            if (digest := _digest(feeds)) in self.accepted:
+                continue
+            self.accepted[digest] = False
+            try:
+                outputs = self.session.run(feeds, patience(60) if refusals else None)
+            except Refusal as refusal:
+                refusals.append(refusal.with_traceback(None))
+                if sum(bool(each.stopped) for each in refusals) == 3:  # each costs a new worker
+                    break
+            else:
+                self.accepted[digest] = True
+                self.found.append(Trial("first", feeds, outputs))
+                return plan
+        if not refusals:
+            raise NoInputRuns("The model's inputs are too large to make; give smaller ones.")
+        raise refusals[0] if recipe.given or recipe.dims else NoInputRuns(str(refusals[0]))
+
+    def _first_with_values(self) -> Plan | None:
+        """Positive values may give finite outputs, and longer axes outputs that are not empty."""
+        guesses = islice(self.generator.guesses("varied"), 5)
+        plans = [plan for guess in guesses for plan in (replace(guess, style="plain"), guess)]
+        plans += [self.first.redrawn(draw) for draw in (1, 2, 3)]
+        for plan in plans:
+            feeds = self.generator.feeds(plan)
+            outputs = None if _digest(feeds) in self.accepted else self._outputs(feeds)
+            if outputs is not None and not distance.vacuous(outputs):
+                self.accepted[_digest(feeds)] = True
+                self.found.append(Trial("finite", feeds, outputs))
+                self._measure(plan)
+                return plan
+        return None
+
+    def _measure(self, plan: Plan) -> None:
+        """Take the trial that has just run as the measure of the others."""
+        self.values = max(self.generator.elements(plan.sizes), 1)
+        self.output_values = _size(self.found[-1].outputs)
+        self.seconds = self.session.cpu_seconds
+        weights = sum(math.prod(tensor.dims) for tensor in self.generator.roles.stored.values())
+        self.small = weights < SMALL_WEIGHTS and self.values < SMALL_INPUTS
+
+    def _probe(self, probe: Probe, spare: list[Probe]) -> Plan | None:
+        """Run what is needed of a probe, and put the rest in `spare`. Gives the plan that ran."""
+        if not probe.needed:
+            spare.append(probe)
+            return None
+        if plan := self._first_accepted(probe.purpose, probe.plans):
+            spare += probe.parts
+            return plan
+        for part in probe.parts:
+            self._first_accepted(part.purpose, part.plans)
+        return None
+
+    def _spend(self, spare: list[Probe]) -> None:
+        left = SPARE_TRIALS if self.small else SPARE_SHARE
+
+        def cost(plan: Plan) -> float:
+            share = self.generator.elements(plan.sizes) / self.values
+            return 1 if self.small else max(share, LEAST_SHARE)
+
+        for probe in sorted(spare, key=lambda probe: probe.needed):  # the parts come last
+            affordable = [plan for plan in probe.plans if cost(plan) <= left]
+            before = len(self.found)
+            plan = self._first_accepted(probe.purpose, affordable)
+            if plan and len(self.found) > before:
+                left -= cost(plan)
+
+    def _first_accepted(self, purpose: Purpose, plans: Iterable[Plan]) -> Plan | None:
+        """The first of `plans` that runs at a fair cost. No inputs are run a second time."""
+        most_inputs = max(MOST_GROWTH * self.values, FREE_VALUES if self.small else 0)
+        most_outputs = MOST_COST * self.output_values + FREE_VALUES
+        for plan in plans:
+            if self.generator.elements(plan.sizes) > most_inputs:
+                continue
+            feeds = self.generator.feeds(plan)
+            if (digest := _digest(feeds)) not in self.accepted:
+                outputs = self._outputs(feeds)
+                self.accepted[digest] = outputs is not None and _size(outputs) <= most_outputs
+                if outputs is not None and self.accepted[digest]:
+                    self.found.append(Trial(purpose, feeds, outputs))
+            if self.accepted[digest]:
+                return plan
+        return None
+
+    def _outputs(self, feeds: Feeds) -> Outputs | None:
+        """None if the model refuses these inputs, or takes far too long over them."""
+        seconds = MOST_COST * self.seconds + FREE_SECONDS
+        try:
+            # The deadline is on the clock, so it leaves room for a busy machine.
+            outputs = self.session.run(feeds, math.ceil(seconds + 4))
+        except Refusal:
+            return None
+        return outputs if self.session.cpu_seconds <= seconds else None
+
+
+def _digest(feeds: Feeds) -> bytes:
+    return hashlib.sha256(pickle.dumps(feeds)).digest()
+
+
+def _size(outputs: Outputs) -> int:
+    return sum(array.size for array in distance.arrays(list(outputs.values())))

@@ -1,0 +1,107 @@
+"""What happened between any two stages of a history, however many passes lie between them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import onnx
+
+from labkit.measure.levels import Level
+from labkit.measure.model.graph import subgraphs
+from labkit.measure.passes.diff import Diff, Rewrite
+from labkit.measure.passes.history import Stage
+
+ORDER = ("fused", "replaced", "new", "removed", "folded")
+
+
+def cause_name(name: str) -> str:
+    """What a stage is called as the cause of a change. No pass runs at ORT_DISABLE_ALL."""
+    return "Loading" if name == Level.DISABLE_ALL else name
+
+
+@dataclass(frozen=True)
+class Change(Rewrite):
+    """A rewrite, with the passes that had a hand in it."""
+
+    passes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: Stage
+    after: Stage
+
+    @cached_property
+    def steps(self) -> list[Stage]:
+        """The stages that lead from `before`, up to and including `after`."""
+        steps, stage = list[Stage](), self.after
+        while stage is not self.before and stage.previous:
+            steps.insert(0, stage)
+            stage = stage.previous
+        return steps
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """Rewrites that build on one another count as one: Conv + BatchNormalization + Relu."""
+        heir: dict[str, str] = {}
+
+        def last(key: str) -> str:
+            while heir.setdefault(key, key) != key:
+                key = heir[key]
+            return key
+
+        made = []
+        for previous, stage in zip([self.before, *self.steps], self.steps, strict=False):
+            for rewrite in stage.diff.rewrites:
+                keys = [previous.origins[index].key for index in rewrite.before]
+                keys += [stage.origins[index].key for index in rewrite.after]
+                heir.update({last(key): last(keys[-1]) for key in keys})
+                made.append((keys[-1], cause_name(stage.name), rewrite))
+        story = defaultdict(list)
+        for key, name, rewrite in made:
+            story[last(key)].append((name, rewrite))
+        members: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for side, stage in enumerate((self.before, self.after)):
+            for index, origin in enumerate(stage.origins):
+                if origin.key in heir:
+                    members[last(origin.key)][side].append(index)
+        changes = []
+        for key, (old, new) in members.items():
+            kind = story[key][-1][1].kind
+            if new:
+                kind = "fused" if len(old) > 1 else "replaced" if old else "new"
+            passes = tuple(dict.fromkeys(name for name, _ in story[key]))
+            changes.append(Change(kind, tuple(old), tuple(new), passes))
+        return changes
+
+    @cached_property
+    def kept(self) -> dict[int, int]:
+        """For each node of `after` that no pass touched, its index in `before`."""
+        old = {origin.key: index for index, origin in enumerate(self.before.origins)}
+        return {i: old[o.key] for i, o in enumerate(self.after.origins) if o.key in old}
+
+    @cached_property
+    def twins(self) -> list[tuple[int, int]]:
+        """Pairs of a node of `after` and a node of `before` that it is, or stands for."""
+        rewritten = [(c.after[-1], old) for c in self.changes if c.after for old in c.before]
+        return [*self.kept.items(), *rewritten]
+
+    @cached_property
+    def kinds(self) -> dict[str, list[Change]]:
+        """The distinct changes by what is said of them: fusions first, then the commonest."""
+        whole = Diff(self.before.graph, self.after.graph, self.kept, tuple(self.changes))
+        found = defaultdict(list)
+        for change in self.changes:
+            found[whole.describe(change)].append(change)
+        return dict(sorted(found.items(), key=lambda k: (ORDER.index(k[1][0].kind), -len(k[1]))))
+
+    @cached_property
+    def reworked(self) -> set[int]:
+        """The If, Loop and Scan nodes of `after` that stayed while their bodies changed."""
+
+        def contents(node: onnx.NodeProto) -> list[str]:
+            inner = [child for body in subgraphs(node) for child in body.node]
+            return sorted(op for child in inner for op in (child.op_type, *contents(child)))
+
+        old, new = self.before.outline.graph.node, self.after.outline.graph.node
+        return {i for i, j in self.kept.items() if contents(new[i]) != contents(old[j])}

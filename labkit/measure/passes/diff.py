@@ -1,0 +1,255 @@
+"""What changed between two graphs, worked out from the tensors that they share.
+
+A pass may replace nodes, but the tensors at the edge of what it replaced keep their names.
+So the old nodes behind a new one are those found by walking back from its outputs, in the old
+graph, until reaching tensors that the new graph still has. Nodes' own names play no part.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from labkit.measure.model.graph import Graph, Node
+from labkit.measure.shipping.portability import NCHWC
+
+CARRIERS = {"ReorderInput", "ReorderOutput", "Cast", "Transpose"}
+
+Kind = Literal["folded", "removed", "fused", "replaced", "new"]
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """Nodes `before` (indices in the old graph) became nodes `after` (indices in the new)."""
+
+    kind: Kind
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Diff:
+    """Every node of both graphs is in `kept` (new index to old) or in exactly one rewrite."""
+
+    before: Graph
+    after: Graph
+    kept: dict[int, int]
+    rewrites: tuple[Rewrite, ...]
+
+    @property
+    def removed(self) -> list[str]:
+        return sorted(self.before.nodes[i].op_type for r in self.rewrites for i in r.before)
+
+    @property
+    def added(self) -> list[str]:
+        return sorted(self.after.nodes[i].op_type for r in self.rewrites for i in r.after)
+
+    def describe(self, rewrite: Rewrite) -> str:
+        """`MatMul + Add became Gemm`."""
+        old = _joined([self.before.nodes[i] for i in rewrite.before])
+        new = _joined([self.after.nodes[i] for i in rewrite.after])
+        phrases = {"folded": f"{old} became an initializer", "removed": f"{old} was removed"}
+        return phrases.get(rewrite.kind, f"{old} became {new}" if old else f"{new} was added")
+
+
+def _spoken(node: Node) -> str:
+    if node.domain == NCHWC:
+        return f"NCHWc {node.op_type}"
+    unsaid = node.channels_last and not node.op_type.startswith("Nhwc")
+    return f"NHWC {node.op_type}" if unsaid else node.op_type
+
+
+def _joined(nodes: list[Node]) -> str:
+    names = [_spoken(node) for node in nodes]
+    if len(names) > 9:
+        names = [f"{count} {name}" if count > 1 else name for name, count in Counter(names).items()]
+    return " + ".join(names)
+
+
+def diff(before: Graph, after: Graph) -> Diff:
+    alias, carriers = aliases(before, after)
+    still_there = {*alias.values(), *after.initializers}
+    unclaimed = set(range(len(before.nodes)))
+    kept: dict[int, int] = {}
+    rewrites = [Rewrite("new", (), (index,)) for index in sorted(carriers)]
+    dropped: list[int] = []
+
+    for index, node in enumerate(after.nodes):  # most nodes are untouched, so settle those first
+        same = before.producers.get(node.outputs[0], -1) if node.outputs else -1
+        if same in unclaimed and before.nodes[same] == node:
+            kept[index] = same
+            unclaimed.remove(same)
+
+    regions = _regions(after, alias, carriers | kept.keys())
+    if regions:
+        still_there |= _duplicates(before, still_there)
+    for region in regions:
+        pending = [alias[name] for i in region for name in after.nodes[i].outputs if name in alias]
+        old = []
+        while pending:
+            index = before.producers.get(pending.pop(), -1)
+            if index in unclaimed:
+                unclaimed.remove(index)
+                old.append(index)
+                pending += [name for name in before.nodes[index].inputs if name not in still_there]
+        twin = _survivor(before, after, old, region)
+        if twin is None:
+            kind: Kind = "fused" if len(old) > 1 else "replaced" if old else "new"
+            rewrites.append(Rewrite(kind, tuple(sorted(old)), tuple(region)))
+        else:
+            kept[region[0]] = twin
+            dropped += [index for index in old if index != twin]
+
+    gone = sorted([*dropped, *unclaimed])
+    folded = _folded(before, after, gone)
+    rewrites += [Rewrite("folded" if i in folded else "removed", (i,), ()) for i in gone]
+    return Diff(before, after, kept, tuple(rewrites))
+
+
+def _duplicates(before: Graph, still_there: set[str]) -> set[str]:
+    """The old tensors that only repeat a computation whose result the new graph keeps."""
+    first: dict[object, tuple[str, ...]] = {}
+    same_as: dict[str, str] = {}
+    for node in before.nodes:
+        inputs = tuple(same_as.get(name, name) for name in node.inputs)
+        work = (node.label, inputs, *sorted(node.attributes.items()))
+        same_as.update(zip(node.outputs, first.setdefault(work, node.outputs), strict=False))
+    kept = {same_as[name] for name in still_there if name in same_as}
+    return {name for name, original in same_as.items() if original in kept}
+
+
+def _same_operation(a: Node, b: Node) -> bool:
+    # Saving spells out default attributes, and If bodies are saved with inferred shapes.
+    shared = a.attributes.keys() & b.attributes.keys() - {"then_branch", "else_branch", "body"}
+    return a.label == b.label and all(a.attributes[key] == b.attributes[key] for key in shared)
+
+
+def _survivor(before: Graph, after: Graph, old: list[int], region: list[int]) -> int | None:
+    """The old node that a one-node region still is, when only its neighbours went."""
+    if len(region) > 1:
+        return None
+    new = after.nodes[region[0]]
+
+    def weights(node: Node, graph: Graph) -> list[str]:
+        return [name for name in node.inputs if name and name in graph.constants]
+
+    for index in old:
+        node = before.nodes[index]
+        if not _same_operation(node, new):
+            continue
+        others = [before.nodes[i] for i in old if i != index]
+        idle = all(
+            other.op_type in ("Identity", "Dropout") or before.constants.issuperset(other.outputs)
+            for other in others
+        )
+        grew = len(new.inputs) > len(node.inputs)  # as a Conv does when it takes in an Add
+        unchanged = weights(node, before) == weights(new, after) and not grew
+        # Equal names prove nothing if a neighbour brought weights to fold into them.
+        absorbed = any(weights(other, before) and other.label != node.label for other in others)
+        if idle or (unchanged and not absorbed):
+            return index
+    return None
+
+
+def _folded(before: Graph, after: Graph, gone: list[int]) -> set[int]:
+    """The vanished nodes whose results, or whose readers' results, are now stored."""
+    stored, folded = set(after.initializers), set()
+    for index in reversed(gone):
+        node = before.nodes[index]
+        if not stored.isdisjoint(node.outputs):
+            folded.add(index)
+            stored.update(node.inputs)
+    return folded
+
+
+def _regions(after: Graph, alias: dict[str, str], settled: set[int]) -> list[list[int]]:
+    """New nodes grouped by the tensors between them that the old graph does not have."""
+    regions, seen = [], set(settled)
+    for start in range(len(after.nodes)):
+        region, pending = [], [start]
+        while pending:
+            index = pending.pop()
+            if index in seen:
+                continue
+            seen.add(index)
+            region.append(index)
+            node = after.nodes[index]
+            for name in (*node.inputs, *node.outputs):
+                if name not in alias and name in after.producers:
+                    pending += [after.producers[name], *after.consumers.get(name, ())]
+        if region:
+            regions.append(sorted(region))
+    return regions
+
+
+def aliases(before: Graph, after: Graph) -> tuple[dict[str, str], set[int]]:
+    """The old tensor that each new one stands for, and the new nodes that only change layout.
+
+    Mostly a tensor stands for its namesake. But a layout pass renames every tensor that it
+    touches, and would otherwise seem to turn a whole network into another in one rewrite.
+    """
+    alias = {name: name for name in (*after.inputs, *after.initializers)}
+    alias |= {name: name for name in after.producers if name in before.producers}
+    taken = {
+        before.producers[name]
+        for name, index in after.producers.items()
+        if name in alias
+        and after.nodes[index].op_type == before.nodes[before.producers[name]].op_type
+    }
+    carriers = set()
+    for index, node in enumerate(after.nodes):
+        known = any(name in alias for name in node.outputs)
+        if not known and node.domain == NCHWC and (tensor := _blocked_tensor(before, node)):
+            alias[node.outputs[0]] = tensor
+        elif not known and (twin := _renamed(before, after, node, alias, taken)) is not None:
+            taken.add(twin)
+            alias.update(zip(node.outputs, before.nodes[twin].outputs, strict=False))
+        elif node.op_type in CARRIERS and (carried := alias.get(node.inputs[0])):
+            # A Cast or Transpose may do real work; it only carries if its tensor is the same.
+            output = node.outputs[0]
+            if alias.get(output, carried) == carried:
+                carriers.add(index)
+                alias[output] = carried
+    return alias, carriers
+
+
+def _renamed(
+    before: Graph, after: Graph, node: Node, alias: dict[str, str], taken: set[int]
+) -> int | None:
+    """The old node that did the same to the same tensors. A spare one beats one `taken`."""
+    inputs = [alias.get(name) for name in node.inputs]
+    flowing = [alias.get(name) for name in node.inputs if name not in after.constants] or inputs
+    copied = None
+    # On ARM, a Conv becomes NhwcFusedConv whether or not it has an activation.
+    plain = node.op_type.removeprefix("Nhwc")
+    kinds = {plain, "Conv"} if node.op_type == "NhwcFusedConv" else {plain}
+    readers = before.consumers.get(flowing[0] or "", []) if flowing else []
+    # Two Convs may read one tensor, and then only their weights tell them apart.
+    for reader in sorted(readers, key=lambda i: -len({*before.nodes[i].inputs} & {*node.inputs})):
+        old = before.nodes[reader]
+        old_flowing = [name for name in old.inputs if name not in before.constants] or [*old.inputs]
+        if reader not in taken:
+            if old_flowing == flowing and old.op_type in kinds:
+                return reader
+        elif list(old.inputs) == inputs and _same_operation(old, node):
+            copied = reader
+    return copied
+
+
+def _blocked_tensor(before: Graph, node: Node) -> str | None:
+    """The old tensor that an NCHWc node computes.
+
+    The runtime labels such a node with the first tensor that it stands for, then lets it
+    swallow a following Add (as a fourth input) and a following activation.
+    """
+    stem = node.name.rpartition("_nchwc")[0]
+    tensor = stem if stem in before.producers else re.sub(r"_(bn|mul)$", "", stem)
+    if tensor not in before.producers:
+        return None
+    head = before.nodes[before.producers[tensor]]
+    took_add = len(node.inputs) > 3 >= len(head.inputs)
+    took_activation = "activation" in node.attributes and "activation" not in head.attributes
+    for _ in filter(None, (took_add, took_activation)):
+        readers = before.consumers.get(tensor)
+        tensor = before.nodes[readers[-1]].outputs[0] if readers else tensor
+    return tensor

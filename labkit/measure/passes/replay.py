@@ -1,0 +1,114 @@
+"""Replaying one level of the optimiser a pass at a time.
+
+The runtime logs which passes changed the graph, and lets passes be switched off by name. So
+each step is a real session with only the passes up to that one switched on.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from labkit.measure.levels import Level
+from labkit.measure.model import Model, load
+from labkit.measure.sessions.evaluation import Evaluation, evaluate, leftovers
+from labkit.measure.sessions.machine import optional_passes, passes_at, suspects
+from labkit.measure.sessions.runtime import Feeds
+from labkit.measure.sessions.snapshot import Snapshot
+from labkit.progress import working
+from labkit.worker import scratch
+
+Steps = list[tuple[str, Evaluation]]  # each pass's name, and the model after it
+
+
+class _Unreliable(Exception):
+    """The runtime ran a pass that was switched off."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A model, the inputs that each step is run on, and the `seconds` that a run may take."""
+
+    model: Model
+    feeds: Sequence[Feeds]
+    seconds: float
+
+    def steps(self, start: Evaluation, end: Evaluation) -> Steps:
+        """The way from the level below (`start`) to a level (`end`), up to any failure to load.
+
+        If the runtime does not give what a replay needs, the one step is the level itself.
+        """
+        if not _changed(start.snapshot, end.snapshot):
+            return []
+        steps, previous = [], start.snapshot
+        try:
+            for name, step in self._prefixes(start.snapshot, end):
+                if _changed(previous, step.snapshot):
+                    steps.append((name, step))
+                    previous = step.snapshot
+        except _Unreliable:
+            steps = []
+        return steps or [(end.snapshot.level.value, end)]
+
+    def _prefixes(self, start: Snapshot, end: Evaluation) -> Iterator[tuple[str, Evaluation]]:
+        final, level = end.snapshot, end.snapshot.level
+        always = set(passes_at(Level.DISABLE_ALL))  # these cannot be switched off
+        earlier = set(start.acted)
+        names = [name for name in dict.fromkeys(final.acted) if name not in always | earlier]
+        names += [name for name in suspects(final) if name not in names]
+
+        def acted_again(before: Snapshot, after: Snapshot) -> list[str]:
+            return [n for n in Counter(after.acted) - Counter(before.acted) if n not in always]
+
+        if not names:  # only passes that the level below has too
+            yield next(iter(acted_again(start, final)), level.value), end
+        previous = start
+        for count, name in enumerate(names):
+            before = earlier.union(names[:count])
+            if name == names[-1] and not final.error:
+                step = end
+            else:
+                with working(f"Replaying {name}"):
+                    step = self._only(self.model, level, {*before, name})
+            # The optimiser loops, so this pass may have let earlier ones act again. Run it alone
+            # on the previous graph to keep their work from being put down to it.
+            again = [other for other in acted_again(previous, step.snapshot) if other != name]
+            if again and count and not step.snapshot.error:
+                alone = self._alone(level, before, name)
+                if not alone.snapshot.error and _counts(alone.snapshot) != _counts(step.snapshot):
+                    yield name, Evaluation(alone.snapshot) if alone.error else alone
+                    name = again[0]
+            yield name, step
+            if step.snapshot.error:
+                return
+            previous = step.snapshot
+        if final.error:
+            yield level.value, end
+
+    def _only(self, model: Model, level: Level, on: set[str]) -> Evaluation:
+        off, spare = set(optional_passes(level)) - on, leftovers(model, self.model)
+        feeds = [{**spare, **feeds} for feeds in self.feeds]
+        found = evaluate(model, level, off, feeds=feeds, seconds=self.seconds)
+        if off.intersection(found.snapshot.acted):
+            raise _Unreliable
+        return found
+
+    def _alone(self, level: Level, before: set[str], name: str) -> Evaluation:
+        """The pass `name` by itself, on the file that the passes `before` it leave."""
+        with scratch() as folder:
+            path, off = folder / "before.onnx", set(optional_passes(level)) - before
+            saved = evaluate(self.model, level, off, save_to=path)
+            return saved if saved.error else self._only(load(path), level, {name})
+
+
+def _counts(saved: Snapshot) -> object:
+    return saved.graph.count, saved.require().nested
+
+
+def _changed(before: Snapshot, after: Snapshot) -> bool:
+    if before.error or after.error:
+        return not before.error
+    old, new = before.outline.graph, after.outline.graph
+    return before.graph != after.graph or (
+        {t.name: t.raw_data for t in old.initializer}
+        != {t.name: t.raw_data for t in new.initializer}
+    )

@@ -1,0 +1,239 @@
+"""Opening and running a model in a worker, so that a crash or a hang is only a finding."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import onnx
+
+from labkit.measure.levels import Level
+from labkit.measure.model import Model, load
+from labkit.measure.sessions import runtime
+from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.snapshot import Snapshot, optimise
+from labkit.measure.verdict.distance import Outputs
+from labkit.progress import working
+from labkit.worker import Stopped, Worker, borrowed, patience, scratch
+
+Config = Mapping[str, str]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """What one session made of a model, and its outputs or refusal for each set of inputs."""
+
+    snapshot: Snapshot
+    results: Sequence[Outputs | Refusal] = ()
+
+    @property
+    def answers(self) -> list[Outputs] | Refusal:
+        """Every set of outputs, or else the first refusal, to load or to run."""
+        answers = []
+        if isinstance(self.snapshot.result, Refusal):
+            return self.snapshot.result
+        for result in self.results:
+            if isinstance(result, Refusal):
+                return result
+            answers.append(result)
+        return answers
+
+    @property
+    def error(self) -> str | None:
+        """The runtime's message, if the model failed to load or to run."""
+        answers = self.answers
+        return answers.cause if isinstance(answers, Refusal) else None
+
+
+def evaluate(
+    model: Model,
+    level: Level,
+    disabled: Collection[str] = (),
+    config: Config | None = None,
+    feeds: Sequence[Feeds] = (),
+    *,
+    save: bool = True,
+    save_to: Path | None = None,
+    seconds: float | None = None,
+) -> Evaluation:
+    """Open `model` at `level` and run it. No fault of the model's is raised.
+
+    Args:
+        disabled: Passes and rules to switch off.
+        config: Session keys and their values.
+        feeds: Sets of inputs. Those after a crash or a hang are not run, and get its refusal.
+        save: If false, the snapshot has no graph, which saves writing and reading it.
+        save_to: Where to keep the optimised file. Its weights may be beside it.
+        seconds: How long each run may take.
+    """
+    with opened(model, level, disabled, config, save=save, save_to=save_to) as session:
+        return session.evaluate(feeds, seconds)
+
+
+def optimised(model: Model, level: Level, disabled: Collection[str] = ()) -> onnx.ModelProto:
+    """The model as the runtime saves it at `level` without the `disabled` passes, with weights."""
+    with scratch() as folder:
+        path = folder / "optimised.onnx"
+        evaluate(model, level, disabled, save_to=path).snapshot.require()
+        return load(path).whole()
+
+
+def in_worker(doing: str, job: Callable[..., T], *args: object, seconds: float = 600) -> T:
+    """A whole `job` that needs live sessions, such as timing. If it dies, that is a `Refusal`.
+
+    `doing` names it in the progress line and in the refusal, as in "Timing model.onnx".
+    """
+    with working(doing), borrowed() as worker:
+        result = worker.call(job, *args, seconds=patience(seconds))
+    if isinstance(result, Stopped):
+        sentence = f"{doing} stopped, because {result.cause}; `labkit report` looks for the pass."
+        raise Refusal(sentence, result.cause, result)
+    return result
+
+
+def leftovers(saved: Model, source: Model) -> Feeds:
+    """Zeros for the inputs that a saved IR 3 graph still lists after their weights have gone."""
+    return {
+        weight.name: np.zeros(weight.dims, onnx.helper.tensor_dtype_to_np_dtype(weight.data_type))
+        for weight in source.outline.graph.initializer
+        if weight.name in saved.graph.inputs
+    }
+
+
+@contextmanager
+def opened(
+    model: Model,
+    level: Level,
+    disabled: Collection[str] = (),
+    config: Config | None = None,
+    *,
+    save: bool = True,
+    save_to: Path | None = None,
+) -> Iterator["Session"]:
+    """A session to run inputs on one at a time. The arguments are those of `evaluate`.
+
+    It loads while the caller goes on, so two can load side by side.
+    """
+    with borrowed() as worker, scratch() as folder:
+        request = _Request(
+            model, level, tuple(disabled), dict(config or {}), save, save_to, folder / "log"
+        )
+        session = Session(worker, request)
+        try:
+            yield session
+        finally:
+            session.close()
+
+
+@dataclass(frozen=True)
+class _Request:
+    model: Model
+    level: Level
+    disabled: tuple[str, ...]
+    config: Config
+    save: bool
+    save_to: Path | None
+    log_to: Path
+
+
+class Session:
+    """A session of the runtime that lives in a worker. If that dies, the next run reopens it."""
+
+    def __init__(self, worker: Worker, request: _Request) -> None:
+        self._worker, self._request = worker, request
+        self._snapshot: Snapshot | None = None
+        self.cpu_seconds = 0.0  # of the last run
+        self.longest = 0.0  # seconds on the clock, of any run that gave an answer
+        self._begin(request)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        if self._snapshot is None:
+            self._snapshot = self._finish()
+        return self._snapshot
+
+    def run(self, feeds: Feeds, seconds: float | None = None) -> Outputs:
+        """Every output of one run, by name. A failure of any kind is raised as a `Refusal`."""
+        loaded = self.snapshot
+        if not loaded.error and not self._worker.running:
+            self._begin(replace(self._request, save=False))
+            loaded = self._finish()
+        if isinstance(loaded.result, Refusal):
+            raise loaded.result
+        started = time.monotonic()
+        result = self._worker.call(_run, dict(feeds), seconds=seconds)
+        if isinstance(result, Stopped):
+            raise runtime.refusal_to_run(result)
+        self.longest = max(self.longest, time.monotonic() - started)
+        outputs, self.cpu_seconds = result
+        return outputs
+
+    def evaluate(self, feeds: Sequence[Feeds], seconds: float | None = None) -> Evaluation:
+        results: list[Outputs | Refusal] = []
+        for one in feeds:
+            if results and isinstance(results[-1], Refusal) and results[-1].stopped:
+                results.append(results[-1])
+                continue
+            try:
+                results.append(self.run(one, seconds))
+            except Refusal as refusal:
+                results.append(refusal.with_traceback(None))
+        return Evaluation(self.snapshot, results)
+
+    def close(self) -> None:
+        if self._snapshot is None:  # it is still loading, and nobody wants it
+            self._worker.close()
+        elif self._worker.running:
+            self._worker.call(_close)
+
+    def _begin(self, request: _Request) -> None:
+        # A copy of the model, which leaves its cached graph behind.
+        self._worker.begin(_open, replace(request, model=replace(request.model)))
+
+    def _finish(self) -> Snapshot:
+        model, level, log_to = self._request.model, self._request.level, self._request.log_to
+        with working(f"Optimising {model.name} at {level}"):
+            result: Snapshot | Stopped = self._worker.finish(patience(_time_to_load(model)))
+        if isinstance(result, Stopped):
+            log = runtime.log_text(log_to.read_bytes()) if log_to.exists() else ""
+            return Snapshot(level, runtime.refusal_to_load(model, level, result), log)
+        return result
+
+
+def _time_to_load(model: Model) -> float:
+    """Seconds. MiniLM, of 90 MB and 637 nodes, needs 0.2 and gets about 50."""
+    nodes = model.size + sum(len(function.node) for function in model.outline.functions)
+    return round(20 + model.stored_bytes / 5e6 + nodes / 50 + (nodes / 1000) ** 2)
+
+
+# The rest runs in the worker, which has one session at a time.
+
+_session: Any = None
+
+
+def _open(request: _Request) -> Snapshot:
+    global _session
+    snapshot, _session = optimise(
+        request.model,
+        request.level,
+        request.disabled,
+        request.save_to,
+        config=request.config,
+        save=request.save,
+        log_to=request.log_to,
+    )
+    return snapshot
+
+
+def _run(feeds: Feeds) -> tuple[Outputs, float]:
+    started = time.process_time()
+    return runtime.run(_session, feeds), time.process_time() - started
+
+
+def _close() -> None:
+    global _session
+    _session = None

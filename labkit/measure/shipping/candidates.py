@@ -1,0 +1,157 @@
+"""The copies of a model that might be shipped, most optimised first, and what is wrong with one."""
+
+import math
+from collections.abc import Collection, Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+
+import onnx
+
+from labkit.measure.levels import Level
+from labkit.measure.model import Model, load
+from labkit.measure.model.graph import all_tensors
+from labkit.measure.notes import Note, note
+from labkit.measure.sessions.evaluation import Evaluation, evaluate, optimised
+from labkit.measure.sessions.runtime import Refusal, refusal_to_load, save_before_casts
+from labkit.measure.sessions.snapshot import Snapshot
+from labkit.measure.shipping.cleaning import cleaned, element_types
+from labkit.measure.shipping.folds import holds_for, released
+from labkit.measure.shipping.portability import assess
+from labkit.measure.study import Study
+from labkit.measure.verdict.agreement import weigh_results
+from labkit.measure.verdict.distance import PRECISIONS
+from labkit.measure.verdict.remedy import find_remedy
+from labkit.measure.verdict.stale import stale_shapes, without_shapes
+from labkit.text import tally
+from labkit.worker import borrowed, scratch
+
+# These compute float16 in float32 where this CPU has no kernel, and cannot be switched off.
+CASTING = {"CastFloat16Transformer", "FuseFp16InitializerToFp32NodeTransformer"}
+WEIGHT_TYPES = {kind: name for kind, (name, _, _) in PRECISIONS.items()}
+WEIGHT_TYPES |= {onnx.TensorProto.INT8: "int8", onnx.TensorProto.UINT8: "uint8"}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A cleaned model with its weights. `left_out` says what its level would also have done."""
+
+    level: Level
+    proto: onnx.ModelProto
+    disabled: tuple[str, ...] = ()
+    left_out: tuple[Note, ...] = ()
+
+
+class Candidates:
+    """Iterate for the candidates. `gave_up` gathers why each level will not do.
+
+    `room` is how many bytes larger than its source a file may be. `source` is the study's model
+    without any `stale` shapes, which the optimiser would build into the file.
+    """
+
+    def __init__(self, study: Study, room: float) -> None:
+        self.study, self.room = study, room
+        self.gave_up: dict[Level, Note] = {}
+        self.feeds = [] if study.cannot_run else study.baseline.feeds
+        goes_wrong = self.feeds and study.diagnosis.wrong
+        self.stale = stale_shapes(study.model, self.feeds) if goes_wrong else []
+        self.source = without_shapes(study.model, self.stale) if self.stale else study.model
+        self._inherited = _faults(study.model.outline)
+
+    def __iter__(self) -> Iterator[Candidate]:
+        # What cannot be run cannot be checked, so it is not optimised.
+        for level in (Level.ALL, Level.EXTENDED, Level.BASIC) if self.feeds else ():
+            try:
+                if candidate := self._at(level):
+                    yield candidate
+            except Refusal as refusal:
+                self.gave_up[level] = note("ship_fails", error=refusal.cause)
+        yield Candidate(Level.DISABLE_ALL, cleaned(self.source.whole(), self.source))
+
+    def wrong(self, found: Evaluation) -> Note | None:
+        """How a session fails, or departs from the source's answers."""
+        if found.error:
+            return note("ship_fails", error=found.error)
+        if self.feeds and not (weighed := weigh_results(self.study.baseline, found.results)).agrees:
+            return weighed.reason
+        return None
+
+    def unfit(self, outline: onnx.ModelProto) -> Note | None:
+        """Why a cleaned graph is less portable than its source, or not of the same types."""
+        reasons = [why for key, why in _faults(outline).items() if key not in self._inherited]
+        if new := _weight_types(outline) - _element_types(self.source.outline):
+            reasons.append(note("ship_retypes", types=", ".join(sorted(new))))
+        return next(iter(reasons), None)
+
+    def _at(self, level: Level) -> Candidate | None:
+        plain = self._evaluate(level)
+        saved, disabled = plain.snapshot, tuple[str, ...]()
+        wrong = self.wrong(plain)
+        # A level that does not load has no graph, but it would start from the one below.
+        unfit = self._unfit_as_saved(self._evaluate(level.below).snapshot if saved.error else saved)
+        if wrong and not unfit:
+            agrees = self.study.baseline.agrees
+            remedy = find_remedy(self.source, self.feeds, agrees, level, keys=False, known=plain)
+            if remedy and remedy.level is level:
+                disabled = remedy.disabled
+                saved = evaluate(self.source, level, disabled).snapshot
+                unfit = self._unfit_as_saved(saved)
+                wrong = wrong if unfit else None
+        if reason := wrong or unfit:
+            self.gave_up[level] = reason
+            return None
+        return self._build(saved, disabled)
+
+    def _unfit_as_saved(self, saved: Snapshot) -> Note | None:
+        if saved.error:
+            return None
+        outline = cleaned(deepcopy(saved.outline), self.source)
+        if CASTING.isdisjoint(saved.acted):
+            return self.unfit(outline)
+        return None if saved.level is Level.BASIC else note("ship_adds_casts")
+
+    def _build(self, saved: Snapshot, disabled: tuple[str, ...]) -> Candidate:
+        level = saved.level
+        holds = holds_for(self.source, level, disabled, saved.outline, self.room)
+        if CASTING.isdisjoint(saved.acted):
+            proto = optimised(holds.model, level, disabled)
+        else:
+            proto = _before_casts(holds.model, disabled)
+        left_out = [note("skipped_pass", name=name) for name in disabled]
+        for key, held in (("ship_keeps_casts", holds.casts), ("ship_keeps_folds", holds.growing)):
+            if held:
+                left_out.append(note(key, operators=tally(holds.operators(held))))
+        return Candidate(level, cleaned(released(proto), self.source), disabled, tuple(left_out))
+
+    def _evaluate(self, level: Level) -> Evaluation:
+        if self.stale:
+            return evaluate(self.source, level, feeds=self.feeds)
+        results = self.study.results(level)
+        return Evaluation(self.study.at(level), () if isinstance(results, Refusal) else results)
+
+
+def _before_casts(model: Model, disabled: Collection[str]) -> onnx.ModelProto:
+    with borrowed() as worker, scratch() as folder:
+        path = folder / "optimised.onnx"
+        if stopped := worker.call(save_before_casts, model, disabled, path):
+            raise refusal_to_load(model, Level.BASIC, stopped)
+        return load(path).whole()
+
+
+def _faults(model: onnx.ModelProto) -> dict[tuple[str, str], Note]:
+    """Reasons against portability, by kind and operator, to match a copy's with its source's."""
+    found = {}
+    for reason in assess(model).reasons:
+        values = dict(reason.values)
+        for operator in values.get("operators", values.get("operator", "")).split(", "):
+            found[reason.key, operator] = reason
+    return found
+
+
+def _weight_types(model: onnx.ModelProto) -> set[str]:
+    """The types of the stored tensors that are more than a single scale or zero point."""
+    tensors = (tensor for tensor in all_tensors(model) if math.prod(tensor.dims) > 1)
+    return {WEIGHT_TYPES[t.data_type] for t in tensors if t.data_type in WEIGHT_TYPES}
+
+
+def _element_types(model: onnx.ModelProto) -> set[str]:
+    return {WEIGHT_TYPES[kind] for kind in element_types(model) if kind in WEIGHT_TYPES}

@@ -1,0 +1,224 @@
+"""Writing the most optimised file that is safe to hand to someone else, and no worse a file."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from labkit import files
+from labkit.errors import LabkitError
+from labkit.measure.levels import Level
+from labkit.measure.model import Model, ModelLike, Outline
+from labkit.measure.model.graph import all_nodes
+from labkit.measure.notes import Note, note
+from labkit.measure.sessions.evaluation import Evaluation, evaluate
+from labkit.measure.shipping.candidates import Candidate, Candidates
+from labkit.measure.shipping.portability import assess, tied_to_a_cpu
+from labkit.measure.shipping.saving import draft, publish
+from labkit.measure.study import Study, as_study
+from labkit.measure.verdict.distance import Gap
+from labkit.measure.verdict.equality import Verdict
+from labkit.measure.verdict.remedy import Remedy, find_remedy
+from labkit.no_model import needs_model
+from labkit.progress import working
+from labkit.text import Displayed, Table, plural
+
+GROWTH_SHARE, GROWTH_BYTES = 0.1, 64_000  # how much larger than its source a file may be
+
+
+@dataclass(frozen=True, repr=False)
+class Shipment(Displayed):
+    """A shipped file. `gap` was measured on that file, reloaded, against its source.
+
+    `trials` counts the sets of inputs that it was checked on. `disabled` names the passes and
+    rules that were left out of it. `remedy` is how to open it, if a default session goes wrong.
+    """
+
+    out: Path
+    level: Level
+    verdict: Verdict
+    nodes: int
+    gap: Gap
+    disabled: tuple[str, ...]
+    gave_up: tuple[Note, ...]
+    warnings: tuple[Note, ...]
+    source: str
+    source_nodes: int
+    bytes: int
+    source_bytes: int
+    trials: int
+    remedy: Remedy | None
+
+    def table(self) -> Table:
+        answers: str = self.verdict
+        if self.verdict == "same":
+            sets, apart = plural(self.trials, "set"), f"{self.gap.difference:.3g}"
+            answers += f" on {sets} of inputs (largest difference on the first: {apart})"
+        rows = [
+            ("Level", self.level),
+            ("Nodes", f"{self.nodes:,}, from {self.source_nodes:,}"),
+            ("Bytes", f"{self.bytes:,}, from {self.source_bytes:,}"),
+            ("Answers", answers),
+        ]
+        if self.remedy:
+            first, *rest = self.remedy.lines(str(self.out))
+            rows += [("Open it with", first), *(("", line) for line in rest)]
+        title = f"Shipped {self.source} as {self.out}"
+        return Table([], rows, title, [*self.gave_up, *self.warnings])
+
+
+@needs_model
+def ship(
+    model: ModelLike | Study, out: str | os.PathLike[str], *, allow_growth: bool = False
+) -> Shipment:
+    """Write the most optimised copy of a model that is portable and gives its answers.
+
+    The copy keeps the model's element types, and has the lowest IR version that it needs.
+
+    Args:
+        model: A path, an `onnx.ModelProto`, a file's bytes, or a `Study`, whose inputs are used.
+        out: The file to write. It may not be one that the model or the study reads.
+        allow_growth: Fold constants even if the file grows by more than a tenth plus 64 KB.
+
+    Returns:
+        What was written, what was given up, any warnings, and how to open the file.
+    """
+    study, out = as_study(model), Path(out)
+    source = study.model
+    files.check_output(out, [*source.files, *filter(None, [study.inputs_file])])
+    if tied_to_a_cpu(source.outline):
+        raise LabkitError(
+            f"{source.name} is already tied to a CPU by its NCHWc layout, which cannot be undone; "
+            "ship the source model that it was made from."
+        )
+    room = math.inf if allow_growth else GROWTH_SHARE * source.stored_bytes + GROWTH_BYTES
+    with working(f"Shipping {source.name}"), files.staging(out) as folder:
+        study.measure()
+        doubt = study.equality.reason if study.cannot_run else None  # bad inputs are refused here
+        candidates = Candidates(study, room)
+        for candidate in candidates:
+            drafted = draft(candidate.proto, folder / out.name)
+            if checked := _check(candidates, candidate.level, drafted):
+                shipment = _shipment(candidates, candidate, drafted, out, doubt, *checked)
+                publish(drafted, out, source)
+                return shipment
+    raise LabkitError(
+        f"No copy of {source.name} gives its own answers again, so nothing was written; "
+        "`labkit report` shows where they change."
+    )
+
+
+def _check(
+    candidates: Candidates, level: Level, drafted: Model
+) -> tuple[Evaluation, Evaluation] | None:
+    """The draft run as it stands and in a default session, or None if its level is given up."""
+    study, feeds = candidates.study, candidates.feeds
+    optimised = level is not Level.DISABLE_ALL
+    growth = drafted.stored_bytes - study.model.stored_bytes
+    objection = candidates.unfit(drafted.outline)
+    if optimised and growth > candidates.room:
+        objection = note("ship_too_large", bytes=f"{growth:,}")
+    if not objection:
+        plain = evaluate(drafted, Level.DISABLE_ALL, feeds=feeds, save=False)
+        objection = candidates.wrong(plain)
+    if not objection:
+        default = evaluate(drafted, Level.ALL, feeds=feeds, save=False)
+        if not optimised or study.diagnosis.wrong or not candidates.wrong(default):
+            return plain, default
+        objection = note("ship_reopens_worse")
+    candidates.gave_up[level] = objection
+    return None
+
+
+def _shipment(
+    candidates: Candidates,
+    candidate: Candidate,
+    drafted: Model,
+    out: Path,
+    doubt: Note | None,
+    plain: Evaluation,
+    default: Evaluation,
+) -> Shipment:
+    study, feeds = candidates.study, candidates.feeds
+    remedy = find_remedy(drafted, feeds, lambda got: study.baseline.agrees(got), known=default)
+    gap = Gap("", 0, 0)
+    if feeds:
+        as_it_stands, reopened = (study.baseline.examine(run.results) for run in (plain, default))
+        gap = as_it_stands.gap
+        doubt = study.baseline.doubt(as_it_stands.tolerance, reopened.tolerance)
+    warnings = [*_warnings(candidates, candidate, drafted), *filter(None, [doubt])]
+    if remedy:
+        fault = "fails" if default.error else "gives other answers"
+        warnings.append(note("reopen", fault=fault, change=_change(remedy)))
+        if feeds and study.baseline.quantises and not default.error and not remedy.config:
+            warnings.append(note("ship_quantised"))
+    return Shipment(
+        out=out,
+        level=candidate.level,
+        verdict="undecided" if doubt else "same",
+        nodes=len(drafted.graph.nodes),
+        gap=gap,
+        disabled=candidate.disabled,
+        gave_up=(*_merged(candidates.gave_up), *candidate.left_out),
+        warnings=tuple(warnings),
+        source=study.model.name,
+        source_nodes=len(study.model.graph.nodes),
+        bytes=drafted.stored_bytes,
+        source_bytes=study.model.stored_bytes,
+        trials=len(feeds),
+        remedy=remedy,
+    )
+
+
+def _change(remedy: Remedy) -> str:
+    parts = [f"the key {key} set to {value}" for key, value in remedy.config.items()]
+    if remedy.disabled:
+        parts.insert(0, f"{', '.join(remedy.disabled)} switched off")
+    return f"at {remedy.level} with {' and '.join(parts)}" if parts else f"at {remedy.level}"
+
+
+def _merged(gave_up: Mapping[Level, Note]) -> Iterator[Note]:
+    """One sentence for the levels that were given up for one reason."""
+    for reason in dict.fromkeys(gave_up.values()):
+        levels = [level for level, why in gave_up.items() if why == reason]
+        yield note("gave_up", levels=", ".join(levels), reason=reason)
+
+
+def _warnings(candidates: Candidates, candidate: Candidate, drafted: Model) -> Iterator[Note]:
+    found, source = assess(drafted.outline), candidates.study.model
+    for domain in found.nondefault_domains:
+        yield note("keeps_domain", domain=domain)
+    for reason in found.reasons:
+        if not reason.key.endswith("_domain"):
+            yield note("keeps_fault", reason=reason)
+    if candidates.stale:
+        yield note("ship_stale", names=", ".join(entry.tensor for entry in candidates.stale[:8]))
+    if not candidates.feeds:
+        yield note("ship_unchecked")
+    if drafted.size > source.size:
+        causes = " and ".join(_growth_causes(candidates.study, candidate)) or "the optimiser"
+        yield note("grew", shipped=drafted.size, source=source.size, causes=causes)
+    for file in drafted.data_files:
+        yield note("data_file", name=file.name)
+
+
+def _growth_causes(study: Study, candidate: Candidate) -> Iterator[str]:
+    """What added nodes on the way to a candidate: passes by name, or what loading always does."""
+    loaded = study.at(Level.DISABLE_ALL)
+    if "EnsureUniqueDQForNodeUnit" in loaded.acted:  # the one pass of loading whose nodes remain
+        yield "the pass EnsureUniqueDQForNodeUnit"
+    gone = _operators(study.model) - _operators(loaded.require()) - {"Constant", "Cast"}
+    if spelt_out := ", ".join(sorted(gone)):  # a local function, or an operator with no kernel
+        yield f"spelling out {spelt_out} in simpler operators"
+    last = study.history.at(candidate.level).number
+    grown = (
+        stage.name
+        for stage in study.history.passes
+        if stage.number <= last and stage.previous and stage.model.size > stage.previous.model.size
+    )
+    yield from (f"the pass {name}" for name in dict.fromkeys(grown))
+
+
+def _operators(model: Outline) -> set[str]:
+    return {node.op_type for node in all_nodes(model.outline)}

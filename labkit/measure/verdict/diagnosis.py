@@ -1,0 +1,197 @@
+"""From the four levels to the passes: what each did, which one went wrong, and what cures it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from labkit.measure.levels import Level
+from labkit.measure.model import Model
+from labkit.measure.passes.history import Failure, History, Stage
+from labkit.measure.passes.replay import Replay, Steps
+from labkit.measure.sessions.evaluation import Evaluation, evaluate
+from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.verdict.baseline import Baseline
+from labkit.measure.verdict.distance import Outputs
+from labkit.measure.verdict.remedy import KEYS, Remedy, find_remedy, pass_of
+from labkit.measure.verdict.stale import StaleShape, stale_shapes, without_shapes
+from labkit.progress import working
+
+
+@dataclass(frozen=True)
+class Relief:
+    """A session key that cures nothing, but lowers the largest difference, on one set of inputs."""
+
+    key: str
+    value: str
+    before: float
+    after: float
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """The part of a study that needs more sessions than the four `levels`.
+
+    `baseline` is None if the model was not run. `seconds` is how long any one run may take.
+    """
+
+    model: Model
+    levels: Mapping[Level, Evaluation]
+    baseline: Baseline | None
+    seconds: float
+    _replays: dict[Level, Steps] = field(default_factory=dict)
+    _culprits: dict[Level, str | None] = field(default_factory=dict)
+    _causes: dict[Level, bool] = field(default_factory=dict)
+
+    @cached_property
+    def wrong(self) -> list[Level]:
+        """The levels at which the model fails, or gives other answers."""
+        return [level for level in Level if not _right(self.levels[level], self.baseline)]
+
+    @cached_property
+    def history(self) -> History:
+        stages = [Stage("source", None, self.model)]
+        with working(f"Replaying the passes on {self.model.name}"):
+            for level in Level:
+                for name, step in self._replay(level):
+                    if error := step.snapshot.error:
+                        return History(tuple(stages), Failure(level, self.blame(level), error))
+                    stages.append(self._stage(name, step, stages[-1]))
+        return History(tuple(stages))
+
+    @cached_property
+    def remedy(self) -> Remedy | None:
+        if Level.ALL not in self.wrong:
+            return None
+        found, source = (
+            self._remedy(Level.ALL, self.blame(self.wrong[0]), keys=True),
+            self.model.source,
+        )
+        return replace(found, path=str(source)) if found and isinstance(source, Path) else found
+
+    @cached_property
+    def relief(self) -> Relief | None:
+        """What a key can do in place of a remedy that gives up the fast integer kernels."""
+        baseline, answers = self.baseline, self.levels[Level.ALL].answers
+        if not (baseline and self.remedy) or isinstance(answers, Refusal):
+            return None
+        if not any(name.startswith("QDQ") for name in self.remedy.disabled):
+            return None
+        trial = baseline.examine(answers).trial
+
+        def largest(outputs: Outputs) -> float:
+            return max(gap.difference for gap in baseline.steady_gaps(trial, outputs))
+
+        before, feeds = largest(answers[trial]), [baseline.feeds[trial]]
+        for key, value in KEYS.items():
+            got = evaluate(self.model, Level.ALL, (), {key: value}, feeds, save=False).answers
+            if not isinstance(got, Refusal) and (after := largest(got[0])) < 0.8 * before:
+                return Relief(key, value, before, after)
+        return None
+
+    @cached_property
+    def stale(self) -> list[StaleShape]:
+        """Wrong shapes in the file, if a copy without them was seen to be right."""
+        found = stale_shapes(self.model, _feeds(self._telling)) if self.wrong else []
+        if not found:
+            return []
+        mended, levels = without_shapes(self.model, found), {self.wrong[0], self.wrong[-1]}
+        return found if all(self._cures(mended, level) for level in levels) else []
+
+    def blame(self, level: Level) -> str | None:
+        """The pass after which `level` first fails or differs, or None if it cannot be found."""
+        if level not in self._culprits:
+            self._culprits[level] = self._culprit(level) if level in self.wrong else None
+        return self._culprits[level]
+
+    def is_cause(self, level: Level) -> bool:
+        """Whether `level` is right with nothing but the pass that `blame` names switched off."""
+        if level not in self._causes:
+            name = self.blame(level)
+            self._causes[level] = name is not None and self._cures(self.model, level, [name])
+        return self._causes[level]
+
+    @cached_property
+    def _telling_trials(self) -> list[int]:
+        """The first trial, and those that show each level's fault. A replay runs only these."""
+        if self.baseline is None:
+            return []
+        found = {0}
+        for level in self.wrong:
+            results = self.levels[level].results
+            found.add(self.baseline.examine(results).trial)
+            found.update([i for i, got in enumerate(results) if isinstance(got, Refusal)][:1])
+        return sorted(found)
+
+    @cached_property
+    def _telling(self) -> Baseline | None:
+        return self.baseline.only(self._telling_trials) if self.baseline else None
+
+    def _replay(self, level: Level) -> Steps:
+        def narrowed(at: Level) -> Evaluation:
+            found = self.levels[at]
+            chosen = self._telling_trials if found.results else []
+            return replace(found, results=[found.results[index] for index in chosen])
+
+        if level is Level.DISABLE_ALL:
+            return [(level.value, narrowed(level))]
+        if level not in self._replays:
+            replay = Replay(self.model, _feeds(self._telling), self.seconds)
+            self._replays[level] = replay.steps(narrowed(level.below), narrowed(level))
+        return self._replays[level]
+
+    def _steps_back(self, level: Level) -> Iterator[tuple[str, Evaluation]]:
+        """The steps from `level` back to loading. A level is replayed only if it is reached."""
+        for lower in list(Level)[list(Level).index(level) :: -1]:
+            yield from reversed(self._replay(lower))
+
+    def _culprit(self, level: Level) -> str | None:
+        failing, culprit = self.levels[level].error is not None, None
+        for name, step in self._steps_back(level):
+            if not failing and not step.error and not step.results:
+                continue  # it was not run, so it says nothing of the answers
+            if not step.error and (failing or _right(step, self._telling)):
+                break
+            culprit = name
+        if culprit is not None and culprit not in list(Level):
+            return culprit
+        # No pass of the replay is at fault, as when one throws on the optimiser's second round.
+        found = self._remedy(level, None, keys=False)
+        return pass_of(found.disabled[-1]) if found and found.level is level else None
+
+    def _cures(self, model: Model, level: Level, disabled: Collection[str] = ()) -> bool:
+        feeds = _feeds(self.baseline)
+        found = evaluate(model, level, disabled, feeds=feeds, save=False, seconds=self.seconds)
+        return _right(found, self.baseline)
+
+    def _remedy(self, level: Level, suspect: str | None, keys: bool) -> Remedy | None:
+        return find_remedy(
+            self.model,
+            _feeds(self.baseline),
+            lambda answers: self.baseline is None or self.baseline.agrees(answers),
+            level,
+            keys,
+            suspect=suspect,
+            known=self.levels[level],
+            seconds=self.seconds,
+        )
+
+    def _stage(self, name: str, step: Evaluation, previous: Stage) -> Stage:
+        stage = Stage(name, step.snapshot.level, step.snapshot.require(), previous)
+        answers = step.answers
+        if isinstance(answers, Refusal):
+            return replace(stage, agrees=False, error=f"It fails to run: {answers.cause}.")
+        if not answers or self._telling is None:
+            return stage
+        gap, tolerance = self._telling.weigh(answers)
+        return replace(stage, gap=gap, agrees=gap.within(tolerance.relative))
+
+
+def _feeds(baseline: Baseline | None) -> list[Feeds]:
+    return baseline.feeds if baseline else []
+
+
+def _right(found: Evaluation, baseline: Baseline | None) -> bool:
+    """Whether it loaded, and gave the baseline's answers if there are any."""
+    answers = found.answers
+    return not isinstance(answers, Refusal) and (baseline is None or baseline.agrees(answers))

@@ -1,0 +1,181 @@
+"""The least change to a session that restores a model's unoptimised answers.
+
+Every candidate is a real session, run on every set of inputs, so what is found was seen to work.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from itertools import combinations
+from typing import Any
+
+from labkit.measure.levels import Level
+from labkit.measure.model import Model
+from labkit.measure.sessions.evaluation import Evaluation, evaluate
+from labkit.measure.sessions.machine import optional_passes, suspects
+from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.verdict.distance import Outputs
+from labkit.progress import working
+
+# The runtime neither lists nor logs the rules inside these passes, but each can be switched off by
+# name. It ignores a name that it lacks, and if the guilty rule is not here the pass is named.
+RULES = {
+    "Level1_RuleBasedTransformer": (
+        "EliminateIdentity",
+        "EliminateSlice",
+        "UnsqueezeElimination",
+        "EliminateDropout",
+        "ExpandElimination",
+        "CastElimination",
+        "PreShapeNodeElimination",
+        "NoopElimination",
+        "DivMulFusion",
+        "FuseReluClip",
+        "GemmSumFusion",
+        "GemmTransposeFusion",
+        "NotWhereFusion",
+        "ConvAddFusion",
+        "ConvMulFusion",
+        "ConvBNFusion",
+        "Pad_Fusion",
+        "MatMul_BatchNormalization_Fusion",
+        "LabelEncoderFusion",
+    ),
+    "Level2_RuleBasedTransformer": ("ClipQuantRewrite", "ReluQuantRewrite", "GemmTransposeFusion"),
+}
+# Keys that let the QDQ passes act, but with kernels that round less.
+KEYS = {
+    "session.x64quantprecision": "1",  # without VNNI, sums of uint8 times int8 saturate
+    "session.qdq_matmulnbits_accuracy_level": "1",  # or 4-bit weights get their input as int8
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Remedy:
+    """A session's level, the passes and rules that it switches off, and the keys that it sets."""
+
+    level: Level
+    disabled: tuple[str, ...] = ()
+    config: Mapping[str, str] = field(default_factory=dict)
+    path: str = field(default="model.onnx", compare=False)  # the model, for the lines to paste
+
+    def json(self) -> dict[str, Any]:
+        return {
+            "level": self.level.value,
+            "disabled_optimizers": list(self.disabled),
+            "config": dict(self.config),
+        }
+
+    def lines(self, path: str | None = None) -> list[str]:
+        """Python that opens the model in this way, by `path` if one is given."""
+        off = f", disabled_optimizers={list(self.disabled)!r}" if self.disabled else ""
+        return [
+            "import onnxruntime as ort",
+            "options = ort.SessionOptions()",
+            f"options.graph_optimization_level = ort.GraphOptimizationLevel.{self.level}",
+            *(f"options.add_session_config_entry{entry!r}" for entry in self.config.items()),
+            f"session = ort.InferenceSession({path or self.path!r}, options{off})",
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+
+def pass_of(name: str) -> str:
+    """The pass that holds a rule. A pass is its own."""
+    return next((bundle for bundle, rules in RULES.items() if name in rules), name)
+
+
+def find_remedy(
+    model: Model,
+    feeds: Sequence[Feeds],
+    accepts: Callable[[Sequence[Outputs]], bool],
+    top: Level = Level.ALL,
+    keys: bool = True,
+    *,
+    suspect: str | None = None,
+    known: Evaluation | None = None,
+    seconds: float | None = None,
+) -> Remedy | None:
+    """None if a plain session at `top` is right already, or if not even an unoptimised one is.
+
+    Args:
+        feeds: The sets of inputs. With none, a session is right if it loads.
+        accepts: Whether these answers, one for each set, are right.
+        top: The level to keep, if any passes or keys can.
+        keys: Whether session keys may be used. A saved file cannot carry them.
+        suspect: A pass to try first.
+        known: The plain session at `top` on these inputs, if that has been measured.
+        seconds: How long each run may take.
+    """
+
+    def right(found: Evaluation) -> bool:
+        answers = found.answers
+        return not isinstance(answers, Refusal) and (not feeds or accepts(answers))
+
+    def measure(remedy: Remedy) -> Evaluation:
+        level, off, config = remedy.level, remedy.disabled, remedy.config
+        return evaluate(model, level, off, config, feeds, save=False, seconds=seconds)
+
+    with working(f"Looking for a remedy for {model.name}"):
+        for level in list(Level)[list(Level).index(top) :: -1]:
+            plain = known if known and level is top else measure(Remedy(level))
+            if right(plain):
+                return None if level is top else Remedy(level)
+            if found := _at(plain, suspect, keys, lambda remedy: right(measure(remedy))):
+                return found
+    return None
+
+
+def _at(
+    plain: Evaluation, suspect: str | None, keys: bool, works: Callable[[Remedy], bool]
+) -> Remedy | None:
+    """The remedy that keeps the level of `plain`, if there is one."""
+    level = plain.snapshot.level
+    passes = optional_passes(level)
+
+    def cures(off: Collection[str]) -> bool:
+        return bool(off) and works(Remedy(level, tuple(off)))
+
+    # Start from the smallest set that is likely to work. A pass that does nothing in the plain
+    # session may act once another is off, so the last resort is all of them.
+    hints = [name for name in (suspect, *suspects(plain.snapshot)[::-1]) if name and name in passes]
+    acted = [name for name in dict.fromkeys([*plain.snapshot.acted, *hints]) if name in passes]
+    starts = dict.fromkeys(map(tuple, [*([hint] for hint in hints), acted, passes]))
+    start = next(filter(cures, starts), None)
+    if start is None:
+        return None
+    off = _shrink(start, start, cures)
+    if len(off) > 1:  # one earlier pass may be what sets all of these off
+        off = next(filter(cures, [(name,) for name in reversed(acted) if name not in off]), off)
+    for bundle in [name for name in off if name in RULES]:
+        rules = RULES[bundle]
+        opened = (*(name for name in off if name not in (bundle, *rules)), *rules)
+        if cures(opened):
+            off = _shrink(opened, rules, cures)
+    rest = tuple(name for name in off if not name.startswith("QDQ"))
+    if keys and rest != off:
+        for count in range(1, len(KEYS) + 1):
+            for chosen in combinations(KEYS.items(), count):
+                if works(remedy := Remedy(level, rest, dict(chosen))):
+                    return remedy
+    return Remedy(level, off)
+
+
+def _shrink(
+    off: tuple[str, ...], part: tuple[str, ...], cures: Callable[[Collection[str]], bool]
+) -> tuple[str, ...]:
+    """`off`, which cures, less all of `part` that it can do without, found by halving.
+
+    Earlier names are let go first: a later pass is more often the cause than its enabler is.
+    """
+    fewer = tuple(name for name in off if name not in part)
+    if cures(fewer):
+        return fewer
+    if len(part) == 1:
+        return off
+    half = len(part) // 2
+    return _shrink(_shrink(off, part[:half], cures), part[half:], cures)

@@ -1,0 +1,140 @@
+"""Finding `value_info` that is wrong. The optimiser trusts it; an unoptimised run does not."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import onnx
+
+from labkit.measure.levels import Level
+from labkit.measure.model import Model
+from labkit.measure.model.graph import all_graphs, text
+from labkit.measure.sessions.evaluation import evaluate
+from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.worker import Stopped, borrowed
+
+PREFIX = "labkit shape of "
+
+Axes = tuple[int | str | None, ...]
+
+
+@dataclass(frozen=True)
+class StaleShape:
+    """A tensor, its shape in the file, and the shape that it really has."""
+
+    tensor: str
+    declared: Axes
+    actual: Axes
+
+
+def stale_shapes(model: Model, feeds: Sequence[Feeds]) -> list[StaleShape]:
+    """The declared shapes that shape inference contradicts, or an unoptimised run on `feeds` does.
+
+    A run sees past any operator, and inference sees inside bodies.
+    """
+    found = {entry.tensor: entry for entry in _inferred(model.outline)}
+    found |= {entry.tensor: entry for entry in _seen(model, feeds)}
+    return list(found.values())
+
+
+def without_shapes(model: Model, stale: Sequence[StaleShape]) -> Model:
+    ranks = {entry.tensor: len(entry.actual) for entry in stale}
+
+    def mend(proto: onnx.ModelProto) -> None:
+        _forget(ranks, proto)
+        for value in proto.graph.output:
+            if value.name in ranks:  # the checker wants an output to state its rank
+                axes = [onnx.TensorShapeProto.Dimension()] * ranks[value.name]
+                value.type.tensor_type.shape.CopyFrom(onnx.TensorShapeProto(dim=axes))
+
+    return model.edited(mend)
+
+
+def _declared(proto: onnx.ModelProto) -> dict[str, Axes]:
+    values = (v for graph in all_graphs(proto) for v in (*graph.value_info, *graph.output))
+    return {v.name: _axes(v) for v in values if v.type.tensor_type.HasField("shape")}
+
+
+def _forget(names: Collection[str], proto: onnx.ModelProto) -> None:
+    for graph in all_graphs(proto):
+        for value in (*graph.value_info, *graph.output):
+            if value.name in names:
+                value.type.tensor_type.ClearField("shape")
+
+
+def _inferred(outline: onnx.ModelProto) -> Iterator[StaleShape]:
+    declared, bare = _declared(outline), onnx.ModelProto()
+    bare.CopyFrom(outline)
+    _forget(declared, bare)
+    with borrowed() as worker:
+        try:
+            inferred = worker.call(onnx.shape_inference.infer_shapes, bare)
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+            return
+    if isinstance(inferred, Stopped):
+        return
+    free = {axis for value in outline.graph.input for axis in _axes(value) if isinstance(axis, str)}
+    for name, actual in _declared(inferred).items():
+        stated = declared.get(name, actual)
+        if len(stated) != len(actual) or any(
+            isinstance(ours, int) and ours != real and (isinstance(real, int) or real in free)
+            for ours, real in zip(stated, actual, strict=True)
+        ):
+            yield StaleShape(name, stated, actual)
+
+
+def _seen(model: Model, feeds: Sequence[Feeds]) -> Iterator[StaleShape]:
+    graph = model.graph
+    declared = {
+        name: axes
+        for name, axes in _declared(model.outline).items()
+        if name in graph.producers and name in graph.consumers
+    }
+    if not declared or not feeds:
+        return
+    watched = model.edited(partial(_output_shapes, list(declared)))
+    results = evaluate(watched, Level.DISABLE_ALL, feeds=feeds, save=False).results
+    for given, outputs in zip(feeds, results, strict=True):
+        if isinstance(outputs, Refusal):
+            continue
+        sizes = dict(_named_sizes(model.outline.graph, given))
+        for name, axes in declared.items():
+            actual = tuple(outputs[PREFIX + name].tolist())
+            if not _fits(axes, actual, sizes):
+                yield StaleShape(name, axes, actual)
+
+
+def _output_shapes(names: Sequence[str], proto: onnx.ModelProto) -> None:
+    """Add each tensor's shape as an output, which costs far less memory than its values."""
+    if not any(entry.domain in ("", "ai.onnx") for entry in proto.opset_import):
+        proto.opset_import.add(domain="", version=13)
+    del proto.graph.value_info[:]
+    for name in names:
+        proto.graph.node.add(op_type="Shape", input=[name], output=[PREFIX + name])
+        proto.graph.output.add(name=PREFIX + name)
+
+
+def _axes(value: onnx.ValueInfoProto) -> Axes:
+    return tuple(
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else text(dim.dim_param) or None
+        for dim in value.type.tensor_type.shape.dim
+    )
+
+
+def _named_sizes(graph: onnx.GraphProto, feeds: Feeds) -> Iterator[tuple[str, int]]:
+    for value in graph.input:
+        if isinstance(array := feeds.get(value.name), np.ndarray):
+            pairs = zip(_axes(value), array.shape, strict=False)
+            yield from ((axis, size) for axis, size in pairs if isinstance(axis, str))
+
+
+def _fits(declared: Axes, actual: tuple[int, ...], sizes: dict[str, int]) -> bool:
+    """`sizes` gains each name that is new, since one name must mean one size."""
+    return len(declared) == len(actual) and all(
+        size == (sizes.setdefault(axis, size) if isinstance(axis, str) else axis)
+        for axis, size in zip(declared, actual, strict=True)
+        if axis is not None
+    )
