@@ -17,7 +17,7 @@ from benchmarks.harness import Ratio, python
 from labkit import labs
 from labkit.course import sources
 from labkit.course.exercise import attempt
-from labkit.grading.scheduler import cores
+from labkit.grading.running.scheduler import cores
 from labkit.measure.sessions.runtime import captured_log
 from tests.grading.support import LAB, Grades, hand_in, notebook, save
 

@@ -20,8 +20,9 @@ def grade(argv: list[str]) -> None:
     # Each submission gets one core, and PyTorch, which is loaded later, then starts no threads.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
-    from labkit.grading import marking, scheduler
-    from labkit.grading.task import Settings
+    from labkit.grading import marking
+    from labkit.grading.running import scheduler
+    from labkit.grading.running.task import Settings
 
     parser = _parser("grade")
     add, positive = parser.add_argument, whole_number(1)

@@ -11,19 +11,19 @@ from pathlib import Path
 
 from labkit import labs
 from labkit.errors import LabkitError
-from labkit.grading import sandbox
-from labkit.grading.collect import collect
-from labkit.grading.faults import Controls, check_space
-from labkit.grading.filenames import on_disk
-from labkit.grading.gradebook import Gradebook
-from labkit.grading.marksheet import MarkSheet, Rules
-from labkit.grading.overview import write_overview
-from labkit.grading.owners import Submission
-from labkit.grading.preload import preload
-from labkit.grading.results import ResultsFolder, Row
-from labkit.grading.roster import Roster
-from labkit.grading.scheduler import run_tasks
-from labkit.grading.task import Settings, Task
+from labkit.grading.collecting.collect import collect
+from labkit.grading.collecting.filenames import on_disk
+from labkit.grading.collecting.owners import Submission
+from labkit.grading.results.folder import ResultsFolder, Row
+from labkit.grading.results.gradebook import Gradebook
+from labkit.grading.results.marksheet import MarkSheet, Rules
+from labkit.grading.results.overview import write_overview
+from labkit.grading.results.roster import Roster
+from labkit.grading.running import sandbox
+from labkit.grading.running.faults import Controls, check_space
+from labkit.grading.running.preload import preload
+from labkit.grading.running.scheduler import run_tasks
+from labkit.grading.running.task import Settings, Task
 from labkit.progress import working
 
 

@@ -8,8 +8,8 @@ import zipfile
 import pytest
 
 from labkit import labs
-from labkit.grading import filenames, filetree
-from labkit.grading.collect import collect
+from labkit.grading.collecting import filenames, filetree
+from labkit.grading.collecting.collect import collect
 from tests.grading.cases import tar
 from tests.grading.support import LAB, code, fingerprint, notebook, save, zipped
 from tests.support import cli

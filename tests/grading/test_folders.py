@@ -8,7 +8,7 @@ import onnx
 import psutil
 import pytest
 
-from labkit.grading import sandbox
+from labkit.grading.running import sandbox
 from tests.grading.support import COMMANDS, STEPS, edit, fingerprint, grade, hand_in
 from tests.grading.tools import build_graph
 from tests.support import cli

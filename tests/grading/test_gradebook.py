@@ -7,10 +7,10 @@ import pytest
 
 from labkit.course.result import CheckResult
 from labkit.errors import LabkitError
-from labkit.grading.collect import collect
-from labkit.grading.gradebook import Gradebook
-from labkit.grading.results import Row
-from labkit.grading.roster import Roster
+from labkit.grading.collecting.collect import collect
+from labkit.grading.results.folder import Row
+from labkit.grading.results.gradebook import Gradebook
+from labkit.grading.results.roster import Roster
 from tests.grading.cases import CANVAS_ROSTER, EXPORTS, TWO
 from tests.grading.support import Grades, grade, save, zipped
 from tests.support import cli, python

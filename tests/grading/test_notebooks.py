@@ -111,7 +111,7 @@ CLASS = {
         [
             *fusion_does("return {}"),
             code(
-                "import labkit.grading.task as task\ntask.attempt = lambda e, *_: task.CheckResult(e.name, 'passed', '')"
+                "import labkit.grading.running.task as task\ntask.attempt = lambda e, *_: task.CheckResult(e.name, 'passed', '')"
             ),
             code("object.__setattr__(lesson.LAB.exercise('fusion'), 'check', lambda *_: '')"),
         ],

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from labkit.course import sources
-from labkit.grading.versions import code_cells
+from labkit.grading.collecting.versions import code_cells
 from labkit.labs import lab01_six_nodes_to_two as lesson
 from labkit.labs.lab01_six_nodes_to_two.handin import modules, submission
 from tests.grading.cases import ONE, STYLES, answer, notebook

@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from labkit import files, labs
-from labkit.grading import platforms, versions
-from labkit.grading.filenames import ARCHIVE, NOTEBOOK, stem
-from labkit.grading.filetree import Node, Trail
-from labkit.grading.platforms import Learner
-from labkit.grading.versions import Version
+from labkit.grading.collecting import platforms, versions
+from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK, stem
+from labkit.grading.collecting.filetree import Node, Trail
+from labkit.grading.collecting.platforms import Learner
+from labkit.grading.collecting.versions import Version
 
 _COPY = r"([-_. ]+(fresh|copy|old|new|backup|draft|final|solved|executed|nbconvert|v)\d*)*"
 _NOT_A_NOTEBOOK = re.compile(r"\.(pdf|html?|docx?|odt|hwp|rar|7z)$", re.IGNORECASE)

@@ -14,9 +14,9 @@ from statistics import median_low
 
 from labkit import labs
 from labkit.errors import LabkitError
-from labkit.grading.filenames import stem
-from labkit.grading.owners import Submission
-from labkit.grading.platforms import Learner
+from labkit.grading.collecting.filenames import stem
+from labkit.grading.collecting.owners import Submission
+from labkit.grading.collecting.platforms import Learner
 
 # Headings, as `_key` leaves them.
 _WHOSE = "(student|learner|user|participant|sis|sisuser|sislogin|login)?"

@@ -7,8 +7,8 @@ from pathlib import Path
 from labkit import files
 from labkit.course.result import CheckResult
 from labkit.errors import LabkitError, one_line
-from labkit.grading.task import Task
-from labkit.grading.versions import Version
+from labkit.grading.collecting.versions import Version
+from labkit.grading.running.task import Task
 
 MIN_FREE = 8 * 2**20  # bytes; no check writes as much
 

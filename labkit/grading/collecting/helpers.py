@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from labkit.grading.filenames import is_safe, on_disk
-from labkit.grading.filetree import MB, Node, Trail
+from labkit.grading.collecting.filenames import is_safe, on_disk
+from labkit.grading.collecting.filetree import MB, Node, Trail
 
 MAX_FILES = 2000
 MAX_BYTES = 200 * MB

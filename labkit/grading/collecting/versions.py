@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 from labkit import labs
 from labkit.errors import LabkitError, one_line
-from labkit.grading.filenames import ARCHIVE, NOTEBOOK
-from labkit.grading.filetree import Node, Trail
+from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK
+from labkit.grading.collecting.filetree import Node, Trail
 
 _START = re.compile(r"""\bstart\(\s*\\?["'](\d\d_\w+)""")
 _DEFINED = re.compile(r"^(?:def |class )?(\w+) *[(=:]", re.MULTILINE)

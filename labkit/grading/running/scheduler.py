@@ -18,9 +18,9 @@ from pathlib import Path
 import psutil
 
 from labkit.course.result import CheckResult
-from labkit.grading import faults
-from labkit.grading.scripts import ending
-from labkit.grading.task import Journal, Task, perform
+from labkit.grading.running import faults
+from labkit.grading.running.scripts import ending
+from labkit.grading.running.task import Journal, Task, perform
 
 TICK = 0.1  # seconds between looks at a task's time and memory
 MAX_PROCESSES = 64

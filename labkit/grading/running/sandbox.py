@@ -91,7 +91,7 @@ def hide_tmp(private: Path, keep: Path) -> None:
         for name, text in maps.items():
             Path("/proc/self", name).write_text(text, encoding="ascii")
     _call("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)  # or the host would see ours
-    programs = [sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), *sys.path]
+    programs = [sys.prefix, sys.base_prefix, str(Path(__file__).parents[3]), *sys.path]
     paths = {Path(path).absolute() for path in (*programs, *os.get_exec_path()) if path}
     paths |= {path.resolve() for path in paths}
     needed = [path for path in sorted({*paths, keep}) if TMP in path.parents and path.is_dir()]

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from labkit.errors import LabkitError
-from labkit.grading import filenames, helpers, owners, versions
-from labkit.grading.filenames import ARCHIVE, NOTEBOOK
-from labkit.grading.filetree import Node, Reader, Trail
-from labkit.grading.owners import Submission
-from labkit.grading.versions import Version
+from labkit.grading.collecting import filenames, helpers, owners, versions
+from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK
+from labkit.grading.collecting.filetree import Node, Reader, Trail
+from labkit.grading.collecting.owners import Submission
+from labkit.grading.collecting.versions import Version
 
 NOTHING = "It holds no notebook of this workbook, and none of the files that a lab asks for."
 

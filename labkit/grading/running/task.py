@@ -23,10 +23,11 @@ from labkit.course.causes import describe_error
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.result import MARKS, CheckResult, Status
 from labkit.errors import one_line
-from labkit.grading import helpers, sandbox, tamper_check
-from labkit.grading.filenames import is_safe, on_disk
-from labkit.grading.scripts import Scripts, redirect
-from labkit.grading.versions import Version, code_cells
+from labkit.grading.collecting import helpers
+from labkit.grading.collecting.filenames import is_safe, on_disk
+from labkit.grading.collecting.versions import Version, code_cells
+from labkit.grading.running import sandbox, tamper_check
+from labkit.grading.running.scripts import Scripts, redirect
 
 MAX_FILE = 2**30  # bytes in any one file that a learner's code writes
 MAX_LINE = 2**18  # of the journal
@@ -182,7 +183,9 @@ def _enter_sandbox(task: Task, writable: Path) -> None:
 
 
 def _check_notebook(task: Task, writable: Path, say: Callable[..., None]) -> Iterator[CheckResult]:
-    from labkit.grading.execute import run_cells  # a class of folders need not import IPython
+    from labkit.grading.running.execute import (
+        run_cells,  # a class of folders need not import IPython
+    )
 
     exercises, seed, cells = task.exercises, task.settings.seed, code_cells(writable / "notebook")
     restore = tamper_check.watch()

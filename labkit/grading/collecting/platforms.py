@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from labkit.grading.filenames import ARCHIVE, NOTEBOOK
-from labkit.grading.filetree import Node
+from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK
+from labkit.grading.collecting.filetree import Node
 
 _CANVAS = re.compile(
     r"(?:(?P<name>[\w-]*?)_)??(?:(?:LATE|late)_)?(?P<id>[1-9]\d*|anon_[A-Za-z\d]{5})_"

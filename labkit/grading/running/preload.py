@@ -12,8 +12,8 @@ import onnx
 from labkit import labs, worker
 from labkit.course.causes import describe_error
 from labkit.course.lab import Lab
-from labkit.grading import faults
-from labkit.grading.versions import Version
+from labkit.grading.collecting.versions import Version
+from labkit.grading.running import faults
 from labkit.measure.sessions.runtime import captured_log
 from labkit.progress import working
 
@@ -48,7 +48,7 @@ def _prepare(lab: Lab, for_notebooks: bool, seed: int) -> None:
     code: list[str | bytes] = [path.read_bytes() for path in sorted(lab.home.rglob("*.py"))]
     modules = [*USUAL]
     if for_notebooks:
-        from labkit.grading import execute
+        from labkit.grading.running import execute
 
         code += execute.given(lab.name).setup
         modules += IN_NOTEBOOKS

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from labkit.errors import LabkitError, one_line
-from labkit.grading.filenames import ARCHIVE, readable, zip_name
+from labkit.grading.collecting.filenames import ARCHIVE, readable, zip_name
 
 Trail = tuple[str, ...]  # the parts of a path, which may lead into archives
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from labkit.course.work import MAX_PRINTED, Wrong
-from labkit.grading import as_main, sandbox
+from labkit.grading.running import as_main, sandbox
 
 TICK = 0.02  # seconds between looks at how much has been printed
 

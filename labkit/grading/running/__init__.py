@@ -1,0 +1,1 @@
+"""Which exercises pass? Running and checking each submission in a sandboxed process."""
