@@ -73,7 +73,7 @@ $(PINS): requirements.txt pyproject.toml
 
 $(VENV)/.base: $(PINS)
 	$(call install,-e .)
-	$(BIN)/python -m compileall -q labkit
+	$(BIN)/python -m compileall -q labkit notebooks/lessons
 	touch $@
 
 $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base

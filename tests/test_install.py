@@ -29,6 +29,8 @@ def test_the_wheel_carries_the_whole_workbook(tmp_path):
     packed = set(zipfile.ZipFile(wheel).namelist())
     ours = [path for path in (ROOT / "labkit").rglob("*.*") if "__pycache__" not in path.parts]
     assert {path.relative_to(ROOT).as_posix() for path in ours} <= packed
+    lessons = [*ROOT.glob("notebooks/lessons/**/*.py"), *ROOT.glob("notebooks/lessons/*/*.toml")]
+    assert {f"labkit/_bundled/{path.relative_to(ROOT).as_posix()}" for path in lessons} <= packed
 
     run(*uv, "venv", "--python", sys.executable, home)
     # With the older versions that an Intel Mac gets, since no other test runs that mixture.

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from labkit.labs.builder import build
+from labkit.course.builder import build
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.notes import explain_pass

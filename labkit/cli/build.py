@@ -4,7 +4,7 @@ from pathlib import Path
 
 from labkit import files
 from labkit.cli.common import Parser, print_json, whole_number
-from labkit.labs.lab01_six_nodes_to_two.models import six_nodes
+from labkit.course.builder import six_nodes
 from labkit.measure.inputs.recipe import check_seed
 from labkit.measure.model.graph import Graph
 from labkit.report import objects

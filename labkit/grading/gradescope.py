@@ -59,7 +59,9 @@ def _package() -> Iterator[tuple[str, Path]]:
         for path in sorted(home.rglob("*")):
             parts = path.relative_to(home).parts
             litter = any(part.startswith((".", "__pycache__")) for part in parts)
-            ran_there = home.name == "notebooks" and path.suffix != ".ipynb"
+            ran_there = (
+                home.name == "notebooks" and path.suffix != ".ipynb" and parts[0] != "lessons"
+            )
             if path.is_file() and not litter and not ran_there:
                 yield "/".join([prefix, *parts]), path
 

@@ -4,9 +4,12 @@ import pkgutil
 import sys
 from importlib import import_module
 
+from labkit import files
 from labkit.course.lab import Lab
 from labkit.course.notebook import LabNotebook
 from labkit.errors import LabkitError
+
+__path__.append(str(files.bundled("notebooks") / "lessons"))
 
 
 def names() -> list[str]:

@@ -5,8 +5,8 @@ import pytest
 from onnx import numpy_helper
 
 import labkit
+from labkit.course.builder import Builder, build, normal
 from labkit.explain import tensors
-from labkit.labs.builder import Builder, build, normal
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph
 from labkit.measure.passes.diff import aliases

@@ -7,11 +7,11 @@ import zipfile
 
 import onnx
 import pytest
+from labkit.labs.lab01_six_nodes_to_two.handin import modules, submission
 
 from labkit.course import sources
 from labkit.grading.collecting.versions import code_cells
 from labkit.labs import lab01_six_nodes_to_two as lesson
-from labkit.labs.lab01_six_nodes_to_two.handin import modules, submission
 from tests.grading.cases import ONE, STYLES, answer, notebook
 from tests.grading.support import save
 from tests.lab01.support import hand_in, lost

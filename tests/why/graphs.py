@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from labkit.labs.builder import build, normal
+from labkit.course.builder import build, normal
 
 DENSE = "h = MatMul(x, W)  z = Add(h, b)  y = Relu(z)"
 CONV = "c = Conv(x, K)  y = BatchNormalization(c, s, m, m, s)"

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import labkit
-from labkit.labs.builder import build, normal
+from labkit.course.builder import build, normal
 from tests.support import ROOT, cli, light, python
 from tests.why.graphs import (
     CONV,

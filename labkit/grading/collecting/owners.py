@@ -147,7 +147,7 @@ def _prune(folder: Node) -> None:
         inside = child.children.keys()
         if (
             (is_checkout and key in _IN_A_CHECKOUT)
-            or (folder.name, key) == ("notebooks", "solutions")
+            or (folder.name == "notebooks" and key in ("solutions", "lessons"))
             or key in _ungraded()
             or {"results.json"} <= inside <= {"results.json", "feedback.html"}
             or {"grades.csv", "class.html"} <= inside

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
+from importlib.util import resolve_name
 
 import onnx
 
@@ -45,14 +46,16 @@ def preload(versions: Sequence[Version], seed: int) -> None:
 
 
 def _prepare(lab: Lab, for_notebooks: bool, seed: int) -> None:
-    code: list[str | bytes] = [path.read_bytes() for path in sorted(lab.home.rglob("*.py"))]
     modules = [*USUAL]
     if for_notebooks:
         from labkit.grading.running import execute
 
-        code += execute.given(lab.name).setup
         modules += IN_NOTEBOOKS
-    for module in (*modules, *(module for text in code for module in _imports(ast.parse(text)))):
+        modules += (module for code in execute.given(lab.name).setup for module in _imports(code))
+    for path in sorted(lab.home.rglob("*.py")):
+        package = ".".join([labs.__name__, *path.parent.relative_to(lab.home.parent).parts])
+        modules += _imports(path.read_bytes(), package)
+    for module in modules:
         with suppress(ImportError):  # an extra, whose exercises are being left out
             import_module(module)
     onnx.defs.has("Relu")  # the checker's table of operators is built on first use
@@ -60,11 +63,13 @@ def _prepare(lab: Lab, for_notebooks: bool, seed: int) -> None:
         lab.hand_in.prepare(seed)
 
 
-def _imports(tree: ast.AST) -> Iterator[str]:
-    """What is imported anywhere in it, pictures apart: no check draws one."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            source = getattr(node, "module", None)
-            for name in [source] if source else [alias.name for alias in node.names]:
-                if not name.startswith(PICTURES):
-                    yield from (name, *LATER.get(name, ()))
+def _imports(code: str | bytes, package: str = "") -> Iterator[str]:
+    """The modules imported anywhere in `code`, except those for pictures: no check draws one."""
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.ImportFrom):
+            names = [resolve_name("." * node.level + (node.module or ""), package)]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        for name in names:
+            if not name.startswith(PICTURES):
+                yield from (name, *LATER.get(name, ()))

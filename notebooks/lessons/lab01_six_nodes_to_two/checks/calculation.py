@@ -1,0 +1,45 @@
+"""Whether a learner's graph computes the six numpy lines that the notebook gives."""
+
+import numpy as np
+import onnx
+
+from labkit.course.asserts import gap_between
+from labkit.errors import LabkitError
+from labkit.measure.levels import Level
+from labkit.measure.study import Study
+
+from ..models import six_nodes
+
+SHAPES = {"W": (6, 5), "b": (5,), "gain": (5,), "scale": (5,)}
+
+
+def against_numpy(model: onnx.ModelProto, seed: int) -> tuple[bool, str]:
+    """Whether its `y` was seen to be wrong, and a sentence on what was compared."""
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    if any(name not in stored or stored[name].shape != shape for name, shape in SHAPES.items()):
+        return False, "Its weights are not the four given, so `y` was not compared with numpy's."
+    x = np.random.RandomState(seed).standard_normal((64, 6)).astype(np.float32)
+    expected = np.maximum(x @ stored["W"] + stored["b"] * stored["gain"], 0) * stored["scale"]
+    try:
+        got = Study(model, inputs={"x": x}).answers(Level.DISABLE_ALL)[0]["y"]
+    except LabkitError:
+        return True, f"It does not run on an `x` of {len(x)} rows.{_first_other_node(model)}"
+    if gap_between(expected, got).within(1e-5):
+        return False, "Its `y` is that of the six numpy lines."
+    return True, f"Its `y` is not that of the six numpy lines.{_first_other_node(model)}"
+
+
+def _first_other_node(model: onnx.ModelProto) -> str:
+    """The node to look at, if the learner kept the names of the numpy lines."""
+    theirs = {node.output[0]: node for node in model.graph.node}
+    lines = {node.output[0]: node for node in six_nodes().graph.node}
+    if theirs.keys() == lines.keys():
+        for name, line in lines.items():
+            node = theirs[name]
+            if (node.op_type, sorted(node.input)) != (line.op_type, sorted(line.input)):
+                return f" Your `{name}` is {_call(node)}, and the line has {_call(line)}."
+    return ""
+
+
+def _call(node: onnx.NodeProto) -> str:
+    return f"`{node.op_type}({', '.join(node.input)})`"

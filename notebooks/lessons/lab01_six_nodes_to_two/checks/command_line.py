@@ -1,0 +1,204 @@
+"""Running one of a learner's six commands: a notebook's `main`, or a folder's `optlevel.py`."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from labkit.course.causes import likely_cause
+from labkit.course.work import NotAttempted, Work, Wrong
+from labkit.errors import one_line
+
+from ..handin.folder import Folder
+from .probes import Probe
+from .unaided import (
+    BORROWED,
+    call_unaided,
+    environment,
+    hidden_from_children,
+)
+
+Causes = Mapping[str, str]
+
+NAMES = (
+    'Not every model calls its ends "x" and "y". Ask for `session.get_inputs()[0].name`, and '
+    "give `None` for the outputs."
+)
+AS_TEXT = (
+    "A number is still text. SEED and ROWS need `int()`, and an input's `shape[0]` is a name, "
+    'such as "rows"; its width is `shape[1]`.'
+)
+STAR = "Each word after the first is one argument, with a star: `COMMANDS[argv[0]](*argv[1:])`."
+NO_FILE = (
+    "Nothing had written a file of that name. The check runs in an empty folder, and gives your "
+    "function its model in `path`."
+)
+UNSAVED = (
+    "The file is read when it is not there. Set `optimized_model_filepath`, create the session "
+    "with those options, and then read it"
+)
+# The slips of this lab alone, by words in the error. `course.causes` has the common ones.
+CAUSES = {
+    "labkit'": BORROWED,
+    "labkit halted": BORROWED,
+    "invalid dimensions": (
+        "The input does not have this model's width, which is `session.get_inputs()[0].shape[1]`."
+    ),
+    "Required inputs": NAMES,
+    "Invalid input name": NAMES,
+    "Invalid output name": NAMES,
+    "SessionOptions, arg1: str) -> None": (
+        "`optimized_model_filepath` takes only a string. Set it to `str(out)`, and only `if out`."
+    ),
+    "'str' object cannot be interpreted as an integer": AS_TEXT,
+    "Cannot cast scalar from dtype('<U": AS_TEXT,
+    "PathLike object, not list": STAR,
+    "<lambda>() missing": STAR,
+    "<lambda>() takes": STAR,
+    "ValidationError: ": "The checker says no by raising an error; catch it, and report it.",
+    "No such file": NO_FILE,
+    "NO_SUCHFILE": NO_FILE,
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a command printed, the command in words, and the files that it left behind."""
+
+    value: dict[str, Any]
+    given: str
+    folder: Path
+    left: list[str]
+
+
+def ask(work: Work, command: str, probe: Probe, *rest: str | int) -> Reply:
+    """Run `command MODEL *rest` in a folder of its own, and read its JSON."""
+    home = Path(tempfile.mkdtemp(dir=work.folder))
+    model = home / probe.file_name
+    model.write_bytes(probe.content)
+    args = (str(model), *rest)
+    given = f"`{' '.join(map(str, [command, model.name, *rest]))}`, on {probe.description}"
+    folder = Folder.of(work)
+    watched = [home, folder.path] if folder else [home]
+    temporary = Path(tempfile.mkdtemp(dir=work.folder))
+    missing = "No such file or directory: "
+    causes = {missing + repr(str(temporary))[:-1]: f"{UNSAVED} before its temporary folder ends."}
+    if command == "optimize":
+        causes[missing + repr(rest[-1])] = f"{UNSAVED} from `out`."
+    with _temporary_files_in(temporary), chdir(home), hidden_from_children(home):
+        before = _files(watched)
+        try:
+            value = _parse(_printed(work, command, args, given, causes | CAUSES), given)
+        finally:  # this explains any error that follows from it
+            if not model.is_file() or model.read_bytes() != probe.content:
+                cause = "A model is saved under `path`, which is the source. Use another name."
+                message = f"`{command}` changed the file that it was given."
+                raise Wrong(message, given=given, cause=cause if model.is_file() else "")
+    left = (_files(watched) - before) | set(temporary.rglob("*.onnx"))
+    return Reply(value, given, home, sorted(path.name for path in left))
+
+
+def dispatch(
+    work: Work, args: list[str], given: str, causes: Causes = CAUSES
+) -> tuple[object, str, str]:
+    """The exit code, stdout and stderr of a whole command line."""
+    if folder := Folder.of(work):
+        return folder.run_script(folder.file("optlevel.py"), args, Path.cwd())
+    code = call_unaided(work, "main", args, given=given, causes=causes, exits=True)
+    return 0 if code is None else code, work.printed, ""
+
+
+def _printed(
+    work: Work, command: str, args: tuple[str | int, ...], given: str, causes: Causes
+) -> str:
+    in_notebook = Folder.of(work) is None
+    try:
+        code, out, err = dispatch(work, [command, *map(str, args)], given, causes)
+    except NotAttempted:
+        if not in_notebook:
+            raise
+        return _without_main(work, command, args, given, causes)
+    except Wrong:
+        if in_notebook:
+            work.function(command)  # its cell may not have run, or its name may be reused
+        raise
+    if code != 0:
+        if in_notebook:
+            _without_main(
+                work, command, args, given, causes
+            )  # `main` may have hidden the real error
+        said = _last_error(err)
+        if isinstance(code, str | dict) and "{" in str(code):
+            cause = "`main` returns the result. It should `print` that, and then return 0."
+        elif code == 2:
+            cause = "The dispatch does not know this command, going by that code."
+        else:
+            cause = likely_cause(said, causes)
+        message = f"`{command}` should end with exit code 0."
+        raise Wrong(
+            message, given=given, got=f"exit code {one_line(repr(code), 70)}. {said}", cause=cause
+        )
+    return out
+
+
+def _last_error(stderr: str) -> str:
+    """The end of what a script wrote, without the indented frames of a traceback."""
+    lines = stderr.rpartition("Traceback (most recent call last):")[2].splitlines()
+    said = [line for line in lines if not line.startswith("  ") and "[W:onnxruntime" not in line]
+    return " ".join(said[-6:])
+
+
+def _without_main(
+    work: Work, command: str, args: tuple[str | int, ...], given: str, causes: Causes
+) -> str:
+    """What a right `main` would print, so that one missing step does not cost the others."""
+    value = call_unaided(work, command, *args, given=given, causes=causes)
+    try:
+        return work.printed + json.dumps(value)
+    except (TypeError, ValueError) as error:
+        message = f"`{command}` returns what JSON cannot hold."
+        raise Wrong(message, got=str(error), cause=likely_cause(str(error))) from None
+
+
+def _parse(out: str, given: str) -> dict[str, Any]:
+    try:
+        value = json.loads(out.lstrip("\ufeff"))
+    except (ValueError, RecursionError):
+        if not out.strip():
+            cause = "`main` ends before any `print(json.dumps(result))`."
+        elif out.lstrip().startswith("{'"):
+            cause = "That is Python's way to show a dict. Print `json.dumps(result)`."
+        elif re.search(r'{\s*"', out):
+            cause = "A stray `print` comes with the JSON. Remove it, or add `file=sys.stderr`."
+        else:
+            cause = ""
+        raise Wrong(
+            "The output should be one JSON object and nothing else.",
+            given=given,
+            got=out if out.strip() else "no output",
+            cause=cause,
+        ) from None
+    if not isinstance(value, dict):
+        cause = "The function has no `return`." if value is None else ""
+        if isinstance(value, str) and value.startswith("{"):
+            cause = "It is made into text twice. Return the dict, and leave `json.dumps` to `main`."
+        raise Wrong("The result should be a dict.", given=given, got=repr(value), cause=cause)
+    return value
+
+
+def _files(folders: list[Path]) -> set[Path]:
+    return {path for folder in folders for path in folder.iterdir() if path.name != "__pycache__"}
+
+
+@contextmanager
+def _temporary_files_in(folder: Path) -> Iterator[None]:
+    previous, tempfile.tempdir = tempfile.tempdir, str(folder)
+    try:
+        with environment("TMPDIR", str(folder)):
+            yield
+    finally:
+        tempfile.tempdir = previous

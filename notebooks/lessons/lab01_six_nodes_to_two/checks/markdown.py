@@ -1,0 +1,111 @@
+"""What is asked of the Markdown report's text, whether it is from a notebook or a folder."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from labkit.course.work import Wrong
+from labkit.measure.levels import Level
+from labkit.measure.study import Study
+from labkit.report.wording import HEADINGS
+
+from . import claims
+
+FROM_MEASUREMENT = "No value is typed in: each comes from the measurement of this graph."
+NUMBER_WORDS = {
+    5: "five|다섯|五",
+    6: "six|여섯|六",
+    7: "seven|일곱|七",
+    8: "eight|여덟|八",
+    9: "nine|아홉|九",
+    10: "ten|열 ?개|十",
+}
+
+
+def normalised(text: str) -> str:
+    """Composed Hangul and kana, plain digits and spaces, and one kind of line end."""
+    visible = re.sub("[\ufeff\u200b\x1a]", "", text)
+    return "\n".join(unicodedata.normalize("NFKC", visible).splitlines())
+
+
+def missing_headings(text: str) -> list[str]:
+    """The headings that the text lacks, in the language that it comes nearest to."""
+    return [f"## {heading}" for heading, body in _sections(text).items() if body is None]
+
+
+def sections(text: str) -> list[str]:
+    """The text under each of the four headings, in the contract's order; "" if one is missing."""
+    return [body or "" for body in _sections(text).values()]
+
+
+def _sections(text: str) -> dict[str, str | None]:
+    _, *parts = re.split(r"^ *##[ \t]+(.*)", text, flags=re.MULTILINE)
+    bodies = {_bare(line): body.strip() for line, body in zip(parts[::2], parts[1::2], strict=True)}
+    languages = ({h: bodies.get(_bare(h)) for h in headings} for headings in HEADINGS.values())
+    return min(languages, key=lambda found: list(found.values()).count(None))
+
+
+def _bare(heading: str) -> str:
+    """A heading without its case, numbering, emphasis and final punctuation."""
+    number = r"(?:(?:section|part|step|q) ?)?\d[\d.]*|(?:[a-d]|i{1,3}|iv|[一二三四가나다라])[.)、:]"
+    unnumbered = re.sub(rf"^[\W_]*(?:{number})", "", heading.casefold())
+    return re.sub(r"[\W_]", "", unnumbered)
+
+
+def check_markdown(text: str, study: Study, given: str) -> None:
+    if missing := missing_headings(text):
+        raise Wrong(
+            "The Markdown report lacks a heading.",
+            expected=", ".join(missing),
+            got=", ".join(re.findall(r"^#.*", text, re.MULTILINE)) or "no headings",
+            reminder="The four headings keep their wording, in one language, each on its own line.",
+        )
+    # A Constant node becomes an initializer on loading, so "before" has two fair readings.
+    before = (len(study.model.graph.nodes), len(study.at(Level.DISABLE_ALL).graph.nodes))
+    _check_claims(text, study, given)
+    check_count(text, before, "before", given)
+    for domain in study.portability.nondefault_domains:
+        if not re.search(rf"{re.escape(domain)}(?!\.?[a-z])", _body(text)):
+            raise Wrong(
+                "The Markdown report should name each non-standard domain that remains.",
+                given=given,
+                expected=domain,
+                reminder=FROM_MEASUREMENT,
+            )
+
+
+def _check_claims(text: str, study: Study, given: str) -> None:
+    shrank, _, _, moved = sections(text)
+    portable = study.portability.portable
+    if claims.portability_claim(moved) == (not portable):
+        domains = ", ".join(study.portability.nondefault_domains) or "no other domain"
+        raise Wrong(
+            "The Markdown report contradicts the measurement on whether the file can be moved.",
+            given=given,
+            expected=f"{'Portable' if portable else 'Not portable'}; its nodes use {domains}.",
+            got=moved,
+            reminder="The answer must follow what `portable` found for this graph.",
+        )
+    before, after = (len(study.at(level).graph.nodes) for level in (Level.DISABLE_ALL, Level.ALL))
+    if claims.has_counts_swapped(shrank, before, after):
+        raise Wrong(
+            "The two node counts of the Markdown report have changed places.",
+            given=given,
+            expected=f"{before} before optimisation, and {after} after",
+            got=shrank,
+        )
+
+
+def _body(text: str) -> str:
+    return re.sub(r"^ *## .*|\\", "", text, flags=re.MULTILINE)
+
+
+def check_count(text: str, counts: Sequence[int], when: str, given: str) -> None:
+    words = "|".join(filter(None, [*map(str, counts), *map(NUMBER_WORDS.get, counts)]))
+    if not re.search(rf"(?<![a-z\d.])(?<!\de[-+])({words})(?![a-z\d]|\.\d)", _body(text), re.I):
+        raise Wrong(
+            f"The Markdown report should say how many nodes there were {when} optimisation.",
+            given=given,
+            expected=counts[0],
+            reminder=FROM_MEASUREMENT,
+        )

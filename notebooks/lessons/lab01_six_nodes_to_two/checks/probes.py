@@ -1,0 +1,200 @@
+"""Random graphs for the checks, each measured once.
+
+A seed changes the topology, the widths, the weights and every name, but never what a graph is
+there to catch, so that a slip fails for all seeds alike.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from labkit.course.builder import build, node
+from labkit.measure.levels import Level
+from labkit.measure.study import Study
+from labkit.text import tally
+
+from ..models import PRODUCER
+
+Kind = Literal["fusing", "portable", "invalid", "too_new"]
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A graph, and the reference measurement of it for one SEED and ROWS."""
+
+    file_name: str
+    content: bytes
+    study: Study
+
+    @property
+    def description(self) -> str:
+        return f"a random graph of {tally(self.study.model.graph.op_types)}"
+
+    def output(self, level: Level) -> NDArray[Any]:
+        return np.asarray(*self.study.answers(level)[0].values())
+
+
+class _Chain:
+    """A graph that grows at its end. `tip` is the last tensor, of shape [rows, width]."""
+
+    def __init__(self, rng: np.random.RandomState, width: int) -> None:
+        self.rng = rng
+        self.nodes: list[onnx.NodeProto] = []
+        self.weights: dict[str, NDArray[Any]] = {}
+        self.names = 0
+        self.tip, self.width = self.name(), width
+        self.input = f"float[rows,{width}] {self.tip}"
+
+    def name(self) -> str:
+        self.names += 1
+        return "".join(map(chr, self.rng.randint(ord("a"), ord("z"), 3))) + str(self.names)
+
+    def pick(self, *options: str) -> str:
+        return options[self.rng.randint(len(options))]
+
+    def store(self, values: Any) -> str:
+        name = self.name()
+        array = np.asarray(values)
+        self.weights[name] = array.astype(np.float32) if array.dtype.kind == "f" else array
+        return name
+
+    def random(self, *shape: int) -> str:
+        return self.store(self.rng.standard_normal(shape or self.width) / 2)
+
+    def branch(self, op_type: str, *inputs: str, **more: Any) -> str:
+        """Add a node, leave the tip where it is, and return the name of the node's output."""
+        output = self.name()
+        self.nodes.append(node(op_type, " ".join(inputs), output, name=self.name(), **more))
+        return output
+
+    def then(self, op_type: str, *inputs: str, **more: Any) -> None:
+        self.tip = self.branch(op_type, self.tip, *inputs, **more)
+
+    def project(self, width: int = 0) -> None:
+        before, self.width = self.width, width or self.rng.randint(7, 13)
+        self.then("MatMul", self.random(before, self.width))
+
+    def dense(self, width: int = 0) -> None:
+        """A layer that becomes FusedGemm, with a bias that is folded."""
+        self.project(width)
+        self.then("Add", self.branch(self.pick("Mul", "Sub"), self.random(), self.random()))
+        self.then(self.pick("Relu", "Tanh", "LeakyRelu"))
+
+    def filler(self) -> None:
+        for _ in range(self.rng.randint(1, 4)):
+            self.then(self.pick("Sin", "Cos", "Neg", "Softsign", "Identity"))
+
+    def requantise(self) -> None:
+        """Two roundings in a row, which BASIC turns into one: the answers really differ."""
+        zero = np.array(0, np.int8)
+        for step in (self.rng.uniform(0.04, 0.06), self.rng.uniform(0.11, 0.15)):
+            grid = self.store(step), self.store(zero)
+            self.then("QuantizeLinear", *grid)
+            self.then("DequantizeLinear", *grid)
+        self.then("Sin")  # keeps the next layer out of the integer kernels, which vary by CPU
+
+    def finish(self, opset: int = 17) -> onnx.ModelProto:
+        # Far below zero, so that the largest value is not the largest in size.
+        self.then("Sub", self.store(self.rng.uniform(4, 6, self.width)))
+        self.nodes[self.rng.randint(len(self.nodes))].name = ""
+        weights = dict(sorted(self.weights.items(), reverse=True))
+        signature = f"{self.name()} ({self.input}) => (float[rows,{self.width}] {self.tip})"
+        return build(signature, self.nodes, weights, opset=opset, producer_name=PRODUCER)
+
+
+def _fusing(rng: np.random.RandomState) -> onnx.ModelProto:
+    """Changes at every level, and ends in two domains on a CPU with a blocked layout."""
+    chain = _Chain(rng, rng.randint(7, 20))
+    for _ in range(rng.randint(1, 3)):
+        chain.dense()
+        chain.filler()
+    chain.then("Identity")
+    chain.dense(32)
+    chain.then("Reshape", chain.store([-1, 16, 2, 1]))
+    chain.then("Conv", chain.random(16, 16, 1, 1))
+    chain.then("Flatten")
+    chain.project()  # one MatMul stays while the others go
+    return chain.finish()
+
+
+def _portable(rng: np.random.RandomState) -> onnx.ModelProto:
+    """Shrinks and changes its answers, but only standard operators remain."""
+    chain = _Chain(rng, rng.randint(7, 13))
+    chain.requantise()
+    chain.then("Identity")
+    chain.filler()
+    chain.project()
+    chain.then("Add", chain.branch("Abs", chain.random()))
+    return chain.finish()
+
+
+def _invalid(rng: np.random.RandomState) -> onnx.ModelProto:
+    """Has a vendor's node from the start, and gains an operator that its opset lacks."""
+    chain = _Chain(rng, rng.randint(13, 20))
+    chain.requantise()
+    chain.filler()
+    chain.then("Gelu", domain="com.microsoft")
+    chain.dense()
+    return _normalised(chain)
+
+
+def _too_new(rng: np.random.RandomState) -> onnx.ModelProto:
+    """Only the checker sees what is wrong: a standard operator that its opset lacks."""
+    chain = _Chain(rng, rng.randint(7, 13))
+    chain.project()
+    return _normalised(chain)
+
+
+def _normalised(chain: _Chain) -> onnx.ModelProto:
+    chain.then("Sub", chain.branch("ReduceMean", chain.tip, axes=[-1]))
+    squares = chain.branch("Pow", chain.tip, chain.store(2.0))
+    variance = chain.branch("ReduceMean", squares, axes=[-1])
+    chain.then("Div", chain.branch("Sqrt", chain.branch("Add", variance, chain.store(0.1))))
+    chain.then("Mul", chain.random())
+    chain.then("Add", chain.random())
+    return chain.finish(opset=13)
+
+
+# Kind: (its maker, the sign of its largest difference). Without `abs`, one sign would be missed.
+KINDS: dict[Kind, tuple[Callable[[np.random.RandomState], onnx.ModelProto], int]] = {
+    "fusing": (_fusing, 0),
+    "portable": (_portable, 1),
+    "invalid": (_invalid, -1),
+    "too_new": (_too_new, 0),
+}
+
+
+@lru_cache(maxsize=6)
+def probe(kind: Kind, seed: int, run: bool = False) -> Probe:
+    """With `run`, its answers are measured too, which takes several times as long."""
+    make, sign = KINDS[kind]
+    rng = np.random.RandomState([seed % 2**32, list(KINDS).index(kind)])
+    for _ in range(40):  # about half are fit; a runtime that never differs gets the last
+        model = make(rng)
+        content = model.SerializeToString()
+        # The two graphs that `equal` gets never share ROWS.
+        rows = rng.randint(7, 11) if sign > 0 else rng.randint(2, 6)
+        study = Study(content, seed=rng.randint(100, 10**6), rows=rows, run=run, search=False)
+        found = Probe(f"{model.graph.name}.onnx", content, study)
+        if not (run and sign) or _differs_most_towards(found, sign):
+            break
+    return found
+
+
+def _differs_most_towards(found: Probe, sign: int) -> bool:
+    """Whether the largest difference at BASIC clearly has this sign."""
+    moved = sign * (found.output(Level.BASIC) - found.output(Level.DISABLE_ALL))
+    return bool(moved.max() > max(-moved.min(), 0) + 1e-3)
+
+
+def prepare(seed: int) -> None:
+    """Measure every probe now, so that processes forked from this one need not."""
+    for kind in KINDS:
+        for found in (probe(kind, seed), probe(kind, seed, run=True)):
+            found.study.table()
+            found.study.portability.table()

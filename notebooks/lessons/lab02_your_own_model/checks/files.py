@@ -1,0 +1,169 @@
+"""Checks of the exercises on which saved files are safe to hand on."""
+
+from collections.abc import Set
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from labkit.course.asserts import require_type
+from labkit.course.work import Work, Wrong
+from labkit.errors import LabkitError
+from labkit.measure.levels import Level
+from labkit.measure.model import load
+from labkit.measure.model.graph import all_nodes
+from labkit.measure.sessions.evaluation import optimised
+from labkit.measure.sessions.runtime import open_session, run
+from labkit.measure.sessions.snapshot import optimise
+from labkit.measure.shipping.portability import assess, tied_to_a_cpu, unused_imports
+from labkit.measure.study import Study
+from labkit.text import tally
+
+from .. import models
+
+Rng = np.random.RandomState
+
+
+def tied(work: Work, seed: int) -> str:
+    rng = Rng(seed)
+    source = models.conv(rng)
+    saved = models.blocked(source, int(rng.choice([8, 16])))
+    fused = optimise(load(source), Level.EXTENDED)[0]
+    trials = {
+        "a plain Conv": source,
+        "a Conv saved at ALL": saved,
+        "a Conv saved at EXTENDED": fused.outline,
+        "a plain Conv inside an If": models.branching(source),
+        "a Conv saved at ALL, inside an If": models.branching(saved),
+        "a Conv saved at ALL, in only the `then` branch of an If": models.branching(saved, source),
+        "a Conv saved at ALL, in only the `else` branch of an If": models.branching(source, saved),
+        "a Conv saved at ALL, inside an If in an If": models.branching(models.branching(saved)),
+    }
+    for given, model in trials.items():
+        used = {node.domain for node in all_nodes(model)}
+        found = work.call("domains_in", model.graph, given=given)
+        require_type(found, Set, "domains_in", "a set")
+        if found != used:
+            top = {node.domain for node in model.graph.node}
+            slips = {
+                'The standard domain, `""`, is left out.': used - {""},
+                "That is the top graph alone; the nodes inside an If are not in `graph.node`.": top,
+            }
+            cause = next((cause for cause, slip in slips.items() if found == slip), "")
+            rule = (
+                "Add `domains_in(attribute.g)` for each attribute that has a graph, at any depth."
+            )
+            raise Wrong(
+                "These are not the domains that the nodes use.",
+                given=given,
+                expected=used,
+                got=found,
+                cause=cause,
+                reminder=rule if used != top else "",
+            )
+        expected, got = tied_to_a_cpu(model), work.call("is_tied", model, given=given)
+        if got is None or bool(got) != expected:
+            rule = (
+                "Only a node in `com.microsoft.nchwc` ties a file to a CPU. Another domain does "
+                "not, and nor does an entry in `opset_import`."
+            )
+            message = "`is_tied` is wrong about this file."
+            raise Wrong(message, given=given, expected=expected, got=got, reminder=rule)
+    return "You find the tie wherever it hides, and only where it is."
+
+
+def imports(work: Work, seed: int) -> str:
+    rng = Rng(seed)
+    source = load(models.dense(rng))
+    plain, fused = (optimised(source, level) for level in (Level.DISABLE_ALL, Level.EXTENDED))
+    trials = {
+        "a file with only standard nodes": plain,
+        "a file that uses FusedGemm": fused,
+        "a file that uses FusedGemm inside an If": models.branching(fused),
+    }
+    for given, model in trials.items():
+        unused, nodes = unused_imports(model), list(map(str, all_nodes(model)))
+        expected = {e.domain: e.version for e in model.opset_import if e.domain not in unused}
+        result = work.call("drop_unused_imports", model, given=given)
+        require_type(result, onnx.ModelProto, "drop_unused_imports", "the model")
+        got = {entry.domain: entry.version for entry in result.opset_import}
+        if got != expected or len(got) != len(result.opset_import):
+            rule = (
+                "An import stays if any node uses it, nested nodes included."
+                if expected.keys() - got.keys()
+                else "Keep each version. A loop that removes from its own list skips entries."
+            )
+            message = "The imports are wrong."
+            raise Wrong(message, given=given, expected=expected, got=got, reminder=rule)
+        if list(map(str, all_nodes(result))) != nodes:
+            raise Wrong("The nodes changed; only the imports should.", given=given)
+    return "Only the imports that some node uses are left."
+
+
+def ship(work: Work, seed: int) -> str:
+    rng = Rng(seed)
+    trials = {
+        "a dense layer that EXTENDED fuses": models.dense(rng),
+        "a dense layer with nothing to fuse": models.dense(rng, fusable=False),
+        "a model whose second output changes at BASIC": models.requantised(rng),
+        "layer normalisation written out, at opset 14": models.normalised(rng),
+    }
+    for given, model in trials.items():
+        path, out = (
+            models.written(work.folder, rng, model),
+            work.folder / f"shipped_{rng.randint(10**9)}.onnx",
+        )
+        study = Study(path, seed=int(rng.randint(1000)), search=False)
+        named = work.call("ship", path, str(out), dict(study.baseline.feeds[0]), given=given)
+        if Path(path).read_bytes() != model.SerializeToString():
+            raise Wrong(
+                "The source file was changed.",
+                given=given,
+                cause="A model is saved under `source`.",
+            )
+        if not out.is_file():
+            raise Wrong("Nothing was written at `out`.", given=given)
+        if named not in list(Level):
+            rule = (
+                "It gives `None` if the `return` is missing, or if no level passed. Test 3 runs "
+                "both the source and the saved file at ORT_DISABLE_ALL."
+            )
+            message = "Return the level's name, as it is in `LEVELS`."
+            raise Wrong(message, given=given, got=named, reminder=rule if named is None else "")
+        _inspect(study, out, Level(named), given)
+    return "Your four files are portable, agree with their sources, and give up nothing needlessly."
+
+
+def _inspect(study: Study, out: Path, named: Level, given: str) -> None:
+    try:
+        shipped = load(out)
+        outputs = run(open_session(shipped, Level.DISABLE_ALL), study.baseline.feeds[0])
+    except LabkitError as error:
+        raise Wrong("The file does not run.", given=given, got=str(error)) from None
+    found = assess(shipped.outline)
+    if found.reasons:
+        rule = "Test both the nodes' domains and `onnx.checker`: each misses what the other sees."
+        raise Wrong(
+            "The file is not portable.", given=given, got=str(found.reasons[0]), reminder=rule
+        )
+    if not study.baseline.agrees([outputs]):
+        rule = "A portable file can still differ; run each candidate and compare every output."
+        raise Wrong("The file gives other answers than its source.", given=given, reminder=rule)
+    if unused := unused_imports(shipped.outline):
+        rule = "Save the model that `drop_unused_imports` returns."
+        raise Wrong("The file still has unused imports.", given=given, got=unused, reminder=rule)
+    fit = [
+        study.at(level).graph
+        for level in Level
+        if assess(study.at(level).outline).portable and study.baseline.agrees(study.answers(level))
+    ]
+    if len(shipped.graph.nodes) > len(fit[-1].nodes):
+        raise Wrong(
+            "A more optimised file would have been safe too.",
+            given=given,
+            expected=tally(fit[-1].op_types),
+            got=tally(shipped.graph.op_types),
+            reminder="Try the levels from the highest down, and stop at the first that is fit.",
+        )
+    if shipped.graph.count != study.at(named).graph.count:
+        raise Wrong("The file is not the one that this level saves.", given=given, got=named.value)

@@ -1,0 +1,262 @@
+"""Checks of the exercises about graphs. Each judges alike with blocks of 8, of 16 or none."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from numbers import Real
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+from labkit.backends import web as wasm
+from labkit.course.asserts import Call, calls_to, matching_cause, require_same, require_type
+from labkit.course.builder import build, node
+from labkit.course.work import Work, Wrong
+from labkit.errors import LabkitError
+from labkit.measure.levels import Level
+from labkit.measure.model import Model, load
+from labkit.measure.model.graph import Graph
+from labkit.measure.sessions import machine
+from labkit.measure.sessions.runtime import Refusal, open_session, run
+from labkit.measure.sessions.snapshot import optimise
+from labkit.text import tally
+from labkit.timing import layout
+from labkit.timing.profiler import kernels
+
+from ..models import rule
+from ..models.networks import assorted, cnn, feeds, network
+from .timing import require_one_thread
+
+ROUNDING = 1e-4
+NO_PROFILE = {
+    "No such file or directory: ''": (
+        "`end_profiling()` gives an empty name unless the session's options "
+        "have `enable_profiling`."
+    )
+}
+
+
+def macs(work: Work, seed: int) -> str:
+    rng = np.random.default_rng(seed)
+    width = int(rng.integers(3, 16))
+    positions = "A node's MACs are its number of weights times its output's rows × columns."
+    cases = [
+        (f"cnn({width})", network(width), positions),
+        (
+            "a network where one Conv halves the image, and one's filters each read one channel",
+            assorted(rng),
+            "Take the positions from the output's shape, and the rest from the weight's own.",
+        ),
+    ]
+    for given, net, reminder in cases:
+        got = work.call("count_macs", net.proto, given=given)
+        require_type(got, Real, "count_macs", "one number")
+        if got != net.macs:
+            slips = {
+                "The Gemm nodes are left out.": net.work["Conv"],
+                "The Conv nodes are left out.": net.work["Gemm"],
+                "That counts multiplications and additions apart; a MAC is the pair.": 2 * net.macs,
+            }
+            raise Wrong(
+                "The count is off.",
+                given=given,
+                expected=f"{net.macs:,}",
+                got=f"{float(got):,.0f}",
+                cause=matching_cause(got, slips),
+                reminder=reminder,
+            )
+    return f"cnn({width}) has {cases[0][1].macs:,} MACs, and two rarer Convs count rightly too."
+
+
+def saved(work: Work, seed: int) -> str:
+    proto = assorted(np.random.default_rng(seed)).proto
+    model = load(proto)
+    for disabled in ([], [layout.PASS], ["GemmActivationFusion"]):
+        given = f"a small CNN, disabled={disabled}"
+        with calls_to(ort.InferenceSession, "__init__") as opened:
+            got = work.call("saved_graph", model.whole(), list(disabled), given=given)
+        if isinstance(got, onnx.GraphProto):
+            raise Wrong("Return the whole ModelProto, not only its `.graph`.", given=given)
+        require_type(got, onnx.ModelProto, "saved_graph", "the ModelProto that `onnx.load` gives")
+        found, expected = _operators(Graph.of(got)), _saved(model, Level.ALL, disabled)
+        if found != expected:
+            cause = ""
+            if got == proto:
+                cause = "That is the model you were given, not the file that the runtime saved."
+            elif disabled and not _disabled(opened):
+                cause = "No pass is off; give `InferenceSession` `disabled_optimizers=disabled`."
+            elif level := _level_that_saves(found, model):
+                cause = f"That is what {level} saves, not ORT_ENABLE_ALL."
+            raise Wrong(
+                "That is not the graph that the runtime saves.",
+                given=given,
+                expected=tally(expected.elements()),
+                got=tally(found.elements()),
+                cause=cause,
+            )
+    _require_no_files(work, "saved_graph")
+    return "It returns the graph saved at ORT_ENABLE_ALL, with and without a pass."
+
+
+def _disabled(opened: list[Call]) -> list[str]:
+    """The passes that these calls of `InferenceSession` switched off."""
+    return [name for call in opened for name in call.keywords.get("disabled_optimizers") or ()]
+
+
+def _require_no_files(work: Work, function: str) -> None:
+    if left := sorted(path.name for path in work.folder.iterdir()):
+        raise Wrong(
+            f"`{function}` leaves a file in the current folder each time it runs.",
+            got=left[0],
+            reminder="Put the file in a `tempfile.TemporaryDirectory()`.",
+        )
+
+
+def _operators(graph: Graph) -> Counter[str]:
+    return Counter(node.label for node in graph.nodes)
+
+
+def _saved(model: Model, level: Level, disabled: Collection[str] = ()) -> Counter[str]:
+    return _operators(optimise(model, level, disabled)[0].graph)
+
+
+def _level_that_saves(found: Counter[str], model: Model) -> str:
+    """The levels below ORT_ENABLE_ALL that leave these operators, in words."""
+    lower = (Level.DISABLE_ALL, Level.BASIC, Level.EXTENDED)
+    return " or ".join(level.value for level in lower if _saved(model, level) == found)
+
+
+def layouts(work: Work, seed: int) -> str:
+    rng = np.random.default_rng(seed)
+    # A made-up mixture holds every kind of node, whatever this CPU would have saved.
+    kinds = [(op, layout.DOMAIN) for op in ("Conv", "MaxPool", "ReorderInput", "ReorderOutput")]
+    kinds += [("Conv", ""), ("MaxPool", ""), ("FusedConv", "com.microsoft")]
+    kinds += [("FusedGemm", "com.microsoft"), ("ConvTranspose", "")]
+    chosen = [kind for kind in kinds for _ in range(rng.integers(1, 5))]
+    nodes = [
+        node(chosen[k][0], f"t{i}", f"t{i + 1}", domain=chosen[k][1])
+        for i, k in enumerate(rng.permutation(len(chosen)))
+    ]
+    mixture = build("mixture () => ()", nodes)
+    real = optimise(load(cnn(int(rng.integers(9, 24)))), Level.ALL)[0].outline
+    reminders = {
+        "blocked": "Count a node only if it is a Conv and in the domain com.microsoft.nchwc.",
+        "plain": (
+            "A plain one is a FusedConv, an NhwcFusedConv, or a Conv in another "
+            "domain; nothing else."
+        ),
+        "reorders": "There are two kinds: ReorderInput and ReorderOutput.",
+    }
+    for model in (mixture, real):
+        graph = Graph.of(model)
+        given, expected = tally(n.label for n in graph.nodes), asdict(layout.Layouts.of(graph))
+        got = work.call("count_layouts", model, given=given)
+        if not set(require_type(got, Mapping, "count_layouts", "a dict")) <= set(expected):
+            raise Wrong("Return a dict with these three keys.", expected=expected, got=got)
+        # Some ARM CPUs save this kind, and the task has not always named it.
+        unnamed = graph.count.get("NhwcFusedConv", 0)
+        for key, reminder in reminders.items():
+            right = [expected[key], expected[key] - unnamed] if key == "plain" else [expected[key]]
+            if got.get(key, 0) not in right:
+                message = f"The count of `{key}` is off."
+                raise Wrong(message, given=given, expected=expected, got=got, reminder=reminder)
+    return "It tells blocked Convs from plain ones, and counts both kinds of reorder."
+
+
+def profile(work: Work, seed: int) -> str:
+    rng = np.random.default_rng(seed)
+    model, runs = assorted(rng).proto, int(rng.integers(3, 7))
+    given = f"a small CNN, {runs} runs"
+    expected = {op: count * runs for op, count in rule.saved_at_all(model).count.items()}
+    with calls_to(ort.InferenceSession, "end_profiling") as ended:
+        trace = work.call("profile", model, feeds(model), runs, given=given, causes=NO_PROFILE)
+    if not isinstance(trace, list) or not all(isinstance(event, dict) for event in trace):
+        reminder = "`end_profiling()` returns a file's name; read that file as JSON, and return it."
+        raise Wrong("`profile` should return the list of events.", got=trace, reminder=reminder)
+    if not ended:
+        raise Wrong("The events are not from a session of this call: `end_profiling` never ran.")
+    options = ended[-1].args[0].get_session_options()
+    require_one_thread(options)
+    if (level := options.graph_optimization_level.name) != Level.ALL:
+        raise Wrong("The session has another level.", expected=Level.ALL.value, got=level)
+    trace = json.loads(json.dumps(trace))
+    seen = Counter(kernel.op_type for kernel in kernels(trace))
+    if seen != expected:
+        raise Wrong(
+            "The profile does not hold each node once for each run.",
+            given=given,
+            expected=expected,
+            got=dict(seen),
+            reminder="Run exactly `runs` times, and return every event.",
+        )
+    _require_no_files(work, "profile")
+    for event in trace:  # known durations, so that the verdict owes nothing to real ones
+        event["dur"] = int(rng.integers(1, 1000))
+    totals: Counter[str] = Counter()
+    for kernel in kernels(trace):
+        totals[kernel.op_type] += int(kernel.microseconds)
+    got = work.call("time_by_operator", trace, given="that profile, with made-up durations")
+    if dict(require_type(got, Mapping, "time_by_operator", "a dict")) != dict(totals):
+        alike = set(got) == set(totals)
+        raise Wrong(
+            "`time_by_operator` has other totals.",
+            expected=dict(totals),
+            got=got,
+            reminder="Add up every event's `dur`, and leave it in microseconds."
+            if alike
+            else 'Keep the events whose name ends in _kernel_time; group by `["args"]["op_name"]`.',
+        )
+    return (
+        f"It profiled {runs} runs on one thread, and added up the time of {len(totals)} operators."
+    )
+
+
+def web(work: Work, seed: int) -> str:
+    proto = assorted(np.random.default_rng(seed)).proto
+    model, inputs, path = load(proto), feeds(proto, seed), work.folder / "web.onnx"
+    with calls_to(ort.InferenceSession, "__init__") as opened:
+        work.call("save_for_web", proto, str(path), given="a small CNN")
+    try:
+        written = load(path)
+    except LabkitError:
+        reminder = "Set `optimized_model_filepath = path`, then open a session with those options."
+        raise Wrong("There is no model at `path`.", reminder=reminder) from None
+    try:
+        got = wasm.run(written, inputs)
+    except Refusal as refusal:
+        blocked = any(node.domain == layout.DOMAIN for node in written.graph.nodes)
+        cause = (
+            "It holds NCHWc nodes, which suit this CPU only; stop short of the "
+            "level that adds them."
+        )
+        raise Wrong(
+            "onnxruntime-web refuses it.", got=refusal.cause, cause=cause if blocked else ""
+        ) from None
+    expected = run(open_session(model, Level.DISABLE_ALL), inputs)
+    require_same(
+        list(expected.values()), list(got.values()), ROUNDING, given="your file, on the web"
+    )
+    ran = f"onnxruntime-web {wasm.version()} ran your fused file and gave the model's answers."
+    found, wanted = _operators(written.graph), _saved(model, Level.EXTENDED)
+    if found == wanted:
+        return ran
+    if found != _saved(model, Level.ALL, [layout.PASS]):
+        level = _level_that_saves(found, model)
+        raise Wrong(
+            "It runs, but it is not fused as ORT_ENABLE_EXTENDED would fuse it.",
+            expected=tally(wanted.elements()),
+            got=tally(found.elements()),
+            cause=level and f"That is what {level} saves; onnxruntime-web can take a higher level.",
+        )
+    # A CPU with NCHWc saves this graph only with the pass off, and any other CPU always does.
+    if machine.block_size() is None and layout.PASS not in _disabled(opened):
+        raise Wrong(
+            "It runs, but only because this CPU has no NCHWc.",
+            cause="On x86, ORT_ENABLE_ALL adds nodes that the web lacks; stop one level short.",
+        )
+    return (
+        f"{ran} Switching {layout.PASS} off works here, but ORT_ENABLE_ALL may have other layout "
+        "passes on other CPUs, so ORT_ENABLE_EXTENDED is the safer choice."
+    )

@@ -1,0 +1,191 @@
+"""Checks of the exercises that need PyTorch."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labkit.course.asserts import calls_to, require_type
+from labkit.course.work import Work, Wrong
+from labkit.measure.model import load
+
+from ..models import networks
+from ..models.agreement import Agreement
+from ..models.extras import quiet_torch
+from ..models.graphs import opset_of
+from ..models.networks import Network
+from ..models.trials import export_somehow
+from .support import (
+    require_agreement,
+    scores_or_wrong,
+)
+
+# Words that only one exporter's refusal has, and that exporter.
+REFUSALS = {"aten::fft_rfft": "the tracer", "ConversionError": "dynamo"}
+WRONG_EXPORTER = {
+    sign: f"That error is from {exporter}, which was not asked for; pass on `dynamo=dynamo`."
+    for sign, exporter in REFUSALS.items()
+}
+NO_FALLBACK = {
+    sign: f"That error is from {exporter}, which cannot do this model. The other exporter can, so "
+    "it was not tried, or its call has a slip that the `except` hides."
+    for sign, exporter in REFUSALS.items()
+}
+
+
+def _step(work: Work, function: str, causes: Mapping[str, str]) -> Callable[..., Any]:
+    """A learner's function as a step of a network, for running in PyTorch."""
+    import torch
+
+    def step(*args: Any) -> Any:
+        result = work.call(function, *args, given="a batch, in PyTorch", causes=causes)
+        return require_type(result, torch.Tensor, function, "a tensor")
+
+    return step
+
+
+@quiet_torch()
+def opset(work: Work, seed: int) -> str:
+    said = []
+    # Only the exporter asked for can export each of these, so ignoring `dynamo` fails.
+    for build, asked, dynamo in (
+        (networks.attention, 14 + seed % 3, False),
+        (networks.spectrum, 17, True),
+    ):
+        given = f"the {build.__name__} model, opset={asked}, dynamo={dynamo}"
+        more = (asked, dynamo)
+        answer, path, _ = _exported(work, "export_at", build(seed), more, given, WRONG_EXPORTER)
+        real = opset_of(load(path).outline)
+        if not dynamo and real != asked:
+            message = "The file does not have the opset that was asked for."
+            reminder = "Pass `opset_version=opset` on to `torch.onnx.export`."
+            raise Wrong(message, given=given, expected=asked, got=real, reminder=reminder)
+        if require_type(answer, int | np.integer, "export_at", "an `int`") != real:
+            raise Wrong(
+                "That is not the opset in the file.",
+                given=given,
+                expected=real,
+                got=answer,
+                reminder="Load the file, and read `version` from the import whose domain is empty.",
+            )
+        said.append(f"{'dynamo' if dynamo else 'the tracer'} was asked for {asked} and gave {real}")
+    return f"You read it from the file: {'; '.join(said)}."
+
+
+@quiet_torch()
+def either(work: Work, seed: int) -> str:
+    import torch
+
+    said = []
+    for build in (networks.spectrum, networks.attention):
+        given = f"the {build.__name__} model"
+        with calls_to(torch.onnx, "export") as tries:
+            *_, found = _exported(work, "export_either", build(seed), (), given, NO_FALLBACK)
+        if tries and not tries[0].keywords.get("dynamo", True):
+            reminder = "Dynamo goes first: it refuses some models that the tracer gets wrong."
+            raise Wrong("It tries the tracer first.", given=given, reminder=reminder)
+        said.append(f"{build.__name__.capitalize()}: {found}.")
+    return " ".join(said)
+
+
+def _exported(
+    work: Work,
+    function: str,
+    network: Network,
+    more: tuple[object, ...],
+    given: str,
+    causes: Mapping[str, str],
+) -> tuple[Any, Path, Agreement]:
+    """Let the learner's function write a file, and compare that file with PyTorch."""
+    path = work.folder / f"model{len(list(work.folder.iterdir()))}.onnx"
+    expected = network.scores()
+    args = (network.module, network.arguments(), str(path), *more)
+    answer = work.call(function, *args, given=given, causes=causes)
+    if not path.is_file():
+        raise Wrong(f"`{function}` wrote no file at `path`.", given=given)
+    got = scores_or_wrong("the exported file", path, *network.fresh.values())
+    found = require_agreement(expected, got, given, "Export the model that you are given.")
+    return answer, path, found
+
+
+@quiet_torch()
+def branch(work: Work, seed: int) -> str:
+    original = networks.limiter(seed)
+    one_loud = networks.signal(seed, 0.5)
+    one_loud["x"][0, 0] = -4
+    cases = {
+        "a loud batch": (original.fresh, "Divide by the peak when it is over 1."),
+        "a batch with a peak of 1.02": (networks.signal(seed + 3, 1.02), "The limit is 1."),
+        "a batch with a peak of 0.98": (
+            networks.signal(seed + 2, 0.98),
+            "A peak of 1 or less changes nothing.",
+        ),
+        "a quiet batch with one loud, negative sample": (
+            one_loud,
+            "The peak is the largest absolute value in the whole batch.",
+        ),
+        "silence (all zeros)": (
+            networks.signal(seed, 0),
+            "0 / 0 is NaN, and a mask of 0 times NaN is still NaN; select, do not multiply.",
+        ),
+    }
+    in_torch = original.using(_step(work, "limit_without_if", {}))
+    for given, (inputs, reminder) in cases.items():
+        require_agreement(
+            original.scores(inputs), in_torch.scores(inputs), f"{given}, in PyTorch", reminder
+        )
+    baked = (
+        "Where Python makes a choice, the file holds only the path that the example took. "
+        "`if`, `max()`, `float()` and `.item()` all leave it to Python."
+    )
+    model = export_somehow(original.using(work.value("limit_without_if")), baked)
+    found = [
+        require_agreement(
+            original.scores(inputs),
+            scores_or_wrong("the exported file", model, inputs),
+            f"{given}, in ONNX Runtime, after exporting with a quiet one",
+            baked,
+        )
+        for given, (inputs, _) in cases.items()
+    ]
+    return (
+        f"Exported with a quiet batch, and right on {len(cases)} others. On a loud one: {found[0]}."
+    )
+
+
+@quiet_torch()
+def gru(work: Work, seed: int) -> str:
+    import torch
+
+    original, given = networks.text(seed), "sentences of 1 to 8 words, padded to 8"
+    last = "A sentence of length n ends at step n - 1, and each row has its own n."
+    encode = _step(work, "encode_unpacked", {"8 is out of bounds": f"There is no step 8. {last}"})
+
+    def shaped(layer: Any, words: Any, lengths: Any) -> Any:
+        state, wanted = encode(layer, words, lengths), (len(words), layer.hidden_size)
+        if state.shape != torch.Size(wanted):
+            message = "The state has another shape."
+            reminder = "Return one vector for each sentence: [batch, hidden]."
+            raise Wrong(
+                message, given=given, expected=wanted, got=tuple(state.shape), reminder=reminder
+            )
+        return state
+
+    expected, got = original.scores(), original.using(shaped).scores()
+    slips = {
+        f"{name}: that exports, but the classifier needs the last real step.": original.using(
+            step
+        ).scores()
+        for name, step in networks.TEMPTING.items()
+    }
+    require_agreement(expected, got, f"{given}, in PyTorch", last, slips)
+    packing = "Run the GRU on the padded batch, without `pack_padded_sequence`."
+    model = export_somehow(original.using(work.value("encode_unpacked")), packing)
+    found = require_agreement(
+        expected,
+        scores_or_wrong("the exported file", model, original.fresh),
+        "sentences of other lengths than the example's, in ONNX Runtime",
+        "Keep `lengths` a tensor: `.tolist()`, `int()` and `.item()` bake the example's in.",
+    )
+    return f"It exports, and matches the packed encoder on new sentences: {found}."

@@ -1,0 +1,36 @@
+"""What the lab's checks share: running a learner's model, and judging its scores."""
+
+from collections.abc import Mapping
+
+from labkit.course.asserts import require_same
+from labkit.course.work import Wrong
+from labkit.measure.model import ModelLike
+from labkit.measure.sessions.runtime import Refusal
+
+from ..models.agreement import (
+    TOLERANCE,
+    Agreement,
+    Array,
+    scores,
+)
+
+
+def scores_or_wrong(
+    what: str, model: ModelLike, *inputs: Array | Mapping[str, Array], reminder: str = ""
+) -> Array:
+    try:
+        return scores(model, *inputs)
+    except Refusal as refusal:
+        raise Wrong(f"ONNX Runtime refuses {what}.", got=refusal.cause, reminder=reminder) from None
+
+
+def require_agreement(
+    expected: Array,
+    got: Array,
+    given: str,
+    reminder: str = "",
+    slips: Mapping[str, Array] | None = None,
+) -> Agreement:
+    """`require_same`, with the share of classes that the lab reports beside the difference."""
+    require_same(expected, got, TOLERANCE, given=given, reminder=reminder, slips=slips)
+    return Agreement.of(expected, got)

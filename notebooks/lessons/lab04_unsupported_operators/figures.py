@@ -1,0 +1,114 @@
+"""Pictures of a fix beside the tempting wrong one. A learner's function appears once it runs."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from labkit.course.work import Work
+from labkit.kernel import for_show
+from labkit.measure.model import Model
+
+from .models import graphs, networks
+from .models.agreement import Agreement, Array, scores
+from .models.extras import shown_with_torch
+from .models.trials import export_somehow
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from labkit.views.still import Still
+
+
+YOURS = "Yours"
+
+
+@for_show
+def plot_opset_change(change_opset: Callable[..., Any]) -> "Still":
+    """The Softmax model at opset 13: relabelled, and as `change_opset` leaves it."""
+    case = graphs.softmax(0)
+    results = {"Only the number edited": scores(graphs.relabelled(case.model, 13), case.x)}
+    with suppress(Exception):  # the check above the picture has said what is wrong
+        work = Work({YOURS: change_opset}, Path.cwd())
+        results[YOURS] = scores(work.call(YOURS, case.model, 13), case.x)
+    return _against(case.expected, results, "Score at opset 12", "Score at opset 13")
+
+
+@for_show
+@shown_with_torch
+def plot_encoders(encode: Callable[..., Any]) -> "Still":
+    """Exported rewrites of the text encoder, against the packed one in PyTorch."""
+    original = networks.text(0)
+    shown = ("Mean of the real steps", "Last step, padding included")
+    steps = {name: networks.TEMPTING[name] for name in shown}
+    models = _exports(original, steps | {YOURS: encode})
+    results = {name: scores(model, original.fresh) for name, model in models.items()}
+    return _against(original.scores(), results, "Packed encoder's score", "Exported model's score")
+
+
+@for_show
+@shown_with_torch
+def plot_limiter(limit: Callable[..., Any]) -> "Still":
+    """How far each exported limiter is from PyTorch, as the recording gets louder."""
+    from labkit.views.figure import colour, plot
+
+    original = networks.limiter(0)
+    models = {"The traced if": export_somehow(original)} | _exports(original, {YOURS: limit})
+    peaks = np.linspace(0.1, 3, 30)
+    batches = [networks.signal(1, peak) for peak in peaks]
+    found = {
+        name: [Agreement.of(original.scores(batch), scores(model, batch)) for batch in batches]
+        for name, model in models.items()
+    }
+
+    def paint(figure: "Figure") -> None:
+        left, right = figure.subplots(1, 2)
+        for name, row in found.items():
+            style: dict[str, Any] = {"color": colour("blue" if name == YOURS else "orange")}
+            style |= {"label": name, "linestyle": "--" if name == YOURS else "-"}
+            left.plot(peaks, [one.gap.difference for one in row], **style)
+            right.plot(peaks, [100 * one.classes for one in row], **style)
+        for axes, title in ((left, "Largest difference from PyTorch"), (right, "Same class (%)")):
+            axes.set(title=title, xlabel="Peak of the recording")
+            axes.axvline(1, color=colour("line"), linestyle=":")
+        right.set_ylim(0, 105)
+        right.legend(loc="lower right")
+
+    return plot(paint, "The error of each exported limiter against the loudness of its input.")
+
+
+def _exports(original: networks.Network, steps: Mapping[str, networks.Forward]) -> dict[str, Model]:
+    models = {}
+    for name, step in steps.items():
+        with suppress(Exception):  # the check above the picture has said what is wrong
+            network = original.using(step)
+            network.scores()  # a starter stops here, before any slow export
+            models[name] = export_somehow(network)
+    return models
+
+
+def _against(expected: Array, results: Mapping[str, Array], across: str, up: str) -> "Still":
+    """One panel for each result. The same model puts every score on the diagonal."""
+    from labkit.views.figure import colour, plot
+
+    shown = {name: got for name, got in results.items() if got.shape == expected.shape}
+
+    agreements = {name: Agreement.of(expected, got) for name, got in shown.items()}
+
+    def paint(figure: "Figure") -> None:
+        panels = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
+        for axes, (name, got) in zip(panels, shown.items(), strict=True):
+            found = agreements[name]
+            axes.axline((0, 0), slope=1, color=colour("line"), linewidth=1, zorder=0)
+            ink = colour("blue" if found.same else "orange")
+            axes.plot(expected[:60].ravel(), got[:60].ravel(), ".", color=ink, markersize=4)
+            numbers = f"off by {found.gap.difference:.2g}; same class {found.classes:.0%}"
+            axes.set_title(f"{name}\n{numbers}", fontsize=9.5)
+            axes.set_xlabel(across)
+        panels[0].set_ylabel(up)
+
+    said = " ".join(f"{name}: {found}." for name, found in agreements.items())
+    alt = f"Each changed model's scores against the original's. {said}"
+    return plot(paint, alt, (0.7 + 2.9 * len(shown), 3.2))

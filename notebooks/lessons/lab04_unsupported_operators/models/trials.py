@@ -1,0 +1,109 @@
+"""Taking a model through export, loading and running, and showing how far it got."""
+
+import re
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from labkit.course.work import Wrong
+from labkit.errors import LabkitError, one_line
+from labkit.kernel import for_show
+from labkit.measure.model import Model, load
+from labkit.measure.sessions.runtime import Refusal
+from labkit.text import Table
+
+from .agreement import Agreement, scores
+from .extras import shown_with_torch
+from .graphs import opset_of
+from .networks import NETWORKS, Forward, Network
+
+EXPORTERS = {"dynamo": True, "tracer": False}  # the value of torch.onnx.export's `dynamo`
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`model` is None if the export failed, and `agreement` if anything did; `error` says why."""
+
+    model: Model | None = None
+    agreement: Agreement | None = None
+    error: str = ""
+
+    @property
+    def opset(self) -> int | None:
+        return opset_of(self.model.outline) if self.model else None
+
+
+def trial(network: Network, exporter: str, opset: int | None = None) -> Trial:
+    """Export with the example, then compare with PyTorch on the fresh inputs."""
+    with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
+        path = Path(folder) / "exported.onnx"
+        try:
+            network.export(path, EXPORTERS[exporter], opset)
+        except Exception as error:  # the exporters raise many unrelated types
+            return Trial(error=_root_cause(error))
+        exported = Trial(load(load(path).whole()))
+    assert exported.model is not None
+    try:
+        got = scores(exported.model, network.fresh)
+    except Refusal as refusal:
+        return replace(exported, error=refusal.cause)
+    return replace(exported, agreement=Agreement.of(network.scores(), got))
+
+
+def export_somehow(network: Network, reminder: str = "") -> Model:
+    """A learner's rewrite may suit either exporter. The tracer goes first: it is far quicker."""
+    errors = []
+    for exporter in ("tracer", "dynamo"):
+        tried = trial(network, exporter)
+        if tried.model and tried.agreement:
+            return tried.model
+        errors.append(f"{exporter}: {tried.error}")
+    message = "It is right in PyTorch, but neither exporter makes a file of it that loads."
+    raise Wrong(message, got=" | ".join(errors), reminder=reminder)
+
+
+def _root_cause(error: BaseException) -> str:
+    """Dynamo wraps the real error in a page of general advice."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    first = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {one_line(first, 260)}"
+
+
+@for_show
+@shown_with_torch
+def try_export(
+    *names: str, exporter: str = "both", opset: int | None = None, using: Forward | None = None
+) -> Table:
+    """Export the lab's PyTorch models by name, with "dynamo", the "tracer" or "both".
+
+    `using` is a function to stand in for the model's first step.
+    """
+    for name in names:
+        _require_known(name, [*NETWORKS])
+    _require_known(exporter, [*EXPORTERS, "both"])
+    rows, notes = [], []
+    for name in names:
+        network = NETWORKS[name](0)
+        for one in EXPORTERS if exporter == "both" else [exporter]:
+            tried = trial(network.using(using) if using else network, one, opset)
+            rows.append([name, one, *_cells(tried)])
+            if tried.error:
+                who = "ONNX Runtime" if tried.model else one.capitalize()
+                notes.append(f"{who}, on {name}: {tried.error}")
+    header = ["Model", "Exporter", "Export", "Opset", "Load", "Largest difference", "Same class"]
+    return Table(header, rows, notes=notes)
+
+
+def _require_known(given: str, known: list[str]) -> None:
+    if given not in known:
+        raise LabkitError(f"{given!r} is not known here; use one of {', '.join(known)}.")
+
+
+def _cells(tried: Trial) -> list[object]:
+    if tried.model is None:
+        return ["✗ fails", "-", "-", "-", "-"]
+    if tried.agreement is None:
+        return ["✓", tried.opset, "✗ fails", "-", "-"]
+    found = tried.agreement
+    return ["✓", tried.opset, "✓", f"{found.gap.difference:.2g}", f"{found.classes:.0%}"]

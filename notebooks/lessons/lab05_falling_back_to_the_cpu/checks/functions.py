@@ -1,0 +1,129 @@
+"""Checks of the small functions that the fixes rest on: ranges, drift and merged axes."""
+
+import math
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from labkit.course.asserts import matching_cause, require_type
+from labkit.course.work import Work, Wrong
+
+from .. import models
+from ..models import running
+
+
+def fits(work: Work, seed: int) -> str:
+    rng = np.random.RandomState(seed)
+    top, some = 2**31 - 1, int(rng.randint(1, 10**6))
+    edge = "The ends of the range fit; `np.iinfo(dtype)` has them as `min` and `max`."
+    cases: list[tuple[list[Any], type, bool, str]] = [
+        ([some, -some, 0], np.int32, True, ""),
+        ([some, top + some], np.int32, False, "The largest value must be within the limit."),
+        (
+            [-top - 1 - some, some],
+            np.int32,
+            False,
+            "The smallest value must be within the limit too.",
+        ),
+        ([-top - 1, top], np.int32, True, edge),
+        ([0, top + 1], np.int32, False, edge),
+        ([0, 2**15 + some], np.int16, False, "The limits come from `dtype`."),
+        ([0.1, rng.rand(), -1e30], np.float32, True, "A float that is only rounded still fits."),
+        ([rng.rand(), 1e39 * some], np.float32, False, "`np.finfo(dtype).max` is the limit."),
+        (
+            [-1e39 * some, 1.0],
+            np.float32,
+            False,
+            "The smallest value must be within the limit too.",
+        ),
+        ([0.5, 7e4 + some], np.float16, False, "The limits come from `dtype`."),
+    ]
+    for values, dtype, expected, reminder in cases:
+        array = np.array(values, np.int64 if np.issubdtype(dtype, np.integer) else np.float64)
+        given = f"{values}, np.{dtype.__name__}"
+        got = work.call("fits", array, dtype, given=given)
+        require_type(got, bool | np.bool_, "fits", "one True or False")
+        if got != expected:
+            raise Wrong(
+                "The wrong verdict.", given=given, expected=expected, got=got, reminder=reminder
+            )
+    return f"Right about all {len(cases)} arrays, the ends of the range included."
+
+
+def drift(work: Work, seed: int) -> str:
+    original = models.activations(seed)
+    for kind in ("Neg", "Tanh", "Relu6"):
+        changed, given = models.activations(seed, [kind] * 3), running.feeds(original, seed)
+        ours, theirs = (running.answers([model], [given])[0]["y"] for model in (original, changed))
+        apart, size = np.abs(ours - theirs), np.abs(ours).max()
+        # Negating both models' outputs must change nothing, which a missing `abs` would fail.
+        for sign in (1, -1):
+            pair = [models.scaled(model, sign) for model in (original, changed)]
+            about = f"the activations model, and a copy with {kind} for each activation"
+            got = work.call("drift", *pair, dict(given), given=about)
+            require_type(got, Real, "drift", "one number")
+            expected = float(apart.max() / size)
+            if not math.isclose(got, expected, rel_tol=1e-3):
+                slips = {
+                    "It is not divided by the largest output.": apart.max(),
+                    "It is the mean difference, not the largest.": apart.mean() / size,
+                    "It is divided by the changed output.": apart.max() / np.abs(theirs).max(),
+                    "It is a percentage; return the plain ratio.": expected * 100,
+                }
+                raise Wrong(
+                    "That is another ratio.",
+                    given=about,
+                    expected=expected,
+                    got=got,
+                    cause=matching_cause(got, slips, 1e-5),
+                    reminder=(
+                        "It is the largest `np.abs` of the difference, over the largest `np.abs` "
+                        "of the original's output."
+                    ),
+                )
+    return "Your ratio matches ours for three changed models."
+
+
+def merge_axes(work: Work, seed: int) -> str:
+    rng = np.random.RandomState(seed)
+    cases = [
+        ([1, 2, 4, 3, 4, 5], [0, 1, 3, 2, 4, 5]),
+        ([2, 3, 4, 5, 6], [3, 4, 0, 2, 1]),  # not its own inverse
+        ([2, 1, 3, 4], [3, 0, 2, 1]),  # neighbours only once the 1 is gone
+        ([2, 3, 4], [0, 1, 2]),
+    ]
+    for rank in (5, 5, 6, 6, 6):
+        cases.append(([2, *rng.randint(1, 5, rank - 1).tolist()], rng.permutation(rank).tolist()))
+    for shape, perm in cases:
+        given = f"shape={shape}, perm={perm}"
+        got = work.call("merge_axes", list(shape), list(perm), given=given)
+        require_type(got, tuple | list | np.ndarray, "merge_axes", "two lists: `shape, perm`")
+        try:
+            new_shape, new_perm = (list(part) for part in got)
+            whole = all(isinstance(number, Integral) for number in new_shape + new_perm)
+        except (TypeError, ValueError):
+            whole = False
+        if not whole:
+            raise Wrong("Return two lists of integers: `shape, perm`.", given=given, got=got)
+        data = np.arange(math.prod(shape))
+        if math.prod(new_shape) != data.size or sorted(new_perm) != list(range(len(new_shape))):
+            reminder = "Merged sizes multiply, and `perm` must count the new axes from 0."
+            raise Wrong(
+                "That is no transpose of this tensor.", given=given, got=got, reminder=reminder
+            )
+        moved = data.reshape(shape).transpose(perm).ravel()
+        if not np.array_equal(data.reshape(new_shape).transpose(new_perm).ravel(), moved):
+            reminder = "The shape is in input order; `perm` says where each output axis comes from."
+            raise Wrong(
+                "The elements end in another order.", given=given, got=got, reminder=reminder
+            )
+        kept = [axis for axis, size in enumerate(shape) if size > 1]
+        order = [kept.index(axis) for axis in perm if axis in kept]
+        fewest = 1 + sum(after != before + 1 for before, after in pairwise(order))
+        if len(new_shape) > fewest:
+            reminder = "Drop the axes of size 1 first, and then merge each run of neighbours."
+            message = f"The order is right, but {fewest} axes are enough."
+            raise Wrong(message, given=given, got=got, reminder=reminder)
+    return f"The same order, with the fewest axes, for {len(cases)} transposes."

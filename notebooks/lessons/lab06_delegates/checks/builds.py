@@ -1,0 +1,129 @@
+"""Checks on the smaller builds of a model: feeding one int8, and measuring its error."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from labkit.course.asserts import calls_to, matching_cause
+from labkit.course.work import Work, Wrong
+
+from ..models import conv, pictures, quantised, random_network, running
+from ..models.tflite_writer import Array, Layer, Network, encode
+from .support import fields, require_output, saved
+
+
+def _int8_slips(interpreter: Any, image: Array) -> dict[str, Array]:
+    """What each usual mistake would return, by its cause."""
+    scale, zero = interpreter.get_input_details()[0]["quantization"]
+    out_scale, out_zero = interpreter.get_output_details()[0]["quantization"]
+
+    def raw(steps: Array) -> Array:
+        return running.infer(interpreter, steps.astype(np.int32).astype(np.int8))
+
+    def widened(steps: Array) -> Array:
+        return np.asarray((raw(steps).astype(np.float32) - out_zero) * out_scale)
+
+    exact = image / scale + zero
+    right = np.clip(np.round(exact), -128, 127)
+    return {
+        "The output is still in whole steps; dequantise it.": raw(right).astype(np.float32),
+        "Values beyond the range wrap round; clip to -128..127 first.": widened(np.round(exact)),
+        "`astype` cuts towards zero; round first.": widened(np.clip(exact, -128, 127)),
+        "Add the input's zero point.": widened(np.clip(np.round(image / scale), -128, 127)),
+        "Subtract the output's zero point.": raw(right) * out_scale,
+        "Subtracting the zero point overflows in int8; convert to float32 first.": (
+            (raw(right) - np.int8(out_zero)) * out_scale
+        ),
+        "The output has a scale of its own.": (raw(right).astype(np.float32) - zero) * scale,
+    }
+
+
+def check_int8(work: Work, seed: int) -> str:
+    random = np.random.default_rng(seed)
+    # A final Relu and images off centre keep both zero points far from 0, where they would hide.
+    network = Network((1, 8, 8, 3), [conv(random, 3, 8), conv(random, 8, 8)])
+    calibration = [image + np.float32(0.6) for image in pictures(random, network.shape, 8)]
+    path = saved(work, "model", quantised(network, calibration))
+    reference = running.open_model(path)
+    scale, zero = reference.get_input_details()[0]["quantization"]
+    # No value lies half-way between two steps, where right ways of rounding may disagree.
+    steps = random.integers(-150, 150, network.shape) + random.uniform(-0.4, 0.4, network.shape)
+    image = ((steps - zero) * scale).astype(np.float32)
+    given = "a random int8 model, and an image that goes beyond the calibrated range"
+    got = work.call("infer_any", running.open_model(path), image.copy(), given=given)
+    reminder = "`real = (whole - zero_point) * scale` at each end, with `whole` from -128 to 127."
+    slips = _int8_slips(reference, image)
+    require_output("infer_any", running.infer_any(reference, image), got, given, reminder, slips)
+
+    path, given = saved(work, "other", encode(network)), "a random float32 model"
+    got = work.call("infer_any", running.open_model(path), image.copy(), given=given)
+    reminder = "A float32 model has a scale of 0; give it the image as it is."
+    require_output(
+        "infer_any", running.infer(running.open_model(path), image), got, given, reminder
+    )
+    return "It rounded, clipped and dequantised for int8, and left float32 alone."
+
+
+def _pairs(
+    random: np.random.Generator, network: Network, images: list[Array]
+) -> Iterator[tuple[bytes, bytes, str]]:
+    """A reference, a build of it, and what that build is."""
+    yield encode(network), encode(network, half=True), "the float16 build of a random model"
+    yield encode(network), quantised(network, images[:2]), "the int8 build of a random model"
+    # Rounding goes both ways and grows with the answer, which hides a missing `abs` and a ratio
+    # taken image by image. Here the answers have one sign, and all are off by the same amount.
+    first = conv(random, 3, 8)
+    for sign, word in ((1, "positive"), (-1, "negative")):
+        head = Layer("CONV_2D", sign * random.uniform(0.5, 1, (4, 1, 1, 8)), np.zeros(4))
+        heads = head, replace(head, bias=np.full(4, sign / 2))
+        exact, shifted = (encode(Network(network.shape, [first, last])) for last in heads)
+        yield exact, shifted, f"a model with {word} answers, and a build that shifts them"
+
+
+def _error_slips(expected: Array, answers: Array) -> dict[str, float]:
+    """The cause of each usual mistake, with the error that it would give."""
+    apart, size = np.abs(answers - expected), np.abs(expected).max()
+    return {
+        "Divide by the largest absolute value of the reference's answers.": apart.max(),
+        "Take the largest difference, not the mean.": apart.mean() / size,
+        "Return a share, not a percentage.": apart.max() / size * 100,
+        "Divide by the reference's answers, not the build's.": apart.max() / np.abs(answers).max(),
+    }
+
+
+def check_assess(work: Work, seed: int) -> str:
+    from ai_edge_litert.interpreter import Interpreter
+
+    random = np.random.default_rng(seed)
+    network = random_network(random)
+    images = pictures(random, network.shape, 5)
+    images[2] *= 4  # so that the worst image is neither the first nor the last
+    for number, (original, build, given) in enumerate(_pairs(random, network, images)):
+        reference = saved(work, f"reference{number}", original)
+        path = saved(work, f"build{number}", build)
+        with calls_to(Interpreter, "invoke") as runs:
+            report = work.call("assess", path, reference, images, given=given)
+        if not all(running.delegated(call.args[0]) for call in runs):
+            raise Wrong("Both models should run with XNNPACK on, and one ran with it off.")
+        size, error = fields("assess", report, "bytes", "error")
+        if size != len(build):
+            raise Wrong("`bytes` should be the size of `path`.", expected=len(build), got=size)
+        expected, answers = (
+            np.array([running.infer_any(interpreter, image) for image in images])
+            for interpreter in map(running.open_model, (reference, path))
+        )
+        right = running.relative_error(expected, answers)
+        if not np.isclose(error, right, rtol=0.02, atol=2e-6):
+            raise Wrong(
+                "`error` is off.",
+                given=given,
+                expected=right,
+                got=error,
+                cause=matching_cause(error, _error_slips(expected, answers), 1e-3),
+                reminder=(
+                    "Take `np.abs`, then each of the two maxima over all the images, then divide."
+                ),
+            )
+    return "Size and error were right for a float16 build, an int8 build and two others."

@@ -1,0 +1,223 @@
+"""Checks on deciding: a loader that meets real failures, and a choice under a latency budget."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from labkit.course.asserts import calls_to, require_type
+from labkit.course.work import Work, Wrong
+
+from ..models import conv, pictures, quantised, running
+from ..models.tflite_writer import Array, Layer, Network, encode
+from .support import require_interpreter, same, saved
+
+FALLBACK = "built-in"
+INT8_INPUT = "expected type INT8"
+USE_INFER_ANY = "A candidate may be an int8 build; run it with `infer_any`."
+# Words in an error that got out of the loader, and the slip behind them.
+ESCAPES = {
+    "tflite_plugin_create_delegate": "Call `load_delegate` only when `library` is not `None`.",
+    INT8_INPUT: USE_INFER_ANY,
+    **dict.fromkeys(
+        ("libmissing_delegate", "Flatbuffer", "unresolved custom op"),
+        "A candidate's failure got out. Load, allocate and run inside one `try`, and catch all "
+        "three errors of the table.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    name: str
+    path: str
+    library: str | None
+    nature: str  # what it is really like, for feedback
+    reminder: str = ""  # for a loader that accepts it all the same
+
+
+def _candidates(
+    work: Work, random: np.random.Generator, network: Network, image: Array
+) -> list[_Candidate]:
+    """Seven that really fail, each in its own way, then an int8 build and a float16 build."""
+    sound = encode(network)
+    custom = encode(replace(network, layers=[*network.layers, Layer("npu-program")]))
+    *body, last = network.layers
+    # Infinities of both signs, as from weights too large for float16, add up to NaN.
+    infinite = replace(last, bias=np.array([np.inf, -np.inf] * 2))
+    overflowing = encode(replace(network, layers=[*body, infinite, Layer("CUMSUM")]), half=True)
+    shifts = [replace(last, bias=np.full(4, shift)) for shift in (-1000.0, 1000.0)]
+    low, high = (encode(replace(network, layers=[*body, head])) for head in shifts)
+    unchecked = (
+        "Compare its answer with the reference's before you accept it: the largest `np.abs` of "
+        "the difference, over the largest `np.abs` of the reference."
+    )
+    kinds = [
+        (sound, "needs a library that is missing", "Pass its library to `load_delegate`."),
+        (sound[:200], "is a damaged file", ""),
+        (custom, "uses an operator that LiteRT lacks", ""),
+        (quantised(network, [image / 50]), "gives wrong answers", unchecked),
+        (low, "gives answers that are all too low", unchecked),
+        (high, "gives answers that are all too high", unchecked),
+        (
+            overflowing,
+            "gives NaN",
+            "`NaN > tolerance` is false; accept only if `error <= tolerance`.",
+        ),
+        (
+            quantised(network, [image]),
+            "is off by int8's rounding",
+            "The error may be at most `tolerance`.",
+        ),
+        (encode(network, half=True), "is off by float16's rounding", ""),
+    ]
+    names = [f"build-{number}" for number in random.choice(900, len(kinds), replace=False) + 100]
+    missing = str(work.folder / "libmissing_delegate.so")
+    return [
+        _Candidate(name, saved(work, name, content), missing if content is sound else None, *words)
+        for name, (content, *words) in zip(names, kinds, strict=True)
+    ]
+
+
+def _loud_network(random: np.random.Generator) -> Network:
+    """Answers in the hundreds tell a share from a difference; negative ones, a missing `abs`."""
+    head = Layer("CONV_2D", random.uniform(-100, -20, (4, 1, 1, 8)), np.full(4, -1.0))
+    return Network((1, 8, 8, 3), [conv(random, 3, 8), head])
+
+
+def check_loader(work: Work, seed: int) -> str:
+    from ai_edge_litert.interpreter import Delegate
+
+    random = np.random.default_rng(seed)
+    network = _loud_network(random)
+    (image,) = pictures(random, network.shape, 1)
+    reference = saved(work, "reference", encode(network))
+    running.silence_startup(reference)
+    *bad, int8, half = _candidates(work, random, network, image)
+    bad = [bad[index] for index in random.permutation(len(bad))]
+    expected = running.infer(running.open_model(reference), image)
+    answers = {c: running.infer_any(running.open_model(c.path), image) for c in (int8, half)}
+    coarse, fine = (running.relative_error(expected, answer) for answer in answers.values())
+    trials: list[tuple[list[_Candidate], float, _Candidate | None]] = [
+        ([int8, half], coarse * 2, int8),
+        ([*bad, int8, half], coarse * 2, int8),
+        ([int8, half], float(np.sqrt(coarse * fine)), half),
+        (bad, coarse * 2, None),
+        ([], coarse * 2, None),
+    ]
+    for candidates, tolerance, winner in trials:
+        listed = "; ".join(f"{c.name} {c.nature}" for c in candidates) or "no candidates"
+        given = f"tolerance {tolerance:.2g}; {listed}"
+        offered = [(c.name, c.path, c.library) for c in candidates]
+        with calls_to(Delegate, "__init__") as loads:
+            got = work.call(
+                "load_first", offered, reference, image, tolerance, given=given, causes=ESCAPES
+            )
+        if others := {str(call.args[1]) for call in loads} - {c.library for c in candidates}:
+            raise Wrong(
+                "`load_delegate` was given something other than a `library`.", got=others.pop()
+            )
+        interpreter = _judge_choice(got, candidates, winner, given)
+        require_interpreter("load_first", interpreter)
+        if not same(answers[winner] if winner else expected, running.infer_any(interpreter, image)):
+            raise Wrong(f"The interpreter is not the one for {got[0]}.", given=given)
+        if running.delegated(interpreter) != bool(winner):
+            reminder = (
+                "Candidates run with XNNPACK on; the fallback uses the built-in kernels alone."
+            )
+            raise Wrong(f"{got[0]} runs on the wrong kernels.", given=given, reminder=reminder)
+    return (
+        "It survived three kinds of failure to load, refused wrong answers and NaN, and fell back. "
+        "No delegate library that loads was at hand, so passing one on was not tried."
+    )
+
+
+def _judge_choice(
+    got: Any, candidates: list[_Candidate], winner: _Candidate | None, given: str
+) -> Any:
+    wanted = "a name, an interpreter and a dict"
+    require_type(got, tuple | list, "load_first", wanted)
+    if len(got) != 3 or not isinstance(got[0], str) or not isinstance(got[2], dict):
+        raise Wrong(f"`load_first` should return {wanted}.", given=given, got=got)
+    name, interpreter, skipped = got
+    before = candidates[: candidates.index(winner)] if winner else candidates
+    if name != (expected := winner.name if winner else FALLBACK):
+        otherwise = (
+            "Take the first that passes, with the error as a share of the largest reference value."
+            if winner
+            else f'When none passes, the name is "{FALLBACK}".'
+        )
+        why = f"; it skipped {expected}: {skipped[expected]}" if expected in skipped else ""
+        raise Wrong(
+            "It chose the wrong one.",
+            given=given,
+            expected=expected,
+            got=f"{name}{why}",
+            cause=USE_INFER_ANY if INT8_INPUT in why else "",
+            reminder=next((c.reminder for c in before if c.name == name), otherwise),
+        )
+    if set(skipped) != {c.name for c in before} or not all(skipped.values()):
+        raise Wrong(
+            "The dict should hold a reason for each candidate that was tried and refused.",
+            given=given,
+            expected=[c.name for c in before],
+            got=skipped,
+            reminder="A wrong answer needs a reason too, and nothing is tried after the winner.",
+        )
+    return interpreter
+
+
+# Each kind of option: its usual time and its slow time as shares of the budget, the number of slow
+# runs in 200, and its error as a share of the tolerance. Every definition of the 95th percentile
+# agrees on 12 slow runs and on 8, and the 94th and the 96th each get one of them wrong.
+OPTIONS = {
+    "is always too slow": (1.5, 2.0, 20, 0.1),
+    "slows down when hot": (0.4, 1.5, 12, 0.1),
+    "is quick but inaccurate": (0.2, 0.3, 20, 3.0),
+    "has a few spikes": (0.7, 30.0, 8, 0.5),
+    "is the quickest": (0.1, 0.2, 20, 0.5),
+}
+REMINDERS = {
+    "is always too slow": "An option's times must be within `budget`.",
+    "slows down when hot": (
+        "Go by `np.percentile(ms, 95)`: a mean or a lower percentile hides slow runs."
+    ),
+    "is quick but inaccurate": "An option must also keep its error within `tolerance`.",
+    "is the quickest": "Take the first whose 95th percentile, and no higher one, is good enough.",
+}
+
+
+def check_budget(work: Work, seed: int) -> str:
+    random = np.random.default_rng(seed)
+    *failing, spiky, quickest = OPTIONS
+    for tail in ([spiky, quickest], [quickest, spiky], []):
+        budget, tolerance = round(random.uniform(2, 40), 1), round(random.uniform(0.01, 0.1), 3)
+        kinds = [*random.permutation(failing).tolist(), *tail]
+        names = [f"option-{number}" for number in random.choice(90, len(kinds), replace=False) + 10]
+        options = []
+        for name, kind in zip(names, kinds, strict=True):
+            usual, slow, count, error = OPTIONS[kind]
+            times = np.repeat([usual, slow], [200 - count, count]) * random.uniform(0.9, 1.1, 200)
+            options.append(
+                {
+                    "name": name,
+                    "ms": random.permutation(times * budget).tolist(),
+                    "error": error * tolerance,
+                }
+            )
+        listed = "; ".join(map(" ".join, zip(names, kinds, strict=True)))
+        given = f"budget {budget}, tolerance {tolerance}; {listed}"
+        got = work.call("choose", options, budget, tolerance, given=given)
+        if got != (expected := names[len(failing)] if tail else None):
+            kind = kinds[names.index(got)] if got in names else ""
+            reminder = REMINDERS.get(
+                kind, "Return the first good option's name, or None if none is good."
+            )
+            raise Wrong(
+                "That is not the simplest option that is good enough.",
+                given=given,
+                expected=expected,
+                got=got,
+                reminder=reminder,
+            )
+    return "It went by the 95th percentile and the error, and took the first that met both."

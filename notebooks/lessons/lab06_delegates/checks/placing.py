@@ -1,0 +1,168 @@
+"""Checks on reading where a model runs. The right answers come from LiteRT and Vela themselves."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+
+from labkit.backends import litert
+from labkit.backends.placement import Placement
+from labkit.course.asserts import matching_cause, require_type
+from labkit.course.work import Work, Wrong
+from labkit.text import plural
+
+from ..models import pictures, quantised, random_network, running
+from ..models.tflite_writer import FLOAT_ONLY, Layer, encode
+from .support import fields, saved
+
+BREAKS = ("LOG_SOFTMAX", "CUMSUM", "L2_NORMALIZATION")
+
+
+def _cases(work: Work, seed: int) -> Iterator[tuple[str, Placement, str]]:
+    """Random models, each with XNNPACK's real answer and a description for feedback."""
+    random = np.random.default_rng(seed)
+    split = random_network(random, random.choice(BREAKS, random.integers(2, 5)).tolist())
+    short = random_network(random, ["CUMSUM"])
+    # The input goes straight to the CPU, and two operators there pass a tensor between them.
+    ends = [Layer("CUMSUM"), *short.layers[:-1], Layer("LOG_SOFTMAX"), Layer("CUMSUM")]
+    # Two partitions both read what the one CPU operator before them made.
+    cumsum = [layer.op for layer in short.layers].index("CUMSUM") + 1
+    forked = [*short.layers, Layer("LOG_SOFTMAX"), Layer("ADD", skip=cumsum)]
+    whole = random_network(random, ["GELU"])
+    contents = [
+        encode(split),
+        encode(whole),
+        encode(replace(short, layers=ends)),
+        encode(replace(short, layers=forked)),
+        quantised(whole, pictures(random, whole.shape, 2)),
+    ]
+    for number, content in enumerate(contents):
+        path = saved(work, f"model{number}", content)
+        placement = litert.place_trusted(Path(path))
+        kind = "an int8" if content is contents[-1] else "a float32"
+        yield path, placement, f"{kind} model: {', '.join(placement.graph.op_types)}"
+
+
+def check_delegation(work: Work, seed: int) -> str:
+    for path, placement, given in _cases(work, seed):
+        interpreter, total = running.open_model(path), len(placement.graph.nodes)
+        nodes = work.call("running_nodes", interpreter, given=given)
+        wanted = "a list of the nodes' dicts"
+        for node in require_type(nodes, list | tuple, "running_nodes", wanted):
+            require_type(node, Mapping, "running_nodes", wanted)
+        count = len(placement.partitions)
+        expected = [*placement.left, *range(total, total + count)]
+        if (got := sorted(node["index"] for node in nodes)) != expected:
+            cause = ""
+            if set(got) & set(placement.taken):
+                cause = "It includes operators that a DELEGATE node has replaced."
+            elif set(got) == set(expected):
+                cause = "A node that two others read from is listed twice."
+            raise Wrong(
+                "These are not the nodes that run.",
+                given=given,
+                expected=f"the nodes with index {expected}",
+                got=got,
+                cause=cause,
+                reminder=(
+                    "Start from the model's outputs, and follow every input to its last maker."
+                ),
+            )
+        report = work.call("delegation", interpreter, given=given)
+        partitions, on_cpu, share = fields("delegation", report, "partitions", "on_cpu", "share")
+        if partitions != count:
+            reminder = "There is one partition for each DELEGATE node."
+            raise Wrong(
+                "`partitions` is off.",
+                given=given,
+                expected=count,
+                got=partitions,
+                reminder=reminder,
+            )
+        if sorted(on_cpu) != sorted(placement.on_cpu):
+            reminder = "List the `op_name` of every running node but DELEGATE, repeats included."
+            raise Wrong(
+                "`on_cpu` is off.",
+                given=given,
+                expected=placement.on_cpu,
+                got=on_cpu,
+                reminder=reminder,
+            )
+        if not np.isclose(share, placement.share, atol=0.0051):
+            reminder = "It runs from 0 to 1, and DELEGATE nodes are not operators of the file."
+            raise Wrong(
+                "`share` is off.",
+                given=given,
+                expected=placement.share,
+                got=share,
+                reminder=reminder,
+            )
+    return "It agreed with the interpreter on five random models."
+
+
+def check_crossing(work: Work, seed: int) -> str:
+    for path, placement, given in _cases(work, seed):
+        crossings = [(crossing, crossing.type.bytes or 0) for crossing in placement.crossings]
+        expected = sum(size for _, size in crossings)
+        got = work.call("crossing_bytes", running.open_model(path), given=given)
+        if require_type(got, Real, "crossing_bytes", "one number") != expected:
+            slips = {
+                "It counts elements; multiply by the size of one.": sum(
+                    size // c.type.itemsize for c, size in crossings
+                ),
+                "It counts one direction only.": sum(size for c, size in crossings if c.to_cpu),
+                "A tensor with two readers counts once.": sum(
+                    size * len(c.readers) for c, size in crossings
+                ),
+                "An int8 element is one byte, not four.": sum(
+                    size // c.type.itemsize * 4 for c, size in crossings
+                ),
+            }
+            reminder = (
+                "Count a tensor only if one side makes it and the other side reads it: not "
+                "weights, the model's input or output, or one between two partitions."
+            )
+            raise Wrong(
+                "That is not the number of bytes that change sides.",
+                given=given,
+                expected=f"{expected}, in {plural(len(crossings), 'tensor')}",
+                got=got,
+                cause=matching_cause(got, slips),
+                reminder=reminder,
+            )
+    return "It counted the right bytes on five random models."
+
+
+def check_vela(work: Work, seed: int) -> str:
+    random = np.random.default_rng(seed)
+    breaks = [*random.choice(FLOAT_ONLY, random.integers(2, 4)).tolist(), "GELU"]
+    network = random_network(random, breaks)
+    name = f"model{random.integers(1000)}"
+    path = saved(work, name, quantised(network, pictures(random, network.shape, 4)))
+    folder = work.folder / "compiled"
+    folder.mkdir()
+    given = f"{name}.tflite, a random int8 model with {', '.join(breaks)}"
+    got = work.call("left_by_vela", path, str(folder), given=given)
+    require_type(got, list | tuple, "left_by_vela", "a list of operators' names")
+    if not all(isinstance(op, str) for op in got):
+        raise Wrong("`left_by_vela` should return a list of operators' names.", got=got)
+    placement = litert.place(Path(path), "vela")
+    if sorted(got) != sorted(placement.on_cpu):
+        cause = ""
+        if "ethos-u" in got:
+            cause = "An `ethos-u` operator is a partition on the NPU; leave it out."
+        elif "Passthrough" in got:
+            cause = "Vela's summary calls them all Passthrough; the compiled file has their names."
+        elif "CONV_2D" in got:
+            cause = "It reads the original file, not the one that Vela wrote."
+        raise Wrong(
+            "Vela leaves other operators on the CPU.",
+            given=given,
+            expected=placement.on_cpu,
+            got=got,
+            cause=cause,
+            reminder="List every operator of the compiled file but `ethos-u`, repeats included.",
+        )
+    return f"It named the {plural(len(got), 'operator')} that Vela left on the CPU."

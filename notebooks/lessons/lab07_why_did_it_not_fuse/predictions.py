@@ -1,0 +1,56 @@
+"""What really happens, for each question that the notebook asks first."""
+
+from labkit.course.asserts import gap_between
+from labkit.course.lab import Outcome
+from labkit.measure.levels import Level
+
+from . import models
+from .figures import race
+
+ROUNDING = 1e-5
+
+
+def output() -> Outcome:
+    left = models.operators(models.exposed(models.layer(), ["shifted"]))
+    choice = "same" if "FusedGemm" in left else "part" if "Gemm" in left else "none"
+    return Outcome(choice, f"The runtime runs {', '.join(left)}.")
+
+
+def tokens() -> Outcome:
+    left = models.operators(models.layer(tokens=True))
+    choice = "same" if "FusedGemm" in left else "part" if "Gemm" in left else "none"
+    return Outcome(choice, f"The runtime runs {', '.join(left)}.")
+
+
+def vanish() -> Outcome:
+    model = models.four_bit()
+    feeds, opened = models.feeds_for(model), models.exposed(model, models.made_by(model))
+    plain = models.answers(model, feeds)["y"]
+    before, after = (
+        gap_between(plain, models.answers(one, feeds, Level.EXTENDED)["y"]).relative
+        for one in (model, opened)
+    )
+    choice = "gone" if after <= ROUNDING else "larger" if after > 2 * before else "same"
+    said = (
+        f"`y` moves by {before:.2g} of its largest value as the model stands, and by {after:.2g} "
+        "with every tensor exposed."
+    )
+    if before <= ROUNDING:
+        said += " On this CPU the 4-bit kernel changes nothing, so there was nothing to lose."
+    return Outcome(choice, said)
+
+
+def paid() -> Outcome:
+    (nodes_before, _), (nodes, ratio) = race(
+        {"before": (), "after": ("norms", "gelus")}, 2
+    ).values()
+    fewer, saved = 1 - nodes / nodes_before, 1 - ratio.value
+    choice = "more" if saved > 1.25 * fewer else "alike" if saved > 0.75 * fewer else "less"
+    return Outcome(
+        choice,
+        f"{nodes_before} nodes become {nodes}, {fewer:.0%} fewer, and a run takes {ratio} the "
+        f"time: {ratio.verdict}.",
+    )
+
+
+PREDICTIONS = {measure.__name__: measure for measure in (output, tokens, vanish, paid)}
