@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_nobody_looking = ContextVar("nobody_looking", default=False)
+_deferring_views = ContextVar("deferring_views", default=False)
 
 
 def _shell() -> Any:
@@ -26,7 +26,7 @@ def in_kernel() -> bool:
     return _kernel() is not None
 
 
-def watched() -> bool:
+def is_interactive() -> bool:
     """True in JupyterLab, false under nbconvert, where a widget would be an empty box.
 
     A front end with a person at it offers to answer `input()`; a batch run does not.
@@ -52,30 +52,30 @@ def after_each_cell(callback: Callable[[object], None]) -> None:
 def for_show(function: Callable[P, T]) -> Callable[P, T]:
     """Mark a function whose result is only there to be looked at: a picture, a table, a timing.
 
-    Under `nobody_looking` the call is put off until some code uses the result. So never mark a
+    Under `deferring_views` the call is put off until some code uses the result. So never mark a
     function that returns a model, a path or an array, or writes a file that a later cell reads.
     """
 
     @wraps(function)
     def call(*args: P.args, **options: P.kwargs) -> T:
-        if _nobody_looking.get():
-            return cast(T, _PutOff(function, args, options))
+        if _deferring_views.get():
+            return cast(T, _Deferred(function, args, options))
         return function(*args, **options)
 
     return call
 
 
 @contextmanager
-def nobody_looking(on: bool = True) -> Iterator[None]:
+def deferring_views(on: bool = True) -> Iterator[None]:
     """The grader runs a notebook's cells under this."""
-    token = _nobody_looking.set(on)
+    token = _deferring_views.set(on)
     try:
         yield
     finally:
-        _nobody_looking.reset(token)
+        _deferring_views.reset(token)
 
 
-class _PutOff:
+class _Deferred:
     """Stands for the result of a call, which is made when the result is first used."""
 
     def __init__(self, function: Callable[..., Any], args: Any, options: Any) -> None:
@@ -83,8 +83,8 @@ class _PutOff:
 
     @cached_property
     def _result(self) -> Any:
-        args = [arg._result if isinstance(arg, _PutOff) else arg for arg in self._args]
-        with nobody_looking(False):
+        args = [arg._result if isinstance(arg, _Deferred) else arg for arg in self._args]
+        with deferring_views(False):
             return self._function(*args, **self._options)
 
     def __getattr__(self, name: str) -> Any:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from labkit.errors import one_line
-from labkit.kernel import watched
+from labkit.kernel import is_interactive
 
 PATIENCE = 1.0  # seconds before a notebook shows anything, so that quick work does not flicker
 
@@ -21,7 +21,7 @@ class _Line:
     handle: Any = None
 
     def show(self, text: str) -> None:
-        if watched():
+        if is_interactive():
             if time.monotonic() - self.started < PATIENCE:
                 return
             bundle = {"text/plain": text} if text else {}

@@ -7,7 +7,7 @@ from labkit.course.builder import build
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.notes import explain_pass
-from labkit.measure.sessions.runtime import Refusal, open_session
+from labkit.measure.sessions.runtime import SessionError, open_session
 from labkit.measure.sessions.snapshot import optimise
 
 
@@ -35,6 +35,6 @@ def test_loading_adds_casts_for_float16_and_not_for_every_type_without_a_kernel(
         build(f"g ({t}[2] x) => ({t}[2] y)", "y = Erf(x)") for t in ("float16", "double")
     )
     assert operators(half, Level.DISABLE_ALL) == ["Cast", "Erf", "Cast"]
-    with pytest.raises(Refusal, match="Could not find an implementation"):
+    with pytest.raises(SessionError, match="Could not find an implementation"):
         open_session(load(double), Level.DISABLE_ALL)
     assert "float16" in explain_pass(Level.DISABLE_ALL.value)

@@ -15,13 +15,13 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
 from labkit.measure.model.graph import text
 from labkit.measure.sessions.runtime import (
-    Refusal,
     Session,
+    SessionError,
     captured_log,
+    load_error,
     open_session,
-    refusal_to_load,
 )
-from labkit.worker import Stopped, borrowed
+from labkit.worker import Stopped, pooled_worker
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,17 @@ class Offer:
 
     def open(self, providers: list[str] | None = None, save: bool = True) -> Opened:
         if self._stopped:
-            raise refusal_to_load(self.model, self.level, self._stopped)
+            raise load_error(self.model, self.level, self._stopped)
         return self._open(providers, save)
 
     @cached_property
     def _stopped(self) -> Stopped | None:
         """A provider's session must live here, so first see in a worker that it is safe to load."""
-        with borrowed() as worker:
+        with pooled_worker() as worker:
             return worker.call(Offer._rehearse, self)
 
     def _rehearse(self) -> None:
-        with suppress(Refusal):
+        with suppress(SessionError):
             self._open(None, save=False)
 
     def _open(self, providers: list[str] | None, save: bool) -> Opened:

@@ -12,7 +12,7 @@ from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph, Node, all_nodes, subgraphs
 from labkit.measure.model.naming import with_node_names
-from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.runtime import SessionError
 from labkit.needs import pip_install
 from labkit.text import plural
 
@@ -58,7 +58,7 @@ def place(offer: Offer, provider: str) -> Placement:
         )
     try:
         opened, compiled = _open(offer, provider)
-    except Refusal as refusal:
+    except SessionError as refusal:
         offer.open(save=False)  # if the CPU refuses too, the fault is the model's
         raise LabkitError(
             f"{provider} fails on {offer.model.name}, which loads on the CPU ({refusal.cause}); "
@@ -102,7 +102,7 @@ def _open(offer: Offer, provider: str) -> tuple[Opened, bool]:
         owners = {(key, owner) for owner, keys in _claims(opened) for key in keys}
         if len(owners) == len(dict(owners)):
             return opened, compiled
-    except Refusal as refusal:
+    except SessionError as refusal:
         if not (compiled := "compiled nodes" in refusal.cause):
             raise
     # A compiled graph cannot be saved, and the nodes of an inlined function have no names to

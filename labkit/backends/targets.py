@@ -13,10 +13,10 @@ from labkit.backends import litert, mobile, providers
 from labkit.backends.offered import Offer
 from labkit.backends.placement import Placement
 from labkit.errors import LabkitError
-from labkit.measure.inputs.recipe import Recipe, chosen_sizes
+from labkit.measure.inputs.spec import InputSpec, chosen_sizes
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
-from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.runtime import SessionError
 from labkit.progress import working
 
 ONNX = (*mobile.CHECKS, "webgpu")  # the first of each is the default
@@ -60,7 +60,7 @@ def place(
     # Some builds of the runtime have an XNNPACK provider of their own.
     if target in LITERT and providers.find(target) not in ort.get_available_providers():
         raise LabkitError(f"{target} reads .tflite files; for ONNX use one of {', '.join(ONNX)}.")
-    chosen_sizes(loaded.outline, Recipe(dims=dims or {}))  # refuses an unknown axis
+    chosen_sizes(loaded.outline, InputSpec(dims=dims or {}))  # refuses an unknown axis
     with (
         working(f"Asking {target} about {loaded.name}"),
         tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,
@@ -68,7 +68,7 @@ def place(
         offer = Offer(loaded, level, dims or {}, Path(folder))
         try:
             return _ask(offer, target)
-        except Refusal as refusal:
+        except SessionError as refusal:
             if level is Level.DISABLE_ALL:
                 raise
             # This either works, or says better what is wrong with the file itself.

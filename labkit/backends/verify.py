@@ -7,7 +7,7 @@ from typing import Literal
 from labkit.backends.runtimes import RUNTIMES
 from labkit.errors import one_line
 from labkit.measure.model import ModelLike, load
-from labkit.measure.sessions.runtime import Feeds, Refusal, captured_log
+from labkit.measure.sessions.runtime import Feeds, SessionError, captured_log
 from labkit.measure.study import Study
 from labkit.measure.verdict.baseline import Baseline
 from labkit.measure.verdict.distance import Outputs
@@ -82,7 +82,7 @@ def _ask(name: str, path: Path, feeds: Feeds) -> Outputs | str:
     try:
         with captured_log():
             return RUNTIMES[name].run(path, feeds)
-    except Refusal as refusal:
+    except SessionError as refusal:
         return refusal.cause
     except Exception as error:  # every runtime has exceptions of its own
         # OpenVINO opens with a line for each C++ frame that the error passed through.

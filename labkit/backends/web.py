@@ -18,7 +18,7 @@ from labkit.errors import LabkitError, one_line
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.model.graph import all_tensors, text
-from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.needs import Need, quoted
 from labkit.worker import scratch
 
@@ -98,7 +98,7 @@ class Worker:
         reply = json.loads(line)
         if "error" in reply:
             cause = one_line(reply["error"].rpartition("ERROR_MESSAGE:")[2], 400).rstrip(".")
-            raise Refusal(
+            raise SessionError(
                 f"onnxruntime-web cannot {'load' if action == 'open' else 'run'} {name} ({cause}); "
                 "give it the original export or a file from `labkit ship`, with plain tensors.",
                 cause,
@@ -108,7 +108,7 @@ class Worker:
     def _encode(self, name: str, value: Any, file: str) -> dict[str, Any]:
         if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "biufOU":
             cause = f"the input {name} is not a tensor of a type that it takes"
-            raise Refusal(f"onnxruntime-web cannot be fed: {cause}; use plain tensors.", cause)
+            raise SessionError(f"onnxruntime-web cannot be fed: {cause}; use plain tensors.", cause)
         if value.dtype.kind in "OU":
             return {"type": "string", "dims": value.shape, "strings": [*map(str, value.flat)]}
         (self.folder / file).write_bytes(value.tobytes())

@@ -5,7 +5,7 @@ from pathlib import Path
 from labkit.cli.common import Parser, level, print_json, second_opinions, study_of, whole_number
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.shipping.saving import save_optimised
 from labkit.measure.study import Study
 from labkit.report import objects
@@ -32,7 +32,7 @@ def optimize(argv: list[str]) -> None:
     model = load(args.model)
     try:
         graph = save_optimised(model, args.level, Path(args.out))
-    except Refusal:  # a study says more: what is wrong with the file, or which pass is
+    except SessionError:  # a study says more: what is wrong with the file, or which pass is
         Study(model, run=False).require(args.level)
         raise
     print_json(objects.optimize(graph, args.level, args.out, args.full))

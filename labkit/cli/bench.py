@@ -8,7 +8,7 @@ from pathlib import Path
 
 from labkit.backends.web import WEB
 from labkit.cli.common import Parser, level, print_json, whole_number
-from labkit.measure.inputs.recipe import Recipe, read_npz
+from labkit.measure.inputs.spec import InputSpec, read_npz
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.timing import bench as measuring
@@ -24,7 +24,7 @@ def bench(argv: Sequence[str]) -> None:
         WEB.require()
     models = [load(path) for path in args.models]
     given = read_npz(args.inputs) if args.inputs else {}
-    feeds = measuring.feeds_for(models, Recipe(args.seed, args.rows, dict(args.dim), given))
+    feeds = measuring.feeds_for(models, InputSpec(args.seed, args.rows, dict(args.dim), given))
     entries = {}
     for target, at, (name, model, fed) in product(
         targets, levels, zip(_names(args.models), models, feeds, strict=True)

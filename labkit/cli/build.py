@@ -5,7 +5,7 @@ from pathlib import Path
 from labkit import files
 from labkit.cli.common import Parser, print_json, whole_number
 from labkit.course.builder import six_nodes
-from labkit.measure.inputs.recipe import check_seed
+from labkit.measure.inputs.spec import check_seed
 from labkit.measure.model.graph import Graph
 from labkit.report import objects
 

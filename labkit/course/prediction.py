@@ -6,7 +6,7 @@ from typing import Any
 from labkit.course.card import Card
 from labkit.course.lab import Outcome, Question
 from labkit.course.record import Record
-from labkit.kernel import watched
+from labkit.kernel import is_interactive
 
 PURPLE = "#8a63d2"
 
@@ -30,7 +30,7 @@ class Ballot:
     def show(self) -> None:
         from IPython.display import display
 
-        if not watched():
+        if not is_interactive():
             display(self._card())
             return
         import ipywidgets

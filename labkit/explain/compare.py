@@ -12,7 +12,7 @@ from labkit.errors import LabkitError, one_line
 from labkit.explain.matching import counterparts, namesakes
 from labkit.explain.tensors import Optimised
 from labkit.measure.inputs.randomness import randomness
-from labkit.measure.inputs.recipe import shapes
+from labkit.measure.inputs.spec import shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.sessions.evaluation import in_worker

@@ -10,8 +10,8 @@ from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
 from labkit.measure.model.graph import Graph
 from labkit.measure.model.naming import with_node_names
-from labkit.measure.sessions.evaluation import in_worker, leftovers
-from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.evaluation import in_worker, orphan_inputs
+from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.study import Study
 from labkit.text import Displayed, Table, plural, tally
@@ -182,7 +182,7 @@ def _node_times(entry: Entry, path: Path) -> tuple[Graph, list[float], int]:
     """The saved graph is what is profiled, because events name their node and all need a name."""
     optimise(entry.model, entry.level, save_to=path)[0].require()
     saved = with_node_names(load(path))
-    feeds = {**leftovers(saved, entry.model), **entry.feeds}
+    feeds = {**orphan_inputs(saved, entry.model), **entry.feeds}
     (kernels,) = profiler.record([(saved, feeds)], Level.DISABLE_ALL, RUNS, seconds=SECONDS)
     seen, warm = Counter[str](), []
     for kernel in kernels:
@@ -204,5 +204,5 @@ def _worth(entry: Entry, name: str) -> PassWorth:
     rivals = {"with": entry, "without": replace(entry, disabled=[name])}
     try:
         return PassWorth(name, time_entries(rivals, SECONDS_A_PASS).ratio("without"))
-    except Refusal:
+    except SessionError:
         return PassWorth(name, None)

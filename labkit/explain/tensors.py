@@ -16,13 +16,13 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from labkit.measure.inputs.recipe import fit
+from labkit.measure.inputs.spec import fit
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
 from labkit.measure.model.graph import Graph, Node
 from labkit.measure.passes.diff import aliases
 from labkit.measure.sessions import machine
-from labkit.measure.sessions.runtime import Feeds, Refusal, run
+from labkit.measure.sessions.runtime import Feeds, SessionError, run
 from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.shipping.portability import NCHWC
 
@@ -76,7 +76,7 @@ class Optimised:
                 part = self._part(indices, {n: types[n] for n in read}, outputs)
                 snapshot, session = optimise(part, Level.DISABLE_ALL, save=False)
                 if session is None:
-                    raise cast(Refusal, snapshot.result)
+                    raise cast(SessionError, snapshot.result)
                 types |= {value.name: _parsed_type(value.type) for value in session.get_outputs()}
                 live = {n: value for n, value in live.items() if uses[n]} | run(session, read)
             uses[name] -= 1

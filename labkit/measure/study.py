@@ -8,15 +8,15 @@ from functools import cached_property
 from pathlib import Path
 
 from labkit.errors import LabkitError
-from labkit.measure.inputs.recipe import NoInputRuns, Recipe, read_npz
 from labkit.measure.inputs.search import Trial, trials
+from labkit.measure.inputs.spec import InputSpec, NoInputRuns, read_npz
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, Outline, load
 from labkit.measure.notes import note
 from labkit.measure.passes.history import History
 from labkit.measure.sessions.evaluation import Evaluation, Session, opened
 from labkit.measure.sessions.machine import sessions_at_once
-from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.sessions.snapshot import Snapshot
 from labkit.measure.shipping.portability import Portability, assess, tied_to_a_cpu
 from labkit.measure.verdict.baseline import Answers, Baseline, Results
@@ -25,7 +25,7 @@ from labkit.measure.verdict.equality import Equality, judge, unrun
 from labkit.measure.verdict.remedy import Remedy
 from labkit.progress import working
 from labkit.text import Displayed, Table, tally
-from labkit.worker import patience
+from labkit.worker import timeout
 
 
 class Study(Displayed):
@@ -57,7 +57,7 @@ class Study(Displayed):
     ) -> None:
         self.model = load(model)
         given = read_npz(inputs) if isinstance(inputs, str | os.PathLike) else inputs
-        self.recipe = Recipe(seed, rows, dims or {}, given or {}, search)
+        self.recipe = InputSpec(seed, rows, dims or {}, given or {}, search)
         self.inputs_file = Path(inputs) if isinstance(inputs, str | os.PathLike) else None
         self._trials: list[Trial] = []
         self._no_input: NoInputRuns | None = None
@@ -72,7 +72,7 @@ class Study(Displayed):
     def require(self, level: Level | str) -> Outline:
         """The graph at `level`. If the model fails to load there, the error names the pass."""
         level = Level.parse(level)
-        if isinstance(saved := self.at(level).result, Refusal):
+        if isinstance(saved := self.at(level).result, SessionError):
             raise self._failure(level, saved)
         return self.at(level).require()
 
@@ -80,15 +80,17 @@ class Study(Displayed):
         """The outputs at `level`, by name: one set for each of `baseline.feeds`."""
         level = Level.parse(level)
         result = self._result(level)
-        if isinstance(result, Refusal):
+        if isinstance(result, SessionError):
             raise self._failure(level, result)
         return result
 
-    def results(self, level: Level | str) -> Results | Refusal:
+    def results(self, level: Level | str) -> Results | SessionError:
         """Like `answers`, but with each failure in its place, or the refusal to load at all."""
         found = self._level(Level.parse(level))
         return (
-            found.snapshot.result if isinstance(found.snapshot.result, Refusal) else found.results
+            found.snapshot.result
+            if isinstance(found.snapshot.result, SessionError)
+            else found.results
         )
 
     def error(self, level: Level | str) -> str | None:
@@ -217,19 +219,19 @@ class Study(Displayed):
     @property
     def _seconds(self) -> float:
         """How long an optimised run may take before it counts as a hang."""
-        return patience(round(20 + 50 * self._longest_run))
+        return timeout(round(20 + 50 * self._longest_run))
 
-    def _result(self, level: Level) -> Answers | Refusal:
+    def _result(self, level: Level) -> Answers | SessionError:
         answers = self._level(level).answers
-        if self._cannot_run and not isinstance(answers, Refusal):
+        if self._cannot_run and not isinstance(answers, SessionError):
             raise LabkitError(self._cannot_run)
         return answers
 
-    def _failure(self, level: Level, refusal: Refusal) -> Refusal:
+    def _failure(self, level: Level, refusal: SessionError) -> SessionError:
         does = "load" if self.at(level).error else "run"
         name = self.blame(level)
         after = f", first after the pass {name}" if name else ""
-        return Refusal(
+        return SessionError(
             f"{self.model.name} fails to {does} at {level} ({refusal.cause}){after}; "
             "`labkit report` looks for a remedy.",
             refusal.cause,

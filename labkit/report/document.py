@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
-from labkit.measure.inputs.recipe import npz_bytes, shapes
+from labkit.measure.inputs.spec import npz_bytes, shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, Outline
 from labkit.measure.sessions.machine import environment

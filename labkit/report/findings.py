@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from labkit.measure.levels import Level
 from labkit.measure.notes import Note, note
-from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.study import Study
 from labkit.measure.verdict.remedy import pass_of
 from labkit.report.wording import say
@@ -32,7 +32,7 @@ def failure(study: Study, lang: str) -> list[str]:
         return []
     said = [say(lang, "failure", level=level, error=study.error(level)), *blame(study, level, lang)]
     refusal = study.diagnosis.levels[level].answers
-    if isinstance(refusal, Refusal) and refusal.stopped and refusal.stopped.kind == "hang":
+    if isinstance(refusal, SessionError) and refusal.stopped and refusal.stopped.kind == "hang":
         said.append(say(lang, "wait_longer"))
     return said
 

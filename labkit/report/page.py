@@ -7,7 +7,7 @@ from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.report.sections import Section
 from labkit.views import plots
-from labkit.views.explorer.still_form import still_form
+from labkit.views.explorer.static_view import static_view
 from labkit.views.theme import variables
 
 
@@ -16,7 +16,7 @@ def page(study: Study, title: str, subtitle: str, sections: Sequence[Section], l
     import jinja2
 
     pictures = [
-        still_form(study, Level.ALL, lang=lang, with_facts=False),
+        static_view(study, Level.ALL, lang=lang, with_facts=False),
         plots.operators(study, lang),
     ]
     if not study.cannot_run:

@@ -12,7 +12,7 @@ import onnxruntime as ort
 
 from labkit.backends import web
 from labkit.errors import LabkitError
-from labkit.measure.inputs.recipe import Recipe
+from labkit.measure.inputs.spec import InputSpec
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.sessions import machine
@@ -151,7 +151,7 @@ def _race(entries: Mapping[str, Entry], seconds: float, threads: int) -> Timing:
         return race_with(watches, seconds)
 
 
-def feeds_for(models: Sequence[Model], recipe: Recipe) -> list[Feeds]:
+def feeds_for(models: Sequence[Model], recipe: InputSpec) -> list[Feeds]:
     """Inputs for each model. A size or an array goes to every model that has its name."""
     inputs = [{value.name for value in model.outline.graph.input} for model in models]
     axes = [

@@ -8,9 +8,9 @@ from labkit.explain.compare import Divergence, divergence
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.study import Study, as_study
-from labkit.views.exhibit import Exhibit
 from labkit.views.figure import colour, literal, plot
-from labkit.views.still import Still
+from labkit.views.image_and_table import ImageAndTable
+from labkit.views.static_image import StaticImage
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,9 +42,9 @@ class Plotted(Divergence):
     """A divergence that shows its plot too."""
 
     def _repr_html_(self) -> str:
-        return Exhibit(self.plot(), self.table())._repr_html_()
+        return ImageAndTable(self.plot(), self.table())._repr_html_()
 
-    def plot(self) -> Still:
+    def plot(self) -> StaticImage:
         """Each tensor's difference, in the order of running, against the tolerance."""
         shares = [gap.relative for gap in self.tensors]
         sizes = [share for share in (*shares, self.tolerance) if 0 < share < math.inf] or [1]

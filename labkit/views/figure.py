@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from labkit.errors import one_line
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 from labkit.views.theme import COLOURS, SERIES
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def literal(text: object, limit: int = 60) -> str:
 
 def plot(
     paint: "Callable[[Figure], object]", alt: str, size: tuple[float, float] = (7.5, 3.2)
-) -> Still:
+) -> StaticImage:
     """The figure that `paint` draws, `size` inches large. `alt` says what it shows."""
     # Its first import may announce a font cache on stderr, which costs marks under nbgrader.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
@@ -42,7 +42,7 @@ def plot(
         figure.savefig(out, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type"]))
     svg = out.getvalue()
     svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
-    return Still(svg.replace("</style>", _theme_rules() + "</style>", 1), alt)
+    return StaticImage(svg.replace("</style>", _theme_rules() + "</style>", 1), alt)
 
 
 def _style() -> dict[str, Any]:

@@ -8,18 +8,18 @@ its own class (`add_class`), and gives way to the picture when the kernel restar
 
 from typing import Any
 
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 from labkit.views.theme import asset
 
 _shown: dict[str, tuple[str, list[Any]]] = {}  # for each cell, its last run and that run's widgets
 
 
-def show(widget: Any, still: Still) -> None:
+def show(widget: Any, image: StaticImage) -> None:
     from IPython.display import display
 
     _adopt(widget)
-    html = f'<div class="lk-still">{still._repr_html_()}<style>{asset("live.css")}</style></div>'
-    display(still.bundle() | {"text/html": html}, raw=True)
+    html = f'<div class="lk-still">{image._repr_html_()}<style>{asset("live.css")}</style></div>'
+    display(image.bundle() | {"text/html": html}, raw=True)
     view = {"version_major": 2, "version_minor": 1, "model_id": widget.model_id}
     display({"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}, raw=True)
 

@@ -12,7 +12,7 @@ from labkit.measure.study import Study, as_study
 from labkit.measure.verdict.distance import Gap
 from labkit.text import tally
 from labkit.views.figure import colour, literal, plot
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 from labkit.views.wording import counted, say
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 ROWS = 18  # operators named; the rest share a row
 
 
-def operators(model: ModelLike | Study, lang: str = "en") -> Still:
+def operators(model: ModelLike | Study, lang: str = "en") -> StaticImage:
     """How many nodes of each operator the file has, and each level. Vendors' are hatched."""
     study = as_study(model, run=False)
     graphs: dict[str, Graph | None] = {say(lang, "file"): study.model.graph}
@@ -76,7 +76,7 @@ def _bar(axes: "Axes", row: int, count: int, vendor: bool) -> None:
     axes.bar_label(bar, [f"{count:,}"], padding=3, size=9)
 
 
-def errors(model: ModelLike | Study, lang: str = "en") -> Still:
+def errors(model: ModelLike | Study, lang: str = "en") -> StaticImage:
     """How far each level's answers are from the unoptimised ones, against the tolerance."""
     study = as_study(model)
     equality = study.equality

@@ -69,7 +69,7 @@ class Worker:
         """The second half of `call`."""
         assert self._process is not None
         try:
-            reply = self._process.answer(seconds or patience(), _setting("LABKIT_MEMORY_MB"))
+            reply = self._process.answer(seconds or timeout(), _setting("LABKIT_MEMORY_MB"))
             self.log = self._process.take_log()
         except BaseException:  # such as Ctrl-C; the call would go on with nobody waiting for it
             self.close()
@@ -97,7 +97,7 @@ class Worker:
 
 
 @contextmanager
-def borrowed() -> Iterator[Worker]:
+def pooled_worker() -> Iterator[Worker]:
     """A worker that nobody else is using. It is kept afterwards, so that only the first is slow."""
     try:
         worker = _idle.pop()
@@ -127,7 +127,7 @@ def stop_workers() -> None:
     FAMILY.end_all()
 
 
-def patience(seconds: float = 600) -> float:
+def timeout(seconds: float = 600) -> float:
     """How long to wait for a call: `seconds`, unless the user has set LABKIT_TIMEOUT."""
     return _setting("LABKIT_TIMEOUT") or seconds
 

@@ -9,7 +9,7 @@ import labkit
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
 from labkit.measure.model.naming import with_node_names
-from labkit.measure.sessions.runtime import Refusal, open_session, run
+from labkit.measure.sessions.runtime import SessionError, open_session, run
 
 
 def test_only_the_source_claims_to_be_runnable(lab_graph):
@@ -22,7 +22,7 @@ def test_only_the_source_claims_to_be_runnable(lab_graph):
 
 
 def test_a_refusal_and_a_baseline_pickle(lab_graph):
-    refusal = pickle.loads(pickle.dumps(Refusal("It fails.", "no kernel")))
+    refusal = pickle.loads(pickle.dumps(SessionError("It fails.", "no kernel")))
     assert (str(refusal), refusal.cause) == ("It fails.", "no kernel")
     study = labkit.Study(lab_graph)
     baseline = pickle.loads(pickle.dumps(study.baseline))

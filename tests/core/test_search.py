@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import labkit
-from labkit.measure.inputs.recipe import npz_bytes, shapes
+from labkit.measure.inputs.spec import npz_bytes, shapes
 from labkit.measure.levels import Level
 from labkit.measure.verdict.agreement import agreement
 from tests.cases import lab, model, one

@@ -16,7 +16,7 @@ from nbclient import NotebookClient
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.sessions.evaluation import opened
-from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.runtime import SessionError
 from tests.cases import model
 from tests.core.test_worker import posix, running, until
 from tests.faults import FAULTS
@@ -86,7 +86,7 @@ def test_a_hang_or_too_much_memory_is_a_finding(side, limit, words, saved, tmp_p
 def test_a_session_reopens_after_a_run_that_never_ends():
     x = np.ones(1, np.float32)
     with opened(load(model(ENDLESS)), Level.DISABLE_ALL) as session:
-        with pytest.raises(Refusal) as refused:
+        with pytest.raises(SessionError) as refused:
             session.run({"turns": np.array(2**60), "x": x}, seconds=0.25)
         assert refused.value.stopped.kind == "hang"
         assert session.run({"turns": np.array(3), "x": x})["y"] == -1

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from labkit.errors import LabkitError
-from labkit.worker import Stopped, Worker, borrowed
+from labkit.worker import Stopped, Worker, pooled_worker
 from tests.support import python
 
 posix = pytest.mark.skipif(os.name != "posix", reason="It needs fork or process groups.")
@@ -35,9 +35,9 @@ def test_it_is_started_once_and_keeps_what_it_prints_to_itself(capfd):
 
 
 def test_borrowed_workers_are_reused_but_never_shared():
-    with borrowed() as one, borrowed() as other:
+    with pooled_worker() as one, pooled_worker() as other:
         assert one.call(os.getpid) != other.call(os.getpid)
-    with borrowed() as again:
+    with pooled_worker() as again:
         assert again is one
 
 

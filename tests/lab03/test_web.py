@@ -9,7 +9,7 @@ import pytest
 from labkit import Study
 from labkit.backends import web
 from labkit.errors import LabkitError
-from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.runtime import SessionError
 from tests.support import python, require
 
 
@@ -51,13 +51,13 @@ def test_the_answers_are_the_native_runtimes(node, cases, name):
 
 
 def test_a_refusal_has_the_runtimes_words_and_the_worker_goes_on(node, cases):
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(SessionError) as refused:
         node.open(cases / "saved_block8.onnx", {})
     assert "com.microsoft.nchwc:ReorderInput" in refused.value.cause
     x = np.ones(2, np.float32)
-    with pytest.raises(Refusal, match="cannot run"):
+    with pytest.raises(SessionError, match="cannot run"):
         node.open(identity(x), {"x": np.ones(3, np.float32)}).run()
-    with pytest.raises(Refusal, match="not a tensor"):
+    with pytest.raises(SessionError, match="not a tensor"):
         node.open(identity(x), {"x": [x]})
     assert len(node.open(identity(x), {"x": x}).time(3)) == 3
 

@@ -5,12 +5,12 @@ import random
 import numpy as np
 import onnx
 import pytest
+from labkit.labs.lab04_unsupported_operators.models.graphs import chain
 
 from labkit.backends.operators import Support, operators
-from labkit.labs.lab04_unsupported_operators.models.graphs import chain
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.sessions.runtime import Refusal, open_session
+from labkit.measure.sessions.runtime import SessionError, open_session
 from labkit.measure.sessions.snapshot import optimise
 from tests.cases import CASES, model
 from tests.support import cli, light, python
@@ -32,7 +32,7 @@ def entry(proto, op_type, opset=None):
 def loads(proto):
     try:
         open_session(load(proto), Level.DISABLE_ALL)
-    except Refusal:
+    except SessionError:
         return False
     return True
 

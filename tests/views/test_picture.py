@@ -90,7 +90,7 @@ def test_a_picture_is_saved_only_as_svg(tmp_path):
 def test_stills_need_neither_widgets_nor_matplotlib(cases):
     code = "import labkit, sys; labkit.draw(sys.argv[1]); labkit.explore(sys.argv[1]); print(*sys.modules)"
     ran = python("-c", code, cases / "conv.onnx")
-    assert "labkit.views.explorer.still_form" in ran.out.split()
+    assert "labkit.views.explorer.static_view" in ran.out.split()
     assert not {"matplotlib", "ipywidgets", "anywidget"} & set(ran.out.split())
 
 

@@ -16,7 +16,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.progress import working
-from labkit.worker import Stopped, borrowed
+from labkit.worker import Stopped, pooled_worker
 
 
 def operators(model: ModelLike, opset: int | None = None) -> Operators:
@@ -90,7 +90,7 @@ def _target(model: Model, found: Sequence[Operator], opset: int) -> Target:
 
 def _converter_error(model: Model, opset: int) -> str | None:
     try:
-        with borrowed() as worker:
+        with pooled_worker() as worker:
             converted = worker.call(onnx.version_converter.convert_version, model.outline, opset)
     except Exception as error:  # its C++ failures arrive as several unrelated types
         return one_line(re.sub(r"^.*Assertion `.*` failed: ", "", one_line(error)), 200).rstrip(".")

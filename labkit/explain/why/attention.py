@@ -10,7 +10,7 @@ from labkit.measure.model import Model
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.progress import working
 from labkit.text import plural
-from labkit.worker import Stopped, borrowed, scratch
+from labkit.worker import Stopped, pooled_worker, scratch
 
 OPTIMISER = "onnxruntime.transformers.optimizer"
 FAMILIES = ("bert", "bart", "gpt2")  # it must be told which, and these stand for most of the rest
@@ -27,7 +27,7 @@ def second_opinion(model: Model) -> tuple[tuple[str, ...], str]:
         tried, started = [], time.monotonic()
         for family in FAMILIES:
             try:
-                with borrowed() as worker:
+                with pooled_worker() as worker:
                     made = worker.call(_attention_nodes, path, family, seconds=LIMIT)
             except ImportError as error:
                 return (), f"{OPTIMISER} was not tried, as it needs the package {error.name}"

@@ -27,7 +27,7 @@ from labkit.course import sources
 from labkit.course.causes import describe_error
 from labkit.course.notebook import LabNotebook
 from labkit.errors import one_line
-from labkit.kernel import nobody_looking
+from labkit.kernel import deferring_views
 
 Place = tuple[int, int]  # a code cell's number, from 1, and a statement's index in it
 
@@ -81,7 +81,7 @@ def run_cells(
     """
     config = Config(HistoryManager={"enabled": False}, InteractiveShell={"display_page": True})
     shell: Any = _Shell.instance(config=config)
-    with nobody_looking(), warnings.catch_warnings(action="ignore"):
+    with deferring_views(), warnings.catch_warnings(action="ignore"):
         for code in given(lab).setup:
             shell.run_cell(code).raise_error()
         # A kernel looks for the learner's modules after Python's own and before installed ones.

@@ -122,8 +122,8 @@ class _Running:
         if now - self.looked < TICK:
             return None
         self.looked = now
-        if now - self.heard > (patience := self._patience()):
-            message = f"It was still running after {patience:g} seconds, and was stopped."
+        if now - self.heard > (timeout := self._patience()):
+            message = f"It was still running after {timeout:g} seconds, and was stopped."
             return message, "An endless loop."
         members = self._members()
         if len(members) > MAX_PROCESSES:

@@ -9,8 +9,8 @@ from typing import Literal
 
 import onnx
 
-from labkit.measure.inputs.recipe import tensor_type
 from labkit.measure.inputs.roles import Roles
+from labkit.measure.inputs.spec import tensor_type
 
 Kind = Literal["rows", "cache", "image", "channels", "length"]
 Sizes = Mapping[str, int]

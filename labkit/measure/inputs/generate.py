@@ -10,15 +10,15 @@ import onnx
 from numpy.typing import NDArray
 
 from labkit.measure.inputs.axes import Axes, Sizes
-from labkit.measure.inputs.recipe import (
+from labkit.measure.inputs.roles import Roles
+from labkit.measure.inputs.spec import (
     MAX_INPUT_BYTES,
-    Recipe,
+    InputSpec,
     check_size,
     chosen_sizes,
     dtype_of,
     fit,
 )
-from labkit.measure.inputs.roles import Roles
 from labkit.measure.sessions.runtime import Feeds
 
 Array = NDArray[Any]
@@ -48,7 +48,7 @@ class Plan:
 class Generator:
     """Makes the inputs in `needed` that the recipe does not give."""
 
-    def __init__(self, model: onnx.ModelProto, needed: list[str], recipe: Recipe) -> None:
+    def __init__(self, model: onnx.ModelProto, needed: list[str], recipe: InputSpec) -> None:
         chosen = chosen_sizes(model, recipe)
         declared = {value.name: value.type for value in model.graph.input}
         self.recipe, self.roles, self._alone = recipe, Roles(model), len(needed) == 1
@@ -66,7 +66,7 @@ class Generator:
     def guesses(self, *styles: Style) -> Iterator[Plan]:
         """Plans to try until the model runs, best first."""
         best = self.elements(next(self.axes.guesses(self.recipe.rows)))
-        if self.recipe.dims or self.recipe.rows > Recipe.rows:  # the user asked for this much
+        if self.recipe.dims or self.recipe.rows > InputSpec.rows:  # the user asked for this much
             check_size(4 * best)
         limit = min(max(best, GUESS_ELEMENTS), MAX_INPUT_BYTES // 4)
         for style in styles:

@@ -9,8 +9,8 @@ import numpy as np
 
 from labkit.measure.inputs.axes import Sizes
 from labkit.measure.inputs.generate import Array, Change, Generator, Plan
-from labkit.measure.inputs.recipe import dtype_of
 from labkit.measure.inputs.roles import Condition
+from labkit.measure.inputs.spec import dtype_of
 
 Purpose = Literal[
     "first", "finite", "cache", "sizes", "arms", "integers", "range", "scale", "draws"

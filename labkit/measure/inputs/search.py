@@ -17,12 +17,12 @@ from labkit.measure.inputs import probes
 from labkit.measure.inputs.generate import Generator, Plan
 from labkit.measure.inputs.probes import Probe, Purpose
 from labkit.measure.inputs.randomness import randomness
-from labkit.measure.inputs.recipe import NoInputRuns, Recipe
+from labkit.measure.inputs.spec import InputSpec, NoInputRuns
 from labkit.measure.sessions.evaluation import Session
-from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict import distance
 from labkit.measure.verdict.distance import Outputs
-from labkit.worker import patience
+from labkit.worker import timeout
 
 SMALL_WEIGHTS, SMALL_INPUTS = 2**22, 2**16  # values; a model below both runs in milliseconds
 MOST_GROWTH = 4  # times the first trial's input values that another may have
@@ -52,7 +52,7 @@ class Trial:
 
 
 def trials(
-    session: Session, model: onnx.ModelProto, needed: list[str], recipe: Recipe
+    session: Session, model: onnx.ModelProto, needed: list[str], recipe: InputSpec
 ) -> list[Trial]:
     """The set of inputs that was asked for, then those that the search adds.
 
@@ -110,15 +110,15 @@ class _Search:
         return replace(first, repeatable=names)
 
     def _first_that_runs(self) -> Plan:
-        recipe, refusals = self.generator.recipe, list[Refusal]()
+        recipe, refusals = self.generator.recipe, list[SessionError]()
         for plan in self.generator.guesses("varied", "plain", "zeros", "counting"):
             feeds = self.generator.feeds(plan)
             if (digest := _digest(feeds)) in self.accepted:
                 continue
             self.accepted[digest] = False
             try:
-                outputs = self.session.run(feeds, patience(60) if refusals else None)
-            except Refusal as refusal:
+                outputs = self.session.run(feeds, timeout(60) if refusals else None)
+            except SessionError as refusal:
                 refusals.append(refusal.with_traceback(None))
                 if sum(bool(each.stopped) for each in refusals) == 3:  # each costs a new worker
                     break
@@ -202,7 +202,7 @@ class _Search:
         try:
             # The deadline is on the clock, so it leaves room for a busy machine.
             outputs = self.session.run(feeds, math.ceil(seconds + 4))
-        except Refusal:
+        except SessionError:
             return None
         return outputs if self.session.cpu_seconds <= seconds else None
 

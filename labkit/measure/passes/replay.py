@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
-from labkit.measure.sessions.evaluation import Evaluation, evaluate, leftovers
+from labkit.measure.sessions.evaluation import Evaluation, evaluate, orphan_inputs
 from labkit.measure.sessions.machine import optional_passes, passes_at, suspects
 from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.sessions.snapshot import Snapshot
@@ -85,7 +85,7 @@ class Replay:
             yield level.value, end
 
     def _only(self, model: Model, level: Level, on: set[str]) -> Evaluation:
-        off, spare = set(optional_passes(level)) - on, leftovers(model, self.model)
+        off, spare = set(optional_passes(level)) - on, orphan_inputs(model, self.model)
         feeds = [{**spare, **feeds} for feeds in self.feeds]
         found = evaluate(model, level, off, feeds=feeds, seconds=self.seconds)
         if off.intersection(found.snapshot.acted):

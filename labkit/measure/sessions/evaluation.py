@@ -13,11 +13,11 @@ import onnx
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
 from labkit.measure.sessions import runtime
-from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.sessions.snapshot import Snapshot, optimise
 from labkit.measure.verdict.distance import Outputs
 from labkit.progress import working
-from labkit.worker import Stopped, Worker, borrowed, patience, scratch
+from labkit.worker import Stopped, Worker, pooled_worker, scratch, timeout
 
 Config = Mapping[str, str]
 T = TypeVar("T")
@@ -28,16 +28,16 @@ class Evaluation:
     """What one session made of a model, and its outputs or refusal for each set of inputs."""
 
     snapshot: Snapshot
-    results: Sequence[Outputs | Refusal] = ()
+    results: Sequence[Outputs | SessionError] = ()
 
     @property
-    def answers(self) -> list[Outputs] | Refusal:
+    def answers(self) -> list[Outputs] | SessionError:
         """Every set of outputs, or else the first refusal, to load or to run."""
         answers = []
-        if isinstance(self.snapshot.result, Refusal):
+        if isinstance(self.snapshot.result, SessionError):
             return self.snapshot.result
         for result in self.results:
-            if isinstance(result, Refusal):
+            if isinstance(result, SessionError):
                 return result
             answers.append(result)
         return answers
@@ -46,7 +46,7 @@ class Evaluation:
     def error(self) -> str | None:
         """The runtime's message, if the model failed to load or to run."""
         answers = self.answers
-        return answers.cause if isinstance(answers, Refusal) else None
+        return answers.cause if isinstance(answers, SessionError) else None
 
 
 def evaluate(
@@ -83,19 +83,19 @@ def optimised(model: Model, level: Level, disabled: Collection[str] = ()) -> onn
 
 
 def in_worker(doing: str, job: Callable[..., T], *args: object, seconds: float = 600) -> T:
-    """A whole `job` that needs live sessions, such as timing. If it dies, that is a `Refusal`.
+    """A whole `job` that needs live sessions, such as timing. If it dies, that is a `SessionError`.
 
     `doing` names it in the progress line and in the refusal, as in "Timing model.onnx".
     """
-    with working(doing), borrowed() as worker:
-        result = worker.call(job, *args, seconds=patience(seconds))
+    with working(doing), pooled_worker() as worker:
+        result = worker.call(job, *args, seconds=timeout(seconds))
     if isinstance(result, Stopped):
         sentence = f"{doing} stopped, because {result.cause}; `labkit report` looks for the pass."
-        raise Refusal(sentence, result.cause, result)
+        raise SessionError(sentence, result.cause, result)
     return result
 
 
-def leftovers(saved: Model, source: Model) -> Feeds:
+def orphan_inputs(saved: Model, source: Model) -> Feeds:
     """Zeros for the inputs that a saved IR 3 graph still lists after their weights have gone."""
     return {
         weight.name: np.zeros(weight.dims, onnx.helper.tensor_dtype_to_np_dtype(weight.data_type))
@@ -118,7 +118,7 @@ def opened(
 
     It loads while the caller goes on, so two can load side by side.
     """
-    with borrowed() as worker, scratch() as folder:
+    with pooled_worker() as worker, scratch() as folder:
         request = _Request(
             model, level, tuple(disabled), dict(config or {}), save, save_to, folder / "log"
         )
@@ -157,30 +157,30 @@ class Session:
         return self._snapshot
 
     def run(self, feeds: Feeds, seconds: float | None = None) -> Outputs:
-        """Every output of one run, by name. A failure of any kind is raised as a `Refusal`."""
+        """Every output of one run, by name. A failure of any kind is raised as a `SessionError`."""
         loaded = self.snapshot
         if not loaded.error and not self._worker.running:
             self._begin(replace(self._request, save=False))
             loaded = self._finish()
-        if isinstance(loaded.result, Refusal):
+        if isinstance(loaded.result, SessionError):
             raise loaded.result
         started = time.monotonic()
         result = self._worker.call(_run, dict(feeds), seconds=seconds)
         if isinstance(result, Stopped):
-            raise runtime.refusal_to_run(result)
+            raise runtime.run_error(result)
         self.longest = max(self.longest, time.monotonic() - started)
         outputs, self.cpu_seconds = result
         return outputs
 
     def evaluate(self, feeds: Sequence[Feeds], seconds: float | None = None) -> Evaluation:
-        results: list[Outputs | Refusal] = []
+        results: list[Outputs | SessionError] = []
         for one in feeds:
-            if results and isinstance(results[-1], Refusal) and results[-1].stopped:
+            if results and isinstance(results[-1], SessionError) and results[-1].stopped:
                 results.append(results[-1])
                 continue
             try:
                 results.append(self.run(one, seconds))
-            except Refusal as refusal:
+            except SessionError as refusal:
                 results.append(refusal.with_traceback(None))
         return Evaluation(self.snapshot, results)
 
@@ -197,10 +197,10 @@ class Session:
     def _finish(self) -> Snapshot:
         model, level, log_to = self._request.model, self._request.level, self._request.log_to
         with working(f"Optimising {model.name} at {level}"):
-            result: Snapshot | Stopped = self._worker.finish(patience(_time_to_load(model)))
+            result: Snapshot | Stopped = self._worker.finish(timeout(_time_to_load(model)))
         if isinstance(result, Stopped):
             log = runtime.log_text(log_to.read_bytes()) if log_to.exists() else ""
-            return Snapshot(level, runtime.refusal_to_load(model, level, result), log)
+            return Snapshot(level, runtime.load_error(model, level, result), log)
         return result
 
 

@@ -28,7 +28,7 @@ Feeds = Mapping[str, Any]
 INFO, FATAL = 1, 4  # the runtime's log severities
 
 
-class Refusal(LabkitError):
+class SessionError(LabkitError):
     """The runtime would not load or run a model. `cause` is its own message, tidied.
 
     If it crashed, hung or ran out of memory, `stopped` says which, and so does `cause`.
@@ -42,15 +42,15 @@ class Refusal(LabkitError):
         return type(self), (str(self), self.cause, self.stopped)
 
 
-def refusal_to_load(model: Model, level: Level, why: Exception | Stopped) -> Refusal:
+def load_error(model: Model, level: Level, why: Exception | Stopped) -> SessionError:
     cause, stopped = _cause(why)
-    return Refusal(_explain(model, level, cause, stopped), cause, stopped)
+    return SessionError(_explain(model, level, cause, stopped), cause, stopped)
 
 
-def refusal_to_run(why: Exception | Stopped) -> Refusal:
+def run_error(why: Exception | Stopped) -> SessionError:
     cause, stopped = _cause(why)
     sentence = f"The model fails on these inputs ({cause}); give others with --inputs or --dim."
-    return Refusal(sentence, cause, stopped)
+    return SessionError(sentence, cause, stopped)
 
 
 def open_session(
@@ -90,7 +90,7 @@ def open_session(
             enable_fallback=0,  # the fallback prints to stdout and retries without our options
         )
     except Exception as error:  # the runtime's exceptions share no narrower base
-        raise refusal_to_load(model, level, error) from None
+        raise load_error(model, level, error) from None
 
 
 def save_before_casts(model: Model, disabled: Collection[str], path: Path) -> None:
@@ -110,7 +110,7 @@ def save_before_casts(model: Model, disabled: Collection[str], path: Path) -> No
             graph_optimization_level=options.graph_optimization_level,
         ).compile_to_file(_native(path))
     except Exception as error:
-        raise refusal_to_load(model, Level.BASIC, error) from None
+        raise load_error(model, Level.BASIC, error) from None
 
 
 def _options(model: Model, level: Level, severity: int) -> ort.SessionOptions:
@@ -130,7 +130,7 @@ def run(session: Session, feeds: Feeds) -> dict[str, Any]:
         with captured_log():  # it warns, say, when an output is not the shape that was declared
             values = session.run(None, dict(feeds))
     except Exception as error:
-        raise refusal_to_run(error) from None
+        raise run_error(error) from None
     return {output.name: value for output, value in zip(session.get_outputs(), values, strict=True)}
 
 

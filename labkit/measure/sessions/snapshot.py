@@ -13,7 +13,7 @@ import onnx
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, Outline, load
 from labkit.measure.model.graph import Graph
-from labkit.measure.sessions.runtime import INFO, Refusal, Session, captured_log, open_session
+from labkit.measure.sessions.runtime import INFO, Session, SessionError, captured_log, open_session
 
 PASS_LINE = re.compile(r"GraphTransformer (\S+) modified: ([01])")
 
@@ -23,18 +23,18 @@ class Snapshot:
     """The graph that the runtime made at one level, or its refusal, with what it logged."""
 
     level: Level
-    result: Outline | Refusal | None  # None if it loaded, and was not asked to save
+    result: Outline | SessionError | None  # None if it loaded, and was not asked to save
     log: str = field(repr=False)
 
     @property
     def error(self) -> str | None:
         """The runtime's message, if it would not load the model."""
-        return self.result.cause if isinstance(self.result, Refusal) else None
+        return self.result.cause if isinstance(self.result, SessionError) else None
 
     def require(self) -> Outline:
         """The saved graph. If there is none, the refusal is raised."""
-        if isinstance(self.result, Refusal):
-            raise Refusal(str(self.result), self.result.cause, self.result.stopped)
+        if isinstance(self.result, SessionError):
+            raise SessionError(str(self.result), self.result.cause, self.result.stopped)
         assert self.result is not None, "this session was opened with save=False"
         return self.result
 
@@ -101,7 +101,7 @@ def optimise(
                         weights_apart=apart,
                         configure=configure,
                     )
-            except Refusal as refusal:
+            except SessionError as refusal:
                 failed = Snapshot(level, refusal.with_traceback(None), log.text)
                 continue
             if not save:

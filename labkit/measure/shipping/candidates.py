@@ -12,7 +12,7 @@ from labkit.measure.model import Model, load
 from labkit.measure.model.graph import all_tensors
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.evaluation import Evaluation, evaluate, optimised
-from labkit.measure.sessions.runtime import Refusal, refusal_to_load, save_before_casts
+from labkit.measure.sessions.runtime import SessionError, load_error, save_before_casts
 from labkit.measure.sessions.snapshot import Snapshot
 from labkit.measure.shipping.cleaning import cleaned, element_types
 from labkit.measure.shipping.folds import holds_for, released
@@ -23,7 +23,7 @@ from labkit.measure.verdict.distance import PRECISIONS
 from labkit.measure.verdict.remedy import find_remedy
 from labkit.measure.verdict.stale import stale_shapes, without_shapes
 from labkit.text import tally
-from labkit.worker import borrowed, scratch
+from labkit.worker import pooled_worker, scratch
 
 # These compute float16 in float32 where this CPU has no kernel, and cannot be switched off.
 CASTING = {"CastFloat16Transformer", "FuseFp16InitializerToFp32NodeTransformer"}
@@ -63,7 +63,7 @@ class Candidates:
             try:
                 if candidate := self._at(level):
                     yield candidate
-            except Refusal as refusal:
+            except SessionError as refusal:
                 self.gave_up[level] = note("ship_fails", error=refusal.cause)
         yield Candidate(Level.DISABLE_ALL, cleaned(self.source.whole(), self.source))
 
@@ -126,14 +126,16 @@ class Candidates:
         if self.stale:
             return evaluate(self.source, level, feeds=self.feeds)
         results = self.study.results(level)
-        return Evaluation(self.study.at(level), () if isinstance(results, Refusal) else results)
+        return Evaluation(
+            self.study.at(level), () if isinstance(results, SessionError) else results
+        )
 
 
 def _before_casts(model: Model, disabled: Collection[str]) -> onnx.ModelProto:
-    with borrowed() as worker, scratch() as folder:
+    with pooled_worker() as worker, scratch() as folder:
         path = folder / "optimised.onnx"
         if stopped := worker.call(save_before_casts, model, disabled, path):
-            raise refusal_to_load(model, Level.BASIC, stopped)
+            raise load_error(model, Level.BASIC, stopped)
         return load(path).whole()
 
 

@@ -4,7 +4,7 @@ from graphlib import TopologicalSorter
 
 import onnx
 
-from labkit.measure.inputs.recipe import tensor_type
+from labkit.measure.inputs.spec import tensor_type
 from labkit.measure.model import Model, is_hollow
 from labkit.measure.model.graph import STANDARD_DOMAINS, all_graphs, all_nodes, all_tensors, reads
 from labkit.measure.shipping.portability import unused_imports

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 import onnx
 
 from labkit.errors import LabkitError
-from labkit.measure.inputs.recipe import fit, tensor_type
+from labkit.measure.inputs.spec import fit, tensor_type
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.evaluation import evaluate
-from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.study import Study, as_study
 from labkit.measure.verdict import distance
 from labkit.measure.verdict.baseline import Baseline, Results
 from labkit.measure.verdict.distance import Gap, Outputs, Tolerance
-from labkit.measure.verdict.equality import Verdict, first_refusal
+from labkit.measure.verdict.equality import Verdict, first_error
 from labkit.text import plural
 
 
@@ -82,18 +82,18 @@ def agreement(
     ]
     ran = evaluate(model, level, feeds=feeds, save=False)
     refused = ran.snapshot.result
-    return weigh_results(baseline, refused if isinstance(refused, Refusal) else ran.results)
+    return weigh_results(baseline, refused if isinstance(refused, SessionError) else ran.results)
 
 
-def weigh_results(baseline: Baseline, results: Results | Refusal) -> Agreement:
+def weigh_results(baseline: Baseline, results: Results | SessionError) -> Agreement:
     """The verdict on one session's results, or on its refusal to load."""
-    ran = [] if isinstance(results, Refusal) else results
+    ran = [] if isinstance(results, SessionError) else results
     finding = baseline.examine(ran)
     gap, index, error = finding.gap, finding.trial, None
     verdict: Verdict = "undecided"
     if finding.differs:
         verdict, reason = "different", _difference(gap)
-    elif failure := first_refusal(results):
+    elif failure := first_error(results):
         index, error = failure[0] or 0, failure[1].cause
         reason = note("other_fails", error=error)
     elif doubt := baseline.doubt(finding.tolerance):
@@ -102,7 +102,7 @@ def weigh_results(baseline: Baseline, results: Results | Refusal) -> Agreement:
         verdict = "same"
         reason = note("other_agrees", sets=plural(len(ran), "set"))
     trial, got = baseline.trials[index], None if error else ran[index]
-    assert not isinstance(got, Refusal)
+    assert not isinstance(got, SessionError)
     return Agreement(
         verdict, reason, gap, finding.tolerance, index, trial.feeds, trial.outputs, got, error
     )

@@ -11,19 +11,19 @@ import onnx
 
 from labkit.measure.inputs.probes import QUANTISERS
 from labkit.measure.inputs.randomness import Randomness, randomness
-from labkit.measure.inputs.recipe import shapes
 from labkit.measure.inputs.search import Trial
+from labkit.measure.inputs.spec import shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import SMALL_BYTES, Model, load
 from labkit.measure.model.graph import all_nodes, all_tensors
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.evaluation import evaluate
-from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict import distance
 from labkit.measure.verdict.distance import Gap, Outputs, Tolerance
 
 Answers = Sequence[Outputs]  # one set of outputs for each set of inputs
-Results = Sequence[Outputs | Refusal]  # the same, where some may have failed
+Results = Sequence[Outputs | SessionError]  # the same, where some may have failed
 
 NOISE_MARGIN = 8  # how many times its own rounding noise a model may move and be the same
 NOISE_CEILING = 1e-3  # on an ordinary draw, no difference above this share is called the same
@@ -92,7 +92,7 @@ class Baseline:
         findings = (
             self._examine(index, outputs)
             for index, outputs in enumerate(results)
-            if not isinstance(outputs, Refusal)
+            if not isinstance(outputs, SessionError)
         )
         first = next(findings, Finding(0, Gap("", 0, 0), self._precision))
         if first.differs or first.tolerance.too_wide:  # then the other trials can add nothing
@@ -223,7 +223,7 @@ class Baseline:
 
     def _rerun(self, model: Model, trial: Trial, feeds: list[Feeds]) -> list[Gap]:
         results = evaluate(model, Level.DISABLE_ALL, feeds=feeds, save=False).results
-        ran = [outputs for outputs in results if not isinstance(outputs, Refusal)]
+        ran = [outputs for outputs in results if not isinstance(outputs, SessionError)]
         finite = not trial.ordinary
         return [
             gap

@@ -10,7 +10,7 @@ from labkit.measure.model import Model
 from labkit.measure.passes.history import Failure, History, Stage
 from labkit.measure.passes.replay import Replay, Steps
 from labkit.measure.sessions.evaluation import Evaluation, evaluate
-from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict.baseline import Baseline
 from labkit.measure.verdict.distance import Outputs
 from labkit.measure.verdict.remedy import KEYS, Remedy, find_remedy, pass_of
@@ -19,7 +19,7 @@ from labkit.progress import working
 
 
 @dataclass(frozen=True)
-class Relief:
+class Mitigation:
     """A session key that cures nothing, but lowers the largest difference, on one set of inputs."""
 
     key: str
@@ -70,10 +70,10 @@ class Diagnosis:
         return replace(found, path=str(source)) if found and isinstance(source, Path) else found
 
     @cached_property
-    def relief(self) -> Relief | None:
+    def relief(self) -> Mitigation | None:
         """What a key can do in place of a remedy that gives up the fast integer kernels."""
         baseline, answers = self.baseline, self.levels[Level.ALL].answers
-        if not (baseline and self.remedy) or isinstance(answers, Refusal):
+        if not (baseline and self.remedy) or isinstance(answers, SessionError):
             return None
         if not any(name.startswith("QDQ") for name in self.remedy.disabled):
             return None
@@ -85,8 +85,8 @@ class Diagnosis:
         before, feeds = largest(answers[trial]), [baseline.feeds[trial]]
         for key, value in KEYS.items():
             got = evaluate(self.model, Level.ALL, (), {key: value}, feeds, save=False).answers
-            if not isinstance(got, Refusal) and (after := largest(got[0])) < 0.8 * before:
-                return Relief(key, value, before, after)
+            if not isinstance(got, SessionError) and (after := largest(got[0])) < 0.8 * before:
+                return Mitigation(key, value, before, after)
         return None
 
     @cached_property
@@ -120,7 +120,7 @@ class Diagnosis:
         for level in self.wrong:
             results = self.levels[level].results
             found.add(self.baseline.examine(results).trial)
-            found.update([i for i, got in enumerate(results) if isinstance(got, Refusal)][:1])
+            found.update([i for i, got in enumerate(results) if isinstance(got, SessionError)][:1])
         return sorted(found)
 
     @cached_property
@@ -179,7 +179,7 @@ class Diagnosis:
     def _stage(self, name: str, step: Evaluation, previous: Stage) -> Stage:
         stage = Stage(name, step.snapshot.level, step.snapshot.require(), previous)
         answers = step.answers
-        if isinstance(answers, Refusal):
+        if isinstance(answers, SessionError):
             return replace(stage, agrees=False, error=f"It fails to run: {answers.cause}.")
         if not answers or self._telling is None:
             return stage
@@ -194,4 +194,4 @@ def _feeds(baseline: Baseline | None) -> list[Feeds]:
 def _right(found: Evaluation, baseline: Baseline | None) -> bool:
     """Whether it loaded, and gave the baseline's answers if there are any."""
     answers = found.answers
-    return not isinstance(answers, Refusal) and (baseline is None or baseline.agrees(answers))
+    return not isinstance(answers, SessionError) and (baseline is None or baseline.agrees(answers))

@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 
 from labkit.errors import LabkitError
-from labkit.measure.inputs.recipe import shapes
+from labkit.measure.inputs.spec import shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import Outline
 from labkit.measure.notes import Note, note
-from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict import distance
 from labkit.measure.verdict.baseline import Baseline, Finding, Results
 from labkit.measure.verdict.distance import Gap, Tolerance
@@ -65,17 +65,17 @@ class Equality(Displayed):
 
 def judge(
     baseline: Baseline,
-    results: Mapping[Level, Results | Refusal],
+    results: Mapping[Level, Results | SessionError],
     blame: Callable[[Level], str | None],
 ) -> Equality:
     """Weigh every level. `blame` names a level's guilty pass, and is asked only if one differs."""
-    loaded = {level: got for level, got in results.items() if not isinstance(got, Refusal)}
-    failures = {level: found for level, got in results.items() if (found := first_refusal(got))}
+    loaded = {level: got for level, got in results.items() if not isinstance(got, SessionError)}
+    failures = {level: found for level, got in results.items() if (found := first_error(got))}
     findings = {level: baseline.examine(got) for level, got in loaded.items()}
     findings = {level: f for level, f in findings.items() if f.differs or level not in failures}
     largest = 0.0
     for level, finding in findings.items():
-        if not isinstance(outputs := loaded[level][finding.trial], Refusal):
+        if not isinstance(outputs := loaded[level][finding.trial], SessionError):
             gaps = distance.gaps(baseline.answers[finding.trial], outputs)
             largest = max([largest, *(gap.difference for gap in gaps)])
     measured = Equality(
@@ -107,7 +107,8 @@ def judge(
             gap.relative
             for got in loaded.values()
             for index, outputs in enumerate(got)
-            if not isinstance(outputs, Refusal) and outputs is not baseline.trials[index].outputs
+            if not isinstance(outputs, SessionError)
+            and outputs is not baseline.trials[index].outputs
             for gap in baseline.steady_gaps(index, outputs)
         ),
         default=0,
@@ -124,11 +125,11 @@ def unrun(model: Outline, error: LabkitError) -> Equality:
     return Equality("undecided", reason, distance.tolerance_for(model.outline), {}, 0.0)
 
 
-def first_refusal(results: Results | Refusal) -> tuple[int | None, Refusal] | None:
+def first_error(results: Results | SessionError) -> tuple[int | None, SessionError] | None:
     """The first trial that failed, or None for it if the model did not even load, and why."""
-    if isinstance(results, Refusal):
+    if isinstance(results, SessionError):
         return None, results
-    return next(((i, got) for i, got in enumerate(results) if isinstance(got, Refusal)), None)
+    return next(((i, got) for i, got in enumerate(results) if isinstance(got, SessionError)), None)
 
 
 def _difference(finding: Finding, level: Level) -> Note:

@@ -13,7 +13,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.sessions.evaluation import Evaluation, evaluate
 from labkit.measure.sessions.machine import optional_passes, suspects
-from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict.distance import Outputs
 from labkit.progress import working
 
@@ -114,7 +114,7 @@ def find_remedy(
 
     def right(found: Evaluation) -> bool:
         answers = found.answers
-        return not isinstance(answers, Refusal) and (not feeds or accepts(answers))
+        return not isinstance(answers, SessionError) and (not feeds or accepts(answers))
 
     def measure(remedy: Remedy) -> Evaluation:
         level, off, config = remedy.level, remedy.disabled, remedy.config

@@ -11,8 +11,8 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.model.graph import all_graphs, text
 from labkit.measure.sessions.evaluation import evaluate
-from labkit.measure.sessions.runtime import Feeds, Refusal
-from labkit.worker import Stopped, borrowed
+from labkit.measure.sessions.runtime import Feeds, SessionError
+from labkit.worker import Stopped, pooled_worker
 
 PREFIX = "labkit shape of "
 
@@ -67,7 +67,7 @@ def _inferred(outline: onnx.ModelProto) -> Iterator[StaleShape]:
     declared, bare = _declared(outline), onnx.ModelProto()
     bare.CopyFrom(outline)
     _forget(declared, bare)
-    with borrowed() as worker:
+    with pooled_worker() as worker:
         try:
             inferred = worker.call(onnx.shape_inference.infer_shapes, bare)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
@@ -96,7 +96,7 @@ def _seen(model: Model, feeds: Sequence[Feeds]) -> Iterator[StaleShape]:
     watched = model.edited(partial(_output_shapes, list(declared)))
     results = evaluate(watched, Level.DISABLE_ALL, feeds=feeds, save=False).results
     for given, outputs in zip(feeds, results, strict=True):
-        if isinstance(outputs, Refusal):
+        if isinstance(outputs, SessionError):
             continue
         sizes = dict(_named_sizes(model.outline.graph, given))
         for name, axes in declared.items():

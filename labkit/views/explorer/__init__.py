@@ -7,7 +7,7 @@ from pathlib import Path
 
 from labkit import files
 from labkit.errors import LabkitError
-from labkit.kernel import for_show, watched
+from labkit.kernel import for_show, is_interactive
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.study import Study, as_study
@@ -15,9 +15,9 @@ from labkit.no_model import needs_model
 from labkit.views.explorer import standalone
 from labkit.views.explorer.frames import Frames, Json
 from labkit.views.explorer.rows import near_misses
-from labkit.views.explorer.still_form import still_form
+from labkit.views.explorer.static_view import static_view
 from labkit.views.graph.picture import LARGE, refusal
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 
 # With this variable set, an unwatched explorer's output carries its state, under this MIME type.
 FOR_SLIDES = "LABKIT_SLIDES"
@@ -25,7 +25,7 @@ STATE = "application/vnd.labkit.explorer.v1+json"
 
 
 @dataclass(frozen=True, repr=False)
-class Exploration(Still):
+class Exploration(StaticImage):
     """The still picture. A notebook with a person at it shows the live explorer in its place."""
 
     study: Study
@@ -56,7 +56,7 @@ class Exploration(Still):
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
-        if watched():
+        if is_interactive():
             from labkit.views.explorer.widget import Explorer
             from labkit.views.live import show
 
@@ -75,7 +75,7 @@ def explore(
     large: bool = False,
     profile: bool = False,
     verdicts: bool = True,
-) -> Still:
+) -> StaticImage:
     """Show a model before and after `level`, with every other level and pass a click away.
 
     Args:
@@ -104,7 +104,7 @@ def exploration(
 ) -> Exploration:
     """As `explore`, but a bad model raises."""
     misses = near_misses(study)
-    still = still_form(study, level, LARGE if large else 1, verdicts=verdicts, misses=misses)
+    image = static_view(study, level, LARGE if large else 1, verdicts=verdicts, misses=misses)
     frames = Frames(study, misses, verdicts)
     times = [frames.time(each) for each in Level] if profile else []
-    return Exploration(still.svg, still.alt, study, level, large, frames, times)
+    return Exploration(image.svg, image.alt, study, level, large, frames, times)

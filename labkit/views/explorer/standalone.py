@@ -6,7 +6,7 @@ from html import escape
 
 from labkit.text import strict_json
 from labkit.views.explorer.frames import Json
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 from labkit.views.theme import asset, page_colours
 
 STYLES = ("graph/graph.css", "explorer/explorer.css")
@@ -41,7 +41,7 @@ def policy(only_script: str) -> str:
     return f"default-src 'none'; {allowed}"
 
 
-def page(state: Json, still: Still) -> str:
+def page(state: Json, still: StaticImage) -> str:
     """One HTML file that needs no network. Where scripts are off, it shows `still`."""
     import jinja2
 

@@ -17,7 +17,7 @@ from labkit.text import tally
 from labkit.views.graph import svg
 from labkit.views.graph.drawing import paint
 from labkit.views.graph.scene import Arrow, Box, Scene, scene_of, shorten, thinned, types_of
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 from labkit.views.theme import SERIES
 from labkit.views.wording import counted
 
@@ -50,7 +50,7 @@ def draw(
     colours: Mapping[str, str] | None = None,
     limit: int = LIMIT,
     large: bool = False,
-) -> Still:
+) -> StaticImage:
     """Draw graphs side by side, as a picture that shows itself in a notebook and has `save`.
 
     Args:
@@ -99,7 +99,7 @@ def draw(
     return svg.sheet(whole, " ".join(described), LARGE if large else 1)
 
 
-def refusal(sentence: str, model: Outline | None, scale: float = 1) -> Still:
+def refusal(sentence: str, model: Outline | None, scale: float = 1) -> StaticImage:
     """Why a view has nothing to show, above the graph as its file stores it if that can be read."""
     if model is None:
         return svg.notice(sentence, scale)

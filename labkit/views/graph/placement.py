@@ -8,14 +8,14 @@ from labkit.backends.placement import Placement
 from labkit.errors import LabkitError
 from labkit.text import plural
 from labkit.views.graph.picture import Panel, draw
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 
 CPU = "CPU"
 # Orange is the CPU's alone, and red is for the arrows that cross.
 PARTITION_COLOURS = ("blue", "green", "purple")
 
 
-def picture(*placements: Placement, titles: Sequence[str] = (), limit: int = 40) -> Still:
+def picture(*placements: Placement, titles: Sequence[str] = (), limit: int = 40) -> StaticImage:
     """Each placement's graph, side by side. Beyond `limit` nodes, stretches become one box."""
     if titles and len(titles) != len(placements):
         raise LabkitError(f"There are {len(placements)} placements; give one title for each.")

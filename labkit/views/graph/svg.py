@@ -6,7 +6,7 @@ from html import escape
 from labkit.errors import one_line
 from labkit.views.graph.drawing import Drawing, outline, text
 from labkit.views.graph.scene import Box, text_width
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 from labkit.views.theme import asset, resolved
 
 FONT_SIZES = {"lk-heading": 16, "lk-caption": 14, "lk-note": 12}  # as in graph.css
@@ -77,10 +77,10 @@ def panels(titled: Sequence[tuple[str, str, Drawing]]) -> Drawing:
     return beside(framed, 10)
 
 
-def sheet(drawing: Drawing, alt: str, scale: float = 1) -> Still:
+def sheet(drawing: Drawing, alt: str, scale: float = 1) -> StaticImage:
     """A drawing on its own paper, with its styles inside it."""
     width, height = drawing.width + 20, drawing.height + 20
-    return Still(
+    return StaticImage(
         f'<svg xmlns="http://www.w3.org/2000/svg" class="lk-graph" role="img" '
         f'width="{width * scale:.0f}" height="{height * scale:.0f}" '
         f'viewBox="0 0 {width:.0f} {height:.0f}"><desc>{escape(one_line(alt))}</desc>'
@@ -90,6 +90,6 @@ def sheet(drawing: Drawing, alt: str, scale: float = 1) -> Still:
     )
 
 
-def notice(sentence: str, scale: float = 1, below: Sequence[Drawing] = ()) -> Still:
+def notice(sentence: str, scale: float = 1, below: Sequence[Drawing] = ()) -> StaticImage:
     """Why a view cannot show what was asked for."""
     return sheet(stacked([words(sentence, "lk-caption lk-bad", 720), *below]), sentence, scale)

@@ -7,7 +7,7 @@ widget's state, so the view needs no port, no file and nothing of labkit on the 
 from collections.abc import Sequence
 
 from labkit.errors import LabkitError
-from labkit.kernel import for_show, watched
+from labkit.kernel import for_show, is_interactive
 from labkit.views.graph import svg
 from labkit.views.graph.picture import LARGE, draw
 from labkit.views.netron.panes import Subject, choose
@@ -38,13 +38,13 @@ def netron(
         if not isinstance(height, int | float) or not 100 <= height <= 10_000:
             raise LabkitError(f"{height!r} is not a height; give 100 to 10,000 pixels.")
         panes = choose([model] if other is None else [model, other], level)
-        still = draw(*(p.model for p in panes), captions=[p.title for p in panes], large=large)
-        if watched():
+        image = draw(*(p.model for p in panes), captions=[p.title for p in panes], large=large)
+        if is_interactive():
             from labkit.views.live import show
             from labkit.views.netron.widget import Viewer
 
-            show(Viewer(panes, height, large), still)
+            show(Viewer(panes, height, large), image)
         else:
-            display(still)
+            display(image)
     except LabkitError as error:
         display(svg.notice(str(error), LARGE if large else 1))

@@ -1,6 +1,6 @@
 """`present`: step through a notebook in JupyterLab as through slides."""
 
-from labkit.kernel import for_show, watched
+from labkit.kernel import for_show, is_interactive
 from labkit.views.graph import svg
 
 __all__ = ["present"]
@@ -18,7 +18,7 @@ def present() -> None:
     from IPython.display import display
 
     hint = svg.sheet(svg.words(HINT, "lk-heading", 800), HINT)
-    if watched():
+    if is_interactive():
         from labkit.views.live import show
         from labkit.views.presenter.widget import Presenter
 

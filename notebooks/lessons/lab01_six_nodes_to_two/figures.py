@@ -17,7 +17,7 @@ from labkit.course.card import Card
 from labkit.course.damage import protect
 from labkit.course.work import Work
 from labkit.errors import LabkitError, one_line
-from labkit.kernel import for_show, watched
+from labkit.kernel import for_show, is_interactive
 from labkit.measure.levels import Level
 from labkit.measure.sessions.runtime import captured_log
 from labkit.measure.shipping.saving import save_optimised
@@ -32,7 +32,7 @@ from .predictions import ROWS
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from labkit.views.still import Still
+    from labkit.views.static_image import StaticImage
 
 
 SCRATCH = "lab01_files"
@@ -93,9 +93,9 @@ def level_toggle(path: str) -> None:
     from labkit.views.graph.picture import draw
 
     study = Study(path, run=False)
-    still = draw(study, level=list(Level))
-    if not watched():
-        _show(still)
+    image = draw(study, level=list(Level))
+    if not is_interactive():
+        _show(image)
         return
     import ipywidgets
 
@@ -112,11 +112,11 @@ def level_toggle(path: str) -> None:
 
     buttons.observe(redraw, "value")
     redraw()
-    show(ipywidgets.VBox([buttons, picture]).add_class("lk-live"), still)
+    show(ipywidgets.VBox([buttons, picture]).add_class("lk-live"), image)
 
 
 @for_show
-def rounding_plot(path: str) -> "Still":
+def rounding_plot(path: str) -> "StaticImage":
     """Plot how far ALL moves each number that the model at `path` gives, against its size."""
     from labkit.views.figure import colour, plot
 

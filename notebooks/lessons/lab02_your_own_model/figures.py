@@ -9,11 +9,11 @@ from labkit import files
 from labkit.course.card import Card
 from labkit.errors import LabkitError
 from labkit.kernel import for_show
-from labkit.measure.inputs.recipe import Recipe
+from labkit.measure.inputs.spec import InputSpec
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.sessions.machine import block_size
-from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.study import Study
 from labkit.needs import python
 from labkit.no_model import NoModel
@@ -31,7 +31,7 @@ def saved_elsewhere() -> Table:
     rows = []
     for block, cpu in ((8, "AVX2"), (16, "AVX-512")):
         checked, result = try_saved_conv(block)
-        answer = "does not load" if isinstance(result, Refusal) else f"{result.relative:.2g}"
+        answer = "does not load" if isinstance(result, SessionError) else f"{result.relative:.2g}"
         rows.append((f"{cpu}, blocks of {block}", "passes" if checked else "fails", answer))
     title = f"This CPU's block size: {block_size() or 'none'}"
     return Table(["Saved on", "onnx.checker", "Relative gap here"], rows, title)
@@ -42,7 +42,7 @@ def in_a_terminal(study: Study | NoModel) -> Card:
     """The commands that measure the model of `study`, ready to paste into any terminal."""
     path = study.model.path if isinstance(study, Study) else None
     model = path.absolute() if path else "model.onnx"
-    recipe, default = study.recipe if isinstance(study, Study) else Recipe(), Recipe()
+    recipe, default = study.recipe if isinstance(study, Study) else InputSpec(), InputSpec()
     flags = [word for name, size in recipe.dims.items() for word in ("--dim", f"{name}={size}")]
     for name in ("seed", "rows"):
         if getattr(recipe, name) != getattr(default, name):

@@ -8,7 +8,7 @@ from labkit.course.lab import Outcome
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.sessions.machine import block_size
-from labkit.measure.sessions.runtime import Refusal, open_session, run
+from labkit.measure.sessions.runtime import SessionError, open_session, run
 from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study
@@ -63,13 +63,13 @@ def quantised(study: Study) -> Outcome:
     return Outcome(choice, f"The answer moves by {100 * share:.2g}% of its magnitude.")
 
 
-def try_saved_conv(block: int) -> tuple[bool, distance.Gap | Refusal]:
+def try_saved_conv(block: int) -> tuple[bool, distance.Gap | SessionError]:
     """Whether the checker passes the Conv saved with this block size, and how it runs here."""
     source, saved = Study(example("conv"), search=False), load(example(f"conv_block{block}"))
     checked = assess(saved.outline).checker_ok
     try:
         outputs = run(open_session(saved, Level.DISABLE_ALL), source.baseline.feeds[0])
-    except Refusal as refusal:
+    except SessionError as refusal:
         return checked, refusal
     return checked, source.baseline.weigh([outputs])[0]
 
@@ -79,7 +79,7 @@ def other_cpu() -> Outcome:
     checked, result = try_saved_conv(block)
     if not checked:
         return Outcome("checker", "onnx.checker rejects the file.")
-    if isinstance(result, Refusal):
+    if isinstance(result, SessionError):
         return Outcome("refused", f"This CPU has no blocked layout at all, so: {result.cause}.")
     measured = (
         f"The file for blocks of {block} passes the checker, loads here (blocks of {block_size()}) "

@@ -19,14 +19,14 @@ from .models.trials import export_somehow
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from labkit.views.still import Still
+    from labkit.views.static_image import StaticImage
 
 
 YOURS = "Yours"
 
 
 @for_show
-def plot_opset_change(change_opset: Callable[..., Any]) -> "Still":
+def plot_opset_change(change_opset: Callable[..., Any]) -> "StaticImage":
     """The Softmax model at opset 13: relabelled, and as `change_opset` leaves it."""
     case = graphs.softmax(0)
     results = {"Only the number edited": scores(graphs.relabelled(case.model, 13), case.x)}
@@ -38,7 +38,7 @@ def plot_opset_change(change_opset: Callable[..., Any]) -> "Still":
 
 @for_show
 @shown_with_torch
-def plot_encoders(encode: Callable[..., Any]) -> "Still":
+def plot_encoders(encode: Callable[..., Any]) -> "StaticImage":
     """Exported rewrites of the text encoder, against the packed one in PyTorch."""
     original = networks.text(0)
     shown = ("Mean of the real steps", "Last step, padding included")
@@ -50,7 +50,7 @@ def plot_encoders(encode: Callable[..., Any]) -> "Still":
 
 @for_show
 @shown_with_torch
-def plot_limiter(limit: Callable[..., Any]) -> "Still":
+def plot_limiter(limit: Callable[..., Any]) -> "StaticImage":
     """How far each exported limiter is from PyTorch, as the recording gets louder."""
     from labkit.views.figure import colour, plot
 
@@ -89,7 +89,7 @@ def _exports(original: networks.Network, steps: Mapping[str, networks.Forward]) 
     return models
 
 
-def _against(expected: Array, results: Mapping[str, Array], across: str, up: str) -> "Still":
+def _against(expected: Array, results: Mapping[str, Array], across: str, up: str) -> "StaticImage":
     """One panel for each result. The same model puts every score on the diagonal."""
     from labkit.views.figure import colour, plot
 

@@ -7,7 +7,7 @@ from labkit.course.lab import Outcome
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.model import load
-from labkit.measure.sessions.runtime import Refusal, captured_log, open_session, run
+from labkit.measure.sessions.runtime import SessionError, captured_log, open_session, run
 
 from .models import graphs, networks
 from .models.agreement import Agreement, scores
@@ -26,7 +26,7 @@ def float64() -> Outcome:
             run(session, {model.graph.input[0].name: np.ones((1, 8))})
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         return Outcome(stage, f"The checker rejects it: {error}")
-    except Refusal as refusal:
+    except SessionError as refusal:
         return Outcome(stage, f"The checker passes it, and it fails to {stage}: {refusal.cause}.")
     return Outcome("works", "This version of the runtime loads it and runs it.")
 
@@ -35,7 +35,7 @@ def relabel() -> Outcome:
     case = graphs.softmax(0)
     try:
         found = Agreement.of(case.expected, scores(graphs.relabelled(case.model, 13), case.x))
-    except Refusal as refusal:
+    except SessionError as refusal:
         return Outcome("refused", f"The runtime refuses it: {refusal.cause}.")
     return Outcome("same" if found.same else "different", f"It loads and runs: {found}.")
 

@@ -18,8 +18,8 @@ from labkit.kernel import for_show
 from labkit.measure.model import ModelLike
 from labkit.measure.sessions.runtime import captured_log
 from labkit.text import Table, plural, tally
-from labkit.views.exhibit import Exhibit
 from labkit.views.graph.placement import picture
+from labkit.views.image_and_table import ImageAndTable
 
 from .models import running
 
@@ -31,12 +31,12 @@ def _lacks(target: str) -> bool:
 
 
 @for_show
-def show(model: ModelLike, target: str = "nnapi", **options: Any) -> Exhibit | Card:
+def show(model: ModelLike, target: str = "nnapi", **options: Any) -> ImageAndTable | Card:
     """The picture and the table of one placement. `options` are `level` and `dims`."""
     if _lacks(target):
         return not_run(webgpu.WEBGPU)
     found = place(model, target, **options)
-    return Exhibit(picture(found), found)
+    return ImageAndTable(picture(found), found)
 
 
 @for_show
@@ -67,7 +67,7 @@ def _cell(found: Placement) -> str:
 
 
 @for_show
-def prove(before: onnx.ModelProto, after: object, target: str) -> Exhibit | Table | Card:
+def prove(before: onnx.ModelProto, after: object, target: str) -> ImageAndTable | Table | Card:
     """One of the lab's models beside its fix: a model, or a pair `network, post`."""
     if isinstance(after, Card):  # from `lab.run`, for an answer that is not written yet
         return after
@@ -86,7 +86,7 @@ def prove(before: onnx.ModelProto, after: object, target: str) -> Exhibit | Tabl
         pair = place(before, target), place(stages[0], target)
     except LabkitError as error:
         return _nothing(f"Your model does not run: {getattr(error, 'cause', error)}")
-    return Exhibit(picture(*pair, titles=("Before", "After")), table)
+    return ImageAndTable(picture(*pair, titles=("Before", "After")), table)
 
 
 def _nothing(why: str) -> Card:

@@ -9,7 +9,7 @@ from labkit.backends.placement import Placement
 from labkit.backends.providers import CPU
 from labkit.backends.targets import place
 from labkit.course.lab import Outcome
-from labkit.measure.sessions.runtime import Refusal, captured_log
+from labkit.measure.sessions.runtime import SessionError, captured_log
 from labkit.text import plural, tally
 
 from . import models
@@ -99,7 +99,7 @@ def order() -> Outcome:
 def unlisted() -> Outcome:
     try:
         counts = _counts([webgpu.PROVIDER], wide=True)
-    except Refusal as refusal:
+    except SessionError as refusal:
         return Outcome("error", f"The runtime refuses: {refusal.cause}.")
     return Outcome("cpu" if CPU in counts else "gpu", _ran(counts))
 

@@ -20,7 +20,7 @@ from . import models
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from labkit.views.still import Still
+    from labkit.views.static_image import StaticImage
 
 
 DRAWN = 12  # a model with more nodes gets only the table
@@ -63,18 +63,18 @@ def examine(model: object) -> None:
 
 
 @for_show
-def show_norm() -> "Still":
+def show_norm() -> "StaticImage":
     """One of the encoder's layer norms, and what the runtime would make of it with Pow."""
     return _show_part("norms", "y_square", "With Pow, once optimised")
 
 
 @for_show
-def show_gelu() -> "Still":
+def show_gelu() -> "StaticImage":
     """One of the encoder's GELUs, and what the runtime would make of it with Div."""
     return _show_part("gelus", "y_shrunk", "With Div, once optimised")
 
 
-def _show_part(part: str, culprit: str, caption: str) -> "Still":
+def _show_part(part: str, culprit: str, caption: str) -> "StaticImage":
     from labkit.views.graph.picture import Panel, draw
 
     model = models.lone(part, repaired=False)
@@ -95,7 +95,7 @@ def race(rivals: Mapping[str, Collection[str]], seconds: float) -> dict[str, tup
 
 
 @for_show
-def show_race() -> "Still":
+def show_race() -> "StaticImage":
     """What each repair does to the number of nodes, and to the time."""
     from labkit.views.figure import colour, plot
 

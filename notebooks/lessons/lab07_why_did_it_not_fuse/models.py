@@ -162,7 +162,7 @@ def operators(model: onnx.ModelProto) -> list[str]:
 
 
 def answers(model: onnx.ModelProto, feeds: Feeds, level: Level = Level.DISABLE_ALL) -> Outputs:
-    """Every output, by name. A model that does not load or run raises a `Refusal`."""
+    """Every output, by name. A model that does not load or run raises a `SessionError`."""
     with evaluation.opened(load(model), level, save=False) as session:
         return session.run(feeds)
 

@@ -2,6 +2,7 @@
 
 import onnx
 
+from labkit.course.builder import PRODUCER
 from labkit.course.causes import likely_cause
 from labkit.course.work import Work, Wrong
 from labkit.errors import LabkitError
@@ -12,7 +13,6 @@ from labkit.measure.study import Study
 from labkit.text import tally
 
 from ..handin.folder import Folder
-from ..models import PRODUCER
 from .calculation import against_numpy
 from .unaided import BORROWED, call_unaided
 

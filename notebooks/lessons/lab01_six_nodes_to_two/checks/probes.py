@@ -13,12 +13,10 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.course.builder import build, node
+from labkit.course.builder import PRODUCER, build, node
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.text import tally
-
-from ..models import PRODUCER
 
 Kind = Literal["fusing", "portable", "invalid", "too_new"]
 

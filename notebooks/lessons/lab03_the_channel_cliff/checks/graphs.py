@@ -19,7 +19,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
 from labkit.measure.model.graph import Graph
 from labkit.measure.sessions import machine
-from labkit.measure.sessions.runtime import Refusal, open_session, run
+from labkit.measure.sessions.runtime import SessionError, open_session, run
 from labkit.measure.sessions.snapshot import optimise
 from labkit.text import tally
 from labkit.timing import layout
@@ -225,7 +225,7 @@ def web(work: Work, seed: int) -> str:
         raise Wrong("There is no model at `path`.", reminder=reminder) from None
     try:
         got = wasm.run(written, inputs)
-    except Refusal as refusal:
+    except SessionError as refusal:
         blocked = any(node.domain == layout.DOMAIN for node in written.graph.nodes)
         cause = (
             "It holds NCHWc nodes, which suit this CPU only; stop short of the "

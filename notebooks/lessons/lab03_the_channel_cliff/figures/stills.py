@@ -18,7 +18,7 @@ from labkit.timing.layout import PASS, Layouts, layout_of
 from labkit.timing.timer import stopwatch, thread_clock
 from labkit.views.figure import colour, literal, plot
 from labkit.views.graph.picture import Panel, draw
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 
 from ..models import rule
 from ..models.networks import cnn, feeds, network
@@ -39,7 +39,7 @@ def footnote(figure: "Figure", text: str) -> None:
 
 
 @for_show
-def show_drift() -> Still:
+def show_drift() -> StaticImage:
     """One model timed against itself in two orders, on a clock that drifts."""
     proto = cnn(PAIR[0])
     session = open_session(load(proto), Level.ALL, threads=1)
@@ -83,7 +83,7 @@ def _saved(evidence: Evidence, width: int) -> onnx.ModelProto:
 
 
 @for_show
-def show_graphs(evidence: Evidence) -> Still:
+def show_graphs(evidence: Evidence) -> StaticImage:
     """The two graphs saved at ORT_ENABLE_ALL, coloured by layout."""
     panels = []
     for width in PAIR:
@@ -95,7 +95,7 @@ def show_graphs(evidence: Evidence) -> Still:
 
 
 @for_show
-def show_profile(evidence: Evidence) -> Still:
+def show_profile(evidence: Evidence) -> StaticImage:
     """Where the time goes in each of the two, layer by layer."""
     profiles = evidence.result("profile", afresh=True)
     narrow, wide = (profiles[str(width)] for width in PAIR)
@@ -128,7 +128,7 @@ def show_profile(evidence: Evidence) -> Still:
 
 
 @for_show
-def show_probe(evidence: Evidence) -> Still:
+def show_probe(evidence: Evidence) -> StaticImage:
     """Whether the optimiser converts a lone layer, for each number of input channels."""
     found = evidence.result("probe")
     title = f"Filled where the layer is converted to NCHWc; the block size is {evidence.block}"
@@ -152,7 +152,7 @@ def show_probe(evidence: Evidence) -> Still:
 
 
 @for_show
-def show_targets(evidence: Evidence) -> Still:
+def show_targets(evidence: Evidence) -> StaticImage:
     """The same two models under every setting that the lab tried."""
     labels = {"all": "CPU, ALL", "extended": "CPU, EXTENDED", "disabled": f"CPU, ALL, no {PASS}"}
     if evidence.recorded:

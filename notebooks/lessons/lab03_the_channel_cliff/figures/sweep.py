@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from labkit.kernel import for_show, watched
+from labkit.kernel import for_show, is_interactive
 from labkit.measure.levels import Level
 from labkit.timing.timer import Ratio
 from labkit.views import live
 from labkit.views.figure import colour, plot
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 
 from .evidence import Evidence
 from .experiments import PAIR
@@ -29,7 +29,7 @@ def show_sweep(evidence: Evidence, extended: bool = False) -> None:
     levels = list(LOOKS) if extended else [Level.ALL]
     evidence.result("sweep", afresh=not extended)  # the second picture adds to the first
     first = picture(evidence, levels, PAIR[1])
-    if not watched():
+    if not is_interactive():
         display(first)
         return
     import ipywidgets
@@ -48,7 +48,7 @@ def show_sweep(evidence: Evidence, extended: bool = False) -> None:
     live.show(ipywidgets.VBox([slider, view]).add_class("lk-live"), first)
 
 
-def picture(evidence: Evidence, levels: Sequence[Level], width: int) -> Still:
+def picture(evidence: Evidence, levels: Sequence[Level], width: int) -> StaticImage:
     points = {point["width"]: point for point in evidence.result("sweep")}
     base, chosen = points[PAIR[0]], points[width]
     work = f"Width {width} against {PAIR[0]}: MACs {chosen['macs'] / base['macs']:.2f}×"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from labkit.course.asserts import require_same
 from labkit.course.work import Wrong
 from labkit.measure.model import ModelLike
-from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.runtime import SessionError
 
 from ..models.agreement import (
     TOLERANCE,
@@ -20,7 +20,7 @@ def scores_or_wrong(
 ) -> Array:
     try:
         return scores(model, *inputs)
-    except Refusal as refusal:
+    except SessionError as refusal:
         raise Wrong(f"ONNX Runtime refuses {what}.", got=refusal.cause, reminder=reminder) from None
 
 

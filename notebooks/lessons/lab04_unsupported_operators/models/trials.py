@@ -9,7 +9,7 @@ from labkit.course.work import Wrong
 from labkit.errors import LabkitError, one_line
 from labkit.kernel import for_show
 from labkit.measure.model import Model, load
-from labkit.measure.sessions.runtime import Refusal
+from labkit.measure.sessions.runtime import SessionError
 from labkit.text import Table
 
 from .agreement import Agreement, scores
@@ -45,7 +45,7 @@ def trial(network: Network, exporter: str, opset: int | None = None) -> Trial:
     assert exported.model is not None
     try:
         got = scores(exported.model, network.fresh)
-    except Refusal as refusal:
+    except SessionError as refusal:
         return replace(exported, error=refusal.cause)
     return replace(exported, agreement=Agreement.of(network.scores(), got))
 

@@ -18,9 +18,9 @@ from labkit.kernel import for_show
 from labkit.progress import working
 from labkit.text import Table
 from labkit.timing.timer import Timing, duration, race, stopwatch, thread_clock
-from labkit.views.exhibit import Exhibit
 from labkit.views.graph.placement import picture
-from labkit.views.still import Still
+from labkit.views.image_and_table import ImageAndTable
+from labkit.views.static_image import StaticImage
 
 from ..models import MODELS, pictures, running, sample_images
 from ..models.tflite_writer import Array
@@ -35,12 +35,12 @@ BOXES = 11  # a longer chain is drawn in stretches, to fit a screen
 
 
 @dataclass(frozen=True, repr=False)
-class Raced(Exhibit):
+class Raced(ImageAndTable):
     timing: Timing
 
 
 @dataclass(frozen=True, repr=False)
-class Sustained(Exhibit):
+class Sustained(ImageAndTable):
     """For each setting, the milliseconds of every run, and the share of the core it had."""
 
     traces: Mapping[str, Sequence[float]]
@@ -73,7 +73,7 @@ def placed(model: str, target: str = "xnnpack") -> Placement:
 
 
 @for_show
-def show_placement(*models: str, target: str = "xnnpack") -> Still | Card:
+def show_placement(*models: str, target: str = "xnnpack") -> StaticImage | Card:
     """Draw where `target` puts each model's operators. A model is a name in `MODELS`, or a path."""
     if lacking := not_run(target):
         return lacking

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from labkit.views.figure import colour, plot
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 WINDOWS = 20  # points on a line; each sums up the runs of its stretch of time
 
 
-def bars(names: Sequence[str], panels: Mapping[str, Sequence[float]], alt: str) -> Still:
+def bars(names: Sequence[str], panels: Mapping[str, Sequence[float]], alt: str) -> StaticImage:
     """A panel of bars for each quantity, with one bar for each of `names`."""
 
     def paint(figure: "Figure") -> None:
@@ -31,7 +31,7 @@ def bars(names: Sequence[str], panels: Mapping[str, Sequence[float]], alt: str) 
     return plot(paint, alt, (8.5, 0.7 + 0.45 * len(names)))
 
 
-def over_time(traces: Mapping[str, Sequence[float]]) -> Still:
+def over_time(traces: Mapping[str, Sequence[float]]) -> StaticImage:
     """How each trace of milliseconds went: its median, and a band up to its 95th percentile."""
 
     def paint(figure: "Figure") -> None:

@@ -8,7 +8,7 @@ import onnx
 from labkit.course.asserts import require_type
 from labkit.course.work import Work, Wrong
 from labkit.measure.model.graph import Graph
-from labkit.measure.sessions.runtime import Feeds, Refusal
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict.distance import Outputs
 from labkit.text import tally
 
@@ -70,7 +70,7 @@ def require_outputs(model: onnx.ModelProto, wanted: Sequence[str], given: str) -
 def run(model: onnx.ModelProto, feeds: Feeds, given: str) -> Outputs:
     try:
         return answers(model, feeds)
-    except Refusal as refusal:
+    except SessionError as refusal:
         cause = next((said for sign, said in REFUSALS.items() if sign in refusal.cause), "")
         message = "ONNX Runtime cannot run the changed model."
         raise Wrong(message, given=given, got=refusal.cause, cause=cause) from None

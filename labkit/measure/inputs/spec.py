@@ -23,7 +23,7 @@ class NoInputRuns(LabkitError):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class InputSpec:
     """What the user chose. Whatever `dims` and `given` leave open is generated.
 
     Without `search`, or with anything `given`, there is one set of inputs and no more.
@@ -108,7 +108,7 @@ def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor:
     return kind.tensor_type
 
 
-def chosen_sizes(model: onnx.ModelProto, recipe: Recipe) -> dict[str, int]:
+def chosen_sizes(model: onnx.ModelProto, recipe: InputSpec) -> dict[str, int]:
     """The sizes that the user named, and those that their arrays imply. Refuses unknown names."""
     axes = {value.name: tensor_type(value.type).shape.dim for value in model.graph.input}
     if unknown := sorted(recipe.given.keys() - axes.keys()):

@@ -11,7 +11,7 @@ from labkit.errors import LabkitError
 
 
 @dataclass(frozen=True, repr=False)
-class Still:
+class StaticImage:
     """An SVG on its own background, so that it is legible on any page, and its description."""
 
     svg: str

@@ -1,12 +1,12 @@
 import labkit
 from labkit.text import Table
-from labkit.views.exhibit import Exhibit
+from labkit.views.image_and_table import ImageAndTable
 from tests import cases
 
 
 def test_an_exhibit_shows_its_picture_and_then_its_table():
     picture, table = labkit.draw(cases.lab()), Table(["Name"], [["<b>bold</b>"]])
-    exhibit = Exhibit(picture, table)
+    exhibit = ImageAndTable(picture, table)
     assert repr(exhibit).splitlines() == [picture.alt, "", "Name", "<b>bold</b>"]
     html = exhibit._repr_html_()
     assert html.index("<img") < html.index("<table")

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from labkit.text import Displayed, Table
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 
 
 @dataclass(frozen=True, repr=False)
-class Exhibit:
+class ImageAndTable:
     """The table stands beside the picture where the page is wide enough, and otherwise below."""
 
-    picture: Still
+    picture: StaticImage
     table: Table | Displayed
 
     def __repr__(self) -> str:

@@ -14,14 +14,14 @@ from labkit.views.explorer.rows import Row, change_rows, with_misses
 from labkit.views.graph import svg
 from labkit.views.graph.drawing import Drawing
 from labkit.views.graph.scene import shorten
-from labkit.views.still import Still
+from labkit.views.static_image import StaticImage
 from labkit.views.wording import counted, say
 
 SIDE = 290  # the width of the column of words
 LISTED = 8  # kinds of change
 
 
-def still_form(
+def static_view(
     study: Study,
     level: Level,
     scale: float = 1,
@@ -29,7 +29,7 @@ def still_form(
     with_facts: bool = True,
     verdicts: bool = True,
     misses: Sequence[Miss] = (),
-) -> Still:
+) -> StaticImage:
     """The facts are in English only; a report leaves them out, having said them itself."""
     history = study.history
     whole = Comparison(history.stages[0], history.at(level))
