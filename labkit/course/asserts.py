@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import wraps
 from types import UnionType
 from typing import Any, NamedTuple
@@ -92,7 +93,7 @@ def builds_on(check: Check, *earlier: Exercise) -> Check:
                 if attempt(exercise, work.namespace, seed).status == "wrong":
                     advice = "If this answer builds on it, put that right first."
                     said = f'`lab.check("{exercise.name}")` does not pass yet. {advice}'
-                    error.details += (("Earlier step", said),)
+                    error.feedback = replace(error.feedback, notes=(("Earlier step", said),))
                     break
             raise
 

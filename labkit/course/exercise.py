@@ -7,12 +7,12 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
 from labkit.course.causes import describe_error, is_our_fault
-from labkit.course.result import CheckResult
+from labkit.course.result import CheckResult, Feedback
 from labkit.course.work import NotAttempted, Work, Wrong, undamaged
 from labkit.measure.sessions.runtime import captured_log
 from labkit.needs import Need
@@ -69,27 +69,28 @@ def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> Chec
     except NotAttempted as error:
         return CheckResult(name, "not attempted", str(error))
     except Wrong as error:
-        return CheckResult(name, "wrong", str(error), error.details)
+        return CheckResult(name, "wrong", str(error), error.feedback)
     except _OutOfTime:
         message = f"It was still running after {exercise.seconds:g} seconds, and was stopped."
         cause = "An endless loop, unless this machine is very busy."
-        return CheckResult(name, "wrong", message, (("Likely cause", cause),))
+        return CheckResult(name, "wrong", message, Feedback(cause=cause, timed_out=True))
     except Exception as error:
         return _unforeseen(name, error, work)
 
 
 def _unforeseen(name: str, error: Exception, work: Work) -> CheckResult:
     """The check's own code raised, as it may on an answer of a form that it never expected."""
-    details = [("Got", describe_error(error))]
+    feedback = Feedback(got=describe_error(error), error=type(error).__name__)
     if is_our_fault(error):
         message = "labkit or this machine failed, which says nothing about your answer; try again."
-        return CheckResult(name, "not checked", message, tuple(details))
+        return CheckResult(name, "not checked", message, feedback)
     if work.returned:
         function, result = work.returned
-        details.append(("Last call", f"`{function}` returned a `{type(result).__name__}`."))
+        last_call = ("Last call", f"`{function}` returned a `{type(result).__name__}`.")
+        feedback = replace(feedback, notes=(last_call,))
         if result is None and "NoneType" in str(error):
-            details.append(("Likely cause", f"`{function}` has no `return`."))
-    return CheckResult(name, "wrong", "The check could not use your answer.", tuple(details))
+            feedback = replace(feedback, cause=f"`{function}` has no `return`.")
+    return CheckResult(name, "wrong", "The check could not use your answer.", feedback)
 
 
 @contextmanager

@@ -18,14 +18,60 @@ MARKS: dict[Status, tuple[str, str]] = {
 }
 
 
+Lines = tuple[tuple[str, str], ...]  # each with its label
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What a failed check saw. Code that decides something reads these fields, not the wording.
+
+    Args:
+        given: The input that showed the failure.
+        expected: What a right answer gives.
+        got: What this answer gave or raised.
+        cause: The mistake behind the failure, if the check has seen that it is true.
+        reminder: What the task asks for.
+        notes: Further lines for the learner.
+        error: The class name of the exception that the answer raised, if it raised one.
+        timed_out: Whether the answer was stopped because it took too long.
+        failed_cells: The notebook's cells that failed when the grader ran them.
+    """
+
+    given: str | None = None
+    expected: str | None = None
+    got: str | None = None
+    cause: str | None = None
+    reminder: str | None = None
+    notes: Lines = ()
+    error: str = ""
+    timed_out: bool = False
+    failed_cells: Lines = ()
+
+    @property
+    def lines(self) -> Lines:
+        labelled = {
+            "Input": self.given,
+            "Expected": self.expected,
+            "Got": self.got,
+            "Likely cause": self.cause,
+            "Remember": self.reminder,
+        }
+        shown = ((label, text) for label, text in labelled.items() if text is not None)
+        return (*shown, *self.notes, *self.failed_cells)
+
+
 @dataclass(frozen=True, repr=False)
 class CheckResult:
-    """`details` are labelled lines, such as the input and what was expected."""
+    """How one exercise did. It is true if the exercise passed."""
 
     exercise: str
     status: Status
     message: str
-    details: tuple[tuple[str, str], ...] = ()
+    feedback: Feedback = Feedback()
+
+    @property
+    def details(self) -> Lines:
+        return self.feedback.lines
 
     def __bool__(self) -> bool:
         return self.status == "passed"

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from labkit.course.causes import cause_of, describe_error
 from labkit.course.damage import undo_damage
+from labkit.course.result import Feedback, Lines
 from labkit.errors import one_line
 
 MAX_PRINTED = 2**20  # characters that one call may print
@@ -41,6 +42,8 @@ class Wrong(Exception):
         got: What this answer gave.
         cause: The slip behind it. Leave it out unless the check has seen that it is true.
         reminder: What the task asks for at this point, which is true whatever the slip was.
+        error: The exception that the answer raised, if it raised one.
+        timed_out: Whether the answer was stopped because it took too long.
     """
 
     def __init__(
@@ -52,16 +55,27 @@ class Wrong(Exception):
         got: object = _NOTHING,
         cause: object = _NOTHING,
         reminder: str = "",
+        error: BaseException | None = None,
+        timed_out: bool = False,
     ) -> None:
         super().__init__(message)
-        parts = {
-            "Input": given,
-            "Expected": expected,
-            "Got": got,
-            "Likely cause": cause or _NOTHING,
-            "Remember": reminder or _NOTHING,
-        }
-        self.details = tuple((k, brief(v)) for k, v in parts.items() if v is not _NOTHING)
+        self.feedback = Feedback(
+            given=_shown(given),
+            expected=_shown(expected),
+            got=_shown(got),
+            cause=_shown(cause or _NOTHING),
+            reminder=_shown(reminder or _NOTHING),
+            error=type(error).__name__ if error else "",
+            timed_out=timed_out,
+        )
+
+    @property
+    def details(self) -> Lines:
+        return self.feedback.lines
+
+
+def _shown(value: object) -> str | None:
+    return None if value is _NOTHING else brief(value)
 
 
 class _Flood(BaseException):
@@ -154,7 +168,8 @@ class Work:
                     f"Replace the `raise NotImplementedError` in `{waiting}` with your code."
                 ) from None
             said, cause = describe_error(error), cause_of(error, causes, self.namespace)
-            raise Wrong(f"`{name}` raised an error.", given=given, got=said, cause=cause) from None
+            message = f"`{name}` raised an error."
+            raise Wrong(message, given=given, got=said, cause=cause, error=error) from None
         finally:
             self.printed = out.getvalue()
         self.returned = name, result

@@ -4,6 +4,10 @@ import os
 
 import pytest
 
+from labkit.course.result import CheckResult, Feedback
+from labkit.grading.collecting.versions import Version
+from labkit.grading.running.faults import Controls
+from labkit.grading.running.task import Settings, Task
 from tests.grading.cases import ONE, TWO, notebook
 from tests.grading.support import save, zipped
 from tests.support import python
@@ -26,7 +30,7 @@ FAULTS = {
     "no room to copy": (SMALL_FILES.format(2000), "two.ipynb", "File too large"),
     "no room to unpack": (SMALL_FILES.format(2000), "ann.zip", "cannot be unpacked"),
     "a disk nearly full": (
-        "from labkit.grading import faults; faults.MIN_FREE = 2**60",
+        "from labkit.grading.running import faults; faults.MIN_FREE = 2**60",
         "ann.ipynb",
         "no space left",
     ),
@@ -44,3 +48,26 @@ def test_our_fault_is_named_and_leaves_the_earlier_grades(fault, tmp_path):
     said = python("-B", "-c", program, "grade", tmp_path / given, "--out", table.parent).refusal()
     assert cause in said
     assert [(path, path.read_bytes()) for path in table.parent.iterdir()] == [(table, EARLIER)]
+
+
+@pytest.mark.parametrize(
+    ("message", "feedback", "in_full", "with_reference"),
+    [
+        ("Code cell 3 raised an error, and was stopped. Errno", Feedback(), False, False),
+        ("Any words.", Feedback(got="KeyError: 'x'", error="KeyError"), True, False),
+        ("It is still running.", Feedback(failed_cells=(("Any label", "No."),)), True, False),
+        ("Any words.", Feedback(error="KeyError", timed_out=True), False, True),
+        ("Any words.", Feedback(got="OSError: [Errno 24]", error="OSError"), True, True),
+    ],
+)
+def test_what_runs_again_depends_on_fields_and_not_on_wording(
+    message, feedback, in_full, with_reference
+):
+    def task(result):
+        return Task(Version(ONE, "notebook", ("ann",)), ["graph"], Settings(0), [result])
+
+    controls = Controls()
+    controls.judge(task(CheckResult("graph", "passed", "")))
+    failed = task(CheckResult("graph", "wrong", message, feedback))
+    assert failed.needs_a_full_run == in_full
+    assert (controls.needed_for(failed) is not None) == with_reference

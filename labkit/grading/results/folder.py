@@ -90,9 +90,11 @@ class ResultsFolder:
 
     def _results(self, marks: Sequence[Marks], problems: Sequence[str]) -> dict[str, object]:
         found = results([result for lab in marks for result in lab.results])
-        tags = [lab.lab for lab in marks for _ in lab.results]
-        for test, tag in zip(cast(list[dict[str, object]], found["tests"]), tags, strict=True):
-            test["tags"] = [tag]
+        checked = [(lab.lab, result) for lab in marks for result in lab.results]
+        tests = cast(list[dict[str, object]], found["tests"])
+        for test, (lab, result) in zip(tests, checked, strict=True):
+            test["tags"] = [lab]
+            test["extra_data"] = {"message": result.message, "got": result.feedback.got}
         cast(dict[str, object], found["extra_data"]).update(seed=self.seed, labkit=__version__)
         notes = [*problems, *(note for lab in marks for note in lab.notes)]
         return found | {"output": "\n".join(notes), "output_format": "text"}

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from labkit import files, labs
-from labkit.course.result import CheckResult
+from labkit.course.result import Feedback
 from labkit.grading.results.folder import Row, page
 
 TO_GO_OVER = 3  # exercises of each lab
@@ -70,22 +70,14 @@ class LabSummary:
         made: dict[tuple[str, str], Mistake] = {}
         for submission, result in lost:
             if result.status == "wrong":
-                example = [
-                    line for line in result.details if line[0] in ("Input", "Expected", "Got")
-                ]
-                kind = (result.message, _cause(result))
+                seen = result.feedback
+                example = Feedback(seen.given, seen.expected, seen.got).lines
+                kind = (result.message, seen.cause or seen.error)
                 made.setdefault(kind, Mistake(*kind, example, [])).submissions.append(submission)
         mistakes = sorted(made.values(), key=lambda mistake: -len(mistake.submissions))
         blank = [submission for submission, result in lost if result.status != "wrong"]
         task = labs.find(self.name).task(name)
         return ExerciseSummary(name, task, len(self.worked) - len(lost), mistakes, blank)
-
-
-def _cause(result: CheckResult) -> str:
-    """The likely cause, or else the kind of error that was raised, if any."""
-    details = dict(result.details)
-    error = details.get("Got", "").partition(":")[0]
-    return details.get("Likely cause") or (error if error.endswith("Error") else "")
 
 
 def write_overview(

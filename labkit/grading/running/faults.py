@@ -2,18 +2,20 @@
 
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from labkit import files
-from labkit.course.result import CheckResult
+from labkit.course.result import CheckResult, Feedback
 from labkit.errors import LabkitError, one_line
 from labkit.grading.collecting.versions import Version
 from labkit.grading.running.task import Task
 
 MIN_FREE = 8 * 2**20  # bytes; no check writes as much
 
-# A failure of this kind may come and go with the state of the machine.
-_PASSING = re.compile(r"was stopped|Errno|WinError|MemoryError|bad_alloc|start new thread")
+# How Python and C++ name the errors that come and go with the state of the machine. They reach us
+# as text, since a learner's script runs in another process.
+_MACHINE_ERROR = re.compile(r"Errno|WinError|MemoryError|bad_alloc|start new thread")
 
 
 def check_space(scratch: Path) -> None:
@@ -49,7 +51,7 @@ class Controls:
             for result in task.results
             if (task.stopped and not result)
             or (result.status == "wrong" and (lab, result.exercise) not in self._passed)
-            or (not result and _PASSING.search(repr(result)))
+            or _is_transient(result.feedback)
         ]
         path = files.bundled("notebooks") / "solutions" / f"{lab}.ipynb"
         reference = Version(lab, "notebook", ("the reference answer",), {path.name: path})
@@ -62,8 +64,14 @@ class Controls:
             self._passed.add((control.version.lab, result.exercise))
 
 
+def _is_transient(feedback: Feedback) -> bool:
+    """Whether the machine may have caused the failure, so that an earlier pass proves nothing."""
+    errors = [feedback.got or "", *(text for _, text in feedback.failed_cells)]
+    return feedback.timed_out or any(map(_MACHINE_ERROR.search, errors))
+
+
 def _broken(lab: str, what: str, result: CheckResult) -> LabkitError:
-    said = [result.message, *(text for label, text in result.details if label != "Likely cause")]
+    said = [result.message, *(text for _, text in replace(result.feedback, cause=None).lines)]
     return LabkitError(
         f"Grading stopped, because {what} fails on this machine in `{result.exercise}` of {lab} "
         f"({one_line(' '.join(said), 600).rstrip('.')}); the fault is not a learner's, so see "

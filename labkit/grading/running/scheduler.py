@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from labkit.course.result import CheckResult
+from labkit.course.result import CheckResult, Feedback
 from labkit.grading.running import faults
 from labkit.grading.running.scripts import ending
 from labkit.grading.running.task import Journal, Task, perform
@@ -81,6 +81,7 @@ class _Running:
         self.heard = self.looked = time.monotonic()
         self.family: set[psutil.Process] = set()
         self.excess: tuple[str, str] | None = None  # a message and its likely cause
+        self.timed_out = False
 
     def is_over(self, signalled: bool) -> bool:
         if signalled or not self.process.is_alive():
@@ -102,12 +103,14 @@ class _Running:
         message, cause = self.excess or self._unexplained()
         if journal.stage == "starting":
             raise faults.cannot_start(task.version.trail[-1], journal.fault or message)
+        task = replace(task, stopped=True, timed_out=task.timed_out or self.timed_out)
         if journal.stage == "statement" and journal.place not in task.fatal:
-            return replace(task, fatal={**task.fatal, journal.place: message}, stopped=True)
-        lost = CheckResult(task.exercises[0].name, "wrong", message, (("Likely cause", cause),))
-        return replace(task, results=[*task.results, lost], stopped=True)
+            return replace(task, fatal={**task.fatal, journal.place: message})
+        feedback = Feedback(cause=cause, timed_out=self.timed_out)
+        lost = CheckResult(task.exercises[0].name, "wrong", message, feedback)
+        return replace(task, results=[*task.results, lost])
 
-    def _patience(self) -> float:
+    def _timeout(self) -> float:
         """Seconds for what the process is doing now."""
         if self.journal.stage == "statement":
             return self.task.statement_seconds
@@ -122,7 +125,8 @@ class _Running:
         if now - self.looked < TICK:
             return None
         self.looked = now
-        if now - self.heard > (timeout := self._patience()):
+        if now - self.heard > (timeout := self._timeout()):
+            self.timed_out = True
             message = f"It was still running after {timeout:g} seconds, and was stopped."
             return message, "An endless loop."
         members = self._members()

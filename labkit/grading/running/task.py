@@ -11,17 +11,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import psutil
 
 from labkit import labs
 from labkit.course.causes import describe_error
 from labkit.course.exercise import Exercise, attempt
-from labkit.course.result import MARKS, CheckResult, Status
+from labkit.course.result import MARKS, CheckResult, Feedback, Lines, Status
 from labkit.errors import one_line
 from labkit.grading.collecting import helpers
 from labkit.grading.collecting.filenames import is_safe, on_disk
@@ -60,6 +60,7 @@ class Task:
     results: Sequence[CheckResult] = ()
     fatal: Mapping[tuple[int, int], str] = field(default_factory=dict)
     stopped: bool = False  # whether any of its processes hung or crashed
+    timed_out: bool = False  # whether any of them hung
     quick: bool = True  # see `execute`
 
     @property
@@ -71,14 +72,13 @@ class Task:
     @property
     def needs_a_full_run(self) -> bool:
         """Whether a mark may have been lost through what a quick run leaves out."""
-        lost = " ".join(repr(result) for result in self.results if not result)
+        lost = [result.feedback for result in self.results if not result]
         saved, _ = self.version.saved or (0, 0)
-        doubtful = re.search(r"Code cell \d|raised an error", lost) or (
-            lost and saved > sum(map(bool, self.results))
-        )
-        # A loop would be waited for again at each check, and is the answer's own.
-        loops = "still running" in lost
-        return self.quick and self.version.kind == "notebook" and bool(doubtful) and not loops
+        below_saved = bool(lost) and saved > sum(map(bool, self.results))
+        doubtful = below_saved or any(each.error or each.failed_cells for each in lost)
+        # An endless loop is the answer's own, and a second run would wait for it again.
+        loops = self.timed_out or any(each.timed_out for each in lost)
+        return self.quick and self.version.kind == "notebook" and doubtful and not loops
 
     @property
     def statement_seconds(self) -> float:
@@ -120,16 +120,21 @@ class Journal:
         elif kind in MARKS:
             # Extras were looked for before the start, so "not run" cannot lower the maximum.
             status: Status = "wrong" if kind == "not run" else kind
-            details = tuple((label, text) for label, text in said[1])
-            self.results.append(
-                CheckResult(self._names[len(self.results)], status, said[0], details)
-            )
+            name = self._names[len(self.results)]
+            self.results.append(CheckResult(name, status, said[0], Feedback(*_bounded(said[1]))))
         else:
             self.stage, self.place = kind, tuple(said)
         return True
 
     def close(self) -> None:
         self._file.close()
+
+
+def _bounded(value: Any) -> Any:
+    """Nested texts, each cut to one short line. JSON's lists become tuples again."""
+    if isinstance(value, list | tuple):
+        return tuple(map(_bounded, value))
+    return one_line(value) if isinstance(value, str) else value
 
 
 def perform(task: Task, home: Path, token: str, shared: int, done: Connection) -> NoReturn:
@@ -154,8 +159,7 @@ def perform(task: Task, home: Path, token: str, shared: int, done: Connection) -
             _enter_sandbox(task, writable := home / "work-area")
             check = _check_folder if task.version.kind == "folder" else _check_notebook
             for result in check(task, writable, say):
-                details = [(one_line(label), one_line(text)) for label, text in result.details]
-                say(result.status, one_line(result.message), details)
+                say(result.status, *_bounded((result.message, astuple(result.feedback))))
         except BaseException as error:
             say("fault", describe_error(error))
         signal_done(b"")
@@ -200,22 +204,25 @@ def _check_notebook(task: Task, writable: Path, say: Callable[..., None]) -> Ite
         try:
             result = attempt(exercise, ran.namespace, seed)
         except BaseException as error:  # such as a KeyboardInterrupt that the answer raised
-            details = (("Got", describe_error(error)),)
-            result = CheckResult(exercise.name, "wrong", "The check was cut short.", details)
+            feedback = Feedback(got=describe_error(error))
+            result = CheckResult(exercise.name, "wrong", "The check was cut short.", feedback)
         if (name := restore()) and result.status in ("passed", "not checked"):
             message = f"Your code replaces `{name}`, which the checks rely on."
             result = CheckResult(exercise.name, "wrong", message)
         if not result:
-            result = replace(result, details=(*result.details, *_nearest(ran.failures, result)))
+            failed = _most_relevant(ran.failures, result)
+            result = replace(result, feedback=replace(result.feedback, failed_cells=failed))
         yield result
 
 
-def _nearest(failures: Sequence[tuple[str, str]], result: CheckResult) -> list[tuple[str, str]]:
-    """A few of the cells that failed, first those about a name that the result quotes."""
+def _most_relevant(failures: Sequence[tuple[str, str]], result: CheckResult) -> Lines:
+    """A few of the cells that failed, for the learner to read. Only their order depends on wording.
+
+    Those that mention a name which the result quotes come first.
+    """
     quoted = set(re.findall(r"[`'](\w+)[`']", repr(result)))
-    return sorted(failures, key=lambda f: quoted.isdisjoint(re.findall(r"\w+", f[1])))[
-        :MAX_FAILURES
-    ]
+    ranked = sorted(failures, key=lambda failure: quoted.isdisjoint(re.findall(r"\w+", failure[1])))
+    return tuple(ranked[:MAX_FAILURES])
 
 
 def _check_folder(task: Task, writable: Path, say: Callable[..., None]) -> Iterator[CheckResult]:

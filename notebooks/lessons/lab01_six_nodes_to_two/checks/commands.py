@@ -71,7 +71,7 @@ def _require_code_2(work: Work, args: list[str], case: str) -> None:
     except NotAttempted as error:
         raise NotAttempted(f"`nodes` is right, and `main` is still to do. {error}") from None
     except Wrong as error:
-        code = dict(error.details).get("Got", str(error))
+        code = error.feedback.got or str(error)
     if code != 2:
         rule = "First test that there is a word and that it is in `COMMANDS`; if not, return 2."
         message = f"{case} should give exit code 2."

@@ -51,8 +51,7 @@ def produce(make: Callable[[Work], T], namespace: Mapping[str, Any]) -> tuple[T 
         return ""
 
     result = attempt(Exercise("", (), keep), namespace, 0)
-    why = [result.message, *(text for label, text in result.details if label == "Got")]
-    return made[0] if made else None, " ".join(why)
+    return made[0] if made else None, " ".join(filter(None, [result.message, result.feedback.got]))
 
 
 @contextmanager

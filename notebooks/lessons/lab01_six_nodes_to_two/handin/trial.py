@@ -70,16 +70,14 @@ def grade(submission: Path, namespace: Mapping[str, Any]) -> Mark:
         if ran.returncode:
             raise LabkitError(_last_line(ran.stderr))
         tests = json.loads((out / submission.stem / "results.json").read_bytes())["tests"]
-    lost = {test["name"]: _gist(test["output"]) for test in tests if not test["score"]}
+    lost = {test["name"]: _gist(**test["extra_data"]) for test in tests if not test["score"]}
     passing = {name for name in lost if attempt(labs.find(LAB).exercise(name), namespace, 0)}
     return Mark(len(tests), lost, passing)
 
 
-def _gist(feedback: str) -> str:
-    """The message and what was got. The check's likely cause is a guess about the notebook."""
-    message, *details = feedback.replace("`", "").splitlines()
-    got = [line for line in details if line.startswith("  Got:")]
-    return one_line(" ".join([message.partition(": ")[2], *got]))
+def _gist(message: str, got: str | None, **_: object) -> str:
+    """The likely cause is left out, since the check meant it for the notebook."""
+    return one_line((message if got is None else f"{message} Got: {got}").replace("`", ""))
 
 
 def builds_otherwise(script: Path, graph: bytes) -> str:

@@ -33,7 +33,8 @@ def check_in_worker(work: Work, name: str, check: Callable[[Work], str]) -> str:
     if not isinstance(result, Stopped):
         return result
     if result.kind == "hang":
-        raise Wrong(f"`{name}` was still running after {SECONDS} seconds, and was stopped.")
+        message = f"`{name}` was still running after {SECONDS} seconds, and was stopped."
+        raise Wrong(message, timed_out=True)
     raise Wrong(
         "The process that ran your operator died.",
         got=worker.log.partition("what():")[2].partition("At:")[0] or worker.log[-400:],

@@ -92,8 +92,8 @@ def _require_refusal(work: Work, constant: str, model: onnx.ModelProto) -> None:
     given = f"a model whose `{constant}` is too large for 32 bits, which calls for a ValueError"
     try:
         support.fixed(work, "narrow", model, given)
-    except Wrong as error:
-        if dict(error.details).get("Got", "").startswith("ValueError"):
+    except Wrong as wrong:
+        if wrong.feedback.error == ValueError.__name__:
             return
         raise
     raise Wrong(
