@@ -2,15 +2,18 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import onnx
 
 from labkit.text import Displayed, Table
 
 # `field[:]` appears below because looping over a protobuf field is several times slower.
+
+T = TypeVar("T", bound=Hashable)
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 _PLAIN_ATTRIBUTES = {onnx.AttributeProto.INT, onnx.AttributeProto.INTS, onnx.AttributeProto.FLOAT}
@@ -103,6 +106,27 @@ def outer_reads(body: onnx.GraphProto) -> list[str]:
     used = [name for inner in body.node for name in reads(inner)]
     used += [value.name for value in body.output]
     return [name for name in dict.fromkeys(used) if name and name not in own]
+
+
+def reachable(starts: Iterable[T], step: Callable[[T], Iterable[T]]) -> list[T]:
+    """`starts`, and everything that repeated `step`s lead to, each once.
+
+    This is the one graph walk. With a `step` from a node to the producers of its inputs, it goes
+    upstream. Each item comes after those that it leads to, so the nodes are then in an order in
+    which they can run. It uses no recursion, since a graph can be thousands of nodes deep.
+    """
+    order: list[T] = []
+    seen: set[T] = set()
+    stack = [(item, False) for item in reversed(list(starts))]
+    while stack:
+        item, finished = stack.pop()
+        if finished:
+            order.append(item)
+        elif item not in seen:
+            seen.add(item)
+            stack.append((item, True))
+            stack += [(following, False) for following in reversed(list(step(item)))]
+    return order
 
 
 @dataclass(frozen=True, slots=True)
