@@ -1,1 +1,64 @@
-"""The course machinery: exercises, results, predictions and notebooks. No lesson lives here."""
+"""What the author of a lab imports. `docs/authoring.md` describes each name.
+
+The files here are the machinery of exercises, predictions and notebooks. No lesson lives here.
+"""
+
+from labkit.course.asserts import (
+    builds_on,
+    calls_to,
+    gap_between,
+    matching_cause,
+    require_same,
+    require_type,
+)
+from labkit.course.builder import Builder, build, node, normal
+from labkit.course.card import Card
+from labkit.course.exercise import Exercise
+from labkit.course.lab import Lab, Outcome
+from labkit.course.result import not_run
+from labkit.course.timed import timed_outcome
+from labkit.course.work import NotAttempted, Work, Wrong
+from labkit.errors import LabkitError
+from labkit.kernel import for_show
+from labkit.measure.levels import Level
+from labkit.measure.model import load
+from labkit.measure.study import Study
+from labkit.needs import Need, packages
+from labkit.text import Table, plural, tally
+from labkit.views.figure import colour, plot
+from labkit.views.static_image import StaticImage
+
+__all__ = [
+    "Builder",
+    "Card",
+    "Exercise",
+    "Lab",
+    "LabkitError",
+    "Level",
+    "Need",
+    "NotAttempted",
+    "Outcome",
+    "StaticImage",
+    "Study",
+    "Table",
+    "Work",
+    "Wrong",
+    "build",
+    "builds_on",
+    "calls_to",
+    "colour",
+    "for_show",
+    "gap_between",
+    "load",
+    "matching_cause",
+    "node",
+    "normal",
+    "not_run",
+    "packages",
+    "plot",
+    "plural",
+    "require_same",
+    "require_type",
+    "tally",
+    "timed_outcome",
+]

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from labkit.course.exercise import Exercise
-from labkit.course.lab import HandIn, Lab
+from labkit.course import Exercise, Lab
+from labkit.course.lab import HandIn
 from labkit.report.wording import HEADINGS
 
 from .checks import commands, probes

@@ -13,16 +13,12 @@ import numpy as np
 import onnx
 
 from labkit import files
-from labkit.course.card import Card
+from labkit.course import Card, LabkitError, Level, Study, Table, Work, for_show
 from labkit.course.damage import protect
-from labkit.course.work import Work
-from labkit.errors import LabkitError, one_line
-from labkit.kernel import for_show, is_interactive
-from labkit.measure.levels import Level
+from labkit.errors import one_line
+from labkit.kernel import is_interactive
 from labkit.measure.sessions.runtime import captured_log
 from labkit.measure.shipping.saving import save_optimised
-from labkit.measure.study import Study
-from labkit.text import Table
 
 from . import models
 from .checks.graph import built, unsuitable, valid
@@ -32,7 +28,7 @@ from .predictions import ROWS
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from labkit.views.static_image import StaticImage
+    from labkit.course import StaticImage
 
 
 SCRATCH = "lab01_files"
@@ -118,7 +114,7 @@ def level_toggle(path: str) -> None:
 @for_show
 def rounding_plot(path: str) -> "StaticImage":
     """Plot how far ALL moves each number that the model at `path` gives, against its size."""
-    from labkit.views.figure import colour, plot
+    from labkit.course import colour, plot
 
     study = Study(path, rows=ROWS, search=False)
     before, after = (study.answers(level)[0]["y"] for level in (Level.DISABLE_ALL, Level.ALL))

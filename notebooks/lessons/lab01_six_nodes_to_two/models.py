@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 
-from labkit.course.builder import PRODUCER, build, node, normal
+from labkit.course import build, node, normal
+from labkit.course.builder import PRODUCER
 from labkit.course.builder import six_nodes as six_nodes
 
 

@@ -6,12 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from labkit.backends.runtimes import RUNTIMES
-from labkit.course.lab import Outcome
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import Level, Outcome, Study, load, tally
 from labkit.measure.shipping.portability import assess
-from labkit.measure.study import Study
-from labkit.text import tally
 
 ROWS = 8  # as in the notebook's own cells, so that both print the same numbers
 

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from labkit.course.asserts import builds_on
-from labkit.course.exercise import Exercise
-from labkit.course.lab import Lab
+from labkit.course import Exercise, Lab, builds_on
 
 from .checks import answers, files
 from .figures import in_a_terminal, own_model, saved_elsewhere

@@ -6,18 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from labkit import files
-from labkit.course.card import Card
-from labkit.errors import LabkitError
-from labkit.kernel import for_show
+from labkit.course import Card, LabkitError, Level, Study, Table, for_show, load
 from labkit.measure.inputs.spec import InputSpec
-from labkit.measure.levels import Level
-from labkit.measure.model import load
 from labkit.measure.sessions.machine import block_size
 from labkit.measure.sessions.runtime import SessionError
-from labkit.measure.study import Study
 from labkit.needs import python
 from labkit.no_model import NoModel
-from labkit.text import Table
 
 from .models import example
 from .predictions import try_saved_conv

@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import NDArray
 
 from labkit import files
-from labkit.course.builder import build, normal
+from labkit.course import build, normal
 from labkit.course.damage import protect
 
 Rng = np.random.RandomState

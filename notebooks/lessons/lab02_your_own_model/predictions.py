@@ -4,14 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from labkit.course.lab import Outcome
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import Level, Outcome, Study, load
 from labkit.measure.sessions.machine import block_size
 from labkit.measure.sessions.runtime import SessionError, open_session, run
 from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.shipping.portability import assess
-from labkit.measure.study import Study
 from labkit.measure.verdict import distance
 
 from . import models

@@ -3,9 +3,7 @@
 from pathlib import Path
 
 from labkit.backends.web import WEB
-from labkit.course.asserts import builds_on
-from labkit.course.exercise import Exercise
-from labkit.course.lab import Lab
+from labkit.course import Exercise, Lab, builds_on
 
 from .checks import blocking, graphs, timing
 from .figures.evidence import Evidence

@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from labkit.course.lab import Outcome
-from labkit.course.timed import timed_outcome
+from labkit.course import Outcome, timed_outcome
 from labkit.timing.timer import duration
 
 from .figures.evidence import Evidence

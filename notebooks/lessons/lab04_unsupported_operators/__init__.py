@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from labkit.backends.operators import operators
-from labkit.course.exercise import Exercise
-from labkit.course.lab import Lab
+from labkit.course import Exercise, Lab
 
 from .checks import custom, exporting, rewriting
 from .figures import (

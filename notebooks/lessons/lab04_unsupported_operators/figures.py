@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from labkit.course.work import Work
-from labkit.kernel import for_show
+from labkit.course import Work, for_show
 from labkit.measure.model import Model
 
 from .models import graphs, networks
@@ -19,7 +18,7 @@ from .models.trials import export_somehow
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from labkit.views.static_image import StaticImage
+    from labkit.course import StaticImage
 
 
 YOURS = "Yours"
@@ -52,7 +51,7 @@ def plot_encoders(encode: Callable[..., Any]) -> "StaticImage":
 @shown_with_torch
 def plot_limiter(limit: Callable[..., Any]) -> "StaticImage":
     """How far each exported limiter is from PyTorch, as the recording gets louder."""
-    from labkit.views.figure import colour, plot
+    from labkit.course import colour, plot
 
     original = networks.limiter(0)
     models = {"The traced if": export_somehow(original)} | _exports(original, {YOURS: limit})
@@ -91,7 +90,7 @@ def _exports(original: networks.Network, steps: Mapping[str, networks.Forward]) 
 
 def _against(expected: Array, results: Mapping[str, Array], across: str, up: str) -> "StaticImage":
     """One panel for each result. The same model puts every score on the diagonal."""
-    from labkit.views.figure import colour, plot
+    from labkit.course import colour, plot
 
     shown = {name: got for name, got in results.items() if got.shape == expected.shape}
 

@@ -3,10 +3,7 @@
 import numpy as np
 import onnx
 
-from labkit.course.lab import Outcome
-from labkit.errors import LabkitError
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import LabkitError, Level, Outcome, load
 from labkit.measure.sessions.runtime import SessionError, captured_log, open_session, run
 
 from .models import graphs, networks

@@ -3,9 +3,7 @@
 from pathlib import Path
 
 from labkit.backends.webgpu import WEBGPU
-from labkit.course.asserts import builds_on
-from labkit.course.exercise import Exercise
-from labkit.course.lab import Lab
+from labkit.course import Exercise, Lab, builds_on
 
 from . import models
 from .checks import fixes, functions, sessions

@@ -11,13 +11,10 @@ import onnx
 from labkit.backends import webgpu
 from labkit.backends.placement import Placement
 from labkit.backends.targets import place
-from labkit.course.card import Card
-from labkit.course.result import MARKS, not_run
-from labkit.errors import LabkitError
-from labkit.kernel import for_show
+from labkit.course import Card, LabkitError, Table, for_show, not_run, plural, tally
+from labkit.course.result import MARKS
 from labkit.measure.model import ModelLike
 from labkit.measure.sessions.runtime import captured_log
-from labkit.text import Table, plural, tally
 from labkit.views.graph.placement import picture
 from labkit.views.image_and_table import ImageAndTable
 

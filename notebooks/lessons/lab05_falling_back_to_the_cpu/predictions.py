@@ -8,9 +8,8 @@ from labkit.backends import webgpu
 from labkit.backends.placement import Placement
 from labkit.backends.providers import CPU
 from labkit.backends.targets import place
-from labkit.course.lab import Outcome
+from labkit.course import Outcome, plural, tally
 from labkit.measure.sessions.runtime import SessionError, captured_log
-from labkit.text import plural, tally
 
 from . import models
 from .models import running

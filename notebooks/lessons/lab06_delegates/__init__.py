@@ -4,9 +4,7 @@ from pathlib import Path
 
 from labkit.backends.litert import LITERT
 from labkit.backends.vela import VELA
-from labkit.course.asserts import builds_on
-from labkit.course.exercise import Exercise
-from labkit.course.lab import Lab
+from labkit.course import Exercise, Lab, builds_on
 from labkit.timing.timer import race
 
 from .checks import builds, deciding, placing, starting

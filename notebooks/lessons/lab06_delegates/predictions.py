@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable
 
 from labkit.backends.litert import LITERT
-from labkit.course.lab import Outcome
-from labkit.course.timed import choice_for, timed_outcome
-from labkit.text import tally
+from labkit.course import Outcome, tally, timed_outcome
+from labkit.course.timed import choice_for
 from labkit.timing.timer import duration
 
 from .figures.experiments import Raced, Sustained, drift, placed

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from labkit.course.exercise import Exercise
-from labkit.course.lab import Lab
+from labkit.course import Exercise, Lab
 
 from .checks import breaking, looking, repairing
 from .figures import examine, show_gelu, show_norm, show_race

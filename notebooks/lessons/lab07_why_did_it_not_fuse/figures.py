@@ -5,13 +5,8 @@ from typing import TYPE_CHECKING
 
 import onnx
 
-from labkit.course.card import Card
-from labkit.errors import LabkitError
+from labkit.course import Card, LabkitError, Level, Study, for_show, load
 from labkit.explain.why import why
-from labkit.kernel import for_show
-from labkit.measure.levels import Level
-from labkit.measure.model import load
-from labkit.measure.study import Study
 from labkit.timing.bench import Entry, time_entries
 from labkit.timing.timer import Ratio
 
@@ -20,7 +15,7 @@ from . import models
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from labkit.views.static_image import StaticImage
+    from labkit.course import StaticImage
 
 
 DRAWN = 12  # a model with more nodes gets only the table
@@ -97,7 +92,7 @@ def race(rivals: Mapping[str, Collection[str]], seconds: float) -> dict[str, tup
 @for_show
 def show_race() -> "StaticImage":
     """What each repair does to the number of nodes, and to the time."""
-    from labkit.views.figure import colour, plot
+    from labkit.course import colour, plot
 
     results = race(RIVALS, seconds=3)
     rows = range(len(results))

@@ -8,9 +8,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.course.builder import Builder, build, normal, six_nodes
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import Builder, Level, build, load, normal
+from labkit.course.builder import six_nodes
 from labkit.measure.sessions import evaluation
 from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.verdict.distance import Outputs

@@ -1,8 +1,6 @@
 """What really happens, for each question that the notebook asks first."""
 
-from labkit.course.asserts import gap_between
-from labkit.course.lab import Outcome
-from labkit.measure.levels import Level
+from labkit.course import Level, Outcome, gap_between
 
 from . import models
 from .figures import race

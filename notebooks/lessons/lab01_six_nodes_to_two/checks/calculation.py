@@ -3,10 +3,7 @@
 import numpy as np
 import onnx
 
-from labkit.course.asserts import gap_between
-from labkit.errors import LabkitError
-from labkit.measure.levels import Level
-from labkit.measure.study import Study
+from labkit.course import LabkitError, Level, Study, gap_between
 
 from ..models import six_nodes
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from labkit.course import NotAttempted, Work, Wrong
 from labkit.course.causes import likely_cause
-from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import one_line
 
 from ..handin.folder import Folder

@@ -8,13 +8,8 @@ from typing import Any
 import onnx
 import onnxruntime as ort
 
-from labkit.course.asserts import require_type
-from labkit.course.work import NotAttempted, Work, Wrong
-from labkit.errors import LabkitError
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import LabkitError, Level, NotAttempted, Study, Work, Wrong, load, require_type
 from labkit.measure.shipping.portability import assess
-from labkit.measure.study import Study
 from labkit.report import objects
 
 from ..handin.folder import Folder

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.course.work import Work, Wrong
-from labkit.measure.levels import Level
-from labkit.measure.study import Study
+from labkit.course import Level, Study, Work, Wrong
 from labkit.report import objects
 
 from ..handin.folder import Folder

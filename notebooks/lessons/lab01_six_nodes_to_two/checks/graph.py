@@ -2,15 +2,11 @@
 
 import onnx
 
+from labkit.course import LabkitError, Level, Study, Work, Wrong, load, tally
 from labkit.course.builder import PRODUCER
 from labkit.course.causes import likely_cause
-from labkit.course.work import Work, Wrong
-from labkit.errors import LabkitError
 from labkit.explain.why import why
-from labkit.measure.levels import Level
-from labkit.measure.model import ModelLike, load
-from labkit.measure.study import Study
-from labkit.text import tally
+from labkit.measure.model import ModelLike
 
 from ..handin.folder import Folder
 from .calculation import against_numpy

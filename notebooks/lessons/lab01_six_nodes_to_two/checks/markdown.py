@@ -4,9 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from labkit.course.work import Wrong
-from labkit.measure.levels import Level
-from labkit.measure.study import Study
+from labkit.course import Level, Study, Wrong
 from labkit.report.wording import HEADINGS
 
 from . import claims

@@ -7,7 +7,7 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from labkit.course.work import Wrong
+from labkit.course import Wrong
 
 ROUNDING = 1e-5  # allowed both absolutely, and as a share of the magnitudes involved
 

@@ -13,10 +13,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.course.builder import PRODUCER, build, node
-from labkit.measure.levels import Level
-from labkit.measure.study import Study
-from labkit.text import tally
+from labkit.course import Level, Study, build, node, tally
+from labkit.course.builder import PRODUCER
 
 Kind = Literal["fusing", "portable", "invalid", "too_new"]
 

@@ -6,10 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from labkit.course.work import Work, Wrong
-from labkit.errors import LabkitError
-from labkit.measure.levels import Level
-from labkit.measure.study import Study
+from labkit.course import LabkitError, Level, Study, Work, Wrong
 from labkit.report import objects
 
 from ..handin.folder import Folder

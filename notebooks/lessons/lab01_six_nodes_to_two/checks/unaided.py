@@ -9,8 +9,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, TypeVar
 
-from labkit.course.exercise import Exercise, attempt
-from labkit.course.work import Work, Wrong
+from labkit.course import Exercise, Work, Wrong
+from labkit.course.exercise import attempt
 
 T = TypeVar("T")
 

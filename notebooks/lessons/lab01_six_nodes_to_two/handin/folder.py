@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from labkit.course import NotAttempted, Work
 from labkit.course.lab import RunScript
-from labkit.course.work import NotAttempted, Work
 
 HAND_IN = ("build_graph.py", "graph.onnx", "optlevel.py", "opt_report.json", "opt_report.md")
 KEY = "<folder>"  # no notebook has a variable of this name

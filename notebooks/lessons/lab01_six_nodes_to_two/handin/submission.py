@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from labkit import needs
-from labkit.course.card import Card
-from labkit.course.work import NotAttempted, Work, Wrong
-from labkit.errors import LabkitError
-from labkit.kernel import for_show
+from labkit.course import Card
+from labkit.course import NotAttempted
+from labkit.course import Work
+from labkit.course import Wrong
+from labkit.course import LabkitError
+from labkit.course import for_show
 from ..checks.graph import built
 from ..checks.report import MEASURED_BY, reports
 from ..checks.unaided import call_unaided, produce
@@ -19,7 +21,7 @@ from .folder import HAND_IN
 from .writer import FOLDER, ZIP, Writer
 from ..predictions import ROWS
 from labkit.progress import working
-from labkit.text import Table
+from labkit.course import Table
 
 TOOL = ("main", *scripts.COMMANDS)
 REPORTS = ("opt_report.json", "opt_report.md")

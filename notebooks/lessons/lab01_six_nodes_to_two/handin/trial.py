@@ -12,8 +12,9 @@ from typing import Any
 import onnx
 
 from labkit import labs, worker
+from labkit.course import LabkitError
 from labkit.course.exercise import attempt
-from labkit.errors import LabkitError, one_line
+from labkit.errors import one_line
 
 LAB = "01_six_nodes_to_two"
 SECONDS = 60  # for build_graph.py; the grader has limits of its own

@@ -9,14 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.course.asserts import require_type
-from labkit.course.work import Work, Wrong
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import Level, Study, Work, Wrong, load, plural, require_type
 from labkit.measure.sessions.runtime import open_session
 from labkit.measure.sessions.snapshot import optimise
-from labkit.measure.study import Study
-from labkit.text import plural
 
 from .. import models
 

@@ -6,18 +6,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from labkit.course.asserts import require_type
-from labkit.course.work import Work, Wrong
-from labkit.errors import LabkitError
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import LabkitError, Level, Study, Work, Wrong, load, require_type, tally
 from labkit.measure.model.graph import all_nodes
 from labkit.measure.sessions.evaluation import optimised
 from labkit.measure.sessions.runtime import open_session, run
 from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.shipping.portability import assess, tied_to_a_cpu, unused_imports
-from labkit.measure.study import Study
-from labkit.text import tally
 
 from .. import models
 

@@ -5,7 +5,7 @@ The real optimiser is the judge for this machine's block size, and the rule for 
 
 import numpy as np
 
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong
 from labkit.measure.sessions import machine
 
 from ..models import rule

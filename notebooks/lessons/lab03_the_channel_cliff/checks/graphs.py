@@ -11,17 +11,26 @@ import onnx
 import onnxruntime as ort
 
 from labkit.backends import web as wasm
-from labkit.course.asserts import Call, calls_to, matching_cause, require_same, require_type
-from labkit.course.builder import build, node
-from labkit.course.work import Work, Wrong
-from labkit.errors import LabkitError
-from labkit.measure.levels import Level
-from labkit.measure.model import Model, load
+from labkit.course import (
+    LabkitError,
+    Level,
+    Work,
+    Wrong,
+    build,
+    calls_to,
+    load,
+    matching_cause,
+    node,
+    require_same,
+    require_type,
+    tally,
+)
+from labkit.course.asserts import Call
+from labkit.measure.model import Model
 from labkit.measure.model.graph import Graph
 from labkit.measure.sessions import machine
 from labkit.measure.sessions.runtime import SessionError, open_session, run
 from labkit.measure.sessions.snapshot import optimise
-from labkit.text import tally
 from labkit.timing import layout
 from labkit.timing.profiler import kernels
 

@@ -9,9 +9,7 @@ import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
 
-from labkit.course.asserts import matching_cause, require_type
-from labkit.course.work import Work, Wrong
-from labkit.measure.levels import Level
+from labkit.course import Level, Work, Wrong, matching_cause, require_type
 
 from ..models.networks import assorted, feeds
 from .simulation import COLD_RUNS, Machine

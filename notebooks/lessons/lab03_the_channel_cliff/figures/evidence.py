@@ -5,8 +5,9 @@ from datetime import date
 from typing import Any
 
 from labkit import files
+from labkit.course import Table
 from labkit.measure.sessions import machine
-from labkit.text import Displayed, Table
+from labkit.text import Displayed
 from labkit.timing.timer import Ratio
 
 from .experiments import EXPERIMENTS

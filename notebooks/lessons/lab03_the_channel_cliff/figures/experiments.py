@@ -5,8 +5,7 @@ from dataclasses import astuple
 from functools import partial
 from typing import Any
 
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import Level, load
 from labkit.timing import layout, profiler
 from labkit.timing.bench import Entry, time_entries
 

@@ -8,17 +8,13 @@ import numpy as np
 import onnx
 
 from labkit.backends.web import WEB
-from labkit.course.builder import build
-from labkit.kernel import for_show
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import Level, StaticImage, build, colour, for_show, load, plot
 from labkit.measure.model.graph import Graph
 from labkit.measure.sessions.runtime import open_session
 from labkit.timing.layout import PASS, Layouts, layout_of
 from labkit.timing.timer import stopwatch, thread_clock
-from labkit.views.figure import colour, literal, plot
+from labkit.views.figure import literal
 from labkit.views.graph.picture import Panel, draw
-from labkit.views.static_image import StaticImage
 
 from ..models import rule
 from ..models.networks import cnn, feeds, network

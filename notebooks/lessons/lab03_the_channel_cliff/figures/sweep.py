@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from labkit.kernel import for_show, is_interactive
-from labkit.measure.levels import Level
+from labkit.course import Level, StaticImage, colour, for_show, plot
+from labkit.kernel import is_interactive
 from labkit.timing.timer import Ratio
 from labkit.views import live
-from labkit.views.figure import colour, plot
-from labkit.views.static_image import StaticImage
 
 from .evidence import Evidence
 from .experiments import PAIR

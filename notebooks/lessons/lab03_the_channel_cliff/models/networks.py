@@ -9,8 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.course.builder import Builder, node, normal
-from labkit.errors import LabkitError
+from labkit.course import Builder, LabkitError, node, normal
 
 MAX_WIDTH = 512
 SIDE = 64

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import onnx
 
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import Level, load
 from labkit.measure.model.graph import Graph
 from labkit.measure.sessions.snapshot import optimise
 from labkit.timing.layout import layout_of

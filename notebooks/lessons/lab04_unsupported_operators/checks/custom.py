@@ -6,8 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from labkit.course.asserts import require_type
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, require_type
 
 from ..models import graphs
 from .own_process import check_in_worker

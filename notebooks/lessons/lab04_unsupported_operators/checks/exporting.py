@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course.asserts import calls_to, require_type
-from labkit.course.work import Work, Wrong
-from labkit.measure.model import load
+from labkit.course import Work, Wrong, calls_to, load, require_type
 
 from ..models import networks
 from ..models.agreement import Agreement

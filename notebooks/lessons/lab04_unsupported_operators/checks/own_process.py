@@ -9,7 +9,7 @@ import pickle
 from collections.abc import Callable
 from pathlib import Path
 
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong
 from labkit.worker import Stopped, Worker
 
 SECONDS = 150

@@ -10,8 +10,7 @@ import onnx
 import onnx.version_converter
 
 from labkit.backends.operators import operators
-from labkit.course.asserts import require_type
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, require_type
 
 from ..models import graphs
 from ..models.agreement import Agreement, scores

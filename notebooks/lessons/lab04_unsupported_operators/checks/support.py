@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from labkit.course.asserts import require_same
-from labkit.course.work import Wrong
+from labkit.course import Wrong, require_same
 from labkit.measure.model import ModelLike
 from labkit.measure.sessions.runtime import SessionError
 

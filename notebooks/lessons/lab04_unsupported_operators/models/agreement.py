@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.measure.levels import Level
-from labkit.measure.model import ModelLike, load
+from labkit.course import Level, load
+from labkit.measure.model import ModelLike
 from labkit.measure.sessions.runtime import open_session, run
 from labkit.measure.verdict.distance import Gap, gaps
 

@@ -10,10 +10,8 @@ from functools import wraps
 from importlib import import_module
 from typing import ParamSpec, TypeVar
 
-from labkit.course.card import Card
-from labkit.course.result import not_run
+from labkit.course import Card, not_run, packages
 from labkit.measure.sessions.runtime import captured_log
-from labkit.needs import packages
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from labkit.course.builder import build
-from labkit.errors import LabkitError
+from labkit.course import LabkitError, build
 from labkit.measure.model.graph import STANDARD_DOMAINS
 
 from .agreement import Array, scores

@@ -5,12 +5,10 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from labkit.course.work import Wrong
-from labkit.errors import LabkitError, one_line
-from labkit.kernel import for_show
-from labkit.measure.model import Model, load
+from labkit.course import LabkitError, Table, Wrong, for_show, load
+from labkit.errors import one_line
+from labkit.measure.model import Model
 from labkit.measure.sessions.runtime import SessionError
-from labkit.text import Table
 
 from .agreement import Agreement, scores
 from .extras import shown_with_torch

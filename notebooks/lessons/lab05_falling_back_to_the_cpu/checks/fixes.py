@@ -11,10 +11,8 @@ import onnx
 
 from labkit.backends import webgpu
 from labkit.backends.targets import place
-from labkit.course.asserts import gap_between
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, gap_between, plural, tally
 from labkit.measure.model.graph import Graph
-from labkit.text import plural, tally
 
 from .. import models
 from ..models import running

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course.asserts import matching_cause, require_type
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, matching_cause, require_type
 
 from .. import models
 from ..models import running

@@ -6,8 +6,7 @@ import onnxruntime as ort
 
 from labkit.backends import webgpu
 from labkit.backends.providers import CPU
-from labkit.course.asserts import require_type
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, require_type
 from labkit.measure.sessions.runtime import run
 
 from .. import models

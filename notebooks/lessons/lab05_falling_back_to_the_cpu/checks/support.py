@@ -10,14 +10,11 @@ import onnx
 from labkit.backends.mobile import NOT_LISTED
 from labkit.backends.placement import Placement
 from labkit.backends.targets import place
-from labkit.course.asserts import require_same, require_type
+from labkit.course import LabkitError, Work, Wrong, require_same, require_type, tally
 from labkit.course.causes import likely_cause
-from labkit.course.work import Work, Wrong
-from labkit.errors import LabkitError
 from labkit.measure.model.graph import Graph, all_graphs
 from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.verdict.distance import arrays
-from labkit.text import tally
 
 from ..models import running
 

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.course.builder import Builder, normal
+from labkit.course import Builder, normal
 
 WIDTH = 16
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import onnx
 
-from labkit.errors import LabkitError
+from labkit.course import LabkitError
 
 from . import running
 

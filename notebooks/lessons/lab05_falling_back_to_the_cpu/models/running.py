@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from labkit.measure.levels import Level
-from labkit.measure.model import load
+from labkit.course import Level, load
 from labkit.measure.sessions.runtime import Feeds, open_session, run
 from labkit.measure.verdict.distance import Gap, gaps, worst
 from labkit.timing.profiler import record

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course.asserts import calls_to, matching_cause
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, calls_to, matching_cause
 
 from ..models import conv, pictures, quantised, random_network, running
 from ..models.tflite_writer import Array, Layer, Network, encode

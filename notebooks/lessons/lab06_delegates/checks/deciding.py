@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course.asserts import calls_to, require_type
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, calls_to, require_type
 
 from ..models import conv, pictures, quantised, running
 from ..models.tflite_writer import Array, Layer, Network, encode

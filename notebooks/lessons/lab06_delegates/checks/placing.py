@@ -9,9 +9,7 @@ import numpy as np
 
 from labkit.backends import litert
 from labkit.backends.placement import Placement
-from labkit.course.asserts import matching_cause, require_type
-from labkit.course.work import Work, Wrong
-from labkit.text import plural
+from labkit.course import Work, Wrong, matching_cause, plural, require_type
 
 from ..models import pictures, quantised, random_network, running
 from ..models.tflite_writer import FLOAT_ONLY, Layer, encode

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course.asserts import calls_to
-from labkit.course.work import Work, Wrong
-from labkit.text import plural
+from labkit.course import Work, Wrong, calls_to, plural
 
 from ..models import pictures, random_network, running
 from ..models.tflite_writer import Network, encode

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course.asserts import gap_between, require_same, require_type
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, gap_between, require_same, require_type
 
 from ..models.tflite_writer import Array
 

@@ -11,16 +11,11 @@ import numpy as np
 
 from labkit.backends import litert, vela
 from labkit.backends.placement import Placement
-from labkit.course import result
-from labkit.course.card import Card
-from labkit.errors import LabkitError
-from labkit.kernel import for_show
+from labkit.course import Card, LabkitError, StaticImage, Table, for_show, result
 from labkit.progress import working
-from labkit.text import Table
 from labkit.timing.timer import Timing, duration, race, stopwatch, thread_clock
 from labkit.views.graph.placement import picture
 from labkit.views.image_and_table import ImageAndTable
-from labkit.views.static_image import StaticImage
 
 from ..models import MODELS, pictures, running, sample_images
 from ..models.tflite_writer import Array

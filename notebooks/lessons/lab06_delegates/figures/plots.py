@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from labkit.views.figure import colour, plot
-from labkit.views.static_image import StaticImage
+from labkit.course import StaticImage, colour, plot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from labkit.backends.litert import LITERT
-from labkit.course.asserts import gap_between
+from labkit.course import gap_between
 from labkit.measure.sessions.runtime import captured_log
 
 from .tflite_writer import Array

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from labkit.course.asserts import require_same
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, require_same
 from labkit.explain.why import why
 
 from .. import models

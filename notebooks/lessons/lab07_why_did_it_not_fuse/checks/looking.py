@@ -8,10 +8,17 @@ from numbers import Real
 import numpy as np
 import onnx
 
-from labkit.course.asserts import gap_between, matching_cause, require_same, require_type
-from labkit.course.work import Work, Wrong, brief
+from labkit.course import (
+    Level,
+    Work,
+    Wrong,
+    gap_between,
+    matching_cause,
+    require_same,
+    require_type,
+)
+from labkit.course.work import brief
 from labkit.explain.profile import NodeTime
-from labkit.measure.levels import Level
 from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.verdict.distance import Gap
 

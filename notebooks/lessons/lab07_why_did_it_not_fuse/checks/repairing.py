@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import onnx
 
-from labkit.course.asserts import gap_between
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, gap_between
 from labkit.explain.why import why
 
 from .. import models

@@ -5,12 +5,10 @@ from copy import deepcopy
 
 import onnx
 
-from labkit.course.asserts import require_type
-from labkit.course.work import Work, Wrong
+from labkit.course import Work, Wrong, require_type, tally
 from labkit.measure.model.graph import Graph
 from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict.distance import Outputs
-from labkit.text import tally
 
 from ..models import answers
 
