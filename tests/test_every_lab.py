@@ -21,7 +21,7 @@ def outputs(path):
 
 
 def test_every_solution_notebook_has_a_lab():
-    assert [path.stem for path in sources.solution_paths()] == labs.names()
+    assert sorted(path.stem for path in NOTEBOOKS.glob("solutions/*.ipynb")) == labs.names()
 
 
 @each_lab

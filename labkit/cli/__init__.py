@@ -43,6 +43,7 @@ GROUPS = {
     },
     "For teachers": {
         "slides": ("slides", "run the demo and write it as slides that work offline"),
+        "new": ("workbook", "write a working lab of one exercise, to make your own"),
         "grade": ("grade", "grade a class's notebooks, folders and zips"),
         "gradescope": ("grade", "write a Gradescope autograder zip"),
     },

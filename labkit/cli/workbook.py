@@ -1,12 +1,14 @@
-"""The commands that give a learner a workbook: init and lab."""
+"""The commands that write notebooks: init and lab for a learner, and new for a teacher."""
 
 import os
 import sys
 import sysconfig
 from pathlib import Path
 
+from labkit import labs
 from labkit.cli.common import Parser
 from labkit.course import workbook
+from labkit.labs.new import write_lab
 
 
 def init(argv: list[str]) -> None:
@@ -16,7 +18,7 @@ def init(argv: list[str]) -> None:
     parser.add_argument("--fresh", metavar="LAB", help="add a clean copy of one, such as 1")
     args = parser.parse_args(argv)
     if args.fresh:
-        print("Wrote", workbook.fresh_copy(args.folder, args.fresh, args.solutions))
+        print("Wrote", workbook.fresh_copy(args.folder, args.fresh, labs.names(), args.solutions))
     else:
         _fill(args.folder, args.solutions)
 
@@ -48,12 +50,24 @@ def lab(argv: list[str]) -> None:
     main([*flags, *theirs])  # type: ignore[no-untyped-call]
 
 
+def new(argv: list[str]) -> None:
+    parser = Parser("new")
+    parser.add_argument("name", metavar="NN_name", help="two digits and a name, such as 90_my_lab")
+    parser.add_argument("folder", metavar="DIR", type=Path, help="the folder of your own labs")
+    args = parser.parse_args(argv)
+    for path in write_lab(args.name, args.folder):
+        print("Wrote", path)
+    print(f"Set LABKIT_LESSONS to {args.folder.absolute()}, and every command will find the lab.")
+
+
 def _prepend(variable: str, entry: str) -> None:
     os.environ[variable] = os.pathsep.join(filter(None, [entry, os.environ.get(variable)]))
 
 
 def _fill(folder: Path, solutions: bool) -> None:
-    copied = workbook.fill(folder, solutions)
+    for name in sorted({*labs.names()} - {*labs.installed()}):
+        _ = labs.find(name).lesson  # a teacher hears of a mistake now, before the learners do
+    copied = workbook.fill(folder, labs.names(), solutions)
     added = sum(copied.values())
     kept = f" and left {len(copied) - added} as they were" if added < len(copied) else ""
     print(f"Copied {added} notebooks to {folder.absolute()}{kept}.")

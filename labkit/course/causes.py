@@ -1,16 +1,19 @@
 """What an error in a learner's code says, and what lies behind it."""
 
 import errno
+import os
 import re
 import sysconfig
 import traceback
 from collections.abc import Mapping
 from difflib import get_close_matches
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import onnx
 
+from labkit.course.sources import course_folders
 from labkit.errors import one_line
 
 # The slips that any lab can meet: a pattern in the error's text, and its cause. A pattern must be
@@ -132,12 +135,12 @@ def describe_error(error: BaseException, limit: int = 350) -> str:
 
 def _learners_frames(error: BaseException) -> list[traceback.FrameSummary]:
     paths = sysconfig.get_paths()
-    libraries = (paths["stdlib"], paths["purelib"], "<frozen")
-    # A lesson can be in any folder, so our own frames are known by their module's name.
-    stack = error.__traceback__
-    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_tb(stack))
-    return [
-        frame
-        for frame, module in zip(traceback.extract_tb(stack), modules, strict=False)
-        if module.partition(".")[0] != "labkit" and not frame.filename.startswith(libraries)
-    ]
+    ours = (Path(__file__).parents[1], *(folder / "lessons" for folder in course_folders()))
+    others = (
+        *(f"{folder}{os.sep}" for folder in ours),
+        paths["stdlib"],
+        paths["purelib"],
+        "<frozen",
+    )
+    frames = traceback.extract_tb(error.__traceback__)
+    return [frame for frame in frames if not frame.filename.startswith(others)]

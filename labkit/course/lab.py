@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -76,7 +76,26 @@ class Lab:
 
     @cached_property
     def lesson(self) -> dict[str, Any]:
-        return tomllib.loads((self.home / "lesson.toml").read_text(encoding="utf-8"))
+        """The contents of `lesson.toml`, which must word every exercise and prediction."""
+        path = self.home / "lesson.toml"
+        try:
+            lesson = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise LabkitError(f"{path} cannot be read ({error}); correct that.") from None
+        needed = [
+            ("title",),
+            *(
+                ("exercises", each.name, key)
+                for each in self.exercises
+                for key in ("title", "hints")
+            ),
+            *(("predictions", n, key) for n in self.predictions for key in ("question", "choices")),
+        ]
+        for *tables, key in needed:
+            if key not in reduce(lambda table, name: table.get(name, {}), tables, lesson):
+                where = f"under [{'.'.join(tables)}]" if tables else "at its top"
+                raise LabkitError(f"{path} has no `{key}` {where}; add one.")
+        return lesson
 
     @property
     def title(self) -> str:

@@ -151,7 +151,7 @@ class LabNotebook:
     @for_show
     def fresh_copy(self) -> Card:
         """Put a clean copy of this notebook in a folder of its own. This one stays as it is."""
-        path = workbook.fresh_copy(self._folder, self._lab.name, in_use=True)
+        path = workbook.fresh_copy(self._folder, self._lab.name, [self._lab.name], in_use=True)
         where = (
             f"Open the new folder `{path.parent.name}` in the file browser, and its notebook. "
             "It keeps its own predictions, score and files, so nothing here changes."

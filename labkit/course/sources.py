@@ -1,11 +1,12 @@
-"""Solution notebooks, the one source of each lab, and the learner's copies made from them.
+"""Solved notebooks, which are the one source of each lab, and the learners' copies made from them.
 
-An answer is written between `### BEGIN SOLUTION` and `### END SOLUTION`, and belongs to the
-next cell that calls `lab.check`. `python -m labkit.course.sources` rewrites both notebooks.
+An answer is written between `### BEGIN SOLUTION` and `### END SOLUTION`, and belongs to the next
+cell that calls `lab.check`. `python -m labkit.course.sources` rewrites our own committed notebooks.
 """
 
 import ast
 import json
+import os
 import re
 from collections.abc import Iterator
 from copy import deepcopy
@@ -13,16 +14,61 @@ from pathlib import Path
 from typing import Any
 
 from labkit import files
+from labkit.errors import LabkitError
 
 Notebook = dict[str, Any]
 
-ANSWER = re.compile(r"^( *)### BEGIN SOLUTION\n(.*?)^ *### END SOLUTION$", re.MULTILINE | re.DOTALL)
-CHECK = re.compile(r'^lab\.check\("(\w+)"\)', re.MULTILINE)
-PREDICTED = re.compile(r'(lab\.predict\("\w+"), answer="\w+"\)')
+ANSWER = re.compile(r"^([ \t]*)### BEGIN SOLUTION *\n(.*?)^[ \t]*### END SOLUTION *$", re.M | re.S)
+MARKER = re.compile(r"#+ *(BEGIN|END) SOLUTION", re.IGNORECASE)
+CHECK = re.compile(r"""^lab\.check\(["'](\w+)["']\)""", re.MULTILINE)
+PREDICTED = re.compile(r"""(lab\.predict\(\s*["']\w+["'])\s*,[^)]*\)""")
 
 
-def solution_paths() -> list[Path]:
-    return sorted((files.bundled("notebooks") / "solutions").glob("*.ipynb"))
+def course_folders() -> list[Path]:
+    """The folders that hold `solutions/` and `lessons/`: ours, and a teacher's if one is named."""
+    folders = [files.bundled("notebooks").resolve()]
+    if named := os.environ.get("LABKIT_LESSONS"):
+        folders.append(Path(named).expanduser().resolve())
+        # Kernels and the grader's processes work in other folders, and must find the same labs.
+        os.environ["LABKIT_LESSONS"] = str(folders[-1])
+    return list(dict.fromkeys(folders))
+
+
+def solved_path(lab: str) -> Path:
+    for folder in course_folders():
+        if (path := folder / "solutions" / f"{lab}.ipynb").is_file():
+            return path
+    raise LabkitError(
+        f"The lab {lab} has no solved notebook here; its author keeps that in "
+        f"solutions/{lab}.ipynb, beside the folder lessons."
+    )
+
+
+def solved(lab: str) -> Notebook:
+    """A lab's solved notebook, `tidied`. One whose answers would reach the learners is refused."""
+    path = solved_path(lab)
+    try:
+        notebook = tidied(read(path), lab)
+    except (ValueError, TypeError, KeyError) as error:
+        raise LabkitError(
+            f"{path} cannot be read ({error}); save it again in JupyterLab."
+        ) from None
+    for number, cell in enumerate(notebook["cells"], 1):
+        code = source_of(cell)
+        if MARKER.search(ANSWER.sub("", code)) or (
+            cell["cell_type"] != "code" and MARKER.search(code)
+        ):
+            raise LabkitError(
+                f"Cell {number} of {path} would show its answer to the learners; in a code cell, "
+                "put `### BEGIN SOLUTION` and `### END SOLUTION` on lines of their own."
+            )
+        try:
+            ast.parse(code if ANSWER.search(code) else "")
+        except SyntaxError as error:
+            raise LabkitError(
+                f"The answer in cell {number} of {path} is not plain Python ({error}); correct it."
+            ) from None
+    return notebook
 
 
 def read(path: Path) -> Notebook:
@@ -49,8 +95,7 @@ def _roles(notebook: Notebook) -> Iterator[tuple[dict[str, Any], str, str]]:
 
 def solution(lab: str, exercise: str) -> str:
     """The answer cells of one exercise, without their markers."""
-    notebook = read(files.bundled("notebooks") / "solutions" / f"{lab}.ipynb")
-    cells = [cell for cell, *role in _roles(notebook) if role == ["answer", exercise]]
+    cells = [cell for cell, *role in _roles(solved(lab)) if role == ["answer", exercise]]
     return "\n\n\n".join(ANSWER.sub(lambda m: m[2].rstrip(), source_of(c)) for c in reversed(cells))
 
 
@@ -108,9 +153,7 @@ def _starter(answer: re.Match[str]) -> str:
 
 
 if __name__ == "__main__":
-    import sys
-
-    for path in [Path(name) for name in sys.argv[1:]] or solution_paths():
-        solved = tidied(read(path), path.stem)
-        files.write(path, dumps(solved))
-        files.write(path.parent.parent / path.name, dumps(for_learners(solved)))
+    for path in sorted((files.bundled("notebooks") / "solutions").glob("*.ipynb")):
+        notebook = solved(path.stem)
+        files.write(path, dumps(notebook))
+        files.write(path.parent.parent / path.name, dumps(for_learners(notebook)))

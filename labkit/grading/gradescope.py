@@ -9,7 +9,10 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from labkit import files, labs
+from labkit.course.sources import solved_path
 from labkit.errors import LabkitError
 from labkit.needs import DISTRIBUTION, Need, pip_install
 
@@ -40,7 +43,7 @@ def write_autograder(
         options += ["--seed", str(seed)]
     if skip_unavailable:
         options.append("--skip-unavailable")
-    content = {name: path.read_bytes() for name, path in _package()}
+    content = {name: path.read_bytes() for name, path in _package(names)}
     content["requirements.txt"] = "".join(f"{line}\n" for line in _requirements(needs)).encode()
     if more:
         content["more.sh"] = more.read_bytes().replace(b"\r\n", b"\n")
@@ -52,17 +55,23 @@ def write_autograder(
     return sum(not any(need in beyond_pip for need in each.needs) for each in exercises)
 
 
-def _package() -> Iterator[tuple[str, Path]]:
-    """The files of labkit as a wheel lays them out, whether this is a wheel or a checkout."""
-    homes = {f"labkit/_bundled/{name}": files.bundled(name) for name in ("notebooks", "data")}
-    for prefix, home in {"labkit": Path(__file__).parents[1], **homes}.items():
-        for path in sorted(home.rglob("*")):
+def _package(names: Sequence[str]) -> Iterator[tuple[str, Path]]:
+    """The files of labkit as a wheel lays them out, with the labs in `names` among its own."""
+    notebooks, ours = "labkit/_bundled/notebooks", files.bundled("notebooks")
+    homes = {
+        "labkit": Path(__file__).parents[1],
+        "labkit/_bundled/data": files.bundled("data"),
+        f"{notebooks}/lessons": ours / "lessons",
+    }
+    for name in names:
+        homes[f"{notebooks}/lessons/lab{name}"] = labs.find(name).home
+        yield f"{notebooks}/solutions/{name}.ipynb", solved_path(name)
+    for path in (*ours.glob("*.ipynb"), *ours.glob("solutions/*.ipynb")):
+        yield f"{notebooks}/{path.relative_to(ours).as_posix()}", path
+    for prefix, home in homes.items():
+        for path in home.rglob("*"):
             parts = path.relative_to(home).parts
-            litter = any(part.startswith((".", "__pycache__")) for part in parts)
-            ran_there = (
-                home.name == "notebooks" and path.suffix != ".ipynb" and parts[0] != "lessons"
-            )
-            if path.is_file() and not litter and not ran_there:
+            if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in parts):
                 yield "/".join([prefix, *parts]), path
 
 
@@ -89,6 +98,8 @@ def _requirements(needs: Sequence[Need]) -> list[str]:
         if not extra or words & {extra, *group}
         for name, wanted in group.items()
     }
+    for wanted in (line for need in needs for line in need.requirements):  # of a teacher's own lab
+        chosen.setdefault(Requirement(wanted).name, wanted)
     return [_pinned(name) or wanted for name, wanted in sorted(chosen.items())]
 
 

@@ -22,7 +22,6 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from traitlets.config import Config
 
 import labkit
-from labkit import files
 from labkit.course import sources
 from labkit.course.causes import describe_error
 from labkit.course.notebook import LabNotebook
@@ -53,7 +52,7 @@ class Ran:
 @cache
 def given(lab: str) -> Given:
     setup, starters = [], set()
-    for cell in sources.read(files.bundled("notebooks") / f"{lab}.ipynb")["cells"]:
+    for cell in sources.for_learners(sources.solved(lab))["cells"]:
         code = sources.source_of(cell)
         if cell["metadata"].get("nbgrader", {}).get("solution"):
             plain = map(_plain, ast.parse(code).body)

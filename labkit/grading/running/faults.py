@@ -5,8 +5,8 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from labkit import files
 from labkit.course.result import CheckResult, Feedback
+from labkit.course.sources import solved_path
 from labkit.errors import LabkitError, one_line
 from labkit.grading.collecting.versions import Version
 from labkit.grading.running.task import Task
@@ -53,7 +53,7 @@ class Controls:
             or (result.status == "wrong" and (lab, result.exercise) not in self._passed)
             or _is_transient(result.feedback)
         ]
-        path = files.bundled("notebooks") / "solutions" / f"{lab}.ipynb"
+        path = solved_path(lab)
         reference = Version(lab, "notebook", ("the reference answer",), {path.name: path})
         return Task(reference, names, task.settings) if names else None
 

@@ -51,7 +51,9 @@ def _prepare(lab: Lab, for_notebooks: bool, seed: int) -> None:
         from labkit.grading.running import execute
 
         modules += IN_NOTEBOOKS
-        modules += (module for code in execute.given(lab.name).setup for module in _imports(code))
+        for code in execute.given(lab.name).setup:
+            with suppress(SyntaxError):  # a cell with a magic, whose imports can wait
+                modules += _imports(code)
     for path in sorted(lab.home.rglob("*.py")):
         package = ".".join([labs.__name__, *path.parent.relative_to(lab.home.parent).parts])
         modules += _imports(path.read_bytes(), package)

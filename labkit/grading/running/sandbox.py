@@ -14,6 +14,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from labkit.course.sources import course_folders
+
 TMP = Path("/tmp")
 OPEN = ("/tmp", "/dev/null", "/dev/shm", "/dev/dri")
 
@@ -92,6 +94,7 @@ def hide_tmp(private: Path, keep: Path) -> None:
             Path("/proc/self", name).write_text(text, encoding="ascii")
     _call("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)  # or the host would see ours
     programs = [sys.prefix, sys.base_prefix, str(Path(__file__).parents[3]), *sys.path]
+    programs += map(str, course_folders())
     paths = {Path(path).absolute() for path in (*programs, *os.get_exec_path()) if path}
     paths |= {path.resolve() for path in paths}
     needed = [path for path in sorted({*paths, keep}) if TMP in path.parents and path.is_dir()]

@@ -1,0 +1,45 @@
+"""The checks and predictions of the lab NN_name. Their wording is in `lesson.toml`."""
+
+import random
+from pathlib import Path
+
+import onnx
+
+from labkit.course import Exercise, Lab, Outcome, Study, Work, Wrong, build, plural
+
+__all__ = ["LAB", "chain"]
+
+
+def chain(*op_types: str) -> onnx.ModelProto:
+    """A model that applies these operators one after another."""
+    nodes = [f"t{i + 1} = {op_type}(t{i})" for i, op_type in enumerate(op_types)]
+    return build(f"chain (float[N,4] t0) => (float[N,4] t{len(op_types)})", nodes)
+
+
+def check_count(work: Work, seed: int) -> str:
+    """Raise `Wrong`, or return a sentence on what was tried. Draw the inputs from `seed`."""
+    rng = random.Random(seed)
+    op_types = ["Relu"] * rng.randint(2, 5) + ["Tanh"]
+    rng.shuffle(op_types)
+    for op_type in ("Relu", "Tanh", "Conv"):
+        given = f"a chain of {', '.join(op_types)}, and {op_type!r}"
+        got = work.call("count", chain(*op_types), op_type, given=given)
+        expected = op_types.count(op_type)
+        if got != expected:
+            raise Wrong("The count is wrong.", given=given, expected=expected, got=got)
+    return "It counted three operators in a model that it has not seen."
+
+
+def identity() -> Outcome:
+    """Measure the outcome. Its first field is the key of one of the choices in `lesson.toml`."""
+    left = Study(chain("Relu", "Identity", "Tanh")).at("basic").graph.op_types
+    measured = f"ORT_ENABLE_BASIC leaves {plural(len(left), 'node')}: {', '.join(left)}."
+    return Outcome("stays" if "Identity" in left else "goes", measured)
+
+
+LAB = Lab(
+    Path(__file__).parent,
+    # An exercise has a name, the names that its check reads from the notebook, and the check.
+    exercises=[Exercise("count", ("count",), check_count)],
+    predictions={"identity": identity},
+)
