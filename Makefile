@@ -14,13 +14,18 @@ install = { ! $(PIP) config list | grep -q '\.index-url' && $(PIP) install -q -c
 	&& $(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c $(PINS) $(1); } \
 	|| $(PIP) install -q -c $(PINS) $(1)
 
-.PHONY: lab test lint extras notebooks bench test-oldest test-newest test-windows test-arm
+.PHONY: lab test test-all lint extras notebooks bench test-oldest test-newest test-windows test-arm
 
 lab: $(VENV)/.base  ## Open the workbook. ARGS go to `labkit lab`.
 	$(BIN)/labkit lab $(ARGS)
 
-test: lint  ## ruff, mypy, the import rule and pytest. ARGS go to pytest.
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup
+
+test: lint  ## ruff, mypy, the import rule and the quick tests. ARGS go to pytest.
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: lint  ## The same, and the slow tests too.
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

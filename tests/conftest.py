@@ -28,6 +28,19 @@ def minilm():
     return get
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Browser tests are slow. Tests that share a module's fixture go to one worker, built once."""
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+        fixtures = item._fixtureinfo.name2fixturedefs.values()
+        if config.pluginmanager.hasplugin("xdist") and any(
+            f[-1].scope == "module" for f in fixtures
+        ):
+            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     """`.ci/run` installs everything and sets this switch, so a skip there hides a fault."""

@@ -37,6 +37,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "block",
     [block for page in PAGES if page.name != "teaching.md" for block in blocks(page, "sh")],

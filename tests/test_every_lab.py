@@ -13,6 +13,7 @@ from labkit.course.exercise import attempt
 from tests.support import ROOT, answers, nbconvert, require
 
 NOTEBOOKS = ROOT / "notebooks"
+FIRST, *LATER = labs.names()
 each_lab = pytest.mark.parametrize("name", labs.names())
 
 
@@ -51,17 +52,19 @@ def test_notebook_lesson_and_checks_name_the_same_things(name):
     assert code.endswith("lab.finish()")
 
 
-@each_lab
-def test_each_solution_passes_and_each_starter_is_not_attempted(name):
-    solved, blank = answers(name), answers(name, solved=False)
-    for exercise in labs.find(name).exercises:
-        if not exercise.missing:
-            result = attempt(exercise, solved, 7)
-            assert result, result
-            assert attempt(exercise, blank, 7).status == "not attempted", exercise.name
+@pytest.mark.parametrize(
+    ("name", "exercise"),
+    [(name, each.name) for name in labs.names() for each in labs.find(name).exercises],
+)
+def test_each_solution_passes_and_each_starter_is_not_attempted(name, exercise):
+    found = labs.find(name).exercise(exercise)
+    require(*found.needs)
+    result = attempt(found, answers(name), 7)
+    assert result, result
+    assert attempt(found, answers(name, solved=False), 7).status == "not attempted"
 
 
-@each_lab
+@pytest.mark.parametrize("name", [FIRST, *(pytest.param(n, marks=pytest.mark.slow) for n in LATER)])
 def test_the_solution_gets_full_marks_under_nbconvert(name, tmp_path):
     path = tmp_path / f"{name}.ipynb"
     shutil.copy(NOTEBOOKS / "solutions" / path.name, path)
@@ -76,6 +79,7 @@ def test_the_solution_gets_full_marks_under_nbconvert(name, tmp_path):
     assert "jupyter.widget-view" not in shown  # it would be an empty box in the exported page
 
 
+@pytest.mark.slow
 @each_lab
 def test_the_untouched_notebook_runs_clean_and_scores_nothing(name, tmp_path):
     path = tmp_path / f"{name}.ipynb"

@@ -12,6 +12,8 @@ import pytest
 from labkit import labs
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def run(*command, cwd=None, env=None):
     done = subprocess.run(
@@ -42,7 +44,9 @@ def test_the_wheel_carries_the_whole_workbook(tmp_path):
     older.write_text(f"{pinned}nbconvert<7.18\n", encoding="utf-8")
     run(*uv, "pip", "install", "--compile-bytecode", "--python", home, "-c", older, wheel, "pytest")
     solutions = ["tests/test_every_lab.py", "-k", "each_solution_passes", "-p", "no:cacheprovider"]
-    run(home / "bin" / "python", "-m", "pytest", *solutions, cwd=ROOT)
+    # This environment has no extras, so their exercises may skip.
+    may_skip = os.environ | {"LABKIT_NO_SKIPS": "0"}
+    run(home / "bin" / "python", "-m", "pytest", *solutions, cwd=ROOT, env=may_skip)
     folder = tmp_path / "빈 폴더"
     folder.mkdir()
     # No extras, no UTF-8, and any request to the network goes to a closed port of this machine.

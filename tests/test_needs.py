@@ -15,6 +15,7 @@ from labkit import files, needs
 from tests.support import ROOT, python
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="it uses a POSIX shell")
 def test_the_advice_installs_into_this_python_from_any_terminal(tmp_path):
     """From an environment with an awkward name and no pip, typed with no Python on the PATH."""
@@ -42,6 +43,7 @@ def test_the_advice_installs_into_this_python_from_any_terminal(tmp_path):
     assert len(advice()) == 1  # now that it has pip
 
 
+@pytest.mark.slow
 def test_in_a_notebook_the_advice_is_a_cell_that_runs():
     first = """from labkit import needs
 advice = needs.pip_install("--no-index", "numpy>=1.0")

@@ -10,6 +10,7 @@ import warnings
 from collections import Counter
 from importlib import import_module
 
+import pytest
 from onnx.backend.test.case import node
 
 import labkit
@@ -26,6 +27,7 @@ def sample():
     return rng.sample(node._NodeTestCases, 60)
 
 
+@pytest.mark.slow
 def test_no_operator_case_differs(tmp_path):
     with warnings.catch_warnings(action="ignore"):  # the cases divide by zero on purpose
         cases = sample()

@@ -47,6 +47,7 @@ def test_the_lab_is_handed_out_run_and_graded(course, tmp_path):
     assert "AttributeError: kind (in <genexpr>" in grades.lost("wrong")["count"]
 
 
+@pytest.mark.slow
 def test_the_gradescope_zip_carries_the_lab_and_what_it_needs(course, tmp_path):
     lesson = course / LESSON / "__init__.py"
     edit(lesson, "build, plural", "build, packages, plural")

@@ -11,6 +11,8 @@ from tests.core import oracle
 from tests.core.oracle import LEVELS
 from tests.support import cli, light
 
+pytestmark = pytest.mark.slow
+
 # Nodes at the first three levels, which do not depend on the CPU.
 LIGHT = {
     "resnet50": [415, 123, 90],

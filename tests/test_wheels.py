@@ -66,6 +66,7 @@ def resolve_all(machine, version):
     )
 
 
+@pytest.mark.slow
 def test_the_install_and_the_extras_resolve_to_wheels():
     pairs = [(machine, pythons(machine)[end]) for machine in MACHINES for end in (0, -1)]
     results = {pair: resolve_all(*pair) for pair in pairs}

@@ -151,6 +151,7 @@ def graphs(draw):
     return model(f"g (float[N,16] x) => (float[N,16] {names[-1]}) {{ {body} }}", **used)
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(graphs())
 def test_replay_ends_at_all_and_the_shipped_file_is_safe(built):

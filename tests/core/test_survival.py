@@ -68,6 +68,7 @@ def test_a_kernel_lives_on(crashing, tmp_path):
     until(lambda: not list(tmp_path.glob("labkit-*")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("side", "limit", "words"),
     [(2000, {"LABKIT_TIMEOUT": "1.5"}, "no answer"), (9000, {"LABKIT_MEMORY_MB": "300"}, "memory")],

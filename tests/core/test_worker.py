@@ -76,10 +76,10 @@ def test_an_unguarded_script_and_its_fork_each_get_their_own(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("""
 import os, sys
-from labkit.worker import borrowed
+from labkit.worker import pooled_worker
 
 def pid():
-    with borrowed() as worker:
+    with pooled_worker() as worker:
         return worker.call(os.getpid)
 
 print("once", flush=True)

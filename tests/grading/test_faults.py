@@ -9,7 +9,7 @@ from labkit.grading.collecting.versions import Version
 from labkit.grading.running.faults import Controls
 from labkit.grading.running.task import Settings, Task
 from tests.grading.cases import ONE, TWO, notebook
-from tests.grading.support import save, zipped
+from tests.grading.support import LAB, save, zipped
 from tests.support import python
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the faults are set up before a fork")
@@ -64,7 +64,7 @@ def test_what_runs_again_depends_on_fields_and_not_on_wording(
     message, feedback, in_full, with_reference
 ):
     def task(result):
-        return Task(Version(ONE, "notebook", ("ann",)), ["graph"], Settings(0), [result])
+        return Task(Version(LAB, "notebook", ("ann",)), ["graph"], Settings(0), [result])
 
     controls = Controls()
     controls.judge(task(CheckResult("graph", "passed", "")))

@@ -13,6 +13,8 @@ from tests.grading.support import COMMANDS, STEPS, edit, fingerprint, grade, han
 from tests.grading.tools import build_graph
 from tests.support import cli
 
+pytestmark = pytest.mark.slow
+
 MARK = "labkit-test-leftover"
 
 

@@ -22,7 +22,10 @@ from labkit.course import sources
 from tests.grading.support import LAB, STEPS, Grades, code, edit, hand_in, notebook, save
 from tests.support import ROOT, cli, python, require
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="the guide's commands are for a Unix shell")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(os.name == "nt", reason="the guide's commands are for a Unix shell"),
+]
 
 GUIDE = (ROOT / "docs" / "teaching.md").read_text(encoding="utf-8")
 SCRIPTS = sysconfig.get_path("scripts")

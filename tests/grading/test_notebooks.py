@@ -28,6 +28,8 @@ from tests.grading.support import (
 )
 from tests.support import ROOT, python, require
 
+pytestmark = pytest.mark.slow
+
 WHOLE = notebook()["cells"]
 # Without the prose and the lesson's own experiments, which only take time.
 SOLVED, BLANK = (

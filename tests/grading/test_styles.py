@@ -12,6 +12,8 @@ from tests.grading.cases import ONE, STYLES, TWO, notebook
 from tests.grading.support import code, grade, save
 from tests.support import python
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_style_gets_full_marks(tmp_path):
     for style, files in STYLES.items():

@@ -51,6 +51,7 @@ def test_the_five_files_and_their_zip(tmp_path, handed_in):
     assert {state for _, state in hand_in(tmp_path).rows} == {"Up to date."}
 
 
+@pytest.mark.slow
 def test_nbconvert_writes_a_submission_that_gets_full_marks(tmp_path):
     """The kernel's own history is the source here, a first try and an experiment included."""
     notebook = sources.read(ROOT / "notebooks" / "solutions" / f"{lesson.LAB.name}.ipynb")
@@ -87,6 +88,7 @@ def test_part_of_the_work_gives_only_that_part(tmp_path):
     assert "lacks main, optimize" in table.notes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("forgotten", [False, True])
 def test_running_again_refreshes_but_never_over_a_hand_edit(tmp_path, handed_in, forgotten):
     report = tmp_path / "submission" / "opt_report.md"
@@ -101,6 +103,7 @@ def test_running_again_refreshes_but_never_over_a_hand_edit(tmp_path, handed_in,
             assert archive.read("opt_report.md") == mine
 
 
+@pytest.mark.slow
 def test_a_command_that_uses_labkit_is_handed_in_without_it(tmp_path):
     borrowed = "Study = labkit.Study\ndef fusion(path):\n    return Study(path).table()"
     assert "must do without Study" in hand_in(tmp_path, borrowed).notes[0]
@@ -169,6 +172,7 @@ def in_style(home, monkeypatch, files):
     return submission.write(home, cells, namespace)
 
 
+@pytest.mark.slow
 def test_unusual_styles_are_carried_over_and_the_mark_is_shown(tmp_path, monkeypatch):
     edits = {
         exercise: [
@@ -190,6 +194,7 @@ def test_unusual_styles_are_carried_over_and_the_mark_is_shown(tmp_path, monkeyp
         assert b"graph.node.append" in archive.read("build_graph.py")
 
 
+@pytest.mark.slow
 def test_what_cannot_be_carried_over_is_named_with_its_cost(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     reads = answer(ONE, "fusion-answer").replace("in LEVELS", "in ORDER")

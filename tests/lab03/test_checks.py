@@ -3,8 +3,7 @@
 import pytest
 
 from labkit import labs
-from labkit.course.exercise import attempt
-from tests.support import answers, edited, verdict
+from tests.support import edited, verdict
 
 LAB = "03_the_channel_cliff"
 
@@ -175,11 +174,10 @@ def test_drift_fools_a_timer_that_runs_one_job_after_another():
     assert "Drift changed the ratio" in repr(verdict(LAB, "timer", A_THEN_B))
 
 
-def test_the_solutions_pass_on_a_cpu_with_no_nchwc(no_nchwc):
-    solved = answers(LAB)
-    for exercise in labs.find(LAB).exercises:
-        found = attempt(exercise, solved, 3)
-        assert found or exercise.missing, found
+@pytest.mark.parametrize("exercise", [each.name for each in labs.find(LAB).exercises])
+def test_the_solutions_pass_on_a_cpu_with_no_nchwc(no_nchwc, exercise):
+    found = verdict(LAB, exercise, seed=3)
+    assert found, found
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,14 @@ import json
 import nbformat
 import onnx
 import pytest
-
-from labkit import files
-from labkit.errors import LabkitError
 from labkit.labs.lab03_the_channel_cliff import LAB, Evidence, cnn
 from labkit.labs.lab03_the_channel_cliff.figures import experiments
 from labkit.labs.lab03_the_channel_cliff.figures.evidence import RECORDING
 from labkit.labs.lab03_the_channel_cliff.models import rule
 from labkit.labs.lab03_the_channel_cliff.models.networks import network
+
+from labkit import files
+from labkit.errors import LabkitError
 from labkit.timing.layout import Layouts
 from tests.lab03.conftest import WITHOUT_NCHWC
 from tests.support import ROOT, nbconvert
@@ -69,6 +69,7 @@ def test_with_no_nchwc_the_predictions_come_from_the_recording(no_nchwc):
     assert all("Recorded on another machine" in o.measured for o in outcomes.values())
 
 
+@pytest.mark.slow
 def test_the_whole_lab_runs_with_neither_nchwc_nor_node(tmp_path):
     path = tmp_path / f"{LAB.name}.ipynb"
     notebook = nbformat.read(ROOT / "notebooks" / "solutions" / path.name, 4)

@@ -3,8 +3,12 @@
 import json
 import shutil
 
+import pytest
+
 from labkit.course import sources
 from tests.support import ROOT, nbconvert
+
+pytestmark = pytest.mark.slow
 
 LAB = "04_unsupported_operators"
 

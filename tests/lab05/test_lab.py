@@ -6,12 +6,12 @@ import shutil
 
 import onnx
 import pytest
+from labkit.labs.lab05_falling_back_to_the_cpu import LAB, models, prove, survey
+from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 
 from labkit.backends.targets import place
 from labkit.backends.webgpu import WEBGPU
 from labkit.course import sources
-from labkit.labs.lab05_falling_back_to_the_cpu import LAB, models, prove, survey
-from labkit.labs.lab05_falling_back_to_the_cpu.models import running
 from tests.support import ROOT, answers, edited, nbconvert, python, require, verdict
 
 SOLVED = ROOT / "notebooks" / "solutions" / f"{LAB.name}.ipynb"
@@ -276,6 +276,7 @@ def test_the_largest_seed_works(exercise):
     assert found, found
 
 
+@pytest.mark.slow
 def test_without_the_extra_the_rest_still_scores(tmp_path):
     # None in sys.modules is how Python itself marks a module that cannot be imported.
     hide = "import sys\nsys.modules['onnxruntime_ep_webgpu'] = None\n"

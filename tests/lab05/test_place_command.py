@@ -6,9 +6,9 @@ import xml.etree.ElementTree as ET
 
 import onnx
 import pytest
+from labkit.labs.lab05_falling_back_to_the_cpu import models
 
 from labkit.backends.webgpu import WEBGPU
-from labkit.labs.lab05_falling_back_to_the_cpu import models
 from tests.support import cli, light, python, require
 
 REFUSED = {
@@ -72,6 +72,7 @@ def test_resnet50_is_split_at_each_sum(target, tmp_path):
     assert f"17 partitions on {target}" in " ".join(ET.parse(svg).getroot().itertext())
 
 
+@pytest.mark.slow
 def test_minilm(minilm, target):
     sizes = ["--dim", "batch_size=1", "--dim", "sequence_length=16"]
     result = consistent(cli("place", minilm(), "--target", target, "--json", *sizes).json)

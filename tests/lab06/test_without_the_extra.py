@@ -4,10 +4,10 @@ import json
 import shutil
 
 import pytest
+from labkit.labs.lab06_delegates import LAB, MODELS
 
 from labkit.backends.litert import LITERT
 from labkit.course import sources
-from labkit.labs.lab06_delegates import LAB, MODELS
 from tests.support import ROOT, nbconvert, python, require
 
 
@@ -18,6 +18,7 @@ def hiding(folder, *packages):
     return {"PYTHONPATH": str(folder)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solved", [True, False])
 def test_the_notebook_reaches_its_end(solved, tmp_path):
     path = tmp_path / f"{LAB.name}.ipynb"

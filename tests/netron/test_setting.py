@@ -5,6 +5,7 @@ import json
 
 import nbformat
 import onnx
+import pytest
 
 from labkit.views.netron.program import packed
 from tests import cases
@@ -20,6 +21,7 @@ def test_netron_is_packed_with_only_the_operators_in_use_and_may_ask_no_host():
     assert "<script" not in page
 
 
+@pytest.mark.slow
 def test_nbconvert_gets_a_picture_and_loads_no_widget(tmp_path):
     onnx.save(cases.lab(), tmp_path / "lab.onnx")
     code = (

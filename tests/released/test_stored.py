@@ -75,6 +75,7 @@ def assert_runs_with_full_marks(workbook, lab):
     assert not re.search("Predict first|Nothing to show yet|Not measured", shown)
 
 
+@pytest.mark.slow
 def test_lab_1_gets_full_marks_and_tells_its_own_files_from_a_hand_edit(workbook):
     script = workbook / "submission" / "build_graph.py"
     edited = script.read_bytes() + b"# My own note.\n"
@@ -86,11 +87,13 @@ def test_lab_1_gets_full_marks_and_tells_its_own_files_from_a_hand_edit(workbook
         assert archive.read("build_graph.py") == edited
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lab", [LAB2, *LATER_LABS])
 def test_a_solved_notebook_gets_full_marks(lab, workbook):
     assert_runs_with_full_marks(workbook, lab)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "lab", [lab for lab in POINTS if lab == LAB7 or has_changed(D3B2583 / f"{lab}.ipynb")]
 )
@@ -99,6 +102,7 @@ def test_a_solved_notebook_of_the_second_release_gets_full_marks(lab, workbook):
     assert_runs_with_full_marks(workbook, lab)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "demo",
     list(filter(has_changed, [V1 / "demo.ipynb", D3B2583 / "demo.ipynb"])),

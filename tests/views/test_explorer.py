@@ -240,6 +240,7 @@ def test_names_stay_text():
         assert any('onerror="' in box.get("data-says", "") for box in elements(svg, "lk-box"))
 
 
+@pytest.mark.slow
 def test_nbconvert_gets_a_picture_and_no_widget(tmp_path):
     onnx.save(build.lab(), tmp_path / "lab.onnx")
     cell = nbformat.v4.new_code_cell("import labkit\nlabkit.explore('lab.onnx')")
