@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from labkit.labs.lab03_the_channel_cliff.figures.experiments import duel
+
 from benchmarks.harness import Ratio
 from labkit.backends.web import WEB
-from labkit.labs.lab03_the_channel_cliff.figures.experiments import duel
 from labkit.measure.levels import Level
 from labkit.timing import timer
 from labkit.timing.layout import PASS

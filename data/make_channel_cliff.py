@@ -7,8 +7,9 @@ import json
 import sys
 from pathlib import Path
 
-from labkit import files
 from labkit.labs.lab03_the_channel_cliff.figures.evidence import RECORDING, record
+
+from labkit import files
 from labkit.measure.sessions.machine import block_size
 
 SECONDS = 6  # for each race of two; the sweep gets three times as long

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from labkit import files
 from labkit.labs.lab06_delegates.models import shipped
+
+from labkit import files
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "delegates"

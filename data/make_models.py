@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-
 from labkit.labs.lab02_your_own_model import models
 
 

@@ -3,9 +3,20 @@
 import numpy as np
 import pytest
 
-from labkit.course.asserts import builds_on, require_same, require_type
-from labkit.course.exercise import Exercise, attempt
-from labkit.course.work import Wrong
+from labkit.course import (
+    Exercise,
+    SessionError,
+    Wrong,
+    build,
+    builds_on,
+    require_equal,
+    require_model,
+    require_runs,
+    require_same,
+    require_type,
+    run_model,
+)
+from labkit.course.exercise import attempt
 
 RIGHT = np.array([1.0, -200.0], np.float32)
 
@@ -26,7 +37,7 @@ def test_rounding_passes_and_its_size_is_returned():
         ([-RIGHT, -RIGHT], "A difference of 400, where the largest is 200", "The sign."),
     ],
 )
-def test_a_cause_is_given_only_for_the_answers_that_its_slip_gives(got, seen, cause):
+def test_a_cause_is_given_only_for_the_answers_that_its_mistake_gives(got, seen, cause):
     slips = {"The sign.": [-RIGHT, -RIGHT]}
     with pytest.raises(Wrong) as caught:
         require_same([RIGHT, RIGHT], got, 1e-3, given="two runs", reminder="The task.", slips=slips)
@@ -57,3 +68,61 @@ def test_only_none_is_put_down_to_a_missing_return(value, cause):
     with pytest.raises(Wrong, match="`count` should return a number") as caught:
         require_type(value, int | float, "count", "a number")
     assert dict(caught.value.details).get("Likely cause") == cause
+
+
+@pytest.mark.parametrize(
+    ("got", "tolerance", "cause"),
+    [(50, 0, "A percentage."), (50.01, 1e-3, "A percentage."), (0.5001, 0, None), (None, 0, None)],
+)
+def test_unequal_values_are_both_shown_with_the_mistake_that_fits(got, tolerance, cause):
+    mistakes = {"A percentage.": 50}
+    with pytest.raises(Wrong, match="The share is off") as caught:
+        require_equal(0.5, got, "The share is off.", mistakes=mistakes, tolerance=tolerance)
+    feedback = caught.value.feedback
+    assert (feedback.expected, feedback.got) == ("0.5", str(got))
+    assert (feedback.given, feedback.cause) == (None, cause)
+
+
+def test_equal_values_pass_even_if_a_mistake_gives_them_too():
+    require_equal({"Relu"}, {"Relu"}, "Other operators.", mistakes={"No filter.": {"Relu"}})
+    require_equal(0.5, 0.5001, "The share is off.", tolerance=1e-3)
+
+
+def one_node(op_type):
+    return build("one (float[2] x) => (float[2] y)", [f"y = {op_type}(x)"])
+
+
+def test_a_model_is_returned_and_its_graph_is_not_a_model():
+    model = one_node("Neg")
+    assert require_model(model, "repair") is model
+    with pytest.raises(Wrong, match=r"`repair` should return an `onnx\.ModelProto`") as caught:
+        require_model(model.graph, "repair")
+    assert caught.value.feedback.got == "GraphProto"
+
+
+def test_a_model_runs_and_gives_its_outputs_by_name():
+    with require_runs("your model"):
+        assert run_model(one_node("Neg"), {"x": RIGHT})["y"].tolist() == [-1, 200]
+    with pytest.raises(SessionError):
+        run_model(one_node("Neg"), {})
+
+
+@pytest.mark.parametrize(
+    ("model", "feeds", "cause"),
+    [
+        (one_node("Negg"), {"x": RIGHT}, "A misspelt operator."),
+        (one_node("Neg"), {"x": RIGHT[:1]}, None),
+        (b"not a model", {}, None),
+    ],
+)
+def test_a_model_that_cannot_be_read_loaded_or_run_becomes_feedback(model, feeds, cause):
+    causes = {"No Op registered": "A misspelt operator."}
+    with (
+        pytest.raises(Wrong, match="ONNX Runtime cannot run your model") as caught,
+        require_runs("your model", given="two numbers", causes=causes, reminder="The task."),
+    ):
+        run_model(model, feeds)
+    feedback = caught.value.feedback
+    assert (feedback.given, feedback.reminder) == ("two numbers", "The task.")
+    assert feedback.got
+    assert feedback.cause == cause

@@ -8,6 +8,9 @@ from labkit.course.asserts import (
     calls_to,
     gap_between,
     matching_cause,
+    require_equal,
+    require_model,
+    require_runs,
     require_same,
     require_type,
 )
@@ -16,14 +19,16 @@ from labkit.course.card import Card
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab, Outcome
 from labkit.course.result import not_run
+from labkit.course.running import run_model
 from labkit.course.timed import timed_outcome
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
 from labkit.kernel import for_show
 from labkit.measure.levels import Level
 from labkit.measure.model import load
+from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.study import Study
-from labkit.needs import Need, packages
+from labkit.needs import packages
 from labkit.text import Table, plural, tally
 from labkit.views.figure import colour, plot
 from labkit.views.static_image import StaticImage
@@ -35,9 +40,9 @@ __all__ = [
     "Lab",
     "LabkitError",
     "Level",
-    "Need",
     "NotAttempted",
     "Outcome",
+    "SessionError",
     "StaticImage",
     "Study",
     "Table",
@@ -57,8 +62,12 @@ __all__ = [
     "packages",
     "plot",
     "plural",
+    "require_equal",
+    "require_model",
+    "require_runs",
     "require_same",
     "require_type",
+    "run_model",
     "tally",
     "timed_outcome",
 ]

@@ -9,21 +9,93 @@ from types import UnionType
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 
+from labkit.course.causes import likely_cause
 from labkit.course.exercise import Exercise, attempt
-from labkit.course.work import Work, Wrong
+from labkit.course.work import NOT_SHOWN, Work, Wrong
+from labkit.errors import LabkitError
+from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.verdict.distance import Gap, arrays, gaps, worst
 from labkit.text import plural
 
 Check = Callable[[Work, int], str]
 
 
-def require_type(value: Any, kind: type | UnionType, function: str, wanted: str) -> Any:
-    """Return `value`, which `function` returned, if it is a `kind`. `wanted` says so in words."""
-    if not isinstance(value, kind):
+def require_type(value: Any, expected: type | UnionType, function: str, wanted: str) -> Any:
+    """Return `value`, which the learner's `function` returned, if it has the `expected` type.
+
+    `wanted` is that type in words, such as "a list of op types".
+    """
+    if not isinstance(value, expected):
         cause = "A missing `return`." if value is None else ""
         raise Wrong(f"`{function}` should return {wanted}.", got=type(value).__name__, cause=cause)
     return value
+
+
+def require_model(value: object, function: str) -> onnx.ModelProto:
+    """Return `value`, which the learner's `function` returned, if it is an ONNX model."""
+    model: onnx.ModelProto = require_type(value, onnx.ModelProto, function, "an `onnx.ModelProto`")
+    return model
+
+
+@contextmanager
+def require_runs(
+    what: str,
+    *,
+    given: object = NOT_SHOWN,
+    causes: Mapping[str, str] | None = None,
+    reminder: str = "",
+) -> Iterator[None]:
+    """Fail the check if a model cannot be read, loaded or run inside the `with` block.
+
+        with require_runs("the changed model", given=given):
+            outputs = run_model(changed, feeds)
+
+    Args:
+        what: The model, in words that follow "ONNX Runtime cannot run".
+        given: The input, in words.
+        causes: Likely causes, by words in the runtime's error. The first that fits is shown.
+        reminder: What the task asks for.
+    """
+    try:
+        yield
+    except LabkitError as error:
+        text = error.cause if isinstance(error, SessionError) else str(error)
+        message, cause = f"ONNX Runtime cannot run {what}.", likely_cause(text, causes)
+        raise Wrong(message, given=given, got=text, cause=cause, reminder=reminder) from None
+
+
+def require_equal(
+    expected: Any,
+    got: Any,
+    message: str,
+    *,
+    given: object = NOT_SHOWN,
+    reminder: str = "",
+    mistakes: Mapping[str, Any] | None = None,
+    tolerance: float = 0,
+) -> None:
+    """Fail the check with `message`, and show both values, unless `got` equals `expected`.
+
+    This is for plain values, such as numbers, names, lists and dicts. Arrays go to `require_same`.
+
+    Args:
+        given: The input, in words.
+        reminder: What the task asks for.
+        mistakes: The value that each usual mistake gives, by its cause. The cause is shown only
+            if `got` equals that value.
+        tolerance: For two numbers, the relative difference up to which they count as equal.
+    """
+
+    def matches(value: Any) -> bool:
+        return math.isclose(got, value, rel_tol=tolerance) if tolerance else bool(got == value)
+
+    if not matches(expected):
+        cause = next((cause for cause, value in (mistakes or {}).items() if matches(value)), "")
+        raise Wrong(
+            message, given=given, expected=expected, got=got, cause=cause, reminder=reminder
+        )
 
 
 def gap_between(expected: Any, got: Any) -> Gap:
@@ -31,11 +103,15 @@ def gap_between(expected: Any, got: Any) -> Gap:
     return worst(gaps({"output": expected}, {"output": got}), tolerance=0)
 
 
-def matching_cause(got: Any, slips: Mapping[str, Any], tolerance: float = 0) -> str:
-    """The cause of the first slip that gives the same number or arrays as `got`, if one does."""
-    return next(
-        (cause for cause, slip in slips.items() if gap_between(slip, got).relative <= tolerance), ""
-    )
+def matching_cause(got: Any, mistakes: Mapping[str, Any], tolerance: float = 0) -> str:
+    """The cause of the first mistake that gives the same number or arrays as `got`, or "".
+
+    `mistakes` holds the result that each usual mistake gives, by its cause.
+    """
+    for cause, result in mistakes.items():
+        if gap_between(result, got).relative <= tolerance:
+            return cause
+    return ""
 
 
 def require_same(
@@ -65,11 +141,14 @@ def require_same(
     found: object = (
         f"A difference of {gap.difference:.3g}, where the largest is {gap.magnitude:.3g}"
     )
-    right, theirs = ([array.shape for array in arrays(side)] for side in (expected, got))
-    if right != theirs:
+    expected_shapes, got_shapes = (
+        [array.shape for array in arrays(side)] for side in (expected, got)
+    )
+    if expected_shapes != got_shapes:
         message = "The result has another shape."
-        pairs = (pair for pair in zip(right, theirs, strict=False) if pair[0] != pair[1])
-        wanted, found = next(pairs, (plural(len(right), "array"), plural(len(theirs), "array")))
+        pairs = zip(expected_shapes, got_shapes, strict=False)
+        counts = plural(len(expected_shapes), "array"), plural(len(got_shapes), "array")
+        wanted, found = next((pair for pair in pairs if pair[0] != pair[1]), counts)
     elif math.isinf(gap.difference):
         has_nan = any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays(got))
         found = f"{'NaN' if has_nan else 'Infinity'} in place of a number"
@@ -79,9 +158,9 @@ def require_same(
 
 
 def builds_on(check: Check, *earlier: Exercise) -> Check:
-    """`check`, whose failures also name the first of the `earlier` exercises that fails.
+    """Wrap `check` so that a failure also names the first of the `earlier` exercises that fails.
 
-    An answer that calls an earlier one fails for that one's slip, however right it is itself.
+    A right answer still fails if it calls a wrong function from an earlier exercise.
     """
 
     @wraps(check)
@@ -92,8 +171,8 @@ def builds_on(check: Check, *earlier: Exercise) -> Check:
             for exercise in earlier:
                 if attempt(exercise, work.namespace, seed).status == "wrong":
                     advice = "If this answer builds on it, put that right first."
-                    said = f'`lab.check("{exercise.name}")` does not pass yet. {advice}'
-                    error.feedback = replace(error.feedback, notes=(("Earlier step", said),))
+                    note = f'`lab.check("{exercise.name}")` does not pass yet. {advice}'
+                    error.feedback = replace(error.feedback, notes=(("Earlier step", note),))
                     break
             raise
 
@@ -109,14 +188,14 @@ class Call(NamedTuple):
 
 @contextmanager
 def calls_to(owner: object, method: str) -> Iterator[list[Call]]:
-    """A list that gets each call of `owner.method` meanwhile. The calls still happen."""
+    """Record each call of `owner.method` inside the `with` block. The calls still happen."""
     from unittest.mock import patch
 
     original, calls = getattr(owner, method), []
 
-    def noted(*args: Any, **keywords: Any) -> Any:
+    def recording(*args: Any, **keywords: Any) -> Any:
         calls.append(Call(args, keywords))
         return original(*args, **keywords)
 
-    with patch.object(owner, method, noted):
+    with patch.object(owner, method, recording):
         yield calls

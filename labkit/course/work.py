@@ -17,15 +17,15 @@ from labkit.errors import one_line
 
 MAX_PRINTED = 2**20  # characters that one call may print
 
-_short = reprlib.Repr()
-_short.maxlist = _short.maxtuple = _short.maxset = _short.maxdict = 14
-_short.maxstring = _short.maxother = 160
-_NOTHING: Any = object()
+_short_repr = reprlib.Repr()
+_short_repr.maxlist = _short_repr.maxtuple = _short_repr.maxset = _short_repr.maxdict = 14
+_short_repr.maxstring = _short_repr.maxother = 160
+NOT_SHOWN: Any = object()  # the default for a line of feedback, since None is a value to show
 
 
 def brief(value: object) -> str:
-    """A value short enough for feedback. A string stands as it is."""
-    return one_line(value if isinstance(value, str) else _short.repr(value), 600)
+    """Shorten a value to one line of feedback. A string is shown without quotes."""
+    return one_line(value if isinstance(value, str) else _short_repr.repr(value), 600)
 
 
 class NotAttempted(Exception):
@@ -40,8 +40,8 @@ class Wrong(Exception):
         given: The input that showed it.
         expected: What a right answer gives.
         got: What this answer gave.
-        cause: The slip behind it. Leave it out unless the check has seen that it is true.
-        reminder: What the task asks for at this point, which is true whatever the slip was.
+        cause: The mistake behind it. Leave it out unless the check has seen that it is true.
+        reminder: What the task asks for at this point, which is true whatever the mistake was.
         error: The exception that the answer raised, if it raised one.
         timed_out: Whether the answer was stopped because it took too long.
     """
@@ -50,21 +50,21 @@ class Wrong(Exception):
         self,
         message: str,
         *,
-        given: object = _NOTHING,
-        expected: object = _NOTHING,
-        got: object = _NOTHING,
-        cause: object = _NOTHING,
+        given: object = NOT_SHOWN,
+        expected: object = NOT_SHOWN,
+        got: object = NOT_SHOWN,
+        cause: object = NOT_SHOWN,
         reminder: str = "",
         error: BaseException | None = None,
         timed_out: bool = False,
     ) -> None:
         super().__init__(message)
         self.feedback = Feedback(
-            given=_shown(given),
-            expected=_shown(expected),
-            got=_shown(got),
-            cause=_shown(cause or _NOTHING),
-            reminder=_shown(reminder or _NOTHING),
+            given=_feedback_line(given),
+            expected=_feedback_line(expected),
+            got=_feedback_line(got),
+            cause=_feedback_line(cause or NOT_SHOWN),
+            reminder=_feedback_line(reminder or NOT_SHOWN),
             error=type(error).__name__ if error else "",
             timed_out=timed_out,
         )
@@ -74,18 +74,18 @@ class Wrong(Exception):
         return self.feedback.lines
 
 
-def _shown(value: object) -> str | None:
-    return None if value is _NOTHING else brief(value)
+def _feedback_line(value: object) -> str | None:
+    return None if value is NOT_SHOWN else brief(value)
 
 
-class _Flood(BaseException):
+class _TooMuchOutput(BaseException):
     """Not an Exception, so that a learner's `except Exception` cannot swallow it."""
 
 
-class _Bounded(io.StringIO):
+class _LimitedOutput(io.StringIO):
     def write(self, text: str, /) -> int:
         if self.tell() > MAX_PRINTED:
-            raise _Flood
+            raise _TooMuchOutput
         return super().write(text)
 
 
@@ -126,7 +126,7 @@ class Work:
         self,
         name: str,
         *args: Any,
-        given: object = _NOTHING,
+        given: object = NOT_SHOWN,
         causes: Mapping[str, str] | None = None,
         exits: bool = False,
     ) -> Any:
@@ -140,19 +140,19 @@ class Work:
             exits: Whether `sys.exit(code)` counts as returning the code.
         """
         function = self.function(name)
-        out = _Bounded()
+        out = _LimitedOutput()
         try:
             with (
                 redirect_stdout(out),
-                redirect_stderr(_Bounded()),
-                _no_keyboard(),
-                _no_child_output(),
+                redirect_stderr(_LimitedOutput()),
+                _input_disabled(),
+                _native_stdout_discarded(),
                 undamaged(),
             ):
                 result = function(*args)
         except (Wrong, NotAttempted):
             raise
-        except _Flood:
+        except _TooMuchOutput:
             raise Wrong(
                 f"`{name}` keeps printing.", given=given, cause="An endless loop."
             ) from None
@@ -163,13 +163,13 @@ class Work:
         except Exception as error:
             # Libraries raise NotImplementedError too, but always with a message.
             if type(error) is NotImplementedError and not error.args:
-                waiting = traceback.extract_tb(error.__traceback__)[-1].name
+                unfinished = traceback.extract_tb(error.__traceback__)[-1].name
                 raise NotAttempted(
-                    f"Replace the `raise NotImplementedError` in `{waiting}` with your code."
+                    f"Replace the `raise NotImplementedError` in `{unfinished}` with your code."
                 ) from None
-            said, cause = describe_error(error), cause_of(error, causes, self.namespace)
+            text, cause = describe_error(error), cause_of(error, causes, self.namespace)
             message = f"`{name}` raised an error."
-            raise Wrong(message, given=given, got=said, cause=cause, error=error) from None
+            raise Wrong(message, given=given, got=text, cause=cause, error=error) from None
         finally:
             self.printed = out.getvalue()
         self.returned = name, result
@@ -178,7 +178,11 @@ class Work:
 
 @contextmanager
 def undamaged() -> Iterator[None]:
-    """Undo any lasting damage that is done meanwhile, and raise that in place of its effects."""
+    """Reset global state that the block changes, and fail the check if it changed any.
+
+    An example is an attribute set on the `SessionOptions` class in place of an instance. That
+    change is reported in place of any error that the block raised, which is usually its effect.
+    """
     undo_damage()
     try:
         yield
@@ -188,11 +192,11 @@ def undamaged() -> Iterator[None]:
 
 
 @contextmanager
-def _no_keyboard() -> Iterator[None]:
-    def refuse(prompt: object = "", /) -> NoReturn:
+def _input_disabled() -> Iterator[None]:
+    def no_input(prompt: object = "", /) -> NoReturn:
         raise EOFError("input() has nobody to answer it during a check; use the arguments")
 
-    original, builtins.input = builtins.input, refuse
+    original, builtins.input = builtins.input, no_input
     try:
         yield
     finally:
@@ -200,8 +204,8 @@ def _no_keyboard() -> Iterator[None]:
 
 
 @contextmanager
-def _no_child_output() -> Iterator[None]:
-    """Another program, or a library in C, writes to descriptor 1 whatever `sys.stdout` is."""
+def _native_stdout_discarded() -> Iterator[None]:
+    """Silence descriptor 1, where a child process or a C library writes despite `sys.stdout`."""
     original = os.dup(1)
     try:
         with Path(os.devnull).open("wb") as sink:

@@ -4,10 +4,10 @@ import platform
 
 import onnx
 import pytest
+from labkit.labs.lab03_the_channel_cliff import LAB, Evidence, cnn, show_graphs, show_sweep
 
 from labkit import Study, compare
 from labkit.course.exercise import attempt
-from labkit.labs.lab03_the_channel_cliff import LAB, Evidence, cnn, show_graphs, show_sweep
 from labkit.measure.sessions import machine
 from labkit.timing.layout import Layouts
 from tests.support import answers

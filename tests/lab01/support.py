@@ -10,10 +10,11 @@ from io import StringIO
 from pathlib import Path
 from unittest.mock import patch
 
-from labkit.course import sources
-from labkit.course.exercise import attempt
 from labkit.labs.lab01_six_nodes_to_two import LAB, from_folder
 from labkit.labs.lab01_six_nodes_to_two.handin import submission
+
+from labkit.course import sources
+from labkit.course.exercise import attempt
 from tests.support import ROOT, answers
 
 

@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 import pytest
-
 from labkit.labs.lab01_six_nodes_to_two.handin.cells import needed, script
 from labkit.labs.lab01_six_nodes_to_two.handin.scripts import drafts, started
 

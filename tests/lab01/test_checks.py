@@ -5,11 +5,11 @@ from functools import partial
 
 import onnx
 import pytest
+from labkit.labs.lab01_six_nodes_to_two import LAB
+from labkit.labs.lab01_six_nodes_to_two.checks.probes import probe
 
 from labkit.course import sources
 from labkit.course.exercise import attempt
-from labkit.labs.lab01_six_nodes_to_two import LAB
-from labkit.labs.lab01_six_nodes_to_two.checks.probes import probe
 from labkit.measure.levels import Level
 from tests.support import answers, edited, verdict
 

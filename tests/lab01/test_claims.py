@@ -1,7 +1,6 @@
 """Reading a report's prose: plain contradictions are seen, and no right wording is failed."""
 
 import pytest
-
 from labkit.labs.lab01_six_nodes_to_two.checks.claims import has_counts_swapped, portability_claim
 
 SAYS_PORTABLE = [

@@ -6,8 +6,8 @@ import unicodedata
 
 import onnx
 import pytest
-
 from labkit.labs.lab01_six_nodes_to_two import HAND_IN
+
 from labkit.report.wording import HEADINGS
 from tests.lab01.support import check_folder, lost, write_submission
 from tests.support import cli, python

@@ -8,9 +8,9 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
+from labkit.labs.lab02_your_own_model import example, in_a_terminal, own_model, predictions
 
 import labkit
-from labkit.labs.lab02_your_own_model import example, in_a_terminal, own_model, predictions
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.sessions.machine import block_size

@@ -5,9 +5,9 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+from labkit.labs.lab03_the_channel_cliff import cnn
 
 from labkit.backends.web import WEB
-from labkit.labs.lab03_the_channel_cliff import cnn
 from tests.support import cli, python, require
 
 

@@ -6,9 +6,9 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+from labkit.labs.lab03_the_channel_cliff.checks.simulation import Machine
 
 from labkit.errors import LabkitError
-from labkit.labs.lab03_the_channel_cliff.checks.simulation import Machine
 from labkit.timing.timer import Ratio, duration, race, race_with, thread_clock
 
 

@@ -3,10 +3,10 @@
 import re
 
 import pytest
-
-from labkit.course import sources
 from labkit.labs.lab04_unsupported_operators import LAB
 from labkit.labs.lab04_unsupported_operators.models.extras import TORCH
+
+from labkit.course import sources
 from tests.support import ROOT, require
 
 OUTCOMES = [

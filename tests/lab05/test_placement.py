@@ -12,11 +12,11 @@ import onnx
 import onnx.parser
 import onnxruntime as ort
 import pytest
+from labkit.labs.lab05_falling_back_to_the_cpu import feeds, models
 
 from labkit.backends import mobile, webgpu
 from labkit.backends.placement import Placement, TensorType, group
 from labkit.backends.targets import place
-from labkit.labs.lab05_falling_back_to_the_cpu import feeds, models
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.model.graph import Graph, Node

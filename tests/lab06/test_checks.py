@@ -4,9 +4,9 @@ import gc
 from dataclasses import replace
 
 import pytest
+from labkit.labs.lab06_delegates import LAB, sustain
 
 from labkit.course.exercise import attempt
-from labkit.labs.lab06_delegates import LAB, sustain
 from tests.support import answers, edited, verdict
 
 pytestmark = pytest.mark.usefixtures("extra")

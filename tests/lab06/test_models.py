@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from labkit.labs.lab06_delegates import MODELS, sample_images
 from labkit.labs.lab06_delegates.figures.experiments import drift, placed
 from labkit.labs.lab06_delegates.models import pictures, running, shipped
+
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("extra")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-from labkit.backends import litert
-from labkit.errors import LabkitError
 from labkit.labs.lab06_delegates import MODELS
 from labkit.labs.lab06_delegates.models import random_network
 from labkit.labs.lab06_delegates.models.tflite_writer import Layer, encode
+
+from labkit.backends import litert
+from labkit.errors import LabkitError
 from tests.support import cli, python
 
 pytestmark = pytest.mark.usefixtures("extra")

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-
 from labkit.labs.lab06_delegates import LAB, compare_builds, compare_splits, sustain, time_starts
 from labkit.labs.lab06_delegates.figures.experiments import placed
 

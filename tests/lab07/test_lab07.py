@@ -1,9 +1,9 @@
 """Each check takes other right answers and names the usual slips; the lesson's claims hold."""
 
 import pytest
+from labkit.labs.lab07_why_did_it_not_fuse import LAB, encoder, four_bit, models
 
 import labkit
-from labkit.labs.lab07_why_did_it_not_fuse import LAB, encoder, four_bit, models
 from labkit.measure.levels import Level
 from tests.support import edited, verdict
 

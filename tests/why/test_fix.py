@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
+from labkit.labs.lab07_why_did_it_not_fuse import encoder
 
 import labkit
 from labkit.explain.why import fix
-from labkit.labs.lab07_why_did_it_not_fuse import encoder
 from tests.faults import FAULTS
 from tests.support import cli
 from tests.why.graphs import DENSE, FIXABLE, FUSING, MISSES, NORM, assert_explained, graph
