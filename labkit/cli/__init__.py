@@ -10,15 +10,15 @@ from labkit import __version__
 from labkit.errors import LabkitError, one_line
 from labkit.worker import allow_fork
 
-# Under who it is for, each command: (module in this package, what it does).
+# The commands by their audience. Each has its module in this package, and what it does.
 GROUPS = {
     "For learners": {
         "lab": ("workbook", "copy the notebooks to a folder and open JupyterLab there"),
         "init": ("workbook", "copy the notebooks to a folder; never overwrites"),
-        "doctor": ("doctor", "show versions, providers and extras, with fixes"),
+        "doctor": ("workbook", "show versions, providers and extras, with fixes"),
     },
     "For learners: what lab 1's tool must print": {
-        "build": ("build", "write lab 1's six-node graph"),
+        "build": ("basics", "write lab 1's six-node graph"),
         "nodes": ("basics", "list a file's nodes and initializers"),
         "optimize": ("basics", "save a model as the runtime optimises it at one level"),
         "levels": ("basics", "list the nodes at each of the four levels"),
@@ -29,20 +29,20 @@ GROUPS = {
     "For engineers: what the optimiser did, and what to ship": {
         "report": ("reporting", "write a JSON and a Markdown report on a model"),
         "passes": ("reporting", "replay the optimiser one pass at a time"),
-        "explore": ("explore", "write the live explorer as one page that works offline"),
+        "explore": ("reporting", "write the live explorer as one page that works offline"),
         "ship": ("reporting", "write the most optimised file that is portable and agrees"),
         "check": ("explain", "a gate for CI: exit 3 unless the file is portable and right"),
     },
     "For engineers: why, how fast, and where": {
-        "why": ("why", "explain the fusions that were missed, and repair them"),
+        "why": ("explain", "explain the fusions that were missed, and repair them"),
         "compare": ("explain", "find the first tensor where two models, or two levels, part"),
         "profile": ("explain", "say where the time goes, and what each pass is worth"),
-        "bench": ("bench", "time models against each other, fairly"),
-        "ops": ("ops", "check a model's operators against the runtime and an opset"),
-        "place": ("place", "show which nodes an accelerator takes"),
+        "bench": ("targets", "time models against each other, fairly"),
+        "ops": ("targets", "check a model's operators against the runtime and an opset"),
+        "place": ("targets", "show which nodes an accelerator takes"),
     },
     "For teachers": {
-        "slides": ("slides", "run the demo and write it as slides that work offline"),
+        "slides": ("workbook", "run the demo and write it as slides that work offline"),
         "new": ("workbook", "write a working lab of one exercise, to make your own"),
         "grade": ("grade", "grade a class's notebooks, folders and zips"),
         "gradescope": ("grade", "write a Gradescope autograder zip"),

@@ -1,10 +1,13 @@
-"""Lab 1's six commands. They print what a learner's `optlevel.py` prints, and more if `--full`."""
+"""The simplest commands: `build`, and the six that a learner's `optlevel.py` must also have."""
 
 from pathlib import Path
 
+from labkit import files
 from labkit.cli.common import Parser, level, print_json, second_opinions, study_of, whole_number
+from labkit.measure.inputs.spec import check_seed
 from labkit.measure.levels import Level
 from labkit.measure.model import load
+from labkit.measure.model.graph import Graph
 from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.shipping.saving import save_optimised
 from labkit.measure.study import Study
@@ -70,3 +73,19 @@ def portable(argv: list[str]) -> None:
             save_optimised(study.model, Level.ALL, saved)
             found |= second_opinions(saved, study)
     print_json(found)
+
+
+def build(argv: list[str]) -> None:
+    from labkit.course.builder import six_nodes
+
+    parser = Parser("build")
+    parser.add_argument("out", metavar="OUT", help="the file to write")
+    parser.add_argument(
+        "--seed", type=whole_number(0), default=0, metavar="N", help="seed of the weights (0)"
+    )
+    args = parser.parse_args(argv)
+    files.check_output(Path(args.out))
+    check_seed(args.seed)
+    model = six_nodes(args.seed)
+    files.write(Path(args.out), model.SerializeToString())
+    print_json({"out": args.out, **objects.listing(Graph.of(model))})

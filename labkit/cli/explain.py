@@ -1,4 +1,4 @@
-"""The commands that look inside a model, and the gate for CI: compare, profile and check."""
+"""The commands that look inside a model, and the gate for CI: compare, profile, check and why."""
 
 import argparse
 import math
@@ -9,6 +9,7 @@ from labkit import files
 from labkit.cli.common import Parser, level, print_json, study_of
 from labkit.measure.levels import Level
 from labkit.measure.model import load
+from labkit.text import strict_json
 
 FAILED = 3  # the exit code of a check that ran and found fault
 
@@ -32,10 +33,7 @@ def compare(argv: Sequence[str]) -> None:
     found = divergence.compare(study, other, level=args.level, tolerance=args.tolerance)
     if args.picture:
         found.plot().save(args.picture)
-    if args.json:
-        print_json(found.as_json())
-    else:
-        print(found)
+    print(strict_json(found.as_json()) if args.json else found)
 
 
 def profile(argv: Sequence[str]) -> None:
@@ -50,10 +48,7 @@ def profile(argv: Sequence[str]) -> None:
     parser.add_inputs()
     args = parser.parse_args(argv)
     found = profiling.profile(study_of(args, search=False), args.level, passes=args.passes)
-    if args.json:
-        print_json(found.as_json())
-    else:
-        print(found)
+    print(strict_json(found.as_json()) if args.json else found)
 
 
 def check(argv: Sequence[str]) -> int:
@@ -105,3 +100,21 @@ def _expectation(text: str) -> tuple[str, int]:
     if not operator.strip() or not least.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not OP=N, such as FusedGemm=2")
     return operator.strip(), int(least)
+
+
+def why(argv: Sequence[str]) -> None:
+    from labkit.explain.why import why as explain
+
+    parser = Parser("why")
+    parser.add_model()
+    parser.add_argument(
+        "--fix",
+        type=Path,
+        metavar="OUT",
+        help="write a copy with the changes that keep the answers; prove it and time it",
+    )
+    parser.add_inputs()
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    args = parser.parse_args(argv)
+    found = explain(study_of(args, run=args.fix is not None), fix=args.fix)
+    print(strict_json(found.as_json()) if args.json else found)

@@ -1,8 +1,11 @@
-"""The commands for an engineer's own model: report, passes and ship."""
+"""The commands on what the optimiser did and what to ship: report, passes, ship and explore."""
 
 from pathlib import Path
 
-from labkit.cli.common import Parser, print_json, second_opinions, study_of
+from labkit import files
+from labkit.cli.common import Parser, level, print_json, second_opinions, study_of
+from labkit.errors import LabkitError
+from labkit.measure.levels import Level
 from labkit.measure.shipping import ship as shipping
 from labkit.measure.study import Study
 from labkit.report import objects
@@ -47,3 +50,21 @@ def ship(argv: list[str]) -> None:
     shipment = shipping.ship(study, Path(args.out), allow_growth=args.allow_growth)
     found = objects.ship(shipment, args.out)
     print_json(found | second_opinions(Path(args.out), study) if args.verify else found)
+
+
+def explore(argv: list[str]) -> None:
+    from labkit.views.explorer import exploration
+
+    parser = Parser("explore")
+    parser.add_model()
+    parser.add_argument("out", metavar="OUT.html", type=Path, help="the file to write")
+    parser.add_argument("--level", type=level, default=Level.ALL, help="the level to open on (all)")
+    parser.add_argument("--profile", action="store_true", help="add each node's share of the time")
+    parser.add_inputs()
+    args = parser.parse_args(argv)
+    if args.out.suffix.lower() not in (".html", ".htm"):
+        raise LabkitError(f"{args.out} is no name for a page; end it with .html.")
+    study = study_of(args)
+    files.check_output(args.out, filter(None, [*study.model.files, args.inputs]))
+    exploration(study, args.level, profile=args.profile).save(args.out)
+    print(f"Wrote {args.out}. It works offline, and holds the model's names but not its weights.")

@@ -1,14 +1,19 @@
-"""The commands that write notebooks: init and lab for a learner, and new for a teacher."""
+"""The commands about the workbook itself: init, lab, new, doctor and slides."""
 
 import os
 import sys
 import sysconfig
+import tempfile
+from dataclasses import asdict
 from pathlib import Path
 
-from labkit import labs
-from labkit.cli.common import Parser
+from labkit import files, labs
+from labkit.cli.common import Parser, print_json
 from labkit.course import workbook
+from labkit.errors import LabkitError
+from labkit.labs import checkup
 from labkit.labs.new import write_lab
+from labkit.progress import working
 
 
 def init(argv: list[str]) -> None:
@@ -71,3 +76,35 @@ def _fill(folder: Path, solutions: bool) -> None:
     added = sum(copied.values())
     kept = f" and left {len(copied) - added} as they were" if added < len(copied) else ""
     print(f"Copied {added} notebooks to {folder.absolute()}{kept}.")
+
+
+def doctor(argv: list[str]) -> None:
+    parser = Parser("doctor")
+    parser.add_argument("--json", action="store_true", help="for scripts")
+    args = parser.parse_args(argv)
+    found = checkup.doctor()
+    if args.json:
+        print_json(asdict(found))
+    else:
+        print(found)
+
+
+def slides(argv: list[str]) -> None:
+    from labkit.course.slides import deck, read, run
+
+    parser = Parser("slides")
+    parser.add_argument("out", metavar="OUT.html", type=Path, help="the file to write")
+    parser.add_argument("--notebook", type=Path, metavar="FILE", help="in place of the demo")
+    parser.add_argument("--saved", action="store_true", help="use its saved outputs; run nothing")
+    args = parser.parse_args(argv)
+    source = args.notebook or files.bundled("notebooks") / "demo.ipynb"
+    if args.out.suffix.lower() not in (".html", ".htm"):
+        raise LabkitError(f"{args.out} is no name for slides; end it with .html.")
+    notebook = read(source)
+    files.check_output(args.out, [source])
+    if not args.saved:
+        with working(f"Running {source.name}"), tempfile.TemporaryDirectory() as scratch:
+            run(notebook, source.parent if args.notebook else Path(scratch))
+    title = notebook.metadata.get("title", source.stem)
+    files.write(args.out, deck(notebook, title, source.parent))
+    print(f"Wrote {args.out}. Open it in a browser; the arrow keys move, and F fills the screen.")

@@ -11,9 +11,8 @@ from labkit.course import prediction, sources, workbook
 from labkit.course.card import Card
 from labkit.course.damage import undo_damage
 from labkit.course.exercise import attempt
-from labkit.course.hints import Hints
 from labkit.course.lab import Lab
-from labkit.course.record import Record
+from labkit.course.record import Hints, Record
 from labkit.course.result import MARKS, CheckResult, results
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError
