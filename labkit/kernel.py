@@ -1,4 +1,4 @@
-"""Whether we are in a Jupyter kernel, and whether anyone looks at what a notebook shows."""
+"""Whether this is a Jupyter kernel, and whether a person is there to see its output."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -52,7 +52,7 @@ def after_each_cell(callback: Callable[[object], None]) -> None:
 def for_show(function: Callable[P, T]) -> Callable[P, T]:
     """Mark a function whose result is only there to be looked at: a picture, a table, a timing.
 
-    Under `deferring_views` the call is put off until some code uses the result. So never mark a
+    Under `deferring_views` the call is deferred until some code uses the result. So never mark a
     function that returns a model, a path or an array, or writes a file that a later cell reads.
     """
 
@@ -67,7 +67,7 @@ def for_show(function: Callable[P, T]) -> Callable[P, T]:
 
 @contextmanager
 def deferring_views(on: bool = True) -> Iterator[None]:
-    """The grader runs a notebook's cells under this."""
+    """Defer the calls of `for_show` functions. The grader runs a notebook's cells under this."""
     token = _deferring_views.set(on)
     try:
         yield
@@ -76,7 +76,7 @@ def deferring_views(on: bool = True) -> Iterator[None]:
 
 
 class _Deferred:
-    """Stands for the result of a call, which is made when the result is first used."""
+    """A proxy for the result of a call. The call is made when the result is first used."""
 
     def __init__(self, function: Callable[..., Any], args: Any, options: Any) -> None:
         self._function, self._args, self._options = function, args, options

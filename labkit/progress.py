@@ -11,7 +11,7 @@ from typing import Any
 from labkit.errors import one_line
 from labkit.kernel import is_interactive
 
-PATIENCE = 1.0  # seconds before a notebook shows anything, so that quick work does not flicker
+DELAY = 1.0  # seconds before a notebook shows anything, so that quick work does not flicker
 
 
 @dataclass
@@ -22,7 +22,7 @@ class _Line:
 
     def show(self, text: str) -> None:
         if is_interactive():
-            if time.monotonic() - self.started < PATIENCE:
+            if time.monotonic() - self.started < DELAY:
                 return
             bundle = {"text/plain": text} if text else {}
             if self.handle is not None:
@@ -40,7 +40,7 @@ _line: ContextVar[_Line | None] = ContextVar("line", default=None)
 
 @contextmanager
 def working(doing: str) -> Iterator[None]:
-    """Name the work in hand. Nested calls share one line, which the outermost one clears."""
+    """Show what is being done. Nested calls share one line, which the outermost one clears."""
     outer = _line.get()
     line = outer or _Line()
     token = _line.set(line)

@@ -27,7 +27,8 @@ def build(
     """A model in versions that old runtimes read too.
 
     Args:
-        signature: The graph's name and ends, such as `g (float[N,6] x) => (float[N,5] y)`.
+        signature: The graph's name, inputs and outputs, such as
+            `g (float[N,6] x) => (float[N,5] y)`.
         nodes: Text such as `h = MatMul(x, W)  y = Relu(h)`, or a list of texts and nodes.
         weights: The initializers. A Python float becomes float32, and an array keeps its type.
             Those that no node reads are left out.

@@ -1,4 +1,4 @@
-"""What an error in a learner's code says, and what lies behind it."""
+"""Describing an exception that a learner's code raised, and naming its likely cause."""
 
 import errno
 import os
@@ -16,8 +16,8 @@ import onnx
 from labkit.course.sources import course_folders
 from labkit.errors import one_line
 
-# The slips that any lab can meet: a pattern in the error's text, and its cause. A pattern must be
-# narrow enough that nothing else gives it, since a learner alone believes what is said here.
+# The mistakes that occur in any lab: a pattern in the error's text, and its cause. A pattern must be
+# narrow enough that nothing else gives it, since a learner who works alone believes the advice.
 COMMON = {
     "NameError": (
         "Nothing has that name. It is misspelt, or not defined or imported before this line, or "
@@ -71,9 +71,9 @@ def cause_of(
     """As `likely_cause`, but it also looks at the error's object and at the learner's names."""
     said = describe_error(error, limit=2000)
     return (
-        _fixed_file(said, namespace)
+        _hard_coded_path(said, namespace)
         or _own_cause(said, causes)
-        or _other_attribute(error)
+        or _similar_attribute(error)
         or _common_cause(said)
     )
 
@@ -86,8 +86,8 @@ def _common_cause(said: str) -> str:
     return next((cause for pattern, cause in COMMON.items() if re.search(pattern, said)), "")
 
 
-def _fixed_file(said: str, namespace: Mapping[str, Any]) -> str:
-    """A check runs in an empty folder, where a path from the notebook leads nowhere."""
+def _hard_coded_path(said: str, namespace: Mapping[str, Any]) -> str:
+    """The cause, if the answer opened a file of the notebook instead of the path that it got."""
     for name, value in namespace.items():
         if not isinstance(value, str) or not value or name.startswith("_"):
             continue
@@ -99,8 +99,8 @@ def _fixed_file(said: str, namespace: Mapping[str, Any]) -> str:
     return ""
 
 
-def _other_attribute(error: Exception) -> str:
-    """Where the missing attribute really is, or what it is really called."""
+def _similar_attribute(error: Exception) -> str:
+    """For an AttributeError: where that attribute really is, or what it is really called."""
     if not isinstance(error, AttributeError) or not error.name:
         return ""
     owner, name = error.obj, error.name
@@ -118,14 +118,14 @@ def _other_attribute(error: Exception) -> str:
 
 
 def is_our_fault(error: Exception) -> bool:
-    """Whether no answer could have caused this error, which a check's own code raised."""
+    """Whether labkit or the machine caused an error that a check's own code raised."""
     of_machine = isinstance(error, OSError) and error.errno in MACHINE_ERRORS
     of_labkit = isinstance(error, NameError | ImportError)
     return (of_machine or of_labkit) and not _learners_frames(error)
 
 
 def describe_error(error: BaseException, limit: int = 350) -> str:
-    """An exception, with the learner's own last line and none of ours or a library's."""
+    """An exception in one line, with the last line of the learner's own code that it passed."""
     where = ""
     if frames := _learners_frames(error):
         line = f": `{frames[-1].line}`" if frames[-1].line else ""

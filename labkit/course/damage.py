@@ -1,6 +1,7 @@
-"""Undoing the slips whose effect outlives the code that made them.
+"""Resets global state that a wrong answer changed.
 
-Left alone, each makes right code fail afterwards, for no reason that its author can see.
+Examples are an attribute set on the SessionOptions class itself, and a lesson's model file that was
+overwritten. Such a change would make right code fail later, for no reason that the learner can see.
 """
 
 from contextlib import suppress
@@ -24,6 +25,8 @@ _protected: dict[Path, bytes] = {}
 
 @dataclass(frozen=True)
 class Damage:
+    """One change that was undone, and the mistake behind it, as sentences for the learner."""
+
     what: str
     cause: str
 
@@ -54,7 +57,7 @@ def _restore_classes() -> list[Damage]:
 def _restore_files() -> list[Damage]:
     found = []
     for path, content in _protected.items():
-        with suppress(OSError, LabkitError):  # deleting one is a choice, and no slip
+        with suppress(OSError, LabkitError):  # deleting one is a choice, and not a mistake
             if path.read_bytes() != content:
                 files.write(path, content)
                 what = f"Your code wrote over the lesson's `{path.name}`. labkit has put it back."

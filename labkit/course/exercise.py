@@ -42,12 +42,12 @@ class Exercise:
         return [need for need in self.needs if not need.present()]
 
 
-class _OutOfTime(BaseException):
+class _Timeout(BaseException):
     """Not an Exception, so that a learner's `except Exception` cannot swallow it."""
 
 
 def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> CheckResult:
-    """Check the answers in `namespace`, in a scratch folder and without a word on stderr.
+    """Check the answers in `namespace`, in a scratch folder and with stderr captured.
 
     nbgrader scores a cell 0 for any stderr, even the runtime's harmless warning at ALL.
     """
@@ -70,16 +70,16 @@ def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> Chec
         return CheckResult(name, "not attempted", str(error))
     except Wrong as error:
         return CheckResult(name, "wrong", str(error), error.feedback)
-    except _OutOfTime:
+    except _Timeout:
         message = f"It was still running after {exercise.seconds:g} seconds, and was stopped."
         cause = "An endless loop, unless this machine is very busy."
         return CheckResult(name, "wrong", message, Feedback(cause=cause, timed_out=True))
     except Exception as error:
-        return _unforeseen(name, error, work)
+        return _check_raised(name, error, work)
 
 
-def _unforeseen(name: str, error: Exception, work: Work) -> CheckResult:
-    """The check's own code raised, as it may on an answer of a form that it never expected."""
+def _check_raised(name: str, error: Exception, work: Work) -> CheckResult:
+    """The result when the check itself raised, usually on an answer of an unexpected type."""
     feedback = Feedback(got=describe_error(error), error=type(error).__name__)
     if is_our_fault(error):
         message = "labkit or this machine failed, which says nothing about your answer; try again."
@@ -102,16 +102,16 @@ def _deadline(seconds: float) -> Iterator[None]:
     number = getattr(signal, "SIGALRM", signal.SIGTERM)
 
     def stop(*_: object) -> NoReturn:
-        raise _OutOfTime
+        raise _Timeout
 
-    def ring() -> None:
+    def interrupt() -> None:
         if hasattr(signal, "pthread_kill"):  # a real signal also ends a sleep
             signal.pthread_kill(threading.main_thread().ident or 0, number)
         else:
             _thread.interrupt_main(number)
 
     previous = signal.signal(number, stop)
-    timer = threading.Timer(seconds, ring)
+    timer = threading.Timer(seconds, interrupt)
     timer.start()
     try:
         yield

@@ -35,7 +35,7 @@ class LabNotebook:
         self._folder = Path.cwd()
         self._record = Record(self._folder / ".progress" / f"{lab.name}.json")
         self._hints = Hints(self._record)
-        self._ballots: dict[str, prediction.Ballot] = {}
+        self._questions: dict[str, prediction.QuestionView] = {}
         after_each_cell(_report_damage)
 
     def __repr__(self) -> str:
@@ -96,8 +96,8 @@ class LabNotebook:
             if choice not in question.choices:
                 raise LabkitError(f"{answer!r} is not a choice; use one of {', '.join(letters)}.")
             self._record.predict(name, choice)
-        self._ballots[name] = prediction.Ballot(question, self._record)
-        self._ballots[name].show()
+        self._questions[name] = prediction.QuestionView(question, self._record)
+        self._questions[name].show()
 
     @for_show
     def reveal(self, name: str, *args: Any) -> Card:
@@ -117,9 +117,9 @@ class LabNotebook:
         except LabkitError as error:  # such as an extra that is not installed
             return Card("Not measured", (str(error),), MARKS["not run"][1])
         self._record.reveal(name)
-        if name in self._ballots:
-            self._ballots[name].refresh()
-        return prediction.tell(question, chosen, outcome)
+        if name in self._questions:
+            self._questions[name].refresh()
+        return prediction.outcome_card(question, chosen, outcome)
 
     def passed(self, name: str) -> bool:
         """Whether an exercise passes now, for cells that go on with a reference until it does.
@@ -185,7 +185,7 @@ class LabNotebook:
 
 
 def _report_damage(cell: object) -> None:
-    """A learner's own cell can do what a check would have undone."""
+    """After each cell, reset the global state that it changed by mistake, and say so."""
     from IPython.display import display
 
     for damage in undo_damage():

@@ -1,4 +1,4 @@
-"""Showing a question before the measurement, and the measurement after the answer."""
+"""Showing a prediction: the question with its buttons, and later the measured outcome."""
 
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ _NO_BUTTONS = ".jp-OutputArea-child:has(.labkit-question) + :not(:has(button))"
 _STYLE = f'<style class="labkit-question">{_NO_BUTTONS}{{display:none}}</style>'
 
 
-class Ballot:
+class QuestionView:
     """A question on the page: a card, and buttons if there is someone to press them.
 
     The choice is written in the card, since that is all that a saved notebook keeps.
@@ -77,7 +77,7 @@ class Ballot:
         return Card("Predict", (question.text, *choices), PURPLE, footer=state)
 
 
-def tell(question: Question, chosen: str, outcome: Outcome) -> Card:
+def outcome_card(question: Question, chosen: str, outcome: Outcome) -> Card:
     heading = "As you predicted" if chosen == outcome.choice else "A surprise"
     lines = [f"You predicted: {question.choices[chosen]}", f"Measured: {outcome.measured}"]
     return Card(heading, tuple(lines), PURPLE)

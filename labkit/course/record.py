@@ -66,9 +66,10 @@ class Record:
 
 
 class Hints:
-    """Asking for another hint is running the same cell twice in a row, or writing a new cell.
+    """Decides how many hints to show, so that running the whole notebook again uses none up.
 
-    Run All does neither: it comes to each old cell once, from another.
+    A learner asks for one more hint by running the same cell twice in a row, or by writing a new
+    cell. Run All does neither, because it reaches each old cell once, from another cell.
     """
 
     def __init__(self, record: Record) -> None:
@@ -85,7 +86,7 @@ class Hints:
             again = cells.get(cell) in (run, run - 1)
             if again or cell not in cells:
                 self._asked[exercise] += 1
-            if not again:  # after a restart every cell looks new, but its hint was seen before
+            if not again:  # after a restart, every cell looks new although its hint was seen
                 count = max(seen, self._asked[exercise])
             cells[cell] = run
         self._record.saw_hints(exercise, count)

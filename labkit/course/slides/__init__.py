@@ -26,7 +26,7 @@ Notebook = Any  # nbformat's nodes are untyped
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Fragment:
     html: str
     step: int  # how many presses of a key it takes to appear on its slide
 
@@ -48,7 +48,7 @@ def read(path: Path) -> Notebook:
 
 
 def run(notebook: Notebook, folder: Path) -> None:
-    """Run every cell in `folder`. Each view gives its still form, and an explorer its state too."""
+    """Run every cell in `folder`. Each view gives a static image, and an explorer its state."""
     client = NotebookClient(
         notebook,
         kernel_name="python3",
@@ -72,7 +72,7 @@ def deck(notebook: Notebook, title: str, folder: Path) -> str:
     """
     kinds = [cell.metadata.get("slideshow", {}).get("slide_type") for cell in notebook.cells]
     marked = "slide" in kinds
-    slides: list[list[_Part]] = []
+    slides: list[list[_Fragment]] = []
     step = 0
     for cell, kind in zip(notebook.cells, kinds, strict=True):
         if kind in ("skip", "notes") or not (html := _cell(cell, folder)):
@@ -82,7 +82,7 @@ def deck(notebook: Notebook, title: str, folder: Path) -> str:
             slides.append([])
             step = 0
         step += kind == "fragment"
-        slides[-1].append(_Part(html, step))
+        slides[-1].append(_Fragment(html, step))
     if not slides:
         raise LabkitError(f"{title} has nothing to put on a slide; add a cell to it.")
     page, style, script = (
