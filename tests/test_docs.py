@@ -9,11 +9,11 @@ import textwrap
 import numpy as np
 import pytest
 
-from labkit import labs
+from labkit import course, labs
 from labkit.backends import vela, web
 from labkit.cli import COMMANDS
 from labkit.course.exercise import attempt
-from tests.support import ROOT, cli, require
+from tests.support import ROOT, cli, python, require
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS = {"--target web": web.WEB, ".tflite": vela.VELA}
@@ -43,7 +43,7 @@ def folder(tmp_path, monkeypatch):
     [block for page in PAGES if page.name != "teaching.md" for block in blocks(page, "sh")],
     ids=lambda block: "_".join(block.split()[:2]),
 )
-def test_shell_examples(block, folder):
+def test_shell_examples(block, folder, monkeypatch):
     for line in block.splitlines():
         program, *args = shlex.split(line, comments=True)
         require(*(need for words, need in NEEDS.items() if words in line))
@@ -51,10 +51,13 @@ def test_shell_examples(block, folder):
             assert (
                 subprocess.run(["make", "-n", *args], cwd=ROOT, capture_output=True).returncode == 0
             )
+        elif program == "export":
+            monkeypatch.setenv(*args[0].split("="))
         elif args[0] == "lab":  # the browser tests start it for real
             assert cli("lab", "--help").code == 0
         else:
-            ran = cli(*args)
+            # A teacher's lab, once imported, would stay among this process's labs.
+            ran = python("-m", "labkit", *args) if "LABKIT_LESSONS" in block else cli(*args)
             assert (program, ran.code, ran.err) == ("labkit", 0, ""), line
 
 
@@ -65,12 +68,17 @@ def test_the_python_example(folder):
 
 
 def test_the_example_lab():
-    (example,) = blocks(ROOT / "docs" / "architecture.md", "python")
+    (example,) = blocks(ROOT / "docs" / "authoring.md", "python")
     names = {"__file__": "lab99_name/__init__.py"}
     exec(example, names)
     (exercise,) = names["LAB"].exercises
     assert attempt(exercise, {"double": lambda n: n + n}, 5)
     assert not attempt(exercise, {"double": lambda n: n}, 5)
+
+
+def test_the_authors_page_names_all_that_the_front_door_offers():
+    page = (ROOT / "docs" / "authoring.md").read_text(encoding="utf-8")
+    assert [name for name in course.__all__ if not re.search(rf"`{name}\b", page)] == []
 
 
 def test_every_command_is_shown_and_every_link_leads_somewhere():

@@ -1,13 +1,15 @@
 """What holds for every lab. A new lab is picked up without an edit here."""
 
+import ast
 import json
 import re
 import shutil
+from importlib import import_module
 
 import nbformat
 import pytest
 
-from labkit import labs
+from labkit import course, labs
 from labkit.course import sources
 from labkit.course.exercise import attempt
 from tests.support import ROOT, answers, nbconvert, require
@@ -23,6 +25,18 @@ def outputs(path):
 
 def test_every_solution_notebook_has_a_lab():
     assert sorted(path.stem for path in NOTEBOOKS.glob("solutions/*.ipynb")) == labs.names()
+
+
+@each_lab
+def test_a_lesson_uses_the_front_door_and_nothing_above_it(name):
+    """import-linter does not follow `labkit.labs.__path__`, so the lessons' rule is here."""
+    trees = (ast.parse(path.read_bytes()) for path in labs.find(name).home.rglob("*.py"))
+    for found in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(found, ast.ImportFrom) and (found.module or "").startswith("labkit."):
+            assert not found.module.startswith(("labkit.cli", "labkit.grading", "labkit.labs.lab"))
+            for offered in {alias.name for alias in found.names} & set(course.__all__):
+                same = getattr(import_module(found.module), offered) is getattr(course, offered)
+                assert found.module == "labkit.course" or not same, ast.unparse(found)
 
 
 @each_lab

@@ -16,8 +16,8 @@ import onnx
 from labkit.course.sources import course_folders
 from labkit.errors import one_line
 
-# The mistakes that occur in any lab: a pattern in the error's text, and its cause. A pattern must be
-# narrow enough that nothing else gives it, since a learner who works alone believes the advice.
+# The mistakes that occur in any lab: a pattern in the error's text, and its cause. No other error
+# may match a pattern, since a learner who works alone believes the advice.
 COMMON = {
     "NameError": (
         "Nothing has that name. It is misspelt, or not defined or imported before this line, or "
