@@ -4,9 +4,9 @@ from graphlib import TopologicalSorter
 
 import onnx
 
-from labkit.measure.inputs.spec import tensor_type
 from labkit.measure.model import Model, is_hollow
 from labkit.measure.model.graph import STANDARD_DOMAINS, all_graphs, all_nodes, all_tensors, reads
+from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.shipping.portability import unused_imports
 
 # The last element type that each IR version knows. Types are numbered as they arrive.
@@ -56,7 +56,7 @@ def element_types(model: onnx.ModelProto) -> set[int]:
     found = {tensor.data_type for tensor in all_tensors(model)}
     for graph in all_graphs(model):
         values = (*graph.input, *graph.output, *graph.value_info)
-        found.update(tensor_type(value.type).elem_type for value in values)
+        found.update(TensorType.of(value).element for value in values)
     for node in all_nodes(model):
         found.update(each.i for each in node.attribute if each.name in ("to", "output_dtype"))
     return found

@@ -15,7 +15,7 @@ import onnx.inliner
 
 from labkit.measure.levels import Level
 from labkit.measure.model import SMALL_BYTES, Model, is_hollow
-from labkit.measure.model.graph import all_graphs, all_nodes, all_tensors, reads
+from labkit.measure.model.graph import all_graphs, all_nodes, all_tensors, reachable, reads
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.measure.sessions.machine import optional_passes
 from labkit.measure.verdict.remedy import RULES
@@ -149,13 +149,12 @@ def _largest_folds(
 
 def _upstream(name: str, makers: dict[str, onnx.NodeProto]) -> set[str]:
     """The tensors whose values `name` is computed from."""
-    found, pending = {name}, [name]
-    while pending:
-        node = makers.get(pending.pop())
-        if node is not None and node.op_type not in ("Shape", "Size"):
-            pending += set(reads(node)) - found
-            found.update(reads(node))
-    return found
+
+    def inputs_of(tensor: str) -> list[str]:
+        node = makers.get(tensor)
+        return [] if node is None or node.op_type in ("Shape", "Size") else reads(node)
+
+    return set(reachable([name], inputs_of))
 
 
 def _sharing_weights(source: onnx.ModelProto, saved: onnx.ModelProto) -> dict[str, int]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import onnx
 
 from labkit.errors import LabkitError
-from labkit.measure.inputs.spec import fit, tensor_type
+from labkit.measure.inputs.spec import fit
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
+from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.measure.sessions.runtime import Feeds, SessionError
@@ -62,7 +63,7 @@ def agreement(
     """
     study = as_study(source)
     model = study.model if other is None else load(other)
-    _check_ends(study.model, model)
+    _check_interfaces(study.model, model)
     if tolerance is None:
         both = (distance.tolerance_for(each.outline) for each in (study.model, model))
         precision = max(both, key=lambda each: each.relative)
@@ -117,57 +118,57 @@ def _difference(gap: Gap) -> Note:
     return note("other_differs", output=gap.output, **sizes)
 
 
-def _check_ends(source: Model, other: Model) -> None:
-    """Refuse two models that cannot be given the same inputs, or whose outputs do not pair."""
+def _check_interfaces(source: Model, other: Model) -> None:
+    """Raise an error unless both models can take the same inputs, and their outputs pair up."""
     advice = "compare two versions of one model"
-    for end, ours, theirs in (
-        ("input", _ends(source, inputs=True), _ends(other, inputs=True)),
-        ("output", _ends(source, inputs=False), _ends(other, inputs=False)),
+    for role, ours, theirs in (
+        ("input", _input_types(source), _input_types(other)),
+        ("output", _output_types(source), _output_types(other)),
     ):
-        if lone := sorted(ours.keys() ^ theirs.keys()):
-            has, lacks = (source, other) if lone[0] in ours else (other, source)
+        if unpaired := sorted(ours.keys() ^ theirs.keys()):
+            has, lacks = (source, other) if unpaired[0] in ours else (other, source)
             raise LabkitError(
-                f"{has.name} has the {end} {lone[0]} and {lacks.name} does not; {advice}."
+                f"{has.name} has the {role} {unpaired[0]} and {lacks.name} does not; {advice}."
             )
         for name in ours:
-            if not _correspond(ours[name], theirs[name]):
+            if not _compatible(ours[name], theirs[name]):
                 raise LabkitError(
-                    f"The {end} {name} is {_spelt(ours[name])} in {source.name} and "
-                    f"{_spelt(theirs[name])} in {other.name}; {advice}."
+                    f"The {role} {name} is {_describe_type(ours[name])} in {source.name} and "
+                    f"{_describe_type(theirs[name])} in {other.name}; {advice}."
                 )
 
 
-def _ends(model: Model, inputs: bool) -> dict[str, onnx.TypeProto]:
-    graph = model.outline.graph
-    if inputs:
-        return {value.name: value.type for value in graph.input if value.name in model.graph.inputs}
-    return {value.name: value.type for value in graph.output}
+def _input_types(model: Model) -> dict[str, onnx.TypeProto]:
+    return {v.name: v.type for v in model.outline.graph.input if v.name in model.graph.inputs}
 
 
-def _correspond(one: onnx.TypeProto, two: onnx.TypeProto) -> bool:
-    if one.WhichOneof("value") != two.WhichOneof("value"):
+def _output_types(model: Model) -> dict[str, onnx.TypeProto]:
+    return {value.name: value.type for value in model.outline.graph.output}
+
+
+def _compatible(one: onnx.TypeProto, two: onnx.TypeProto) -> bool:
+    """Whether the element types are alike, and the shapes match wherever both give a size."""
+    a, b = TensorType.of(one), TensorType.of(two)
+    if one.WhichOneof("value") != two.WhichOneof("value") or _family(a) != _family(b):
         return False
-    a, b = tensor_type(one), tensor_type(two)
-    if _family(a.elem_type) != _family(b.elem_type):
-        return False
-    if not (a.HasField("shape") and b.HasField("shape")):
+    if a.shape is None or b.shape is None:
         return True
-    return len(a.shape.dim) == len(b.shape.dim) and all(
-        x.dim_value == y.dim_value or min(x.dim_value, y.dim_value) <= 0
-        for x, y in zip(a.shape.dim, b.shape.dim, strict=True)
+    return len(a.shape) == len(b.shape) and all(
+        x == y or not all(isinstance(size, int) and size > 0 for size in (x, y))
+        for x, y in zip(a.shape, b.shape, strict=True)
     )
 
 
-def _family(element: int) -> object:
-    """Floats of any width correspond, and so do the two integer types of indices."""
-    if element in distance.PRECISIONS:
+def _family(tensor: TensorType) -> int | str:
+    """Floats of any width can be compared, and so can the two integer types of indices."""
+    if tensor.element in distance.PRECISIONS:
         return "float"
-    return "index" if element in (onnx.TensorProto.INT32, onnx.TensorProto.INT64) else element
+    is_index = tensor.element in (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+    return "index" if is_index else tensor.element
 
 
-def _spelt(kind: onnx.TypeProto) -> str:
-    tensor = tensor_type(kind)
-    element = onnx.TensorProto.DataType.Name(tensor.elem_type).lower()
-    sizes = ", ".join(str(dim.dim_value or dim.dim_param or "?") for dim in tensor.shape.dim)
-    wrapper = str(kind.WhichOneof("value")).removesuffix("_type")
-    return f"{element}[{sizes}]" if wrapper == "tensor" else f"a {wrapper} of {element}"
+def _describe_type(declared: onnx.TypeProto) -> str:
+    tensor, container = TensorType.of(declared), str(declared.WhichOneof("value"))
+    if container != "tensor_type":
+        return f"a {container.removesuffix('_type')} of {tensor.element_name}"
+    return str(tensor) if tensor.axes else f"{tensor}[]"

@@ -16,6 +16,7 @@ from labkit.measure.inputs.spec import shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import SMALL_BYTES, Model, load
 from labkit.measure.model.graph import all_nodes, all_tensors
+from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.measure.sessions.runtime import Feeds, SessionError
@@ -69,14 +70,13 @@ class Baseline:
 
     @property
     def rows(self) -> int | None:
-        """The size that the first open first axis had in the first trial, if there is one."""
+        """The first trial's size for the first input whose first axis the file leaves open."""
         fed = shapes(self.trials[0].feeds)
         for value in self.model.outline.graph.input:
-            tensor = value.type.tensor_type
             if fed.get(value.name) and value.type.HasField("tensor_type"):
-                stated = [dim.dim_value for dim in tensor.shape.dim[:1]]
-                if stated != fed[value.name][:1]:
-                    return fed[value.name][0]
+                size = fed[value.name][0]
+                if size and TensorType.of(value).axes[:1] != (size,):
+                    return size
         return None
 
     @cached_property

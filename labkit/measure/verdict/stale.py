@@ -1,6 +1,6 @@
 """Finding `value_info` that is wrong. The optimiser trusts it; an unoptimised run does not."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,14 +9,15 @@ import onnx
 
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
-from labkit.measure.model.graph import all_graphs, text
+from labkit.measure.model.graph import all_graphs
+from labkit.measure.model.tensor_types import Axis, TensorType, with_shapes
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.worker import Stopped, pooled_worker
 
 PREFIX = "labkit shape of "
 
-Axes = tuple[int | str | None, ...]
+Axes = tuple[Axis, ...]
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,13 @@ def without_shapes(model: Model, stale: Sequence[StaleShape]) -> Model:
     return model.edited(mend)
 
 
+def _shapes(values: Iterable[onnx.ValueInfoProto]) -> dict[str, Axes]:
+    """The shapes of those values that are plain tensors of a known rank."""
+    return {v.name: TensorType.of(v).axes for v in values if v.type.tensor_type.HasField("shape")}
+
+
 def _declared(proto: onnx.ModelProto) -> dict[str, Axes]:
-    values = (v for graph in all_graphs(proto) for v in (*graph.value_info, *graph.output))
-    return {v.name: _axes(v) for v in values if v.type.tensor_type.HasField("shape")}
+    return _shapes(v for graph in all_graphs(proto) for v in (*graph.value_info, *graph.output))
 
 
 def _forget(names: Collection[str], proto: onnx.ModelProto) -> None:
@@ -67,14 +72,12 @@ def _inferred(outline: onnx.ModelProto) -> Iterator[StaleShape]:
     declared, bare = _declared(outline), onnx.ModelProto()
     bare.CopyFrom(outline)
     _forget(declared, bare)
-    with pooled_worker() as worker:
-        try:
-            inferred = worker.call(onnx.shape_inference.infer_shapes, bare)
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-            return
+    with pooled_worker() as worker:  # shape inference can crash on a damaged model
+        inferred = worker.call(with_shapes, bare)
     if isinstance(inferred, Stopped):
         return
-    free = {axis for value in outline.graph.input for axis in _axes(value) if isinstance(axis, str)}
+    # A fixed size is also wrong where the real one follows an open axis of an input.
+    free = {axis for axes in _shapes(outline.graph.input).values() for axis in axes if axis}
     for name, actual in _declared(inferred).items():
         stated = declared.get(name, actual)
         if len(stated) != len(actual) or any(
@@ -115,19 +118,10 @@ def _output_shapes(names: Sequence[str], proto: onnx.ModelProto) -> None:
         proto.graph.output.add(name=PREFIX + name)
 
 
-def _axes(value: onnx.ValueInfoProto) -> Axes:
-    return tuple(
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else text(dim.dim_param) or None
-        for dim in value.type.tensor_type.shape.dim
-    )
-
-
 def _named_sizes(graph: onnx.GraphProto, feeds: Feeds) -> Iterator[tuple[str, int]]:
-    for value in graph.input:
-        if isinstance(array := feeds.get(value.name), np.ndarray):
-            pairs = zip(_axes(value), array.shape, strict=False)
+    for name, axes in _shapes(graph.input).items():
+        if isinstance(array := feeds.get(name), np.ndarray):
+            pairs = zip(axes, array.shape, strict=False)
             yield from ((axis, size) for axis, size in pairs if isinstance(axis, str))
 
 
