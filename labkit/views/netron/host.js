@@ -4,6 +4,7 @@ import { Host } from "./browser.js";
 import { View } from "./view.js";
 
 const { address, files, content } = window.labkit;
+const DRAG_THRESHOLD = 5; // pixels that a pressed pointer must move before it drags the graph
 
 class FrameHost extends Host {
   // Netron's own asks a geolocation service, shows dialogs and starts its analytics.
@@ -38,6 +39,17 @@ const focusElement = HTMLElement.prototype.focus;
 HTMLElement.prototype.focus = function (options) {
   if (document.hasFocus()) focusElement.call(this, options);
 };
+
+// Netron takes any movement of a pressed pointer for a drag, and then discards the click. A hand
+// often moves a pixel or two as it clicks, so Netron is not told of a movement that small.
+let press = null;
+addEventListener("pointerdown", (event) => (press = event), true);
+addEventListener("pointermove", (event) => {
+  if (!press) return;
+  const distance = Math.hypot(event.screenX - press.screenX, event.screenY - press.screenY);
+  if (event.buttons && distance < DRAG_THRESHOLD) event.stopPropagation();
+  else press = null;
+}, true);
 
 // A link, such as one in an operator's documentation, must not replace the view.
 addEventListener("click", (event) => {
