@@ -19,7 +19,7 @@ from onnx import TensorProto, helper
 from labkit.measure.inputs.spec import fit
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
-from labkit.measure.model.graph import Graph, Node
+from labkit.measure.model.graph import Graph, Node, reachable
 from labkit.measure.passes.diff import aliases
 from labkit.measure.sessions import machine
 from labkit.measure.sessions.runtime import Feeds, SessionError, run
@@ -83,23 +83,21 @@ class Optimised:
             yield self._plain(name, live[name])
 
     def _needed(self, tensors: Iterable[str]) -> list[int]:
-        """The nodes behind `tensors`, each as late as it can run, so that little is kept."""
-        graph, order, seen = self.graph, [], set()
-        stack = [(graph.producers.get(name), False) for name in tensors][::-1]
-        while stack:
-            index, inputs_done = stack.pop()
-            if index is not None and inputs_done:
-                order.append(index)
-            elif index is not None and index not in seen:
-                seen.add(index)
-                stack.append((index, True))
-                # The stack is read from its end: the constants last, and the rest in file order.
-                inputs = sorted(
-                    graph.nodes[index].inputs,
-                    key=lambda name: (name not in graph.constants, -graph.producers.get(name, 0)),
-                )
-                stack += [(graph.producers.get(name), False) for name in inputs]
-        return order
+        """The nodes upstream of `tensors`, each as late as it can run, so that little is kept."""
+        graph = self.graph
+
+        def producers(names: Iterable[str]) -> list[int]:
+            return [graph.producers[name] for name in names if name in graph.producers]
+
+        def upstream(index: int) -> list[int]:
+            # Constants come last, so that a weight is computed just before the node that uses it.
+            inputs = sorted(
+                graph.nodes[index].inputs,
+                key=lambda name: (name in graph.constants, graph.producers.get(name, 0)),
+            )
+            return producers(inputs)
+
+        return reachable(producers(tensors), upstream)
 
     def _next_slice(
         self, pending: Iterator[int], uses: Counter[str]

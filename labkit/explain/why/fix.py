@@ -15,7 +15,7 @@ from labkit.explain.why.piece import Piece
 from labkit.explain.why.source import Source, proto_of
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
-from labkit.measure.model.graph import reads, text
+from labkit.measure.model.graph import reachable, reads, text
 from labkit.measure.shipping.saving import draft, publish
 from labkit.measure.study import Study
 from labkit.measure.verdict.agreement import Agreement, agreement
@@ -143,7 +143,7 @@ def _rebuilt(source: Source, pieces: Sequence[Piece]) -> onnx.ModelProto:
         read = {name for node in piece.nodes for name in node.inputs}
         graph.initializer.extend(t for name, t in piece.constants.items() if name in read)
     spare = needed_before - _needed(graph, ends)
-    _drop(graph.node, lambda node: spare.issuperset(node.output))
+    _drop(graph.node, lambda node: spare.issuperset(filter(None, node.output)))
     _drop(graph.initializer, lambda tensor: tensor.name in spare)
     _drop(graph.value_info, lambda value: value.name in spare)
     opset = max(piece.opset for piece in pieces)
@@ -157,11 +157,9 @@ def _drop(entries: Any, unwanted: Callable[[Any], bool]) -> None:
 
 
 def _needed(graph: onnx.GraphProto, ends: set[str]) -> set[str]:
-    needed = set(ends)
-    for node in reversed(graph.node):
-        if not needed.isdisjoint(node.output):
-            needed.update(node.output, reads(node))
-    return needed
+    """`ends`, and every input and output of the nodes upstream of them."""
+    linked = {name: [*node.output, *reads(node)] for node in graph.node for name in node.output}
+    return set(reachable(ends, lambda name: linked.get(name, ()) if name else ()))
 
 
 def _converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:

@@ -1,6 +1,6 @@
 """A match cut out of its graph: a copy to change, and a small model made of it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper, version_converter
 from labkit.explain.why.patterns import Call, Match, Term, survives
 from labkit.explain.why.source import Source, proto_of
 from labkit.measure.model import is_hollow
-from labkit.measure.model.graph import Graph, Node
+from labkit.measure.model.graph import Graph, Node, reachable
 
 # These only carry values to and from a pattern, and are no part of what it stays or becomes.
 CARRIERS = {"Shape", "Gather", "Slice", "Concat", "Reshape", "Expand", "Transpose", "Cast"}
@@ -231,17 +231,12 @@ def _renamed(node: Node, names: Mapping[str, str]) -> Node:
 
 
 def _needed(makers: Mapping[str, Node], tensors: list[str]) -> list[Node]:
-    found: dict[Node, None] = {}
+    """The nodes upstream of `tensors`, each after the producers of its inputs."""
 
-    def visit(name: str) -> None:
-        if name in makers and makers[name] not in found:
-            for used in makers[name].inputs:
-                visit(used)
-            found[makers[name]] = None
+    def producing(names: Iterable[str]) -> list[Node]:
+        return [makers[name] for name in names if name in makers]
 
-    for tensor in tensors:
-        visit(tensor)
-    return list(found)
+    return reachable(producing(tensors), lambda node: producing(node.inputs))
 
 
 def _values(tensor: onnx.TensorProto) -> np.ndarray[Any, Any]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import onnx
 
-from labkit.measure.model.graph import all_nodes, reads, subgraphs
+from labkit.measure.model.graph import all_nodes, reachable, reads, subgraphs
 
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 RANDOM |= {"Multinomial", "Bernoulli"}
@@ -22,21 +22,17 @@ def randomness(model: onnx.ModelProto) -> Randomness:
     if not any(node.op_type in RANDOM or node.op_type == "Dropout" for node in all_nodes(model)):
         return Randomness()
     off, operators = _false_flags(model.graph), set[str]()
-    readers: dict[str, list[onnx.NodeProto]] = {}
-    pending: list[str] = []
+    computed_from: dict[str, list[str]] = {}
+    sources: list[str] = []
     for node in model.graph.node:
-        for name in reads(node):
-            readers.setdefault(name, []).append(node)
+        for name in filter(None, reads(node)):
+            computed_from.setdefault(name, []).extend(node.output)
         if found := _random_operators(node, off):
             operators |= found
-            pending += node.output
-    drawn = {""}
-    while pending:
-        if (name := pending.pop()) not in drawn:
-            drawn.add(name)
-            pending += [output for node in readers.get(name, ()) for output in node.output]
+            sources += node.output
+    drawn = frozenset(reachable(sources, lambda name: computed_from.get(name, ())))
     outputs = frozenset(value.name for value in model.graph.output if value.name in drawn)
-    return Randomness(tuple(sorted(operators)), outputs, frozenset(drawn))
+    return Randomness(tuple(sorted(operators)), outputs, drawn)
 
 
 def _false_flags(graph: onnx.GraphProto) -> set[str]:

@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import NDArray
 
 from labkit.measure.model import is_hollow
-from labkit.measure.model.graph import all_nodes, subgraphs, text
+from labkit.measure.model.graph import all_nodes, reachable, subgraphs, text
 
 Use = tuple[onnx.NodeProto, int]  # a node, and the slot of its inputs that a tensor arrives in
 
@@ -43,6 +43,20 @@ MASK_SLOTS |= {("Attention", 3), ("QAttention", 5), ("MultiHeadAttention", 4)}
 SIZE_SLOTS = {("Tile", 1), ("Expand", 1), ("ConstantOfShape", 0), ("Pad", 1), ("OneHot", 1)}
 SIZE_SLOTS |= {("Range", 0), ("Range", 1), ("Range", 2), ("Loop", 0), ("Loop", 1)}
 SIZE_SLOTS |= {("Resize", 1), ("Resize", 2), ("Resize", 3), ("Upsample", 1)}
+
+
+def _carries(use: Use) -> bool:
+    node, slot = use
+    return node.op_type in CARRIERS and (slot == 0 or node.op_type in ("Concat", "Add"))
+
+
+def _keeps_shape(use: Use) -> bool:
+    node, slot = use
+    return node.op_type in SHAPE_KEEPERS and slot == 0
+
+
+def _reads_values(use: Use) -> bool:
+    return use[0].op_type not in ("Shape", "Size")
 
 
 @dataclass(frozen=True)
@@ -98,25 +112,23 @@ class Roles:
             return np.zeros(0)
         return onnx.numpy_helper.to_array(tensor)
 
-    def uses(self, name: str, through: Callable[[Use], bool] | None = None) -> list[Use]:
+    def uses(self, name: str, through: Callable[[Use], bool] = _carries) -> list[Use]:
         """Each node that gets `name`, or what the nodes that pass `through` make of it.
 
         By default those are the nodes that carry its values on.
         """
-        if (name, through) not in self._uses:
-            self._uses[name, through] = list(self._follow(name, through or _carries))
-        return self._uses[name, through]
 
-    def _follow(self, name: str, through: Callable[[Use], bool]) -> Iterator[Use]:
-        pending, seen = [name], {name, ""}
-        while pending:
-            for node, slot in self.readers.get(pending.pop(), ()):
-                yield node, slot
-                onward = node.output[:] if through((node, slot)) else []
-                if node.op_type in ("Loop", "Scan"):
-                    onward += [v.name for body in subgraphs(node) for v in body.input[slot:][:1]]
-                pending += [tensor for tensor in onward if tensor not in seen]
-                seen.update(onward)
+        def downstream(tensor: str) -> Iterator[str]:
+            for node, slot in self.readers.get(tensor, ()):
+                if through((node, slot)):
+                    yield from filter(None, node.output[:])
+                if node.op_type in ("Loop", "Scan"):  # the tensor goes on as an input of the body
+                    yield from (v.name for body in subgraphs(node) for v in body.input[slot:][:1])
+
+        if (name, through) not in self._uses:
+            tensors = reversed(reachable([name], downstream))
+            self._uses[name, through] = [use for t in tensors for use in self.readers.get(t, ())]
+        return self._uses[name, through]
 
     def index_limit(self, name: str) -> int | None:
         """The rows of the smallest table that `name` indexes."""
@@ -210,36 +222,25 @@ class Roles:
         return list(dict.fromkeys(self._condition(flag, makers) for flag in flags))
 
     def _condition(self, flag: str, makers: dict[str, onnx.NodeProto]) -> Condition:
-        pending, seen = [(flag, False)], set[tuple[str, bool]]()
+        """Walk upstream from `flag`. Beyond a Shape or Size node, only shapes matter to it."""
+
+        def upstream(step: tuple[str, bool]) -> list[tuple[str, bool]]:
+            name, by_shape = step
+            if (node := makers.get(name)) is None:
+                return []
+            return [(source, by_shape or not _reads_values((node, 0))) for source in node.input[:]]
+
+        seen = dict.fromkeys(reversed(reachable([(flag, False)], upstream)))
         thresholds: list[float] = []
-        while pending:
-            name, by_shape = step = pending.pop()
-            if step not in seen and (node := makers.get(name)):
-                measures = by_shape or not _reads_values((node, 0))
-                pending += [(source, measures) for source in node.input[:]]
-                if node.op_type in COMPARISONS and not by_shape:
-                    thresholds += [float(v) for n in node.input for v in self.constant(n).flat[:1]]
-            seen.add(step)
+        for name, by_shape in seen:
+            if not by_shape and (node := makers.get(name)) and node.op_type in COMPARISONS:
+                thresholds += [float(v) for n in node.input for v in self.constant(n).flat[:1]]
         inputs = {value.name for value in self.model.graph.input}
         return Condition(
             frozenset(name for name in inputs if (name, False) in seen),
             frozenset(name for name in inputs if (name, True) in seen),
             tuple(dict.fromkeys(value for value in thresholds if abs(value) < 2**31)),
         )
-
-
-def _carries(use: Use) -> bool:
-    node, slot = use
-    return node.op_type in CARRIERS and (slot == 0 or node.op_type in ("Concat", "Add"))
-
-
-def _keeps_shape(use: Use) -> bool:
-    node, slot = use
-    return node.op_type in SHAPE_KEEPERS and slot == 0
-
-
-def _reads_values(use: Use) -> bool:
-    return use[0].op_type not in ("Shape", "Size")
 
 
 def _attribute(node: onnx.NodeProto, name: str) -> int:

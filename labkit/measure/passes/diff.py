@@ -7,10 +7,11 @@ graph, until reaching tensors that the new graph still has. Nodes' own names pla
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from labkit.measure.model.graph import Graph, Node
+from labkit.measure.model.graph import Graph, Node, reachable
 from labkit.measure.shipping.portability import NCHWC
 
 CARRIERS = {"ReorderInput", "ReorderOutput", "Cast", "Transpose"}
@@ -83,15 +84,17 @@ def diff(before: Graph, after: Graph) -> Diff:
     regions = _regions(after, alias, carriers | kept.keys())
     if regions:
         still_there |= _duplicates(before, still_there)
+
+    def unclaimed_producers(names: Iterable[str]) -> list[int]:
+        return [i for name in names if (i := before.producers.get(name, -1)) in unclaimed]
+
+    def upstream(index: int) -> list[int]:
+        return unclaimed_producers(n for n in before.nodes[index].inputs if n not in still_there)
+
     for region in regions:
-        pending = [alias[name] for i in region for name in after.nodes[i].outputs if name in alias]
-        old = []
-        while pending:
-            index = before.producers.get(pending.pop(), -1)
-            if index in unclaimed:
-                unclaimed.remove(index)
-                old.append(index)
-                pending += [name for name in before.nodes[index].inputs if name not in still_there]
+        outputs = [alias[name] for i in region for name in after.nodes[i].outputs if name in alias]
+        old = reachable(unclaimed_producers(outputs), upstream)[::-1]  # the last node comes first
+        unclaimed.difference_update(old)
         twin = _survivor(before, after, old, region)
         if twin is None:
             kind: Kind = "fused" if len(old) > 1 else "replaced" if old else "new"
@@ -165,20 +168,18 @@ def _folded(before: Graph, after: Graph, gone: list[int]) -> set[int]:
 def _regions(after: Graph, alias: dict[str, str], settled: set[int]) -> list[list[int]]:
     """New nodes grouped by the tensors between them that the old graph does not have."""
     regions, seen = [], set(settled)
+
+    def neighbours(index: int) -> list[int]:
+        node, linked = after.nodes[index], []
+        for name in (*node.inputs, *node.outputs):
+            if name not in alias and name in after.producers:
+                linked += [after.producers[name], *after.consumers.get(name, ())]
+        return [other for other in linked if other != index and other not in seen]
+
     for start in range(len(after.nodes)):
-        region, pending = [], [start]
-        while pending:
-            index = pending.pop()
-            if index in seen:
-                continue
-            seen.add(index)
-            region.append(index)
-            node = after.nodes[index]
-            for name in (*node.inputs, *node.outputs):
-                if name not in alias and name in after.producers:
-                    pending += [after.producers[name], *after.consumers.get(name, ())]
-        if region:
-            regions.append(sorted(region))
+        if start not in seen:
+            regions.append(sorted(reachable([start], neighbours)))
+            seen.update(regions[-1])
     return regions
 
 
