@@ -20,6 +20,7 @@ from labkit.measure.inputs.spec import fit
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
 from labkit.measure.model.graph import Graph, Node, reachable
+from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.passes.diff import aliases
 from labkit.measure.sessions import machine
 from labkit.measure.sessions.runtime import Feeds, SessionError, run
@@ -143,8 +144,8 @@ class Optimised:
     @cached_property
     def _unreadable(self) -> set[str]:
         """Tensors of a type that numpy lacks, such as 4-bit integers. No slice may end on one."""
-        kinds = {v.name: v.type.tensor_type.elem_type for v in self.stored.graph.value_info}
-        return {name for name, kind in kinds.items() if kind >= TensorProto.BFLOAT16}
+        values = self.stored.graph.value_info
+        return {v.name for v in values if TensorType.of(v).element >= TensorProto.BFLOAT16}
 
     @cached_property
     def _layouts(self) -> dict[str, str]:

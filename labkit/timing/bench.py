@@ -15,6 +15,7 @@ from labkit.errors import LabkitError
 from labkit.measure.inputs.spec import InputSpec
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
+from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.sessions import machine
 from labkit.measure.sessions.evaluation import evaluate, in_worker
 from labkit.measure.sessions.runtime import Feeds, open_session, run
@@ -155,11 +156,7 @@ def feeds_for(models: Sequence[Model], recipe: InputSpec) -> list[Feeds]:
     """Inputs for each model. A size or an array goes to every model that has its name."""
     inputs = [{value.name for value in model.outline.graph.input} for model in models]
     axes = [
-        {
-            dim.dim_param
-            for value in model.outline.graph.input
-            for dim in value.type.tensor_type.shape.dim
-        }
+        {symbol for value in model.outline.graph.input for symbol in TensorType.of(value).symbols}
         for model in models
     ]
 

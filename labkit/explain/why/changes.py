@@ -12,6 +12,7 @@ from labkit.explain.why.patterns import Slip
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.source import attribute
 from labkit.measure.model.graph import Node
+from labkit.measure.model.tensor_types import Axis
 
 OPSET = 17  # the first with LayerNormalization, which the runtime then makes at an earlier level
 USUAL_TYPES: dict[int, int] = {
@@ -46,7 +47,8 @@ def _setting(field: str, value: object) -> Callable[[Piece], None]:
     return lambda piece: setattr(piece, field, value)
 
 
-def _described(subject: str, shape: Sequence[int | str]) -> str:
+def _described(subject: str, shape: Sequence[Axis]) -> str:
+    shape = ["" if axis is None else axis for axis in shape]
     return f"{subject} has the shape {list(shape)}" if shape else f"{subject} is a scalar"
 
 
@@ -105,19 +107,18 @@ def _respell(tensor: str, slip: Slip, piece: Piece) -> None:
 def _rows(piece: Piece) -> Iterator[Change]:
     """A Gemm takes a matrix, and a bias as long as its rows."""
     names, kind = piece.match.names, piece.source.kind
-    weights = kind(names["W"]).shape if "product" in names and "W" in names else None
-    if not weights or len(weights) != 2:
+    weights = kind(names["W"]).axes if "product" in names and "W" in names else ()
+    if len(weights) != 2 or not isinstance(width := weights[1], int):
         return
     x, bias = kind(names["x"]), kind(names["bias"]).shape
-    depth, width = weights
-    if bias is not None and bias != (width,) and math.prod(bias[:-1]) == 1:
+    if bias is not None and bias != (width,) and set(bias[:-1]) <= {1}:
         because = _described("the bias", bias)
-        undo = partial(_as_vector, names["bias"], [int(width)])
+        undo = partial(_as_vector, names["bias"], [width])
         yield Change("shape", because, "with one value for each column", undo, harmless=True)
-    if x.shape is None or len(x.shape) != 2:
+    if len(x.axes) != 2 and isinstance(depth := weights[0], int):
         axes = "an unknown number of axes" if x.shape is None else f"{len(x.shape)} axes"
         because = f"the input has {axes.replace('1 axes', 'one axis')}"
-        undo = partial(_flatten, names["x"], len(x.shape or ()) - 1, int(depth), [int(width)])
+        undo = partial(_flatten, names["x"], len(x.axes) - 1, depth, [width])
         yield Change("shape", because, "with the input reshaped to a matrix", undo, harmless=True)
 
 
@@ -147,7 +148,7 @@ def _axes(piece: Piece) -> Iterator[Change]:
         wanted = tuple(_sizes(piece, axes))
         for name, weight in _affine(piece).items():
             found = piece.source.kind(weight).shape
-            if found is not None and found != wanted and math.prod(found[:-1]) == 1:
+            if found is not None and found != wanted and set(found[:-1]) <= {1}:
                 because = _described(f"the {name}", found)
                 undo = partial(_as_vector, weight, wanted)
                 yield Change("shape", because, f"with a vector for the {name}", undo, harmless=True)
@@ -186,12 +187,12 @@ def _affine(piece: Piece) -> dict[str, str]:
 
 def _reduced_axes(piece: Piece) -> list[int]:
     """Counted from the end. Empty unless the piece is a norm whose means all agree on them."""
-    shape = piece.source.kind(piece.match.names["x"]).shape
+    rank = len(piece.source.kind(piece.match.names["x"]).axes)
 
     def of(node: Node) -> tuple[int, ...]:
         given = piece.source.value(node.inputs[1]) if len(node.inputs) > 1 else None
         axes = (attribute(node, "axes") or ()) if given is None else given.ravel().tolist()
-        return tuple(sorted(axis - len(shape or ()) if axis >= 0 else axis for axis in axes))
+        return tuple(sorted(axis - rank if axis >= 0 else axis for axis in axes))
 
     found = {of(node) for node in piece.match.nodes if node.op_type == "ReduceMean"}
     return list(found.pop()) if len(found) == 1 else []
@@ -200,7 +201,7 @@ def _reduced_axes(piece: Piece) -> list[int]:
 def _sizes(piece: Piece, axes: Sequence[int]) -> list[int]:
     """The sizes of these axes, as far as the input or the weights tell them."""
     tensors = [piece.match.names["x"], *_affine(piece).values()]
-    shapes = [piece.source.kind(name).shape or () for name in tensors]
+    shapes = [piece.source.kind(name).axes for name in tensors]
     known = ([shape[axis] for shape in shapes if -len(shape) <= axis < 0] for axis in axes)
     return [max((size for size in own if isinstance(size, int)), default=1) for own in known]
 

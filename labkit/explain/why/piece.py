@@ -14,6 +14,7 @@ from labkit.explain.why.patterns import Call, Match, Term, survives
 from labkit.explain.why.source import Source, proto_of
 from labkit.measure.model import is_hollow
 from labkit.measure.model.graph import Graph, Node, reachable
+from labkit.measure.model.tensor_types import TensorType
 
 # These only carry values to and from a pattern, and are no part of what it stays or becomes.
 CARRIERS = {"Shape", "Gather", "Slice", "Concat", "Reshape", "Expand", "Transpose", "Cast"}
@@ -54,8 +55,8 @@ class Piece:
 
     @property
     def float_type(self) -> np.dtype[Any]:
-        kinds = (self.source.kind(node.outputs[0]).element for node in self.match.nodes)
-        dtypes = [helper.tensor_dtype_to_np_dtype(kind) for kind in kinds]
+        elements = (self.source.kind(node.outputs[0]).element for node in self.match.nodes)
+        dtypes = [helper.tensor_dtype_to_np_dtype(element) for element in elements]
         return next((dtype for dtype in dtypes if dtype.kind == "f"), dtypes[-1])
 
     @property
@@ -174,9 +175,8 @@ class Piece:
             (n.op_type, numbered(*n.input, *n.output), *map(str, n.attribute)) for n in graph.node
         ]
         for value in (*graph.input, *graph.output):
-            tensor = value.type.tensor_type
-            sizes = [dim.dim_value for dim in tensor.shape.dim]
-            parts.append((numbered(value.name), tensor.elem_type, tensor.HasField("shape"), *sizes))
+            found = TensorType.of(value)
+            parts.append((numbered(value.name), found.element, found.shape is None, *found.sizes))
         for stored in graph.initializer:
             telling = np.prod(stored.dims) == 1 or stored.data_type == onnx.TensorProto.INT64
             content = _values(stored).tobytes() if telling else b""
@@ -203,12 +203,13 @@ class Piece:
                 graph.output.add(name=f"{name}/read")
         fed = self.fed_weights
         for name in dict.fromkeys(n for node in nodes for n in node.inputs if n and n not in made):
-            kind, stored = source.kind(name), self.constants.get(name) or source.stored.get(name)
+            declared = source.kind(name)
+            stored = self.constants.get(name) or source.stored.get(name)
             if stored is None and name in fed and self.frozen:
-                stored = onnx.TensorProto(data_type=kind.element, dims=map(int, kind.shape or ()))
+                stored = onnx.TensorProto(data_type=declared.element, dims=declared.sizes)
             if stored is None or (name in fed and not self.frozen):
-                element = self.retyped.get(kind.element, kind.element)
-                graph.input.append(helper.make_tensor_value_info(name, element, kind.shape))
+                element = self.retyped.get(declared.element, declared.element)
+                graph.input.append(helper.make_tensor_value_info(name, element, declared.shape))
             if stored is not None:
                 graph.initializer.append(stored)
                 graph.initializer[-1].name = name

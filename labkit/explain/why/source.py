@@ -3,30 +3,19 @@
 from collections import defaultdict
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import helper, inliner, numpy_helper, shape_inference
+from onnx import helper, inliner, numpy_helper
 
 from labkit.measure.model import Model, is_hollow, load
 from labkit.measure.model.graph import STANDARD_DOMAINS, Node, text
 from labkit.measure.model.naming import with_node_names
-
-
-@dataclass(frozen=True)
-class Kind:
-    """A tensor's element type and shape. An open size is a name, and an unknown shape is None."""
-
-    element: int = onnx.TensorProto.FLOAT
-    shape: tuple[int | str, ...] | None = None
-
-    @property
-    def fixed(self) -> bool:
-        return self.shape is not None and all(isinstance(size, int) for size in self.shape)
+from labkit.measure.model.tensor_types import TensorType, tensor_types, with_shapes
 
 
 class Source:
@@ -38,7 +27,7 @@ class Source:
         self.graph, outline = self.model.graph, self.model.outline
         versions = (i.version for i in outline.opset_import if i.domain in STANDARD_DOMAINS)
         self.opset = next(versions, 1)
-        self.kinds = _kinds(outline)
+        self.kinds = _inferred_types(outline)
         self.stored = {text(tensor.name): tensor for tensor in outline.graph.initializer}
         # Before IR 4 every weight had to be listed as an input, and none could be overridden.
         listed = {text(value.name) for value in outline.graph.input if outline.ir_version >= 4}
@@ -78,8 +67,9 @@ class Source:
         """Each initializer of one axis, with its values. This reads the whole file."""
         return {t.name: deepcopy(t) for t in self.whole().graph.initializer if len(t.dims) == 1}
 
-    def kind(self, name: str) -> Kind:
-        return self.kinds.get(name, Kind())
+    def kind(self, name: str) -> TensorType:
+        """A tensor whose type cannot be inferred is taken to be float32."""
+        return self.kinds.get(name, TensorType(onnx.TensorProto.FLOAT))
 
     def learn(self, folded: onnx.ModelProto) -> None:
         """Take in what the runtime knows once it has folded constants.
@@ -89,9 +79,9 @@ class Source:
         left = {text(name) for node in folded.graph.node for name in node.output}
         for nodes in self.readers.values():
             nodes[:] = [n for n in nodes if n.op_type != "Shape" or n.outputs[0] in left]
-        for name, kind in _kinds(folded).items():
-            if kind.shape is not None and not self.kind(name).fixed:
-                self.kinds[name] = replace(self.kinds.get(name, kind), shape=kind.shape)
+        for name, inferred in _inferred_types(folded).items():
+            if inferred.shape is not None and not self.kind(name).fixed:
+                self.kinds[name] = replace(self.kinds.get(name, inferred), shape=inferred.shape)
 
     def is_weight(self, name: str) -> bool:
         return name in self.graph.constants or (name in self.graph.inputs and self.kind(name).fixed)
@@ -132,14 +122,12 @@ def proto_of(node: Node) -> onnx.NodeProto:
     return proto
 
 
-def _kinds(outline: onnx.ModelProto) -> dict[str, Kind]:
-    with suppress(shape_inference.InferenceError, onnx.checker.ValidationError):
-        outline = shape_inference.infer_shapes(outline)
-    graph, kinds = outline.graph, {}
-    for value in (*graph.value_info, *graph.output, *graph.input):
-        tensor = value.type.tensor_type
-        if tensor.elem_type:
-            sizes = (d.dim_value if d.dim_value > 0 else d.dim_param for d in tensor.shape.dim)
-            shape = tuple(sizes) if tensor.HasField("shape") else None
-            kinds[text(value.name)] = Kind(tensor.elem_type, shape)
-    return kinds | {text(t.name): Kind(t.data_type, tuple(t.dims)) for t in graph.initializer}
+def _inferred_types(outline: onnx.ModelProto) -> dict[str, TensorType]:
+    """Each tensor's type. A weight has the shape of its stored value, even if it is an input."""
+    graph = with_shapes(outline).graph
+    # A size of 0 counts as unknown, so that a piece is not tested on empty tensors.
+    types = {
+        name: replace(found, shape=found.shape and tuple(axis or None for axis in found.shape))
+        for name, found in tensor_types(graph).items()
+    }
+    return types | {text(tensor.name): TensorType.of(tensor) for tensor in graph.initializer}

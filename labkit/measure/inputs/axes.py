@@ -10,7 +10,7 @@ from typing import Literal
 import onnx
 
 from labkit.measure.inputs.roles import Roles
-from labkit.measure.inputs.spec import tensor_type
+from labkit.measure.model.tensor_types import TensorType
 
 Kind = Literal["rows", "cache", "image", "channels", "length"]
 Sizes = Mapping[str, int]
@@ -19,7 +19,7 @@ Shape = tuple[int, ...]
 USUAL_SIZES = (16, 64, 224)
 LONG_SIZES = (1024, 16_000, 160_000)  # up to ten seconds of speech
 IMAGE_SIZE = 224
-UNNAMED = ("", "?", "None")
+UNNAMED = ("?", "None")  # what some exporters call an axis that has no name
 ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -131,7 +131,7 @@ class Axes:
         """Whether the open lengths are all of samples. So many tokens could exhaust the memory."""
         integers = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
         return not any(
-            tensor_type(self.inputs[name]).elem_type in integers and "mask" not in name.lower()
+            TensorType.of(self.inputs[name]).element in integers and "mask" not in name.lower()
             for name, axes in self.layout.items()
             if any(isinstance(axis, str) for axis in axes[1:])
         )
@@ -145,17 +145,12 @@ def _is_cache(name: str) -> bool:
     return "past" in name.lower() or "cache" in name.lower()
 
 
-def _declared(kind: onnx.TypeProto) -> list[int | str]:
-    tensor = tensor_type(kind)
-    if not tensor.HasField("shape"):
-        return [] if kind.HasField("map_type") else ["#0", "#1"]
-    axes: list[int | str] = []
-    for place, dim in enumerate(tensor.shape.dim):
-        if dim.HasField("dim_value") and dim.dim_value >= 0:
-            axes.append(dim.dim_value)
-        else:
-            axes.append(f"#{place}" if dim.dim_param in UNNAMED else dim.dim_param)
-    return axes
+def _declared(type_proto: onnx.TypeProto) -> list[int | str]:
+    """An input's axes, where the unnamed axis 1 is called `#1`. An unknown rank is taken as 2."""
+    shape = TensorType.of(type_proto).shape
+    if shape is None:
+        return [] if type_proto.HasField("map_type") else ["#0", "#1"]
+    return [f"#{i}" if axis is None or axis in UNNAMED else axis for i, axis in enumerate(shape)]
 
 
 def _formula(axis: str, sizes: Sizes) -> int | None:
@@ -168,7 +163,7 @@ def _formula(axis: str, sizes: Sizes) -> int | None:
             return node.value
         return sizes[ast.unparse(node)]
 
-    if isinstance(axis, str) and len(axis) < 200:
+    if len(axis) < 200:
         with suppress(SyntaxError, ValueError, KeyError, ZeroDivisionError):
             tree = ast.parse(axis.strip(), mode="eval").body
             if isinstance(tree, ast.BinOp):

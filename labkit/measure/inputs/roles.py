@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from labkit.measure.model import is_hollow
 from labkit.measure.model.graph import all_nodes, reachable, subgraphs, text
+from labkit.measure.model.tensor_types import TensorType
 
 Use = tuple[onnx.NodeProto, int]  # a node, and the slot of its inputs that a tensor arrives in
 
@@ -89,8 +90,8 @@ class Roles:
         shapes = {name: tensor.dims[:] for name, tensor in self.stored.items()}
         for graph in self.graphs:
             for value in (*graph.input, *graph.value_info):
-                dims = value.type.tensor_type.shape.dim[:]
-                shapes.setdefault(value.name, [dim.dim_value for dim in dims])
+                is_tensor = value.type.HasField("tensor_type")
+                shapes.setdefault(value.name, TensorType.of(value).sizes if is_tensor else [])
         for node in self.nodes:
             if node.op_type in SHAPE_KEEPERS and node.input:
                 shapes.setdefault(node.output[0], shapes.get(node.input[0], []))

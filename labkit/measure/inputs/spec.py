@@ -13,6 +13,7 @@ import onnx
 from numpy.typing import NDArray
 
 from labkit.errors import LabkitError
+from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.sessions.runtime import Feeds
 
 MAX_INPUT_BYTES = 2**30
@@ -110,20 +111,20 @@ def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor:
 
 def chosen_sizes(model: onnx.ModelProto, recipe: InputSpec) -> dict[str, int]:
     """The sizes that the user named, and those that their arrays imply. Refuses unknown names."""
-    axes = {value.name: tensor_type(value.type).shape.dim for value in model.graph.input}
-    if unknown := sorted(recipe.given.keys() - axes.keys()):
-        choice = ", ".join(list(axes)[:8])
+    types = {value.name: TensorType.of(value) for value in model.graph.input}
+    if unknown := sorted(recipe.given.keys() - types.keys()):
+        choice = ", ".join(list(types)[:8])
         raise LabkitError(f"The model has no input {unknown[0]}; use {choice}.")
-    symbols = sorted({dim.dim_param for dims in axes.values() for dim in dims if dim.dim_param})
+    symbols = sorted({symbol for declared in types.values() for symbol in declared.symbols})
     if unknown := sorted(recipe.dims.keys() - symbols):
         choice = f"use {', '.join(symbols)}" if symbols else "it has no named axes, so drop --dim"
         raise LabkitError(f"The model has no axis named {unknown[0]}; {choice}.")
     implied = {
-        dim.dim_param: size
+        axis: size
         for name, value in recipe.given.items()
         if isinstance(value, np.ndarray)
-        for dim, size in zip(axes[name], value.shape, strict=False)
-        if dim.dim_param
+        for axis, size in zip(types[name].axes, value.shape, strict=False)
+        if isinstance(axis, str)
     }
     return {**recipe.dims, **implied}
 
@@ -151,12 +152,10 @@ def fit(name: str, value: Any, kind: onnx.TypeProto) -> Any:
 
 def dtype_of(name: str, kind: onnx.TypeProto) -> np.dtype[Any]:
     """The numpy type of the input `name`."""
-    element = tensor_type(kind).elem_type
-    if element not in range(1, 14):  # the types that numpy and the runtime both have
-        known = element in onnx.TensorProto.DataType.values()
-        label = onnx.TensorProto.DataType.Name(element).lower() if known else "unknown"
+    declared = TensorType.of(kind)
+    if declared.element not in range(1, 14):  # the types that numpy and the runtime both have
         raise NoInputRuns(
-            f"The input {name} has type {label}, which numpy cannot feed to the runtime; "
-            "put a Cast from float32 in front of it."
+            f"The input {name} has type {declared.element_name}, which numpy cannot feed to the "
+            "runtime; put a Cast from float32 in front of it."
         )
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element))
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(declared.element))

@@ -36,6 +36,16 @@ class TensorType:
         return self.shape or ()
 
     @property
+    def sizes(self) -> list[int]:
+        """The shape, with 0 for each size that is not known."""
+        return [axis if isinstance(axis, int) else 0 for axis in self.axes]
+
+    @property
+    def symbols(self) -> list[str]:
+        """The names of the symbolic axes, such as `batch`."""
+        return [axis for axis in self.axes if isinstance(axis, str)]
+
+    @property
     def fixed(self) -> bool:
         """Whether every size is known."""
         return self.shape is not None and all(isinstance(axis, int) for axis in self.shape)
