@@ -12,7 +12,7 @@ from labkit.errors import LabkitError, one_line
 from labkit.explain.matching import counterparts, namesakes
 from labkit.explain.tensors import Optimised
 from labkit.measure.inputs.randomness import randomness
-from labkit.measure.inputs.spec import shapes
+from labkit.measure.inputs.spec import describe_inputs, shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.sessions.evaluation import in_worker
@@ -94,7 +94,7 @@ class Divergence(Displayed):
             (gap.name, gap.op_type + (" (first)" if gap is self.first else ""), *_figures(gap), "")
             for gap in self.tensors[start : start + SHOWN]
         ]
-        fed = one_line(", ".join(f"{name} {shape}" for name, shape in self.inputs.items()), 120)
+        fed = one_line(describe_inputs(self.inputs), 120)
         matched = f"Compared {len(self.tensors):,} of {plural(self.total, 'tensor')}"
         return Table(
             ["Tensor", "Made by", "Largest difference", "Share", "Cosine", "Top-1"],

@@ -12,7 +12,7 @@ import onnxruntime as ort
 
 from labkit.backends import web
 from labkit.errors import LabkitError
-from labkit.measure.inputs.spec import InputSpec
+from labkit.measure.inputs.spec import InputSpec, describe_inputs, shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.model.tensor_types import TensorType
@@ -39,16 +39,15 @@ class Entry:
 
     @property
     def shapes(self) -> dict[str, list[int] | None]:
-        """None for a sequence or a map."""
+        """The inputs' shapes as the JSON gives them, with None for a sequence or a map."""
         return {
-            name: list(value.shape) if isinstance(value, np.ndarray) else None
-            for name, value in self.feeds.items()
+            name: shape if isinstance(self.feeds[name], np.ndarray) else None
+            for name, shape in shapes(self.feeds).items()
         }
 
     @property
     def described_inputs(self) -> str:
-        named = (f"{name} {shape}" if shape else name for name, shape in self.shapes.items())
-        return ", ".join(named) or "none"
+        return describe_inputs({name: s or None for name, s in self.shapes.items()}) or "none"
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,8 +86,8 @@ class Bench(Displayed):
         fed = dict.fromkeys(
             (entry.model.name, entry.described_inputs) for entry in self.entries.values()
         )
-        notes = [f"Inputs of {name}: {shapes}." for name, shapes in fed]
-        if len({shapes for _, shapes in fed}) == 1:
+        notes = [f"Inputs of {name}: {inputs}." for name, inputs in fed]
+        if len({inputs for _, inputs in fed}) == 1:
             notes = [f"Inputs: {first.described_inputs}."]
         if any(found.plain for found in self.layouts.values()):
             notes += [f"{name}: {found}." for name, found in self.layouts.items()]

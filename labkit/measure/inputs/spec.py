@@ -101,6 +101,25 @@ def shapes(feeds: Feeds) -> dict[str, list[int]]:
     return {name: shape(value) for name, value in feeds.items()}
 
 
+def describe_inputs(
+    input_shapes: Mapping[str, list[int] | None],
+    values: Feeds | None = None,
+    limit: int | None = None,
+) -> str:
+    """The inputs in words, such as `x [1, 6], start = -1`. One with no shape is only named.
+
+    Given `values`, an input of one element shows its value. Those past `limit` become `...`.
+    """
+
+    def describe(name: str, shape: list[int] | None) -> str:
+        if values is not None and shape in ([], [1]):
+            return f"{name} = {np.ravel(values[name])[0]}"
+        return name if shape is None else f"{name} {shape}"
+
+    words = [describe(name, shape) for name, shape in input_shapes.items()]
+    return ", ".join([*words[:limit], "..."] if limit and len(words) > limit else words)
+
+
 def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor:
     """The type of a tensor, or of the tensors in a sequence or an optional."""
     for wrapper in ("sequence_type", "optional_type"):
