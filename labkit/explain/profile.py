@@ -10,6 +10,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
 from labkit.measure.model.graph import Graph
 from labkit.measure.model.naming import with_node_names
+from labkit.measure.passes.history import Origin
 from labkit.measure.sessions.evaluation import in_worker, orphan_inputs
 from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.sessions.snapshot import optimise
@@ -117,17 +118,8 @@ class Profile(Displayed):
         return [self.table()] if self.passes is None else [self.table(), self.passes_table()]
 
     def as_json(self) -> dict[str, Any]:
-        file = self.entry.model.graph.nodes
-        nodes = [
-            vars(node)
-            | {
-                "sources": [
-                    {"index": i, "op_type": file[i].op_type, "name": file[i].name}
-                    for i in node.sources
-                ]
-            }
-            for node in self.nodes
-        ]
+        file = self.entry.model.graph
+        nodes = [vars(n) | {"sources": Origin.sources_as_json(n.sources, file)} for n in self.nodes]
         found = {"schema": 1, "level": self.level, "inputs": self.entry.shapes, "runs": self.runs}
         found |= {"nodes": nodes, "operators": self.operators}
         if self.passes is not None:

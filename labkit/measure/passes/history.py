@@ -12,7 +12,7 @@ from labkit.measure.model import Outline
 from labkit.measure.model.bodies import Place, bodies_of
 from labkit.measure.model.graph import Graph
 from labkit.measure.notes import Note, explain_pass, note
-from labkit.measure.passes.diff import Diff, diff
+from labkit.measure.passes.diff import Diff, Rewrite, diff
 from labkit.measure.shipping.portability import Portability, assess
 from labkit.measure.verdict.distance import Gap
 from labkit.text import Displayed, Table, plural
@@ -29,6 +29,12 @@ class Origin:
     key: str
     sources: tuple[int, ...]
     made_by: str | None
+
+    @staticmethod
+    def sources_as_json(sources: Iterable[int], file: Graph) -> list[dict[str, int | str]]:
+        """The nodes of `file` with these indices, as every command's JSON lists them."""
+        nodes = file.nodes
+        return [{"index": i, "op_type": nodes[i].op_type, "name": nodes[i].name} for i in sources]
 
 
 @dataclass(frozen=True)
@@ -88,10 +94,15 @@ class Stage(Displayed):
         earlier = self.previous.origins
         found = {new: earlier[old] for new, old in self.diff.kept.items()}
         for rewrite in self.diff.rewrites:
-            sources = tuple(sorted({s for old in rewrite.before for s in earlier[old].sources}))
+            sources = self.sources_of(rewrite)
             for new in rewrite.after:
                 found[new] = Origin(f"{self.number}.{new}", sources, self.name)
         return tuple(found[index] for index in range(len(found)))
+
+    def sources_of(self, rewrite: Rewrite) -> tuple[int, ...]:
+        """The indices of the file's nodes that went into one of this stage's rewrites."""
+        earlier = self.previous.origins if self.previous else ()
+        return tuple(sorted({index for old in rewrite.before for index in earlier[old].sources}))
 
     @property
     def number(self) -> int:
