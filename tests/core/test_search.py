@@ -166,18 +166,28 @@ HEALTHY = {  # each magnifies rounding on one of the search's inputs
 }
 
 
+def largest_relative_error(path, feeds):
+    """How far any level moves the output in plain ONNX Runtime, as a share of its magnitude."""
+    unoptimised, *optimised = (oracle.answers(path, feeds, level)[0] for level in oracle.LEVELS)
+    return max(np.abs(got - unoptimised).max() for got in optimised) / np.abs(unoptimised).max()
+
+
 @pytest.mark.parametrize("name", HEALTHY)
-def test_rounding_on_an_unusual_input_is_no_difference(name):
+def test_rounding_on_an_unusual_input_is_no_difference(name, saved):
     bias = normal(8)
     built = model(
         f"g (float[N,8,H,{3 if 'norm' in name else 'W'}] x) => (y) {{ {HEALTHY[name]} }}",
         K=normal(8, 8, 3, 3) / 8, gain=np.abs(normal(8)) + 0.5, bias=bias, bias_mean=bias.mean(),
         last=normal(3), **NORM,
     )  # fmt: skip
+    path = saved(built)
     for seed in range(3):
-        one_draw = labkit.Study(built, seed=seed, search=False).equality.verdict
-        assert one_draw == "same" or "norm" in name  # older runtimes do lose digits in that kernel
-        assert labkit.Study(built, seed=seed).equality.verdict == one_draw
+        one_draw, expected = labkit.Study(path, seed=seed, search=False), "same"
+        # The fused norm of onnxruntime 1.23 really loses digits, on some ordinary draws too.
+        if "norm" in name and largest_relative_error(path, one_draw.baseline.feeds[0]) > 1e-5:
+            expected = "different"
+        assert one_draw.equality.verdict == expected
+        assert labkit.Study(path, seed=seed).equality.verdict == expected
 
 
 def test_rounding_is_allowed_for_where_the_inputs_are_tokens(saved):
