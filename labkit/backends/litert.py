@@ -1,16 +1,23 @@
 """Where the operators of a .tflite file run, as LiteRT's interpreter or Arm's Vela decides."""
 
 import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any, TypeAlias
 
-from labkit.backends import tflite_probe, vela
-from labkit.backends.placement import Placement
-from labkit.backends.tflite_answer import Answer, placement_of
+from labkit.backends import litert_worker, vela
+from labkit.backends.placement import Partitions, Placement, TensorType
 from labkit.errors import LabkitError, one_line
+from labkit.measure.model.graph import Graph, Node
 from labkit.measure.sessions.runtime import captured_log
 from labkit.needs import packages
 from labkit.progress import working
+from labkit.text import plural, tally
 from labkit.worker import Stopped, Worker
+
+Answer: TypeAlias = dict[str, Any]
 
 LITERT = packages("LiteRT", ["ai_edge_litert"], "ai-edge-litert")
 TARGETS = {"xnnpack": "LiteRT", "vela": "Vela"}
@@ -36,7 +43,7 @@ def place_trusted(path: Path) -> Placement:
     """XNNPACK's answer without starting a process, for a file that labkit wrote itself."""
     LITERT.require()
     with captured_log():
-        return _placement(path.name, "xnnpack", tflite_probe.ask(path.read_bytes(), "xnnpack"), "")
+        return _placement(path.name, "xnnpack", litert_worker.ask(path.read_bytes(), "xnnpack"), "")
 
 
 def marked(path: Path) -> bool:
@@ -61,7 +68,7 @@ def _check_file(path: Path) -> None:
 def _ask_in_worker(path: Path, target: str) -> tuple[Answer, str]:
     with Worker() as worker:
         try:
-            answer = worker.call(tflite_probe.ask, path.read_bytes(), target, seconds=PATIENCE)
+            answer = worker.call(litert_worker.ask, path.read_bytes(), target, seconds=PATIENCE)
         except ImportError as error:
             raise LabkitError(
                 f"LiteRT does not start ({type(error).__name__}: {error}); to repair it, "
@@ -92,3 +99,108 @@ def _placement(name: str, target: str, answer: Answer, log: str) -> Placement:
     if "error" in answer:
         raise LabkitError(_refusal(name, answer, log))
     return placement_of(name, target, answer, log)
+
+
+def placement_of(name: str, target: str, answer: Answer, log: str) -> Placement:
+    """`log` is what the backend printed, where Vela gives its reasons."""
+    nodes, notes = answer["nodes"], []
+    if target == "vela":
+        kept = _kept(nodes, answer["kept"])
+        alive = kept.union(*_partitions(nodes, answer["regions"], kept))
+        if gone := [node["op"] for index, node in enumerate(nodes) if index not in alive]:
+            notes.append(f"Vela removed {tally(gone)}, which the counts leave out.")
+            nodes = [node for index, node in enumerate(nodes) if index in alive]
+        partitions = _partitions(nodes, answer["regions"], _kept(nodes, answer["kept"]))
+        backend = vela.backend(log)
+        notes.append("The model was compiled, not run; another Ethos-U may take other operators.")
+    else:
+        partitions = _partitions(nodes, answer["regions"])
+        backend = f"the XNNPACK delegate of LiteRT {version('ai-edge-litert')}"
+        notes.append("XNNPACK runs on the CPU too: here, CPU means LiteRT's built-in kernels.")
+    if others := answer["subgraphs"] - 1:
+        notes.append(f"This is the main graph; the file has {plural(others, 'other subgraph')}.")
+    if any(tensor["free"] for tensor in answer["tensors"]):
+        notes.append("An axis of free size counts as the size stored in the file, usually 1.")
+    names = _unique_names(answer["tensors"])
+    types = {names[number]: _type(tensor) for number, tensor in enumerate(answer["tensors"])}
+    why, taken = vela.reasons(log), set[int]().union(*partitions)
+    reasons = {
+        index: why[tensor]
+        for index, node in enumerate(nodes)
+        for tensor in node["outputs"]
+        if tensor in why and index not in taken
+    }
+    graph = _graph(nodes, answer, names)
+    return Placement(name, target, backend, graph, partitions, types, reasons, tuple(notes))
+
+
+def _kept(nodes: Sequence[Answer], kept: Sequence[Any]) -> set[int]:
+    """The nodes that are still in Vela's compiled file, known by an output or else their inputs."""
+    marks = {(op, mark) for op, inputs, outputs in kept for mark in outputs or [tuple(inputs)]}
+    return {
+        index
+        for index, node in enumerate(nodes)
+        if any((node["op"], mark) in marks for mark in node["outputs"] or [tuple(node["inputs"])])
+    }
+
+
+def _partitions(
+    nodes: Sequence[Answer], regions: Sequence[Any], kept: Collection[int] = ()
+) -> Partitions:
+    """Each region's nodes. A backend names only the tensors that enter and leave a region."""
+    producers = {tensor: index for index, node in enumerate(nodes) for tensor in node["outputs"]}
+    readers = Counter(tensor for node in nodes for tensor in set(node["inputs"]))
+    settled, found = set(kept), []
+    for inputs, outputs in regions:
+        members, pending = set(), list(outputs)
+        while pending:
+            index = producers.get(pending.pop())
+            if index is not None and index not in settled:
+                settled.add(index)
+                members.add(index)
+                pending += [tensor for tensor in nodes[index]["inputs"] if tensor not in inputs]
+        # Nothing leads back to a node whose result is unused. But it can only be inside if it
+        # reads a tensor that never leaves the region, or is the only reader of one that enters.
+        private = {tensor for index in members for tensor in nodes[index]["outputs"]} - {*outputs}
+        private.update(tensor for tensor in inputs if readers[tensor] == 1 and tensor >= 0)
+        for index, node in enumerate(nodes):
+            if index not in settled and not private.isdisjoint(node["inputs"]):
+                settled.add(index)
+                members.add(index)
+                private.update(node["outputs"])
+        found.append(tuple(sorted(members)))
+    return tuple(filter(None, found))
+
+
+def _unique_names(tensors: Sequence[Answer]) -> dict[int, str]:
+    uses = Counter(tensor["name"] for tensor in tensors)
+    names = [tensor["name"] for tensor in tensors]
+    return {n: name if name and uses[name] == 1 else f"{name}#{n}" for n, name in enumerate(names)}
+
+
+def _type(tensor: Answer) -> TensorType:
+    bits = re.search(r"\d+", tensor["dtype"])
+    itemsize = int(bits[0]) // 8 if bits else int(tensor["dtype"] == "bool")
+    shape = tuple(size if size >= 0 else None for size in tensor["shape"])
+    return TensorType(tensor["dtype"], shape, itemsize)
+
+
+def _graph(nodes: Sequence[Answer], answer: Answer, names: dict[int, str]) -> Graph:
+    def named(numbers: Sequence[int]) -> tuple[str, ...]:
+        return tuple(names.get(number, "") for number in numbers)  # -1 is an input left out
+
+    # An operator has no name of its own, so it goes by its first output, as LiteRT's tools have it.
+    built = tuple(
+        Node(
+            n["op"],
+            "",
+            "".join(named(n["outputs"][:1])),
+            named(n["inputs"]),
+            named(n["outputs"]),
+            {},
+        )
+        for n in nodes
+    )
+    fed = {*named(answer["inputs"]), *(name for node in built for name in node.outputs), ""}
+    constants = frozenset(name for node in built for name in node.inputs) - fed
+    return Graph(built, named(answer["inputs"]), named(answer["outputs"]), constants)

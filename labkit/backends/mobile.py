@@ -12,8 +12,8 @@ from typing import Any
 import onnx
 import onnxruntime as ort
 
-from labkit.backends.offered import Offer, types_of, with_shapes
 from labkit.backends.placement import Placement, TensorType
+from labkit.backends.request import Offer, types_of, with_shapes
 from labkit.measure.model.graph import Graph, Node, all_graphs, all_nodes
 from labkit.text import plural
 

@@ -6,8 +6,8 @@ import onnx
 import onnxruntime as ort
 
 from labkit.backends import webgpu
-from labkit.backends.offered import Offer, Opened, types_of, with_shapes
 from labkit.backends.placement import Placement, TensorType, group
+from labkit.backends.request import Offer, Opened, types_of, with_shapes
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph, Node, all_nodes, subgraphs

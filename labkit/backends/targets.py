@@ -10,8 +10,8 @@ from pathlib import Path
 import onnxruntime as ort
 
 from labkit.backends import litert, mobile, providers
-from labkit.backends.offered import Offer
 from labkit.backends.placement import Placement
+from labkit.backends.request import Offer
 from labkit.errors import LabkitError
 from labkit.measure.inputs.spec import InputSpec, chosen_sizes
 from labkit.measure.levels import Level

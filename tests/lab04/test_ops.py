@@ -7,7 +7,8 @@ import onnx
 import pytest
 from labkit.labs.lab04_unsupported_operators.models.graphs import chain
 
-from labkit.backends.operators import Support, operators
+from labkit.backends.operators import operators
+from labkit.backends.operators.probe import Support
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.sessions.runtime import SessionError, open_session

@@ -1,7 +1,102 @@
-"""Each operator of a model, the opset it needs, and whether the installed runtime has it."""
+"""Gathering the answers about single nodes into one answer about a model."""
 
-from labkit.backends.operators.probe import Support
-from labkit.backends.operators.result import Operator, Operators, Target
-from labkit.backends.operators.survey import operators
+import re
+from collections.abc import Sequence
 
-__all__ = ["Operator", "Operators", "Support", "Target", "operators"]
+import onnx
+import onnx.version_converter
+import onnxruntime as ort
+
+from labkit.backends.operators import schemas
+from labkit.backends.operators.probe import highest_opset
+from labkit.backends.operators.result import Fit, Operator, Operators, Target
+from labkit.backends.operators.walk import Use, imports, uses
+from labkit.errors import LabkitError, one_line
+from labkit.measure.levels import Level
+from labkit.measure.model import Model, ModelLike, load
+from labkit.measure.sessions.evaluation import evaluate
+from labkit.progress import working
+from labkit.worker import Stopped, pooled_worker
+
+
+def operators(model: ModelLike, opset: int | None = None) -> Operators:
+    """Check a model's operators against the installed runtime, and against `opset` if given."""
+    newest = onnx.defs.onnx_opset_version()
+    if opset is not None and not 1 <= opset <= newest:
+        raise LabkitError(
+            f"onnx {onnx.__version__} has no opset {opset}; choose one from 1 to {newest}."
+        )
+    model = load(model)
+    with working(f"Checking the operators of {model.name}"):
+        error = evaluate(model, Level.DISABLE_ALL, save=False).error
+        groups: dict[object, list[Use]] = {}
+        for use in uses(model.outline, loads=error is None):
+            key = (use.domain, use.op_type, use.opset, use.answer.support, _fit(use, opset))
+            groups.setdefault(key, []).append(use)
+        found = [_operator(group, opset) for group in groups.values()]
+        found.sort(key=lambda entry: (entry.support.runs is True, entry.domain, entry.op_type))
+        opsets = imports(model.outline.opset_import)
+        limits = {domain: highest_opset(domain, version) for domain, version in opsets.items()}
+        return Operators(
+            model.name,
+            ort.__version__,
+            {_shown(domain): version for domain, version in opsets.items()},
+            {_shown(domain): top for domain, top in limits.items() if top < opsets[domain]},
+            error,
+            tuple(found),
+            None if opset is None else _target(model, found, opset),
+        )
+
+
+def _shown(domain: str) -> str:
+    return domain or "ai.onnx"
+
+
+def _operator(group: Sequence[Use], target: int | None) -> Operator:
+    first = group[0]
+    history = schemas.published(first.domain, first.op_type)
+    needs = max(schemas.first_opset(history, use.types) or 0 for use in group)
+    types = {re.sub(r"tensor\((\w+)\)", r"\1", t): None for use in group for t in use.types if t}
+    return Operator(
+        first.op_type,
+        _shown(first.domain),
+        len({use.place for use in group}),
+        first.opset,
+        needs or None,
+        tuple(types),
+        tuple(dict.fromkeys(use.within for use in group)),
+        first.answer.support,
+        first.answer.detail,
+        _fit(first, target),
+    )
+
+
+def _fit(use: Use, target: int | None) -> Fit | None:
+    if target is None:
+        return None
+    if use.domain:
+        return "other_domain"
+    history = schemas.published(use.domain, use.op_type)
+    there = schemas.in_force(history, target)
+    if there is None or there.deprecated or target < (schemas.first_opset(history, use.types) or 0):
+        return "absent"
+    return "same" if there == schemas.in_force(history, use.opset or 0) else "changed"
+
+
+def _target(model: Model, found: Sequence[Operator], opset: int) -> Target:
+    absent = tuple(dict.fromkeys(entry.op_type for entry in found if entry.at_target == "absent"))
+    return Target(opset, highest_opset("", opset) == opset, absent, _converter_error(model, opset))
+
+
+def _converter_error(model: Model, opset: int) -> str | None:
+    try:
+        with pooled_worker() as worker:
+            converted = worker.call(onnx.version_converter.convert_version, model.outline, opset)
+    except Exception as error:  # its C++ failures arrive as several unrelated types
+        return one_line(re.sub(r"^.*Assertion `.*` failed: ", "", one_line(error)), 200).rstrip(".")
+    if isinstance(converted, Stopped):
+        return converted.cause
+    kept = [imports(function.opset_import).get("", opset) for function in converted.functions]
+    if len(kept) < len(model.outline.functions) or any(version != opset for version in kept):
+        return "it does not convert local functions; inline them first, with `onnx.inliner`"
+    return None

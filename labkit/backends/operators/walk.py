@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper
 
-from labkit.backends.operators.judge import Judge
 from labkit.backends.operators.probe import (
     Answer,
+    Judge,
     Support,
     Value,
     highest_opset,

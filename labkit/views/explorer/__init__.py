@@ -14,7 +14,7 @@ from labkit.measure.study import Study, as_study
 from labkit.no_model import needs_model
 from labkit.views.explorer import standalone
 from labkit.views.explorer.frames import Frames, Json
-from labkit.views.explorer.rows import near_misses
+from labkit.views.explorer.sidebar import near_misses
 from labkit.views.explorer.static_view import static_view
 from labkit.views.graph.picture import LARGE, refusal
 from labkit.views.static_image import StaticImage

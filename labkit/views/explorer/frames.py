@@ -1,6 +1,6 @@
 """Everything that the live explorer can show, drawn ahead so that no control waits for Python."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import count
 from typing import Any
@@ -14,13 +14,13 @@ from labkit.measure.passes.changes import Comparison, cause_name
 from labkit.measure.passes.history import History, Stage
 from labkit.measure.study import Study
 from labkit.views.explorer.before_after import BeforeAfter, Sides
-from labkit.views.explorer.facts import facts, failure
-from labkit.views.explorer.graphs import MAIN, busiest, comparisons, graphs_of
-from labkit.views.explorer.rows import Row, change_rows, time_rows, with_misses
+from labkit.views.explorer.sidebar import Row, change_rows, facts, failure, time_rows, with_misses
 from labkit.views.wording import counted
 
 Json = dict[str, Any]
 
+MAIN = "Main graph"
+DRAWN = 12  # bodies; the smaller ones beyond these are only counted
 LISTED = 60  # rows in one layer
 SLOWEST = 20  # nodes of a large graph whose times are listed
 
@@ -155,3 +155,29 @@ def _explanation(history: History, level: Level) -> str:
     if level is not level.below and history.at(level) is history.at(level.below):
         return f"{level.name} finds nothing more to do here than {level.below.name}."
     return explain_pass(level)
+
+
+def graphs_of(history: History) -> dict[str, Sequence[Stage]]:
+    """Each graph's stages, by its name."""
+    largest = sorted(history.bodies, key=lambda body: -len(body.stages[0].graph.nodes))[:DRAWN]
+    bodies = {body.name: body.stages for body in history.bodies if body in largest}
+    return {MAIN: history.stages, **bodies}
+
+
+def comparisons(
+    graphs: Mapping[str, Sequence[Stage]], before: Stage, after: Stage
+) -> dict[str, Comparison]:
+    """Each graph between two stages of the main one, unless it has gone by the second."""
+    return {
+        name: Comparison(stages[before.number], stages[after.number])
+        for name, stages in graphs.items()
+        if after.number < len(stages)
+    }
+
+
+def busiest(compared: Mapping[str, Comparison]) -> str:
+    """The graph to show first: the one with the most changes, or else the largest."""
+    return max(
+        compared,
+        key=lambda name: (len(compared[name].changes), len(compared[name].after.graph.nodes)),
+    )

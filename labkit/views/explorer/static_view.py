@@ -8,9 +8,8 @@ from labkit.measure.levels import Level
 from labkit.measure.passes.changes import Comparison
 from labkit.measure.study import Study
 from labkit.views.explorer.before_after import BeforeAfter
-from labkit.views.explorer.facts import Fact, facts, failure
-from labkit.views.explorer.graphs import MAIN, busiest, comparisons, graphs_of
-from labkit.views.explorer.rows import Row, change_rows, with_misses
+from labkit.views.explorer.frames import MAIN, busiest, comparisons, graphs_of
+from labkit.views.explorer.sidebar import Fact, Row, change_rows, facts, failure, with_misses
 from labkit.views.graph import svg
 from labkit.views.graph.drawing import Drawing
 from labkit.views.graph.scene import shorten

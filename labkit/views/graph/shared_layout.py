@@ -10,8 +10,7 @@ from dataclasses import replace
 from itertools import count, pairwise
 
 from labkit.views.graph.drawing import Plan
-from labkit.views.graph.layout import Spot, arrange
-from labkit.views.graph.rows import Edge
+from labkit.views.graph.layout import Edge, Spot, arrange
 from labkit.views.graph.scene import Scene
 
 GAP = 19  # between rows: just an arrow and a tag, so that six nodes fit a projector
