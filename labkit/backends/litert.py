@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from labkit.backends import litert_worker, vela
-from labkit.backends.placement import Partitions, Placement, TensorType
+from labkit.backends.placement import Partitions, Placement, SizedType
 from labkit.errors import LabkitError, one_line
-from labkit.measure.model.graph import Graph, Node
+from labkit.measure.model.graph import Graph, Node, reachable
 from labkit.measure.sessions.runtime import captured_log
 from labkit.needs import packages
 from labkit.progress import working
@@ -145,31 +145,35 @@ def _kept(nodes: Sequence[Answer], kept: Sequence[Any]) -> set[int]:
 
 
 def _partitions(
-    nodes: Sequence[Answer], regions: Sequence[Any], kept: Collection[int] = ()
+    nodes: Sequence[Answer], regions: Sequence[Any], on_cpu: Collection[int] = ()
 ) -> Partitions:
     """Each region's nodes. A backend names only the tensors that enter and leave a region."""
-    producers = {tensor: index for index, node in enumerate(nodes) for tensor in node["outputs"]}
-    readers = Counter(tensor for node in nodes for tensor in set(node["inputs"]))
-    settled, found = set(kept), []
+    free = {index: node for index, node in enumerate(nodes) if index not in on_cpu}
+    consumers = Counter(tensor for node in nodes for tensor in set(node["inputs"]))
+    partitions = []
     for inputs, outputs in regions:
-        members, pending = set(), list(outputs)
-        while pending:
-            index = producers.get(pending.pop())
-            if index is not None and index not in settled:
-                settled.add(index)
-                members.add(index)
-                pending += [tensor for tensor in nodes[index]["inputs"] if tensor not in inputs]
-        # Nothing leads back to a node whose result is unused. But it can only be inside if it
-        # reads a tensor that never leaves the region, or is the only reader of one that enters.
+        members = _nodes_between(free, inputs, outputs)
+        # Walking upstream misses a node whose result is unused. But it can only be inside if it
+        # reads a tensor that never leaves the region, or is the only consumer of one that enters.
         private = {tensor for index in members for tensor in nodes[index]["outputs"]} - {*outputs}
-        private.update(tensor for tensor in inputs if readers[tensor] == 1 and tensor >= 0)
-        for index, node in enumerate(nodes):
-            if index not in settled and not private.isdisjoint(node["inputs"]):
-                settled.add(index)
+        private.update(tensor for tensor in inputs if consumers[tensor] == 1 and tensor >= 0)
+        for index, node in free.items():
+            if index not in members and not private.isdisjoint(node["inputs"]):
                 members.add(index)
                 private.update(node["outputs"])
-        found.append(tuple(sorted(members)))
-    return tuple(filter(None, found))
+        free = {index: node for index, node in free.items() if index not in members}
+        partitions.append(tuple(sorted(members)))
+    return tuple(filter(None, partitions))
+
+
+def _nodes_between(nodes: dict[int, Answer], inputs: list[int], outputs: list[int]) -> set[int]:
+    """The nodes that are upstream of the tensors `outputs`, going no further than `inputs`."""
+    producers = {tensor: index for index, node in nodes.items() for tensor in node["outputs"]}
+
+    def upstream(index: int) -> list[int]:
+        return [producers[t] for t in nodes[index]["inputs"] if t in producers and t not in inputs]
+
+    return set(reachable([producers[t] for t in outputs if t in producers], upstream))
 
 
 def _unique_names(tensors: Sequence[Answer]) -> dict[int, str]:
@@ -178,11 +182,11 @@ def _unique_names(tensors: Sequence[Answer]) -> dict[int, str]:
     return {n: name if name and uses[name] == 1 else f"{name}#{n}" for n, name in enumerate(names)}
 
 
-def _type(tensor: Answer) -> TensorType:
+def _type(tensor: Answer) -> SizedType:
     bits = re.search(r"\d+", tensor["dtype"])
     itemsize = int(bits[0]) // 8 if bits else int(tensor["dtype"] == "bool")
     shape = tuple(size if size >= 0 else None for size in tensor["shape"])
-    return TensorType(tensor["dtype"], shape, itemsize)
+    return SizedType(tensor["dtype"], shape, itemsize)
 
 
 def _graph(nodes: Sequence[Answer], answer: Answer, names: dict[int, str]) -> Graph:

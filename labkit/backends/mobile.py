@@ -12,9 +12,10 @@ from typing import Any
 import onnx
 import onnxruntime as ort
 
-from labkit.backends.placement import Placement, TensorType
-from labkit.backends.request import Offer, types_of, with_shapes
+from labkit.backends.placement import Partitions, Placement, SizedType, sized_types
+from labkit.backends.request import Offer
 from labkit.measure.model.graph import Graph, Node, all_graphs, all_nodes
+from labkit.measure.model.tensor_types import with_shapes
 from labkit.text import plural
 
 # Target: (its name for people, the runtime's list for Core ML).
@@ -32,7 +33,7 @@ ESTIMATE = (
 
 def place(offer: Offer, target: str) -> Placement:
     model = with_shapes(offer.open().saved.outline)
-    graph, types = Graph.of(model), types_of(model)
+    graph, types = Graph.of(model), sized_types(model.graph)
     _mend(model)
     found, partitions = _ask(model, target, fixed=True)
     taken = {index for part in partitions for index in part}
@@ -61,9 +62,7 @@ def _checker() -> ModuleType:
     return import_module(f"{alias.name}.mobile_helpers.usability_checker")
 
 
-def _ask(
-    model: onnx.ModelProto, target: str, fixed: bool
-) -> tuple[Any, tuple[tuple[int, ...], ...]]:
+def _ask(model: onnx.ModelProto, target: str, fixed: bool) -> tuple[Any, Partitions]:
     """The checker's own result, and its top-level partitions."""
     nodes = list(model.graph.node)  # held, so that each keeps its identity
     if listing := CHECKS[target][1]:
@@ -92,21 +91,21 @@ def _mend(model: onnx.ModelProto) -> None:
     )
 
 
-def _open_axes(kind: TensorType) -> list[str | None]:
+def _open_axes(kind: SizedType) -> list[str | None]:
     return [None] if kind.shape is None else [a for a in kind.shape if not isinstance(a, int)]
 
 
-def _reason(node: Node, found: Any, types: dict[str, TensorType]) -> str:
+def _reason(node: Node, found: Any, types: dict[str, SizedType]) -> str:
     operator = f"{node.domain or 'ai.onnx'}:{node.op_type}"
     if operator in found.unsupported_ops:
         return NOT_LISTED
-    inputs = [types.get(name, TensorType()) for name in node.inputs if name]
+    inputs = [types.get(name, SizedType()) for name in node.inputs if name]
     if operator in found.ops_with_unsupported_rank and not any(map(_open_axes, inputs)):
         return f"an input has {max(len(kind.shape or ()) for kind in inputs)} axes"
     return "an input's shape is not fixed"
 
 
-def _if_fixed(partitions: tuple[tuple[int, ...], ...], axes: list[str | None]) -> str:
+def _if_fixed(partitions: Partitions, axes: list[str | None]) -> str:
     flags = " ".join(f"--dim {axis}=N" for axis in dict.fromkeys(axes) if axis)
     how = f"try `{flags}`" if all(axes) else "export the model with fixed sizes"
     nodes, parts = sum(map(len, partitions)), len(partitions)

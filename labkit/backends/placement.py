@@ -6,7 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from labkit.measure.model.graph import Graph
+import onnx
+
+from labkit.measure.model.graph import Graph, text
+from labkit.measure.model.tensor_types import Axis, TensorType, tensor_types
 from labkit.text import Displayed, Table, plural, tally
 
 Partitions = tuple[tuple[int, ...], ...]
@@ -16,12 +19,29 @@ MAX_OPERATORS = 6  # in one row
 
 
 @dataclass(frozen=True)
-class TensorType:
-    """An axis is a size, a symbol, or None if unknown; `shape` is None if even the rank is."""
+class SizedType:
+    """A tensor's type in the terms that ONNX and LiteRT share, with enough to count its bytes.
+
+    `dtype` is a name such as `float32`, since LiteRT has types that ONNX has no code for.
+    `shape` is None if even the rank is unknown.
+    """
 
     dtype: str = "unknown"
-    shape: tuple[int | str | None, ...] | None = None
+    shape: tuple[Axis, ...] | None = None
     itemsize: int = 0
+
+    @classmethod
+    def of(cls, declared: TensorType) -> "SizedType":
+        # Shape inference invents a symbol such as `unk__3` for each size that it cannot work out.
+        shape = declared.shape and tuple(
+            None if str(axis).startswith("unk__") else axis for axis in declared.shape
+        )
+        if declared.element == onnx.TensorProto.STRING:
+            return cls("string", shape)
+        if declared.element not in onnx.helper.get_all_tensor_dtypes():
+            return cls(shape=shape)
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.element)
+        return cls(dtype.name, shape, dtype.itemsize)
 
     @property
     def bytes(self) -> int | None:
@@ -36,12 +56,19 @@ class TensorType:
         return f"{self.dtype}[{', '.join('?' if s is None else str(s) for s in self.shape)}]"
 
 
+def sized_types(graph: onnx.GraphProto) -> dict[str, SizedType]:
+    """The type of each value that `graph` lists. It is unknown for a sequence or a map."""
+    listed = (*graph.value_info, *graph.input, *graph.output)
+    unknown = {text(value.name): SizedType() for value in listed}
+    return unknown | {name: SizedType.of(found) for name, found in tensor_types(graph).items()}
+
+
 @dataclass(frozen=True)
 class Crossing:
     """A tensor that node `source` makes on one side, and that `readers` need on the other."""
 
     tensor: str
-    type: TensorType
+    type: SizedType
     source: int
     readers: tuple[int, ...]
     to_cpu: bool
@@ -61,7 +88,7 @@ class Placement(Displayed):
     backend: str
     graph: Graph
     partitions: Partitions
-    types: Mapping[str, TensorType] = field(default_factory=dict)
+    types: Mapping[str, SizedType] = field(default_factory=dict)
     reasons: Mapping[int, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
@@ -97,7 +124,7 @@ class Placement(Displayed):
             leaves = source in self.partition_of
             readers = self.graph.consumers.get(name, ())
             if across := tuple(i for i in readers if (i in self.partition_of) != leaves):
-                kind = self.types.get(name, TensorType())
+                kind = self.types.get(name, SizedType())
                 found.append(Crossing(name, kind, source, across, leaves))
         return tuple(found)
 

@@ -6,12 +6,13 @@ import onnx
 import onnxruntime as ort
 
 from labkit.backends import webgpu
-from labkit.backends.placement import Placement, TensorType, group
-from labkit.backends.request import Offer, Opened, types_of, with_shapes
+from labkit.backends.placement import Placement, SizedType, group, sized_types
+from labkit.backends.request import Offer, Opened
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph, Node, all_nodes, subgraphs
 from labkit.measure.model.naming import with_node_names
+from labkit.measure.model.tensor_types import with_shapes
 from labkit.measure.sessions.runtime import SessionError
 from labkit.needs import pip_install
 from labkit.text import plural
@@ -119,17 +120,17 @@ def _claims(opened: Opened) -> list[tuple[str, list[Key]]]:
     ]
 
 
-def _types(offer: Offer, saved: onnx.ModelProto) -> dict[str, TensorType]:
+def _types(offer: Offer, saved: onnx.ModelProto) -> dict[str, SizedType]:
     """Shape inference stops at the runtime's own operators, so the source fills the gaps."""
     source, placed = with_shapes(offer.model.outline), with_shapes(saved)
     nodes = [plain for node in saved.graph.node for plain in _standard(node)]
     del placed.graph.node[:]
     placed.graph.node.extend(nodes)
     types = {}
-    for name, kind in types_of(source).items():
+    for name, kind in sized_types(source.graph).items():
         shape = kind.shape and tuple(offer.dims.get(str(axis), axis) for axis in kind.shape)
         types[name] = replace(kind, shape=shape)
-    for name, kind in types_of(with_shapes(placed)).items():
+    for name, kind in sized_types(with_shapes(placed).graph).items():
         if kind.bytes is not None or name not in types:
             types[name] = kind
     return types
@@ -172,7 +173,7 @@ def _without_copies(graph: Graph) -> Graph:
     return replace(graph, nodes=tuple(nodes), outputs=plain(graph.outputs))
 
 
-def _declined(node: Node, types: dict[str, TensorType]) -> str:
+def _declined(node: Node, types: dict[str, SizedType]) -> str:
     """A provider gives no reasons. Types are the usual one, so name them."""
 
     def kinds(names: tuple[str, ...]) -> str:

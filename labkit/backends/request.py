@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import onnx
 import onnxruntime as ort
 
-from labkit.backends.placement import TensorType
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
-from labkit.measure.model.graph import text
 from labkit.measure.sessions.runtime import (
     Session,
     SessionError,
@@ -74,40 +71,3 @@ class Offer:
         options.add_session_config_entry("session.disable_prepacking", "1")  # it is never run
         for name, size in self.dims.items():
             options.add_free_dimension_override_by_name(name, size)
-
-
-def with_shapes(outline: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy with every shape that can be inferred."""
-    model = onnx.ModelProto.FromString(outline.SerializeToString())
-    # Under IR 3 inference ignores the weights that the runtime folded, as they are not inputs.
-    model.ir_version = max(model.ir_version, 4)
-    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-        return onnx.shape_inference.infer_shapes(model)
-    return model
-
-
-def types_of(model: onnx.ModelProto) -> dict[str, TensorType]:
-    """The type of each top-level tensor that the model declares one for."""
-    graph = model.graph
-    found = {text(t.name): _type(t.data_type, tuple(t.dims)) for t in graph.initializer}
-    for value in (*graph.value_info, *graph.input, *graph.output):
-        tensor = value.type.tensor_type
-        shape = tuple(map(_axis, tensor.shape.dim)) if tensor.HasField("shape") else None
-        found[text(value.name)] = _type(tensor.elem_type, shape)
-    return found
-
-
-def _axis(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
-    if dim.HasField("dim_value"):
-        return dim.dim_value if dim.dim_value >= 0 else None
-    symbol = text(dim.dim_param)
-    return None if not symbol or symbol.startswith("unk__") else symbol  # inference's own names
-
-
-def _type(element: int, shape: tuple[int | str | None, ...] | None) -> TensorType:
-    if element == onnx.TensorProto.STRING:
-        return TensorType("string", shape)
-    if element not in onnx.helper.get_all_tensor_dtypes():
-        return TensorType(shape=shape)
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(element)
-    return TensorType(dtype.name, shape, dtype.itemsize)

@@ -15,7 +15,7 @@ import pytest
 from labkit.labs.lab05_falling_back_to_the_cpu import feeds, models
 
 from labkit.backends import mobile, webgpu
-from labkit.backends.placement import Placement, TensorType, group
+from labkit.backends.placement import Placement, SizedType, group
 from labkit.backends.targets import place
 from labkit.measure.levels import Level
 from labkit.measure.model import load
@@ -41,7 +41,7 @@ def wired(*sources):
 
 
 def test_a_tensor_crosses_once_however_many_read_it():
-    types = {"t0": TensorType("float32", (2, 3), 4), "t2": TensorType("float32", ("n",), 4)}
+    types = {"t0": SizedType("float32", (2, 3), 4), "t2": SizedType("float32", ("n",), 4)}
     found = Placement("m", "t", "b", wired([], [0], [0, 1], [0, 2]), ((0,), (3,)), types)
     seen = [(c.tensor, c.readers, c.to_cpu, c.type.bytes) for c in found.crossings]
     assert seen == [("t0", (1, 2), True, 24), ("t2", (3,), False, None)]

@@ -22,6 +22,7 @@ from labkit.backends.operators.schemas import domain_of, type_name
 from labkit.errors import LabkitError
 from labkit.measure.model import is_hollow
 from labkit.measure.model.graph import subgraphs, text
+from labkit.measure.model.tensor_types import with_shapes
 
 MAX_CALL_DEPTH = 100
 
@@ -60,15 +61,8 @@ def uses(model: onnx.ModelProto, loads: bool) -> list[Use]:
     """Top-level nodes, nested graphs and the functions that are called, in running order."""
     walk = _Walk(model, Judge(loads))
     opsets = imports(model.opset_import) or {"": 1}  # files older than IR 3 import nothing
-    walk.graph(_inferred(model).graph, {}, (), _Frame("graph", (), opsets, {}))
+    walk.graph(with_shapes(model).graph, {}, (), _Frame("graph", (), opsets, {}))
     return walk.found
-
-
-def _inferred(model: onnx.ModelProto) -> onnx.ModelProto:
-    try:
-        return onnx.shape_inference.infer_shapes(model)
-    except Exception:  # an invalid model is just what we may be asked about
-        return model
 
 
 class _Walk:

@@ -11,7 +11,7 @@ from labkit.measure.passes.history import Origin, Stage
 from labkit.text import tally
 from labkit.views.graph import shared_layout
 from labkit.views.graph.drawing import Drawing, Plan, paint
-from labkit.views.graph.scene import Box, Scene, scene_of, shorten, thinned, types_of
+from labkit.views.graph.scene import Box, Scene, scene_of, shorten, thinned, type_labels
 
 WHOLE = 36  # a graph that never has more nodes than this is drawn whole
 NEIGHBOURS = 2  # drawn on each side of an example
@@ -90,7 +90,7 @@ class BeforeAfter:
 
     @cached_property
     def _types(self) -> dict[str, str]:
-        return types_of(self.stages[0].outline)
+        return type_labels(self.stages[0].outline)
 
     def _scene(self, stage: Stage, indices: Iterable[int], stored: Iterable[str]) -> Scene:
         names = {index: stage.origins[index].key for index in sorted(indices)}

@@ -16,7 +16,7 @@ from labkit.measure.study import Study
 from labkit.text import tally
 from labkit.views.graph import svg
 from labkit.views.graph.drawing import paint
-from labkit.views.graph.scene import Arrow, Box, Scene, scene_of, shorten, thinned, types_of
+from labkit.views.graph.scene import Arrow, Box, Scene, scene_of, shorten, thinned, type_labels
 from labkit.views.static_image import StaticImage
 from labkit.views.theme import SERIES
 from labkit.views.wording import counted
@@ -149,7 +149,9 @@ def _scene(model: Outline, panel: Panel, looks: Mapping[str, str], limit: int) -
     count = len(graph.nodes)
     if not all(isinstance(index, int) and 0 <= index < count for index in groups):
         raise LabkitError(f"The graph has {count} nodes; give groups by a node's index in it.")
-    scene = scene_of(graph, {index: str(index) for index in range(count)}, types_of(model.outline))
+    scene = scene_of(
+        graph, {index: str(index) for index in range(count)}, type_labels(model.outline)
+    )
     for index, name in groups.items():
         box = scene.boxes[str(index)]
         look = f"{box.look} {looks[name]}"

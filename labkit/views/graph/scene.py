@@ -9,6 +9,7 @@ import onnx
 
 from labkit.errors import one_line
 from labkit.measure.model.graph import Graph, Node, text
+from labkit.measure.model.tensor_types import TensorType
 from labkit.views.wording import say
 
 TITLE, DETAIL = 14, 11  # font sizes, as in graph.css
@@ -74,19 +75,17 @@ class Scene:
     arrows: tuple[Arrow, ...]
 
 
-def types_of(model: onnx.ModelProto) -> dict[str, str]:
-    """`float[N, 6]` for each of the graph's inputs and outputs that declares it."""
-    found = {}
-    kinds = {number: name.lower() for name, number in onnx.TensorProto.DataType.items() if number}
+def type_labels(model: onnx.ModelProto) -> dict[str, str]:
+    """A label such as `float[N, 6]` for each input and output of the graph that declares a type."""
+    labels = {}
     for value in (*model.graph.input, *model.graph.output):
         tensor = value.type.tensor_type
-        if kind := kinds.get(tensor.elem_type):
-            axes = [
-                shorten(text(axis.dim_param), 16) or str(axis.dim_value or "?")
-                for axis in tensor.shape.dim
-            ]
-            found[text(value.name)] = f"{kind}[{', '.join(axes)}]" if axes else kind
-    return found
+        # The axes are shown as the file has them, even a size of -1, with long symbols cut short.
+        axes = [shorten(text(d.dim_param), 16) or d.dim_value or None for d in tensor.shape.dim]
+        declared = TensorType(tensor.elem_type, tuple(axes))
+        if declared.element_name not in ("undefined", "unknown"):
+            labels[text(value.name)] = str(declared)
+    return labels
 
 
 def _node_box(node: Node, graph: Graph, drawn: set[str], lang: str) -> Box:
