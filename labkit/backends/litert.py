@@ -21,7 +21,7 @@ Answer: TypeAlias = dict[str, Any]
 
 LITERT = packages("LiteRT", ["ai_edge_litert"], "ai-edge-litert")
 TARGETS = {"xnnpack": "LiteRT", "vela": "Vela"}
-PATIENCE = 600  # seconds; a damaged file can send either backend round in circles
+TIMEOUT = 600  # seconds; a damaged file can send either backend round in circles
 
 
 def place(path: Path, target: str = "xnnpack") -> Placement:
@@ -46,7 +46,7 @@ def place_trusted(path: Path) -> Placement:
         return _placement(path.name, "xnnpack", litert_worker.ask(path.read_bytes(), "xnnpack"), "")
 
 
-def marked(path: Path) -> bool:
+def has_tflite_magic(path: Path) -> bool:
     """Whether the file starts as every .tflite file does."""
     with path.open("rb") as file:
         return file.read(8)[4:] == b"TFL3"
@@ -57,7 +57,7 @@ def _check_file(path: Path) -> None:
         if not path.is_file():
             state = "is not a file" if path.exists() else "does not exist"
             raise LabkitError(f"{path} {state}; give the path of a .tflite model.")
-        if not marked(path):
+        if not has_tflite_magic(path):
             other = "is not a LiteRT model, for it lacks the TFL3 mark"
             state = other if path.stat().st_size else "is empty"
             raise LabkitError(f"{path.name} {state}; download or convert it again.")
@@ -68,7 +68,7 @@ def _check_file(path: Path) -> None:
 def _ask_in_worker(path: Path, target: str) -> tuple[Answer, str]:
     with Worker() as worker:
         try:
-            answer = worker.call(litert_worker.ask, path.read_bytes(), target, seconds=PATIENCE)
+            answer = worker.call(litert_worker.ask, path.read_bytes(), target, seconds=TIMEOUT)
         except ImportError as error:
             raise LabkitError(
                 f"LiteRT does not start ({type(error).__name__}: {error}); to repair it, "
@@ -79,8 +79,8 @@ def _ask_in_worker(path: Path, target: str) -> tuple[Answer, str]:
     return answer, worker.log
 
 
-def _refusal(name: str, answer: Answer, log: str) -> str:
-    cause = one_line(vela.complaint(log) or answer["error"], 300)
+def _error_message(name: str, answer: Answer, log: str) -> str:
+    cause = one_line(vela.first_error(log) or answer["error"], 300)
     if custom := re.search(r"unresolved custom op: (\S+)\. ", cause):
         return (
             f"{name} uses the custom operator {custom[1]}, which LiteRT does not have; give the "
@@ -97,7 +97,7 @@ def _refusal(name: str, answer: Answer, log: str) -> str:
 
 def _placement(name: str, target: str, answer: Answer, log: str) -> Placement:
     if "error" in answer:
-        raise LabkitError(_refusal(name, answer, log))
+        raise LabkitError(_error_message(name, answer, log))
     return placement_of(name, target, answer, log)
 
 
@@ -105,12 +105,12 @@ def placement_of(name: str, target: str, answer: Answer, log: str) -> Placement:
     """`log` is what the backend printed, where Vela gives its reasons."""
     nodes, notes = answer["nodes"], []
     if target == "vela":
-        kept = _kept(nodes, answer["kept"])
-        alive = kept.union(*_partitions(nodes, answer["regions"], kept))
-        if gone := [node["op"] for index, node in enumerate(nodes) if index not in alive]:
-            notes.append(f"Vela removed {tally(gone)}, which the counts leave out.")
-            nodes = [node for index, node in enumerate(nodes) if index in alive]
-        partitions = _partitions(nodes, answer["regions"], _kept(nodes, answer["kept"]))
+        on_cpu = _cpu_nodes(nodes, answer["on_cpu"])
+        remaining = on_cpu.union(*_partitions(nodes, answer["regions"], on_cpu))
+        if removed := [node["op"] for index, node in enumerate(nodes) if index not in remaining]:
+            notes.append(f"Vela removed {tally(removed)}, which the counts leave out.")
+            nodes = [node for index, node in enumerate(nodes) if index in remaining]
+        partitions = _partitions(nodes, answer["regions"], _cpu_nodes(nodes, answer["on_cpu"]))
         backend = vela.backend(log)
         notes.append("The model was compiled, not run; another Ethos-U may take other operators.")
     else:
@@ -119,28 +119,35 @@ def placement_of(name: str, target: str, answer: Answer, log: str) -> Placement:
         notes.append("XNNPACK runs on the CPU too: here, CPU means LiteRT's built-in kernels.")
     if others := answer["subgraphs"] - 1:
         notes.append(f"This is the main graph; the file has {plural(others, 'other subgraph')}.")
-    if any(tensor["free"] for tensor in answer["tensors"]):
+    if any(tensor["dynamic"] for tensor in answer["tensors"]):
         notes.append("An axis of free size counts as the size stored in the file, usually 1.")
     names = _unique_names(answer["tensors"])
-    types = {names[number]: _type(tensor) for number, tensor in enumerate(answer["tensors"])}
-    why, taken = vela.reasons(log), set[int]().union(*partitions)
+    types = {names[number]: _sized_type(tensor) for number, tensor in enumerate(answer["tensors"])}
+    reason_by_tensor, taken = vela.reasons(log), set[int]().union(*partitions)
     reasons = {
-        index: why[tensor]
+        index: reason_by_tensor[tensor]
         for index, node in enumerate(nodes)
         for tensor in node["outputs"]
-        if tensor in why and index not in taken
+        if tensor in reason_by_tensor and index not in taken
     }
     graph = _graph(nodes, answer, names)
     return Placement(name, target, backend, graph, partitions, types, reasons, tuple(notes))
 
 
-def _kept(nodes: Sequence[Answer], kept: Sequence[Any]) -> set[int]:
+def _cpu_nodes(nodes: Sequence[Answer], on_cpu: Sequence[Any]) -> set[int]:
     """The nodes that are still in Vela's compiled file, known by an output or else their inputs."""
-    marks = {(op, mark) for op, inputs, outputs in kept for mark in outputs or [tuple(inputs)]}
+    signatures = {
+        (op, signature)
+        for op, inputs, outputs in on_cpu
+        for signature in outputs or [tuple(inputs)]
+    }
     return {
         index
         for index, node in enumerate(nodes)
-        if any((node["op"], mark) in marks for mark in node["outputs"] or [tuple(node["inputs"])])
+        if any(
+            (node["op"], signature) in signatures
+            for signature in node["outputs"] or [tuple(node["inputs"])]
+        )
     }
 
 
@@ -148,20 +155,20 @@ def _partitions(
     nodes: Sequence[Answer], regions: Sequence[Any], on_cpu: Collection[int] = ()
 ) -> Partitions:
     """Each region's nodes. A backend names only the tensors that enter and leave a region."""
-    free = {index: node for index, node in enumerate(nodes) if index not in on_cpu}
+    unassigned = {index: node for index, node in enumerate(nodes) if index not in on_cpu}
     consumers = Counter(tensor for node in nodes for tensor in set(node["inputs"]))
     partitions = []
     for inputs, outputs in regions:
-        members = _nodes_between(free, inputs, outputs)
+        members = _nodes_between(unassigned, inputs, outputs)
         # Walking upstream misses a node whose result is unused. But it can only be inside if it
         # reads a tensor that never leaves the region, or is the only consumer of one that enters.
         private = {tensor for index in members for tensor in nodes[index]["outputs"]} - {*outputs}
         private.update(tensor for tensor in inputs if consumers[tensor] == 1 and tensor >= 0)
-        for index, node in free.items():
+        for index, node in unassigned.items():
             if index not in members and not private.isdisjoint(node["inputs"]):
                 members.add(index)
                 private.update(node["outputs"])
-        free = {index: node for index, node in free.items() if index not in members}
+        unassigned = {index: node for index, node in unassigned.items() if index not in members}
         partitions.append(tuple(sorted(members)))
     return tuple(filter(None, partitions))
 
@@ -182,7 +189,7 @@ def _unique_names(tensors: Sequence[Answer]) -> dict[int, str]:
     return {n: name if name and uses[name] == 1 else f"{name}#{n}" for n, name in enumerate(names)}
 
 
-def _type(tensor: Answer) -> SizedType:
+def _sized_type(tensor: Answer) -> SizedType:
     bits = re.search(r"\d+", tensor["dtype"])
     itemsize = int(bits[0]) // 8 if bits else int(tensor["dtype"] == "bool")
     shape = tuple(size if size >= 0 else None for size in tensor["shape"])
@@ -190,7 +197,7 @@ def _type(tensor: Answer) -> SizedType:
 
 
 def _graph(nodes: Sequence[Answer], answer: Answer, names: dict[int, str]) -> Graph:
-    def named(numbers: Sequence[int]) -> tuple[str, ...]:
+    def names_of(numbers: Sequence[int]) -> tuple[str, ...]:
         return tuple(names.get(number, "") for number in numbers)  # -1 is an input left out
 
     # An operator has no name of its own, so it goes by its first output, as LiteRT's tools have it.
@@ -198,13 +205,17 @@ def _graph(nodes: Sequence[Answer], answer: Answer, names: dict[int, str]) -> Gr
         Node(
             n["op"],
             "",
-            "".join(named(n["outputs"][:1])),
-            named(n["inputs"]),
-            named(n["outputs"]),
+            "".join(names_of(n["outputs"][:1])),
+            names_of(n["inputs"]),
+            names_of(n["outputs"]),
             {},
         )
         for n in nodes
     )
-    fed = {*named(answer["inputs"]), *(name for node in built for name in node.outputs), ""}
-    constants = frozenset(name for node in built for name in node.inputs) - fed
-    return Graph(built, named(answer["inputs"]), named(answer["outputs"]), constants)
+    not_constant = {
+        *names_of(answer["inputs"]),
+        *(name for node in built for name in node.outputs),
+        "",
+    }
+    constants = frozenset(name for node in built for name in node.inputs) - not_constant
+    return Graph(built, names_of(answer["inputs"]), names_of(answer["outputs"]), constants)

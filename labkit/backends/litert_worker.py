@@ -28,7 +28,7 @@ def ask(content: bytes, target: str) -> dict[str, Any]:
         return {"error": str(error) or type(error).__name__, "stage": stage}
 
 
-def _numbers(values: Any) -> list[int]:
+def _int_list(values: Any) -> list[int]:
     return [] if values is None else [int(value) for value in values]
 
 
@@ -47,24 +47,24 @@ def _describe(model: Any) -> dict[str, Any]:
         {
             "name": text(tensor.name),
             "dtype": (type_to_name(tensor.type) or "unknown").lower(),
-            "shape": _numbers(tensor.shape),
-            "free": -1 in _numbers(tensor.shapeSignature),
+            "shape": _int_list(tensor.shape),
+            "dynamic": -1 in _int_list(tensor.shapeSignature),
         }
         for tensor in graph.tensors or ()
     ]
     nodes = [
         {
             "op": names[op.opcodeIndex],
-            "inputs": _numbers(op.inputs),
-            "outputs": _numbers(op.outputs),
+            "inputs": _int_list(op.inputs),
+            "outputs": _int_list(op.outputs),
         }
         for op in graph.operators or ()
     ]
     return {
         "tensors": tensors,
         "nodes": nodes,
-        "inputs": _numbers(graph.inputs),
-        "outputs": _numbers(graph.outputs),
+        "inputs": _int_list(graph.inputs),
+        "outputs": _int_list(graph.outputs),
         "subgraphs": len(model.subgraphs),
     }
 
@@ -75,8 +75,8 @@ def _delegate(interpreter: Any, answer: dict[str, Any]) -> dict[str, Any]:
     # `_get_ops_details` also looks up NumPy types, and fails on a tensor that has none.
     native = interpreter._interpreter
     added = range(len(answer["nodes"]), native.NumNodes())
-    ends = [(native.NodeInputs(index), native.NodeOutputs(index)) for index in added]
-    return {"regions": [[_numbers(inputs), _numbers(outputs)] for inputs, outputs in ends]}
+    boundaries = [(native.NodeInputs(index), native.NodeOutputs(index)) for index in added]
+    return {"regions": [[_int_list(inputs), _int_list(outputs)] for inputs, outputs in boundaries]}
 
 
 def _compile(model: Any) -> dict[str, Any]:
@@ -98,8 +98,10 @@ def _compile(model: Any) -> dict[str, Any]:
         stems = [compiled["tensors"][n]["name"].partition("_")[0] for n in tensors if n >= 0]
         return [int(stem[1:]) for stem in stems if stem[:1] == "t" and stem[1:].isdecimal()]
 
-    ends = [(n["op"], original(n["inputs"]), original(n["outputs"])) for n in compiled["nodes"]]
+    boundaries = [
+        (n["op"], original(n["inputs"]), original(n["outputs"])) for n in compiled["nodes"]
+    ]
     return {
-        "regions": [[inputs, outputs] for op, inputs, outputs in ends if op == "ethos-u"],
-        "kept": [[op, inputs, outputs] for op, inputs, outputs in ends if op != "ethos-u"],
+        "regions": [[inputs, outputs] for op, inputs, outputs in boundaries if op == "ethos-u"],
+        "on_cpu": [[op, inputs, outputs] for op, inputs, outputs in boundaries if op != "ethos-u"],
     }

@@ -13,7 +13,7 @@ import onnx
 import onnxruntime as ort
 
 from labkit.backends.placement import Partitions, Placement, SizedType, sized_types
-from labkit.backends.request import Offer
+from labkit.backends.request import PlacementRequest
 from labkit.measure.model.graph import Graph, Node, all_graphs, all_nodes
 from labkit.measure.model.tensor_types import with_shapes
 from labkit.text import plural
@@ -31,12 +31,12 @@ ESTIMATE = (
 )
 
 
-def place(offer: Offer, target: str) -> Placement:
-    model = with_shapes(offer.open().saved.outline)
+def place(request: PlacementRequest, target: str) -> Placement:
+    model = with_shapes(request.open().saved.outline)
     graph, types = Graph.of(model), sized_types(model.graph)
-    _mend(model)
-    found, partitions = _ask(model, target, fixed=True)
-    taken = {index for part in partitions for index in part}
+    _work_around_checker_bugs(model)
+    found, partitions = _run_checker(model, target, fixed=True)
+    taken = {index for group in partitions for index in group}
     reasons = {
         index: _reason(node, found, types)
         for index, node in enumerate(graph.nodes)
@@ -45,11 +45,11 @@ def place(offer: Offer, target: str) -> Placement:
     notes = [ESTIMATE]
     if inner := found.num_partitions - len(partitions):
         notes.append(f"It finds {plural(inner, 'more partition')} inside If and Loop bodies.")
-    if axes := [a for name in graph.inputs for a in _open_axes(types[name])]:
-        notes.append(_if_fixed(_ask(model, target, fixed=False)[1], axes))
+    if axes := [a for name in graph.inputs for a in _dynamic_axes(types[name])]:
+        notes.append(_dynamic_axes_note(_run_checker(model, target, fixed=False)[1], axes))
     backend = f"the {CHECKS[target][0]} check of ONNX Runtime {ort.__version__}"
     return Placement(
-        offer.model.name, target, backend, graph, partitions, types, reasons, tuple(notes)
+        request.model.name, target, backend, graph, partitions, types, reasons, tuple(notes)
     )
 
 
@@ -62,7 +62,7 @@ def _checker() -> ModuleType:
     return import_module(f"{alias.name}.mobile_helpers.usability_checker")
 
 
-def _ask(model: onnx.ModelProto, target: str, fixed: bool) -> tuple[Any, Partitions]:
+def _run_checker(model: onnx.ModelProto, target: str, fixed: bool) -> tuple[Any, Partitions]:
     """The checker's own result, and its top-level partitions."""
     nodes = list(model.graph.node)  # held, so that each keeps its identity
     if listing := CHECKS[target][1]:
@@ -70,11 +70,11 @@ def _ask(model: onnx.ModelProto, target: str, fixed: bool) -> tuple[Any, Partiti
     else:
         found = _checker().check_nnapi_partitions(model, fixed)
     index = {id(node): number for number, node in enumerate(nodes)}
-    top = [part for part in found.supported_groups if id(part[0]) in index]
-    return found, tuple(tuple(sorted(index[id(node)] for node in part)) for part in top)
+    top = [group for group in found.supported_groups if id(group[0]) in index]
+    return found, tuple(tuple(sorted(index[id(node)] for node in group)) for group in top)
 
 
-def _mend(model: onnx.ModelProto) -> None:
+def _work_around_checker_bugs(model: onnx.ModelProto) -> None:
     """Spell out the valid things that the checker misreads or crashes on."""
     for node in all_nodes(model):
         if node.op_type == "Transpose" and not node.attribute:
@@ -91,8 +91,8 @@ def _mend(model: onnx.ModelProto) -> None:
     )
 
 
-def _open_axes(kind: SizedType) -> list[str | None]:
-    return [None] if kind.shape is None else [a for a in kind.shape if not isinstance(a, int)]
+def _dynamic_axes(sized: SizedType) -> list[str | None]:
+    return [None] if sized.shape is None else [a for a in sized.shape if not isinstance(a, int)]
 
 
 def _reason(node: Node, found: Any, types: dict[str, SizedType]) -> str:
@@ -100,12 +100,12 @@ def _reason(node: Node, found: Any, types: dict[str, SizedType]) -> str:
     if operator in found.unsupported_ops:
         return NOT_LISTED
     inputs = [types.get(name, SizedType()) for name in node.inputs if name]
-    if operator in found.ops_with_unsupported_rank and not any(map(_open_axes, inputs)):
-        return f"an input has {max(len(kind.shape or ()) for kind in inputs)} axes"
+    if operator in found.ops_with_unsupported_rank and not any(map(_dynamic_axes, inputs)):
+        return f"an input has {max(len(sized.shape or ()) for sized in inputs)} axes"
     return "an input's shape is not fixed"
 
 
-def _if_fixed(partitions: Partitions, axes: list[str | None]) -> str:
+def _dynamic_axes_note(partitions: Partitions, axes: list[str | None]) -> str:
     flags = " ".join(f"--dim {axis}=N" for axis in dict.fromkeys(axes) if axis)
     how = f"try `{flags}`" if all(axes) else "export the model with fixed sizes"
     nodes, parts = sum(map(len, partitions)), len(partitions)

@@ -121,11 +121,11 @@ class Placement(Displayed):
         """Computed tensors that change sides. The model's own inputs and outputs do not count."""
         found = []
         for name, source in self.graph.producers.items():
-            leaves = source in self.partition_of
-            readers = self.graph.consumers.get(name, ())
-            if across := tuple(i for i in readers if (i in self.partition_of) != leaves):
-                kind = self.types.get(name, SizedType())
-                found.append(Crossing(name, kind, source, across, leaves))
+            to_cpu = source in self.partition_of
+            consumers = self.graph.consumers.get(name, ())
+            if across := tuple(i for i in consumers if (i in self.partition_of) != to_cpu):
+                sized = self.types.get(name, SizedType())
+                found.append(Crossing(name, sized, source, across, to_cpu))
         return tuple(found)
 
     @property
@@ -142,24 +142,28 @@ class Placement(Displayed):
 
     def table(self) -> Table:
         taken = [
-            (f"Partition {number}", plural(len(part), "node"), self._operators(part))
-            for number, part in enumerate(self.partitions, 1)
+            (f"Partition {number}", plural(len(indices), "node"), self._operators(indices))
+            for number, indices in enumerate(self.partitions, 1)
         ]
-        stay: dict[str, list[int]] = {}
+        by_reason: dict[str, list[int]] = {}
         for index in self.left:
-            stay.setdefault(self.reasons.get(index, ""), []).append(index)
+            by_reason.setdefault(self.reasons.get(index, ""), []).append(index)
         left = [
-            ("CPU", plural(len(part), "node"), self._operators(part) + f": {why}" * bool(why))
-            for why, part in stay.items()
+            (
+                "CPU",
+                plural(len(indices), "node"),
+                self._operators(indices) + f": {reason}" * bool(reason),
+            )
+            for reason, indices in by_reason.items()
         ]
         crossing = [
             ("To the CPU" if c.to_cpu else "From the CPU", str(c.type), c.tensor)
             for c in self.crossings
         ]
         rows = [
-            *_shortened(taken, "partitions"),
-            *_shortened(left, "reasons"),
-            *_shortened(crossing, "tensors that cross"),
+            *_truncated(taken, "partitions"),
+            *_truncated(left, "reasons"),
+            *_truncated(crossing, "tensors that cross"),
         ]
         title = f"{self.model} on {self.target}: {self.summary}"
         return Table(
@@ -204,32 +208,32 @@ class Placement(Displayed):
             "total": len(nodes),
             "taken": len(self.partition_of),
             "cpu": dict(Counter(self.on_cpu)),
-            "partitions": [list(part) for part in self.partitions],
+            "partitions": [list(indices) for indices in self.partitions],
             "crossings": crossings,
             "nodes": nodes,
             "notes": list(self.notes),
         }
 
 
-def _shortened(rows: list[tuple[str, str, str]], what: str) -> list[tuple[str, str, str]]:
+def _truncated(rows: list[tuple[str, str, str]], what: str) -> list[tuple[str, str, str]]:
     if len(rows) <= MAX_ROWS + 1:
         return rows
     return [*rows[:MAX_ROWS], ("...", "", f"and {len(rows) - MAX_ROWS:,} more {what}")]
 
 
-def group(graph: Graph, taken: Collection[int]) -> Partitions:
+def group_into_partitions(graph: Graph, taken: Collection[int]) -> Partitions:
     """The fewest partitions for a backend that names its nodes but does not group them.
 
     A node joins the earliest partition that can run without waiting for the CPU in between.
     `graph.nodes` must be in an order in which they can run.
     """
-    accepted, turns = set(taken), list[int]()
+    accepted, phases = set(taken), list[int]()
     for index, node in enumerate(graph.nodes):
         sources = [graph.producers[name] for name in node.inputs if name in graph.producers]
         # Even turns are the CPU's and odd turns the accelerator's.
-        ready = max((turns[source] for source in sources if source < index), default=0)
-        turns.append(ready + (ready % 2 != (index in accepted)))
-    parts: dict[int, list[int]] = {}
+        ready = max((phases[source] for source in sources if source < index), default=0)
+        phases.append(ready + (ready % 2 != (index in accepted)))
+    by_phase: dict[int, list[int]] = {}
     for index in sorted(accepted):
-        parts.setdefault(turns[index], []).append(index)
-    return tuple(tuple(parts[turn]) for turn in sorted(parts))
+        by_phase.setdefault(phases[index], []).append(index)
+    return tuple(tuple(by_phase[phase]) for phase in sorted(by_phase))

@@ -22,7 +22,7 @@ from labkit.worker import Stopped, pooled_worker
 
 
 @dataclass(frozen=True)
-class Opened:
+class SavedSession:
     """A session, and the graph that it saved."""
 
     session: Session
@@ -30,7 +30,7 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Offer:
+class PlacementRequest:
     """`dims` are sizes for named axes. `folder` is scratch space for the saved graphs."""
 
     model: Model
@@ -38,22 +38,22 @@ class Offer:
     dims: Mapping[str, int]
     folder: Path
 
-    def open(self, providers: list[str] | None = None, save: bool = True) -> Opened:
-        if self._stopped:
-            raise load_error(self.model, self.level, self._stopped)
+    def open(self, providers: list[str] | None = None, save: bool = True) -> SavedSession:
+        if self._crash:
+            raise load_error(self.model, self.level, self._crash)
         return self._open(providers, save)
 
     @cached_property
-    def _stopped(self) -> Stopped | None:
+    def _crash(self) -> Stopped | None:
         """A provider's session must live here, so first see in a worker that it is safe to load."""
         with pooled_worker() as worker:
-            return worker.call(Offer._rehearse, self)
+            return worker.call(PlacementRequest._try_loading, self)
 
-    def _rehearse(self) -> None:
+    def _try_loading(self) -> None:
         with suppress(SessionError):
             self._open(None, save=False)
 
-    def _open(self, providers: list[str] | None, save: bool) -> Opened:
+    def _open(self, providers: list[str] | None, save: bool) -> SavedSession:
         path = Path(tempfile.mkdtemp(dir=self.folder)) / "offered.onnx" if save else None
         with captured_log():  # drivers write to stderr whatever the severity
             session = open_session(
@@ -64,7 +64,7 @@ class Offer:
                 configure=self._configure,
                 providers=providers,
             )
-        return Opened(session, load(path) if path else self.model)
+        return SavedSession(session, load(path) if path else self.model)
 
     def _configure(self, options: ort.SessionOptions) -> None:
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")

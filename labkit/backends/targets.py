@@ -11,7 +11,7 @@ import onnxruntime as ort
 
 from labkit.backends import litert, mobile, providers
 from labkit.backends.placement import Placement
-from labkit.backends.request import Offer
+from labkit.backends.request import PlacementRequest
 from labkit.errors import LabkitError
 from labkit.measure.inputs.spec import InputSpec, chosen_sizes
 from labkit.measure.levels import Level
@@ -29,7 +29,7 @@ def parse(target: str) -> str:
         return target.lower()
     if provider := providers.find(target):
         return provider
-    installed = map(providers.short, ort.get_available_providers())
+    installed = map(providers.short_name, ort.get_available_providers())
     choices = ", ".join(dict.fromkeys([*ONNX, *installed]))
     raise LabkitError(
         f"{target!r} is not a target; use one of {choices}, or for a .tflite file "
@@ -65,28 +65,28 @@ def place(
         working(f"Asking {target} about {loaded.name}"),
         tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,
     ):
-        offer = Offer(loaded, level, dims or {}, Path(folder))
+        request = PlacementRequest(loaded, level, dims or {}, Path(folder))
         try:
-            return _ask(offer, target)
-        except SessionError as refusal:
+            return _ask(request, target)
+        except SessionError as error:
             if level is Level.DISABLE_ALL:
                 raise
             # This either works, or says better what is wrong with the file itself.
-            found = _ask(replace(offer, level=Level.DISABLE_ALL), target)
-            note = f"It fails to load at {level} ({refusal.cause}), so it was not simplified."
+            found = _ask(replace(request, level=Level.DISABLE_ALL), target)
+            note = f"It fails to load at {level} ({error.cause}), so it was not simplified."
             return replace(found, notes=(*found.notes, note))
 
 
-def _ask(offer: Offer, target: str) -> Placement:
+def _ask(request: PlacementRequest, target: str) -> Placement:
     if target in mobile.CHECKS:
-        return mobile.place(offer, target)
-    return providers.place(offer, providers.find(target) or target)
+        return mobile.place(request, target)
+    return providers.place(request, providers.find(target) or target)
 
 
 def _is_litert(path: Path) -> bool:
     """By content. The extension decides only for a file that is neither kind."""
     with suppress(OSError):
-        if path.is_file() and litert.marked(path):
+        if path.is_file() and litert.has_tflite_magic(path):
             return True
     if path.suffix.lower() != ".tflite":
         return False

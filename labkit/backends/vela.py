@@ -7,7 +7,7 @@ from labkit.needs import packages
 
 VELA = packages("Arm's Vela compiler", ["ethosu"], "ethos-u-vela")
 
-REFUSAL = re.compile(r"^Warning \(.*ofm: 't(\d+)\w*'\s*\nReason: (.+)$", re.MULTILINE)
+UNSUPPORTED_OPERATOR = re.compile(r"^Warning \(.*ofm: 't(\d+)\w*'\s*\nReason: (.+)$", re.MULTILINE)
 
 
 def backend(log: str) -> str:
@@ -22,11 +22,11 @@ def reasons(log: str) -> dict[int, str]:
     # The tensors that a reason names have only the numbers that the probe gave them.
     return {
         int(number): re.sub(r" \(t\d+\w*\)", "", reason).strip()
-        for number, reason in REFUSAL.findall(log)
+        for number, reason in UNSUPPORTED_OPERATOR.findall(log)
     }
 
 
-def complaint(log: str) -> str:
+def first_error(log: str) -> str:
     """The first error in the log, if there is one."""
     found = re.search(r"^Error:? *(.+)$", log, re.MULTILINE)
     return found[1] if found else ""

@@ -72,7 +72,7 @@ class Worker:
     process: "subprocess.Popen[bytes]"
     folder: Path
 
-    def open(self, model: ModelLike, feeds: Feeds, level: Level = Level.ALL) -> "Job":
+    def open(self, model: ModelLike, feeds: Feeds, level: Level = Level.ALL) -> "WebSession":
         """Load a model, with the inputs that each of its runs gets."""
         model = load(model)
         path = model.source if isinstance(model.source, Path) else self.folder / "model.onnx"
@@ -80,7 +80,7 @@ class Worker:
             path.write_bytes(model.source)
         tensors = [(n, self._encode(n, v, f"input{i}")) for i, (n, v) in enumerate(feeds.items())]
         request = {"model": _utf8(path), "data": _data_files(model), "level": _LEVELS[level]}
-        return Job(self, model.name, self.ask("open", model.name, feeds=tensors, **request))
+        return WebSession(self, model.name, self.ask("open", model.name, feeds=tensors, **request))
 
     def ask(self, action: str, name: str, **details: Any) -> Any:
         assert self.process.stdin and self.process.stdout
@@ -123,7 +123,7 @@ class Worker:
 
 
 @dataclass(frozen=True)
-class Job:
+class WebSession:
     """A model loaded in a worker. It lasts as long as the worker does."""
 
     worker: Worker

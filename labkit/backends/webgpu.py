@@ -21,12 +21,12 @@ from labkit.worker import Worker
 PROVIDER = "WebGpuExecutionProvider"
 MODULE = "onnxruntime_ep_webgpu"
 DRIVER_SETTINGS = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")  # the second is for older loaders
-PROBE_SECONDS = 60
+PROBE_TIMEOUT = 60
 
 # Software Vulkan drivers that the loader does not find by itself: Mesa's, from conda-forge, and
 # the one that comes with a browser. Debian 12's own Mesa is too old for WebGPU.
 DRIVER_HOME = Path(sys.prefix) / "vulkan"
-SPARE_DRIVERS = (
+SOFTWARE_DRIVERS = (
     (DRIVER_HOME / "share/vulkan/icd.d", "lvp_icd*.json"),
     (Path(sys.prefix) / "share/vulkan/icd.d", "lvp_icd*.json"),
     (Path("/usr/lib/chromium"), "vk_swiftshader_icd.json"),
@@ -37,28 +37,28 @@ PACKAGE = packages("the WebGPU provider", [MODULE], "onnxruntime-ep-webgpu")
 
 
 @cache
-def _settings() -> dict[str, str] | None:
+def _driver_environment() -> dict[str, str] | None:
     """The environment in which the provider works, or None.
 
     Each try has its own worker: a driver starts threads, which would not survive a grader's
     fork, and a bad one can take the process down with it.
     """
-    tries: list[dict[str, str]] = [{}]
+    candidates: list[dict[str, str]] = [{}]
     if not any(name in os.environ for name in DRIVER_SETTINGS):
-        spare = [path for folder, name in SPARE_DRIVERS for path in sorted(folder.glob(name))]
-        tries += [dict.fromkeys(DRIVER_SETTINGS, str(path)) for path in spare]
-    return next((settings for settings in tries if _works(settings)), None)
+        software = [path for folder, name in SOFTWARE_DRIVERS for path in sorted(folder.glob(name))]
+        candidates += [dict.fromkeys(DRIVER_SETTINGS, str(path)) for path in software]
+    return next((environment for environment in candidates if _works(environment)), None)
 
 
-def _works(settings: dict[str, str]) -> bool:
-    with Worker(settings) as worker:
+def _works(environment: dict[str, str]) -> bool:
+    with Worker(environment) as worker:
         try:
-            return worker.call(_negates, seconds=PROBE_SECONDS) is True
+            return worker.call(_runs_a_model, seconds=PROBE_TIMEOUT) is True
         except Exception:  # the provider and its drivers can fail in any way
             return False
 
 
-def _negates() -> bool:
+def _runs_a_model() -> bool:
     (answer,) = _start().run(None, {"x": np.ones(1, np.float32)})
     return bool(answer[0] == -1)
 
@@ -74,7 +74,7 @@ def _need() -> Need:
         driver = "update your graphics driver"
     need = Need(
         "a graphics driver that WebGPU can use",
-        lambda: PACKAGE.present() and _settings() is not None,
+        lambda: PACKAGE.present() and _driver_environment() is not None,
         driver,
     )
     return need if find_spec(MODULE) else replace(PACKAGE, present=need.present)
@@ -91,7 +91,7 @@ def enable() -> Session:
     would start the driver again, and print the driver's warnings again.
     """
     WEBGPU.require()
-    os.environ.update(_settings() or {})
+    os.environ.update(_driver_environment() or {})
     with captured_log():
         return _start()
 
@@ -99,8 +99,8 @@ def enable() -> Session:
 def in_software() -> bool:
     """Whether the CPU is known to be imitating a GPU. False is no proof of a real one."""
     enable()
-    kinds = [d.device.type for d in ort.get_ep_devices() if d.ep_name == PROVIDER]
-    return bool(_settings()) or ort.OrtHardwareDeviceType.GPU not in kinds
+    device_types = [d.device.type for d in ort.get_ep_devices() if d.ep_name == PROVIDER]
+    return bool(_driver_environment()) or ort.OrtHardwareDeviceType.GPU not in device_types
 
 
 def _start() -> Session:

@@ -22,7 +22,7 @@ def compare(
     *,
     level: Level | str | None = None,
     tolerance: float | None = None,
-) -> "Plotted":
+) -> "PlottedDivergence":
     """Find where two models, or two levels of one, part: output by output and tensor by tensor.
 
     Args:
@@ -34,11 +34,11 @@ def compare(
     """
     other = None if b is None else as_study(b).model
     chosen = None if level is None else Level.parse(level)
-    return Plotted(**vars(divergence(as_study(a), other, chosen, tolerance)))
+    return PlottedDivergence(**vars(divergence(as_study(a), other, chosen, tolerance)))
 
 
 @dataclass(frozen=True, repr=False)
-class Plotted(Divergence):
+class PlottedDivergence(Divergence):
     """A divergence that shows its plot too."""
 
     def _repr_html_(self) -> str:

@@ -17,14 +17,14 @@ _shown: dict[str, tuple[str, list[Any]]] = {}  # for each cell, its last run and
 def show(widget: Any, image: StaticImage) -> None:
     from IPython.display import display
 
-    _adopt(widget)
+    _close_previous_widgets(widget)
     html = f'<div class="lk-still">{image._repr_html_()}<style>{asset("live.css")}</style></div>'
     display(image.bundle() | {"text/html": html}, raw=True)
     view = {"version_major": 2, "version_minor": 1, "model_id": widget.model_id}
     display({"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}, raw=True)
 
 
-def _adopt(widget: Any) -> None:
+def _close_previous_widgets(widget: Any) -> None:
     """Close the widgets of this cell's last run, which the kernel would keep for ever."""
     from IPython.core.getipython import get_ipython
 

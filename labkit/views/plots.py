@@ -13,20 +13,20 @@ from labkit.measure.verdict.distance import Gap
 from labkit.text import tally
 from labkit.views.figure import colour, literal, plot
 from labkit.views.static_image import StaticImage
-from labkit.views.wording import counted, say
+from labkit.views.wording import counted, translate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-ROWS = 18  # operators named; the rest share a row
+MAX_ROWS = 18  # operators named; the rest share a row
 
 
 def operators(model: ModelLike | Study, lang: str = "en") -> StaticImage:
     """How many nodes of each operator the file has, and each level. Vendors' are hatched."""
     study = as_study(model, run=False)
-    graphs: dict[str, Graph | None] = {say(lang, "file"): study.model.graph}
+    graphs: dict[str, Graph | None] = {translate(lang, "file"): study.model.graph}
     graphs |= {v.name: None if study.at(v).error else study.at(v).graph for v in Level}
     nodes = {name: graph.nodes for name, graph in graphs.items() if graph}
     counts = {name: Counter(node.label for node in found) for name, found in nodes.items()}
@@ -34,21 +34,21 @@ def operators(model: ModelLike | Study, lang: str = "en") -> StaticImage:
     peak = Counter[str]()
     for count in counts.values():
         peak |= count
-    named = sorted(peak, key=lambda label: (label not in vendors, -peak[label]))[:ROWS]
+    named = sorted(peak, key=lambda label: (label not in vendors, -peak[label]))[:MAX_ROWS]
     named.sort(key=lambda label: (label in vendors, -peak[label]))
     rest = peak.keys() - named
     labels = [literal(label, 40) for label in named]
     bars = {name: [count[label] for label in named] for name, count in counts.items()}
     if rest:
-        labels.append(say(lang, "others"))
+        labels.append(translate(lang, "others"))
         for name, count in counts.items():
             bars[name].append(sum(count[label] for label in rest))
     most = max([1, *(size for sizes in bars.values() for size in sizes)])
 
     def paint(figure: "Figure") -> None:
-        figure.suptitle(say(lang, "operators"), x=0.012, ha="left", weight="bold", size=11)
+        figure.suptitle(translate(lang, "operators"), x=0.012, ha="left", weight="bold", size=11)
         for axes, name in zip(figure.subplots(1, len(graphs), sharey=True), graphs, strict=True):
-            size = counted(len(nodes[name]), lang) if name in nodes else say(lang, "fails")
+            size = counted(len(nodes[name]), lang) if name in nodes else translate(lang, "fails")
             axes.set_title(f"{name}\n{size}", size=9.5, weight="normal")
             axes.set(xlim=(0, most * 1.45), ylim=(max(len(labels), 1) - 0.4, -0.6), xticks=[])
             axes.set_yticks(range(len(labels)), labels)
@@ -60,13 +60,17 @@ def operators(model: ModelLike | Study, lang: str = "en") -> StaticImage:
                 if count:
                     _bar(axes, row, count, row < len(named) and named[row] in vendors)
 
-    said = [
+    descriptions = [
         f"{name}: {one_line(tally(counts[name].elements()), 200)}"
         if name in counts
-        else f"{name}: {say(lang, 'fails')}"
+        else f"{name}: {translate(lang, 'fails')}"
         for name in graphs
     ]
-    return plot(paint, ". ".join([say(lang, "operators"), *said]), (9, 1.15 + 0.25 * len(labels)))
+    return plot(
+        paint,
+        ". ".join([translate(lang, "operators"), *descriptions]),
+        (9, 1.15 + 0.25 * len(labels)),
+    )
 
 
 def _bar(axes: "Axes", row: int, count: int, vendor: bool) -> None:
@@ -81,15 +85,17 @@ def errors(model: ModelLike | Study, lang: str = "en") -> StaticImage:
     study = as_study(model)
     equality = study.equality
     allowed = equality.tolerance.relative
-    limit = say(lang, "tolerance", share=f"{allowed:g}") if allowed else say(lang, "exact")
+    limit = (
+        translate(lang, "tolerance", share=f"{allowed:g}") if allowed else translate(lang, "exact")
+    )
     gaps = [equality.levels.get(level) for level in Level]
-    said = [say(lang, "baseline"), *(_reading(gap, lang) for gap in gaps[1:])]
+    descriptions = [translate(lang, "baseline"), *(_gap_label(gap, lang) for gap in gaps[1:])]
     shares = [gap.relative for gap in gaps if gap and 0 < gap.relative < math.inf]
     shares += [allowed] if allowed else []
     low = 10.0 ** (math.floor(math.log10(max(min(shares, default=1), 1e-30))) - 2)
     high = 10.0 ** (math.ceil(math.log10(min(max(shares, default=1), 1e30))) + 2)
-    title = say(lang, "errors")
-    title += f" ({say(lang, 'undecided')})" if equality.verdict == "undecided" else ""
+    title = translate(lang, "errors")
+    title += f" ({translate(lang, 'undecided')})" if equality.verdict == "undecided" else ""
 
     def paint(figure: "Figure") -> None:
         axes = figure.subplots()
@@ -104,22 +110,24 @@ def errors(model: ModelLike | Study, lang: str = "en") -> StaticImage:
         axes.axvline(edge, color=colour("green"), linestyle="--")
         beside: dict[str, Any] = {"xytext": (8, 0), "textcoords": "offset points", "va": "center"}
         axes.annotate(limit, (edge, 0 if allowed else -0.4), color=colour("green"), **beside)
-        for row, (gap, words) in enumerate(zip(gaps, said, strict=True)):
-            fine = gap is not None and gap.within(allowed)
-            tone = colour("blue" if fine else "red")
+        for row, (gap, words) in enumerate(zip(gaps, descriptions, strict=True)):
+            within_tolerance = gap is not None and gap.within(allowed)
+            tone = colour("blue" if within_tolerance else "red")
             measurable = gap is not None and 0 < gap.relative < math.inf
             x = min(max(gap.relative, low), high) if gap and measurable else low
             axes.plot([low, x], [row, row], color=tone, linewidth=2)
-            axes.plot(x, row, "o" if fine else "X", color=tone, markersize=8, clip_on=False)
+            axes.plot(
+                x, row, "o" if within_tolerance else "X", color=tone, markersize=8, clip_on=False
+            )
             axes.annotate(words, (x, row), **beside)
 
-    readings = [f"{level}: {words}" for level, words in zip(Level, said, strict=True)]
+    readings = [f"{level}: {words}" for level, words in zip(Level, descriptions, strict=True)]
     return plot(paint, ". ".join([title, limit, *readings]), (7.5, 2.3))
 
 
-def _reading(gap: Gap | None, lang: str) -> str:
+def _gap_label(gap: Gap | None, lang: str) -> str:
     if gap is None:
-        return say(lang, "fails")
+        return translate(lang, "fails")
     if not math.isfinite(gap.relative):
-        return say(lang, "mismatch")
-    return f"{gap.relative:.2g}" if gap.relative else say(lang, "identical")
+        return translate(lang, "mismatch")
+    return f"{gap.relative:.2g}" if gap.relative else translate(lang, "identical")

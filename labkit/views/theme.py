@@ -51,7 +51,7 @@ def page_colours() -> str:
     return f"{light}@media (prefers-color-scheme:dark){{{dark}}}"
 
 
-def resolved(css: str) -> str:
+def inline_colours(css: str) -> str:
     """A style sheet for a lone SVG. Converters know no variables, so they get the light colours."""
     css = re.sub(r"\s+", " ", re.sub(r"/\*.*?\*/", "", css, flags=re.DOTALL))
     colour = re.compile(r"var\(--lk-([\w-]+)\)")

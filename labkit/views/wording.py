@@ -11,10 +11,10 @@ def _table() -> dict[str, dict[str, str]]:
     return tomllib.loads(asset("wording.toml"))
 
 
-def say(lang: str, key: str, **values: object) -> str:
+def translate(lang: str, key: str, **values: object) -> str:
     """A language without pictures of its own gets the English ones."""
     return _table().get(lang, _table()["en"])[key].format_map(values)
 
 
 def counted(count: int, lang: str = "en") -> str:
-    return say(lang, "one" if count == 1 else "count", count=f"{count:,}")
+    return translate(lang, "one" if count == 1 else "count", count=f"{count:,}")

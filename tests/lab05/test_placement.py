@@ -15,7 +15,7 @@ import pytest
 from labkit.labs.lab05_falling_back_to_the_cpu import feeds, models
 
 from labkit.backends import mobile, webgpu
-from labkit.backends.placement import Placement, SizedType, group
+from labkit.backends.placement import Placement, SizedType, group_into_partitions
 from labkit.backends.targets import place
 from labkit.measure.levels import Level
 from labkit.measure.model import load
@@ -59,7 +59,7 @@ def test_grouping_gives_one_partition_for_each_visit_on_the_worst_path():
         visits = max(
             sum(on for on, _ in itertools.groupby(path, taken.__contains__)) for path in paths
         )
-        parts = group(wired(*sources), taken)
+        parts = group_into_partitions(wired(*sources), taken)
         assert len(parts) == visits
         assert sorted(itertools.chain(*parts)) == sorted(taken)
         for path, part in itertools.product(paths, map(set, parts)):

@@ -7,7 +7,7 @@ import pytest
 
 from labkit.report.wording import HEADINGS, LANGUAGES
 from labkit.views.theme import asset
-from labkit.views.wording import say
+from labkit.views.wording import translate
 from tests.support import cli
 from tests.views.support import nasty_model, titles, words
 
@@ -39,9 +39,9 @@ def test_the_page_stands_alone_in_its_language(tmp_path, lang):
     assert [bool(found["alt"]) for tag, found in page.tags if tag == "img"] == [True] * 3
     graphs, operators, errors = page.pictures
     assert "FusedGemm" in titles(graphs)
-    assert say(lang, "fused") in words(graphs)
-    assert say(lang, "operators") in words(operators)
-    assert say(lang, "errors") in words(errors)
+    assert translate(lang, "fused") in words(graphs)
+    assert translate(lang, "operators") in words(operators)
+    assert translate(lang, "errors") in words(errors)
 
 
 def test_the_pictures_have_every_word_in_every_language_of_the_report():

@@ -19,10 +19,10 @@ def test_a_path_a_proto_and_a_study_give_the_same_graph(tmp_path):
 
 
 def test_levels_stand_side_by_side_and_vendors_stand_out():
-    still = labkit.draw(build.lab(), level=[None, "basic", "extended"])
-    assert len(elements(still.svg, "lk-panel")) == 3
-    assert titles(still.svg, "lk-vendor") == ["FusedGemm"]
-    assert "ORT_ENABLE_EXTENDED: a graph of 2 nodes (com.microsoft.FusedGemm, Mul)" in still.alt
+    image = labkit.draw(build.lab(), level=[None, "basic", "extended"])
+    assert len(elements(image.svg, "lk-panel")) == 3
+    assert titles(image.svg, "lk-vendor") == ["FusedGemm"]
+    assert "ORT_ENABLE_EXTENDED: a graph of 2 nodes (com.microsoft.FusedGemm, Mul)" in image.alt
 
 
 def test_groups_and_marked_tensors_are_named_as_well_as_coloured():
@@ -58,10 +58,10 @@ def test_a_graph_that_cannot_run_is_still_drawn():
 
 
 def test_names_stay_text():
-    still = labkit.draw(nasty_model(), groups=[NASTY], marked=["h" + NASTY], marked_as=NASTY)
-    assert "<img src=x" in words(still.svg)
-    assert "<img" not in still.svg
-    assert still._repr_html_().count("<") == 1
+    image = labkit.draw(nasty_model(), groups=[NASTY], marked=["h" + NASTY], marked_as=NASTY)
+    assert "<img src=x" in words(image.svg)
+    assert "<img" not in image.svg
+    assert image._repr_html_().count("<") == 1
 
 
 @pytest.mark.parametrize(
@@ -80,14 +80,14 @@ def test_a_wrong_argument_is_explained(options, cause):
 
 
 def test_a_picture_is_saved_only_as_svg(tmp_path):
-    still = labkit.draw(build.lab())
-    still.save(tmp_path / "graph.svg")
-    assert (tmp_path / "graph.svg").read_text(encoding="utf-8") == still.svg
+    image = labkit.draw(build.lab())
+    image.save(tmp_path / "graph.svg")
+    assert (tmp_path / "graph.svg").read_text(encoding="utf-8") == image.svg
     with pytest.raises(labkit.LabkitError, match=r"end it with \.svg"):
-        still.save(tmp_path / "graph.onnx")
+        image.save(tmp_path / "graph.onnx")
 
 
-def test_stills_need_neither_widgets_nor_matplotlib(cases):
+def test_static_images_need_neither_widgets_nor_matplotlib(cases):
     code = "import labkit, sys; labkit.draw(sys.argv[1]); labkit.explore(sys.argv[1]); print(*sys.modules)"
     ran = python("-c", code, cases / "conv.onnx")
     assert "labkit.views.explorer.static_view" in ran.out.split()

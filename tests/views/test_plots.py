@@ -9,10 +9,10 @@ from tests.views.support import words
 
 
 def test_operators_are_counted_at_each_level():
-    still = plots.operators(build.lab())
-    assert "BASIC: Gemm, Relu, Mul. EXTENDED: com.microsoft.FusedGemm, Mul" in still.alt
-    assert "BASIC 3 nodes" in words(still.svg)
-    assert "<pattern" in still.svg  # the vendor's bars are hatched
+    image = plots.operators(build.lab())
+    assert "BASIC: Gemm, Relu, Mul. EXTENDED: com.microsoft.FusedGemm, Mul" in image.alt
+    assert "BASIC 3 nodes" in words(image.svg)
+    assert "<pattern" in image.svg  # the vendor's bars are hatched
 
 
 def test_errors_show_the_measured_share_and_the_tolerance(cases):

@@ -9,8 +9,8 @@ import onnxruntime as ort
 
 from labkit.backends.operators import schemas
 from labkit.backends.operators.probe import highest_opset
-from labkit.backends.operators.result import Fit, Operator, Operators, Target
-from labkit.backends.operators.walk import Use, imports, uses
+from labkit.backends.operators.result import Compatibility, Operator, Operators, Target
+from labkit.backends.operators.walk import OperatorUse, imported_opsets, operator_uses
 from labkit.errors import LabkitError, one_line
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, ModelLike, load
@@ -29,58 +29,68 @@ def operators(model: ModelLike, opset: int | None = None) -> Operators:
     model = load(model)
     with working(f"Checking the operators of {model.name}"):
         error = evaluate(model, Level.DISABLE_ALL, save=False).error
-        groups: dict[object, list[Use]] = {}
-        for use in uses(model.outline, loads=error is None):
-            key = (use.domain, use.op_type, use.opset, use.answer.support, _fit(use, opset))
+        groups: dict[object, list[OperatorUse]] = {}
+        for use in operator_uses(model.outline, loads=error is None):
+            key = (
+                use.domain,
+                use.op_type,
+                use.opset,
+                use.answer.support,
+                _compatibility(use, opset),
+            )
             groups.setdefault(key, []).append(use)
         found = [_operator(group, opset) for group in groups.values()]
         found.sort(key=lambda entry: (entry.support.runs is True, entry.domain, entry.op_type))
-        opsets = imports(model.outline.opset_import)
+        opsets = imported_opsets(model.outline.opset_import)
         limits = {domain: highest_opset(domain, version) for domain, version in opsets.items()}
         return Operators(
             model.name,
             ort.__version__,
-            {_shown(domain): version for domain, version in opsets.items()},
-            {_shown(domain): top for domain, top in limits.items() if top < opsets[domain]},
+            {_domain_name(domain): version for domain, version in opsets.items()},
+            {_domain_name(domain): top for domain, top in limits.items() if top < opsets[domain]},
             error,
             tuple(found),
             None if opset is None else _target(model, found, opset),
         )
 
 
-def _shown(domain: str) -> str:
+def _domain_name(domain: str) -> str:
     return domain or "ai.onnx"
 
 
-def _operator(group: Sequence[Use], target: int | None) -> Operator:
+def _operator(group: Sequence[OperatorUse], target: int | None) -> Operator:
     first = group[0]
-    history = schemas.published(first.domain, first.op_type)
-    needs = max(schemas.first_opset(history, use.types) or 0 for use in group)
+    versions = schemas.standard_versions(first.domain, first.op_type)
+    needs = max(schemas.first_opset(versions, use.types) or 0 for use in group)
     types = {re.sub(r"tensor\((\w+)\)", r"\1", t): None for use in group for t in use.types if t}
     return Operator(
         first.op_type,
-        _shown(first.domain),
-        len({use.place for use in group}),
+        _domain_name(first.domain),
+        len({use.location for use in group}),
         first.opset,
         needs or None,
         tuple(types),
         tuple(dict.fromkeys(use.within for use in group)),
         first.answer.support,
         first.answer.detail,
-        _fit(first, target),
+        _compatibility(first, target),
     )
 
 
-def _fit(use: Use, target: int | None) -> Fit | None:
+def _compatibility(use: OperatorUse, target: int | None) -> Compatibility | None:
     if target is None:
         return None
     if use.domain:
         return "other_domain"
-    history = schemas.published(use.domain, use.op_type)
-    there = schemas.in_force(history, target)
-    if there is None or there.deprecated or target < (schemas.first_opset(history, use.types) or 0):
+    versions = schemas.standard_versions(use.domain, use.op_type)
+    at_target = schemas.at_opset(versions, target)
+    if (
+        at_target is None
+        or at_target.deprecated
+        or target < (schemas.first_opset(versions, use.types) or 0)
+    ):
         return "absent"
-    return "same" if there == schemas.in_force(history, use.opset or 0) else "changed"
+    return "same" if at_target == schemas.at_opset(versions, use.opset or 0) else "changed"
 
 
 def _target(model: Model, found: Sequence[Operator], opset: int) -> Target:
@@ -96,7 +106,9 @@ def _converter_error(model: Model, opset: int) -> str | None:
         return one_line(re.sub(r"^.*Assertion `.*` failed: ", "", one_line(error)), 200).rstrip(".")
     if isinstance(converted, Stopped):
         return converted.cause
-    kept = [imports(function.opset_import).get("", opset) for function in converted.functions]
+    kept = [
+        imported_opsets(function.opset_import).get("", opset) for function in converted.functions
+    ]
     if len(kept) < len(model.outline.functions) or any(version != opset for version in kept):
         return "it does not convert local functions; inline them first, with `onnx.inliner`"
     return None

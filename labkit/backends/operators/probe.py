@@ -49,12 +49,12 @@ class Support(StrEnum):
 class Value:
     """What is known of a tensor: its type, and its contents if it is a small constant."""
 
-    kind: onnx.TypeProto | None = None
+    type_proto: onnx.TypeProto | None = None
     constant: onnx.TensorProto | None = None
 
     @property
     def type_name(self) -> str:
-        return schemas.type_name(self.kind)
+        return schemas.type_name(self.type_proto)
 
 
 @dataclass(frozen=True)
@@ -66,16 +66,18 @@ class Answer:
     outputs: tuple[onnx.TypeProto | None, ...] = ()
 
 
-def ask(node: onnx.NodeProto, values: Mapping[str, Value], opsets: Mapping[str, int]) -> Answer:
+def probe_node(
+    node: onnx.NodeProto, values: Mapping[str, Value], opsets: Mapping[str, int]
+) -> Answer:
     """Load `node` alone, reading the given `values`, and see what the runtime makes of it."""
-    snapshot = evaluate(load(_alone(node, values, opsets)), Level.DISABLE_ALL).snapshot
+    snapshot = evaluate(load(_single_node_model(node, values, opsets)), Level.DISABLE_ALL).snapshot
     if snapshot.error is not None:
-        lacking = "Could not find an implementation" in snapshot.error
-        return Answer(Support.NO_KERNEL if lacking else Support.REFUSED, snapshot.error)
+        missing = "Could not find an implementation" in snapshot.error
+        return Answer(Support.NO_KERNEL if missing else Support.REFUSED, snapshot.error)
     saved = snapshot.outline
     types = {value.name: without_shape(value.type) for value in saved.graph.output}
     outputs = tuple(types.get(name) for name in node.output)
-    used = list(dict.fromkeys(text(made.op_type) for made in all_nodes(saved)))
+    used = list(dict.fromkeys(text(produced.op_type) for produced in all_nodes(saved)))
     if node.op_type == "Constant" and not used:
         return Answer(Support.CONSTANT, "", outputs)
     if node.op_type not in used:
@@ -87,17 +89,17 @@ def ask(node: onnx.NodeProto, values: Mapping[str, Value], opsets: Mapping[str, 
 def highest_opset(domain: str, wanted: int) -> int:
     """`wanted`, or the runtime's limit for this domain if that is lower."""
 
-    def refused(opset: int) -> bool:
+    def is_rejected(opset: int) -> bool:
         node = helper.make_node("Identity", ["x"], ["y"])
         x = Value(helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None))
-        return not ask(node, {"x": x}, {"": 13, domain: opset}).support.runs
+        return not probe_node(node, {"x": x}, {"": 13, domain: opset}).support.runs
 
-    if wanted < 1 or not refused(wanted):
+    if wanted < 1 or not is_rejected(wanted):
         return wanted
-    return bisect_left(range(1, wanted), True, key=refused)
+    return bisect_left(range(1, wanted), True, key=is_rejected)
 
 
-def _alone(
+def _single_node_model(
     node: onnx.NodeProto, values: Mapping[str, Value], opsets: Mapping[str, int]
 ) -> onnx.ModelProto:
     model = onnx.ModelProto(ir_version=IR_VERSION)
@@ -109,16 +111,16 @@ def _alone(
             model.graph.initializer.append(value.constant)
             model.graph.initializer[-1].name = name
         else:
-            model.graph.input.add(name=name, type=value.kind)
+            model.graph.input.add(name=name, type=value.type_proto)
     for name in filter(None, node.output):
         model.graph.output.add(name=name)
     return model
 
 
-def without_shape(kind: onnx.TypeProto) -> onnx.TypeProto:
+def without_shape(type_proto: onnx.TypeProto) -> onnx.TypeProto:
     """An answer is reused for nodes of other shapes, so only its element types hold."""
     bare = onnx.TypeProto()
-    bare.CopyFrom(kind)
+    bare.CopyFrom(type_proto)
     inner = bare
     while (field := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
         inner = getattr(inner, field).elem_type
@@ -127,7 +129,7 @@ def without_shape(kind: onnx.TypeProto) -> onnx.TypeProto:
     return bare
 
 
-class Judge:
+class SupportChecker:
     """Judges the nodes of one model. `loads` says whether the runtime took it as a whole."""
 
     def __init__(self, loads: bool) -> None:
@@ -138,12 +140,12 @@ class Judge:
         self, node: onnx.NodeProto, scope: Mapping[str, Value], opsets: Mapping[str, int]
     ) -> Answer:
         domain, op_type = schemas.domain_of(node.domain), text(node.op_type)
-        history = schemas.of_runtime(domain, op_type)
-        if not history:
+        versions = schemas.runtime_versions(domain, op_type)
+        if not versions:
             return Answer(Support.UNKNOWN_OPERATOR)
         # The runtime reads a domain that the file forgot to import at its newest version.
-        opset = opsets.get(domain, history[-1].since)
-        schema = schemas.in_force(history, opset)
+        opset = opsets.get(domain, versions[-1].since)
+        schema = schemas.at_opset(versions, opset)
         if schema is None:
             return Answer(Support.NOT_IN_OPSET)
         listed = schemas.has_kernel(domain, op_type, opset)
@@ -153,68 +155,74 @@ class Judge:
 
         values = {name: scope.get(name, Value()) for name in reads(node) if name}
         guessed = {
-            name: _likeliest(schema, node, name, values)
+            name: _guess_type(schema, node, name, values)
             for name, value in values.items()
             if not value.type_name
         }
-        answer = self._ask(node, values | guessed, {"": opsets.get("", 13), domain: opset}, nested)
+        answer = self._cached_probe(
+            node, values | guessed, {"": opsets.get("", 13), domain: opset}, nested
+        )
         if answer.support.runs:
             return replace(answer, outputs=()) if guessed else answer
         # The probe failed, but perhaps only because it was not a faithful copy of the node.
-        hollow = op_type != "Constant" and any(is_hollow(a.t) for a in node.attribute if a.t.dims)
-        if self._loads or guessed or hollow:
+        has_stripped_tensor = op_type != "Constant" and any(
+            is_hollow(a.t) for a in node.attribute if a.t.dims
+        )
+        if self._loads or guessed or has_stripped_tensor:
             if listed:
                 return Answer(Support.KERNEL)
             return Answer(Support.EXPANDED if self._loads else Support.UNDECIDED)
         return answer
 
-    def _ask(
+    def _cached_probe(
         self,
         node: onnx.NodeProto,
         values: Mapping[str, Value],
         opsets: Mapping[str, int],
         nested: bool,
     ) -> Answer:
-        plain = _plain(node)
+        normalised = _normalised(node)
         if not nested:  # bodies read outer tensors by name
             values = {f"in{i}": values[name] for i, name in enumerate(node.input) if name}
-            plain.input[:] = [name and f"in{i}" for i, name in enumerate(node.input)]
-            plain.output[:] = [name and f"out{i}" for i, name in enumerate(node.output)]
+            normalised.input[:] = [name and f"in{i}" for i, name in enumerate(node.input)]
+            normalised.output[:] = [name and f"out{i}" for i, name in enumerate(node.output)]
         types = tuple(value.type_name for value in values.values())
-        key = (plain.SerializeToString(), types, tuple(opsets.items()))
+        key = (normalised.SerializeToString(), types, tuple(opsets.items()))
         if key in self._answers:
             return self._answers[key]
-        answer = ask(plain, values, opsets)
+        answer = probe_node(normalised, values, opsets)
         if answer.support is not Support.REFUSED:  # a refusal may be about this node's shapes
             self._answers[key] = answer
         return answer
 
 
-def _plain(node: onnx.NodeProto) -> onnx.NodeProto:
+def _normalised(node: onnx.NodeProto) -> onnx.NodeProto:
     """The node without what cannot change the answer, so that like nodes share one probe."""
-    plain = onnx.NodeProto(op_type=node.op_type, domain=schemas.domain_of(node.domain))
-    plain.attribute.extend(node.attribute)
+    normalised = onnx.NodeProto(op_type=node.op_type, domain=schemas.domain_of(node.domain))
+    normalised.attribute.extend(node.attribute)
     if any(subgraphs(node)):
-        plain.input.extend(node.input)
-        plain.output.extend(node.output)
-    for attribute in plain.attribute:
+        normalised.input.extend(node.input)
+        normalised.output.extend(node.output)
+    for attribute in normalised.attribute:
         if attribute.HasField("t") and (node.op_type == "Constant" or is_hollow(attribute.t)):
             attribute.t.CopyFrom(onnx.TensorProto(data_type=attribute.t.data_type, dims=[0]))
-    return plain
+    return normalised
 
 
-def _likeliest(
+def _guess_type(
     schema: schemas.Schema, node: onnx.NodeProto, name: str, values: Mapping[str, Value]
 ) -> Value:
     """A stand-in for an input of unknown type, such as the output of an unknown operator."""
-    places = [i for i, given in enumerate(node.input) if given == name]
+    positions = [i for i, given in enumerate(node.input) if given == name]
     allowed = (
-        schema.inputs[min(places[0], len(schema.inputs) - 1)] if places and schema.inputs else ()
+        schema.inputs[min(positions[0], len(schema.inputs) - 1)]
+        if positions and schema.inputs
+        else ()
     )
     usual = (onnx.TensorProto.FLOAT, onnx.TensorProto.INT64, onnx.TensorProto.BOOL)
     fallbacks = [Value(helper.make_tensor_type_proto(code, None)) for code in usual]
     siblings = [
-        Value(values[given].kind)
+        Value(values[given].type_proto)
         for given, types in zip(node.input, schema.inputs, strict=False)
         if given and types == allowed
     ]

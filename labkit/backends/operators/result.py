@@ -6,9 +6,9 @@ from typing import Literal
 from labkit.backends.operators.probe import Support
 from labkit.text import Displayed, Table
 
-Fit = Literal["same", "changed", "absent", "other_domain"]
+Compatibility = Literal["same", "changed", "absent", "other_domain"]
 
-ANSWERS = {
+SUPPORT_LABELS = {
     Support.KERNEL: "yes",
     Support.CAST: "yes, through casts to float",
     Support.EXPANDED: "yes, expanded",
@@ -42,7 +42,7 @@ ADVICE = {
     Support.REFUSED: "{name} is refused as it is written ({detail}); correct that node.",
     Support.BROKEN_FUNCTION: "{name} is defined in the file, but uses {detail}; fix that first.",
 }
-FITS: dict[Fit | None, str] = {
+COMPATIBILITY_LABELS: dict[Compatibility | None, str] = {
     "same": "same",
     "changed": "another version",
     "absent": "ABSENT",
@@ -67,7 +67,7 @@ class Operator:
     within: tuple[str, ...]
     support: Support
     detail: str
-    at_target: Fit | None
+    at_target: Compatibility | None
 
     @property
     def advice(self) -> list[str]:
@@ -152,8 +152,8 @@ class Operators(Displayed):
         rows = []
         for entry in self.operators:
             row = [entry.op_type, entry.domain, entry.count, ", ".join(entry.types) or "-"]
-            row += [entry.opset or "-", entry.needs or "-", ANSWERS[entry.support]]
-            row += [FITS[entry.at_target]] if self.target else []
+            row += [entry.opset or "-", entry.needs or "-", SUPPORT_LABELS[entry.support]]
+            row += [COMPATIBILITY_LABELS[entry.at_target]] if self.target else []
             rows.append(row + ([", ".join(entry.within)] if nested else []))
         outcome = "loads" if self.error is None else "does not load"
         title = f"{self.model} {outcome} on ONNX Runtime {self.runtime} (CPU)"

@@ -10,7 +10,7 @@ from onnxruntime.capi import _pybind_state as registry
 
 from labkit.measure.model.graph import STANDARD_DOMAINS, text
 
-History = tuple["Schema", ...]
+Versions = tuple["Schema", ...]
 
 
 @dataclass(frozen=True)
@@ -31,21 +31,21 @@ def domain_of(name: str) -> str:
     return "" if name in STANDARD_DOMAINS else text(name)
 
 
-def type_name(kind: onnx.TypeProto | None) -> str:
+def type_name(type_proto: onnx.TypeProto | None) -> str:
     """A type as definitions spell it, such as `tensor(float)`; empty if it is not known."""
-    if kind is None:
+    if type_proto is None:
         return ""
-    match kind.WhichOneof("value"):
-        case "tensor_type" if kind.tensor_type.elem_type:
-            return f"tensor({_element(kind.tensor_type.elem_type)})"
+    match type_proto.WhichOneof("value"):
+        case "tensor_type" if type_proto.tensor_type.elem_type:
+            return f"tensor({_element(type_proto.tensor_type.elem_type)})"
         case "sparse_tensor_type":
-            return f"sparse_tensor({_element(kind.sparse_tensor_type.elem_type)})"
-        case "sequence_type" if inner := type_name(kind.sequence_type.elem_type):
+            return f"sparse_tensor({_element(type_proto.sparse_tensor_type.elem_type)})"
+        case "sequence_type" if inner := type_name(type_proto.sequence_type.elem_type):
             return f"seq({inner})"
-        case "optional_type" if inner := type_name(kind.optional_type.elem_type):
+        case "optional_type" if inner := type_name(type_proto.optional_type.elem_type):
             return f"optional({inner})"
-        case "map_type" if inner := type_name(kind.map_type.value_type):
-            return f"map({_element(kind.map_type.key_type)},{inner})"
+        case "map_type" if inner := type_name(type_proto.map_type.value_type):
+            return f"map({_element(type_proto.map_type.key_type)},{inner})"
     return ""
 
 
@@ -54,30 +54,30 @@ def _element(code: int) -> str:
     return onnx.TensorProto.DataType.Name(code).lower() if known else f"type {code}"
 
 
-def of_runtime(domain: str, op_type: str) -> History:
+def runtime_versions(domain: str, op_type: str) -> Versions:
     """The versions that the installed runtime knows, oldest first."""
-    return _histories(runtime=True).get((domain, op_type), ())
+    return _all_versions(runtime=True).get((domain, op_type), ())
 
 
-def published(domain: str, op_type: str) -> History:
+def standard_versions(domain: str, op_type: str) -> Versions:
     """The versions in the ONNX standard, or the runtime's own for an operator outside it."""
-    return _histories(runtime=False).get((domain, op_type)) or of_runtime(domain, op_type)
+    return _all_versions(runtime=False).get((domain, op_type)) or runtime_versions(domain, op_type)
 
 
-def in_force(history: History, opset: int) -> Schema | None:
+def at_opset(versions: Versions, opset: int) -> Schema | None:
     """The version that an opset means: the newest that is not newer than it."""
-    return next((schema for schema in reversed(history) if schema.since <= opset), None)
+    return next((schema for schema in reversed(versions) if schema.since <= opset), None)
 
 
-def first_opset(history: History, types: Sequence[str]) -> int | None:
+def first_opset(versions: Versions, types: Sequence[str]) -> int | None:
     """The first opset that has the operator for these types, or failing that for any."""
-    fitting = [schema for schema in history if schema.allows(types)] or history
+    fitting = [schema for schema in versions if schema.allows(types)] or versions
     return fitting[0].since if fitting else None
 
 
 def has_kernel(domain: str, op_type: str, opset: int) -> bool:
     """Whether the CPU provider registers code for this version, for any type at all."""
-    schema = in_force(of_runtime(domain, op_type), opset)
+    schema = at_opset(runtime_versions(domain, op_type), opset)
     spans = _kernels().get((domain, op_type), ())
     return schema is not None and any(low <= schema.since <= high for low, high in spans)
 
@@ -92,11 +92,11 @@ def _kernels() -> dict[tuple[str, str], set[tuple[int, int]]]:
 
 
 @cache
-def _histories(runtime: bool) -> dict[tuple[str, str], History]:
+def _all_versions(runtime: bool) -> dict[tuple[str, str], Versions]:
     source: Sequence[Any] = (
         registry.get_all_operator_schema() if runtime else onnx.defs.get_all_schemas_with_history()
     )
-    found: dict[tuple[str, str], History] = {}
+    found: dict[tuple[str, str], Versions] = {}
     for entry in sorted(source, key=lambda entry: entry.since_version):
         inputs = tuple(frozenset(t.replace(" ", "") for t in one.types) for one in entry.inputs)
         schema = Schema(entry.since_version, entry.deprecated, inputs)

@@ -12,8 +12,8 @@ from onnx import helper
 
 from labkit.backends.operators.probe import (
     Answer,
-    Judge,
     Support,
+    SupportChecker,
     Value,
     highest_opset,
     without_shape,
@@ -26,19 +26,19 @@ from labkit.measure.model.tensor_types import with_shapes
 
 MAX_CALL_DEPTH = 100
 
-Place = tuple[object, ...]
+Location = tuple[object, ...]
 
 
 @dataclass(frozen=True)
-class Use:
-    """One node, for one set of input types. `place` identifies the node; `within` is for people."""
+class OperatorUse:
+    """One node, for one set of input types. `location` identifies the node; `within` is for people."""
 
     domain: str
     op_type: str
     opset: int | None
     types: tuple[str, ...]
     answer: Answer
-    place: Place
+    location: Location
     within: str
 
 
@@ -47,28 +47,28 @@ class _Frame:
     """Where nodes stand. In a function, `attributes` are those of the call."""
 
     within: str
-    place: Place
+    location: Location
     opsets: Mapping[str, int]
     attributes: Mapping[str, onnx.AttributeProto]
     calls: tuple[object, ...] = ()
 
 
-def imports(entries: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+def imported_opsets(entries: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return {domain_of(entry.domain): entry.version for entry in entries}
 
 
-def uses(model: onnx.ModelProto, loads: bool) -> list[Use]:
+def operator_uses(model: onnx.ModelProto, loads: bool) -> list[OperatorUse]:
     """Top-level nodes, nested graphs and the functions that are called, in running order."""
-    walk = _Walk(model, Judge(loads))
-    opsets = imports(model.opset_import) or {"": 1}  # files older than IR 3 import nothing
+    walk = _Walk(model, SupportChecker(loads))
+    opsets = imported_opsets(model.opset_import) or {"": 1}  # files older than IR 3 import nothing
     walk.graph(with_shapes(model).graph, {}, (), _Frame("graph", (), opsets, {}))
     return walk.found
 
 
 class _Walk:
-    def __init__(self, model: onnx.ModelProto, judge: Judge) -> None:
-        self.found: list[Use] = []
-        self._judge = judge
+    def __init__(self, model: onnx.ModelProto, check: SupportChecker) -> None:
+        self.found: list[OperatorUse] = []
+        self._check = check
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._calls: dict[object, Answer] = {}
 
@@ -87,8 +87,8 @@ class _Walk:
                 scope[value.name] = Value(value.type)
         scope.update((tensor.name, _constant(tensor)) for tensor in graph.initializer)
         for sparse in graph.sparse_initializer:
-            kind = helper.make_tensor_type_proto(sparse.values.data_type, list(sparse.dims))
-            scope[sparse.values.name] = Value(kind)
+            type_proto = helper.make_tensor_type_proto(sparse.values.data_type, list(sparse.dims))
+            scope[sparse.values.name] = Value(type_proto)
         self._nodes(graph.node, scope, frame)
         return [scope.get(value.name, Value()) for value in graph.output]
 
@@ -96,13 +96,20 @@ class _Walk:
         self, nodes: Iterable[onnx.NodeProto], scope: MutableMapping[str, Value], frame: _Frame
     ) -> None:
         for index, written in enumerate(nodes):
-            node, place = _bound(written, frame.attributes), (*frame.place, index)
+            node, location = (
+                _with_call_attributes(written, frame.attributes),
+                (*frame.location, index),
+            )
             given = [scope.get(name, Value()) for name in node.input]
             domain, op_type = domain_of(node.domain), text(node.op_type)
             position, results = len(self.found), []
             for number, body in enumerate(subgraphs(node)):
                 inner = _Frame(
-                    f"{op_type} body", (*place, number), frame.opsets, frame.attributes, frame.calls
+                    f"{op_type} body",
+                    (*location, number),
+                    frame.opsets,
+                    frame.attributes,
+                    frame.calls,
                 )
                 # A Loop's body also returns its condition, first.
                 results = self.graph(body, scope, given, inner)[-len(node.output) :]
@@ -114,14 +121,18 @@ class _Walk:
                     for name in dict.fromkeys(("", domain))
                     if name in frame.opsets
                 }
-                answer = self._judge(node, scope, usable)
+                answer = self._check(node, scope, usable)
             types = tuple(value.type_name for value in given)
-            use = Use(domain, op_type, frame.opsets.get(domain), types, answer, place, frame.within)
+            use = OperatorUse(
+                domain, op_type, frame.opsets.get(domain), types, answer, location, frame.within
+            )
             self.found.insert(position, use)
-            made = [Value(kind) for kind in answer.outputs] or list(map(_element_only, results))
+            produced = [Value(type_proto) for type_proto in answer.outputs] or list(
+                map(_without_shape, results)
+            )
             if answer.support is Support.CONSTANT and node.attribute[0].HasField("t"):
                 scope.update((name, _constant(node.attribute[0].t)) for name in node.output)
-            for name, value in zip(node.output, made, strict=False):
+            for name, value in zip(node.output, produced, strict=False):
                 if name and not scope.get(name, Value()).type_name:
                     scope[name] = value
 
@@ -141,25 +152,29 @@ class _Walk:
             inner = _Frame(
                 f"function {text(function.name)}",
                 (name,),
-                {**frame.opsets, **imports(function.opset_import)},
+                {**frame.opsets, **imported_opsets(function.opset_import)},
                 {a.name: a for a in (*function.attribute_proto, *node.attribute)},
                 (*frame.calls, name),
             )
             scope = dict(zip(function.input, given, strict=False))
             start = len(self.found)
             self._nodes(function.node, scope, inner)
-            lacking = {
+            missing = {
                 u.op_type: None for u in self.found[start:] if u.answer.support.runs is False
             }
             self._calls[key] = Answer(
-                Support.BROKEN_FUNCTION if lacking else Support.LOCAL_FUNCTION,
-                ", ".join(lacking),
-                tuple(_element_only(scope.get(out, Value())).kind for out in function.output),
+                Support.BROKEN_FUNCTION if missing else Support.LOCAL_FUNCTION,
+                ", ".join(missing),
+                tuple(
+                    _without_shape(scope.get(out, Value())).type_proto for out in function.output
+                ),
             )
         return self._calls[key]
 
 
-def _bound(node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto]) -> onnx.NodeProto:
+def _with_call_attributes(
+    node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto]
+) -> onnx.NodeProto:
     """A node of a function's body, with the caller's attributes filled in."""
     if not any(attribute.ref_attr_name for attribute in node.attribute):
         return node
@@ -175,9 +190,9 @@ def _bound(node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto]) -> on
 
 
 def _constant(tensor: onnx.TensorProto) -> Value:
-    kind = helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims))
-    return Value(kind, None if is_hollow(tensor) else tensor)
+    type_proto = helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims))
+    return Value(type_proto, None if is_hollow(tensor) else tensor)
 
 
-def _element_only(value: Value) -> Value:
-    return Value(without_shape(value.kind)) if value.kind is not None else value
+def _without_shape(value: Value) -> Value:
+    return Value(without_shape(value.type_proto)) if value.type_proto is not None else value

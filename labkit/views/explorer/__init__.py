@@ -16,7 +16,7 @@ from labkit.views.explorer import standalone
 from labkit.views.explorer.frames import Frames, Json
 from labkit.views.explorer.sidebar import near_misses
 from labkit.views.explorer.static_view import static_view
-from labkit.views.graph.picture import LARGE, refusal
+from labkit.views.graph.picture import LARGE, error_picture
 from labkit.views.static_image import StaticImage
 
 # With this variable set, an unwatched explorer's output carries its state, under this MIME type.
@@ -96,7 +96,7 @@ def explore(
         study = as_study(model)
         return exploration(study, chosen, large=bool(large), profile=profile, verdicts=verdicts)
     except LabkitError as error:
-        return refusal(str(error), study.model if study else None, LARGE if large else 1)
+        return error_picture(str(error), study.model if study else None, LARGE if large else 1)
 
 
 def exploration(

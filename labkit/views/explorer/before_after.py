@@ -10,25 +10,27 @@ from labkit.measure.passes.changes import Comparison, cause_name
 from labkit.measure.passes.history import Origin, Stage
 from labkit.text import tally
 from labkit.views.graph import shared_layout
-from labkit.views.graph.drawing import Drawing, Plan, paint
-from labkit.views.graph.scene import Box, Scene, scene_of, shorten, thinned, type_labels
+from labkit.views.graph.drawing import Drawing, SceneLayout, render
+from labkit.views.graph.scene import Box, Scene, merge_io_boxes, scene_of, shorten, type_labels
 
-WHOLE = 36  # a graph that never has more nodes than this is drawn whole
+MAX_WHOLE_NODES = 36  # a graph that never has more nodes than this is drawn whole
 NEIGHBOURS = 2  # drawn on each side of an example
-TALL = 420  # above this an example's sides are laid out apart, to keep the result in sight
+MAX_SHARED_HEIGHT = (
+    420  # above this an example's sides are laid out apart, to keep the result in sight
+)
 
 Sides = tuple[Drawing, Drawing]
 
 
 @dataclass(frozen=True)
-class Side:
+class MarkedNodes:
     """Nodes of one graph by their index, with classes of graph.css and a word for their corner.
 
     `stored` names initializers that belong with them, and get a box of their own.
     """
 
     nodes: Sequence[int] = ()
-    look: str = ""
+    css: str = ""
     tag: str = ""
     stored: Collection[str] = ()
 
@@ -37,9 +39,9 @@ class Side:
 class Mark:
     """Nodes before and after that are selected together, and the sentence that is then shown."""
 
-    before: Side
-    after: Side
-    says: str
+    before: MarkedNodes
+    after: MarkedNodes
+    description: str
 
 
 @dataclass(frozen=True)
@@ -51,30 +53,33 @@ class BeforeAfter:
 
     @property
     def small(self) -> bool:
-        return all(len(stage.graph.nodes) <= WHOLE for stage in self.stages)
+        return all(len(stage.graph.nodes) <= MAX_WHOLE_NODES for stage in self.stages)
 
     def whole(self, comparison: Comparison, marks: Sequence[Mark]) -> Sides:
         """Both graphs in full, with these marks."""
-        old, old_plan = self._laid_out[comparison.before]
-        new, new_plan = self._laid_out[comparison.after]
-        return self._painted(comparison, [old, new], [old_plan, new_plan], marks)
+        old, old_layout = self._laid_out[comparison.before]
+        new, new_layout = self._laid_out[comparison.after]
+        return self._render(comparison, [old, new], [old_layout, new_layout], marks)
 
     def example(self, comparison: Comparison, mark: Mark) -> Sides:
         """One mark, among its nearest neighbours."""
         before, after = comparison.before, comparison.after
-        old, new = _around(before.graph, mark.before.nodes), _around(after.graph, mark.after.nodes)
+        old, new = (
+            _with_neighbours(before.graph, mark.before.nodes),
+            _with_neighbours(after.graph, mark.after.nodes),
+        )
         twins = comparison.twins
         new = new or {i for i, j in twins if j in old}
         old = old or set({i: j for i, j in twins if i in new}.values())
         scenes = [self._scene(before, old, ()), self._scene(after, new, mark.after.stored)]
-        plans = shared_layout.plans(scenes, [_successors(comparison, scenes[0], scenes[1])])
-        if plans[0].height <= TALL:
-            return self._painted(comparison, scenes, plans, [mark])
-        old_scene, new_scene = self._marked(comparison, scenes, [mark])
-        return paint(old_scene), paint(new_scene)
+        layouts = shared_layout.layouts(scenes, [_successors(comparison, scenes[0], scenes[1])])
+        if layouts[0].height <= MAX_SHARED_HEIGHT:
+            return self._render(comparison, scenes, layouts, [mark])
+        old_scene, new_scene = self._apply_marks(comparison, scenes, [mark])
+        return render(old_scene), render(new_scene)
 
     @cached_property
-    def _laid_out(self) -> dict[Stage, tuple[Scene, Plan]]:
+    def _laid_out(self) -> dict[Stage, tuple[Scene, SceneLayout]]:
         """Every stage's scene, on one shared layout."""
         computed: set[str] = set()
         scenes = []
@@ -85,7 +90,7 @@ class BeforeAfter:
             _successors(Comparison(*stages), *both)
             for stages, both in zip(pairwise(self.stages), pairwise(scenes), strict=True)
         ]
-        laid = zip(scenes, shared_layout.plans(scenes, successors), strict=True)
+        laid = zip(scenes, shared_layout.layouts(scenes, successors), strict=True)
         return dict(zip(self.stages, laid, strict=True))
 
     @cached_property
@@ -94,42 +99,42 @@ class BeforeAfter:
 
     def _scene(self, stage: Stage, indices: Iterable[int], stored: Iterable[str]) -> Scene:
         names = {index: stage.origins[index].key for index in sorted(indices)}
-        return thinned(scene_of(stage.graph, names, self._types, stored, self.lang))
+        return merge_io_boxes(scene_of(stage.graph, names, self._types, stored, self.lang))
 
-    def _marked(
+    def _apply_marks(
         self, comparison: Comparison, scenes: Sequence[Scene], marks: Sequence[Mark]
     ) -> tuple[Scene, Scene]:
         source, faded = self.stages[0].graph, not self.small
-        old = [(mark.before, mark.says) for mark in marks]
-        new = [(mark.after, mark.says) for mark in marks]
+        old = [(mark.before, mark.description) for mark in marks]
+        new = [(mark.after, mark.description) for mark in marks]
         return (
-            marked(scenes[0], comparison.before, old, source, faded),
-            marked(scenes[1], comparison.after, new, source, faded),
+            apply_marks(scenes[0], comparison.before, old, source, faded),
+            apply_marks(scenes[1], comparison.after, new, source, faded),
         )
 
-    def _painted(
+    def _render(
         self,
         comparison: Comparison,
         scenes: Sequence[Scene],
-        plans: Sequence[Plan],
+        layouts: Sequence[SceneLayout],
         marks: Sequence[Mark],
     ) -> Sides:
-        old, new = self._marked(comparison, scenes, marks)
-        taken = {plans[1].spots[key] for key in new.boxes}
-        gone = [
-            (box, plans[0].spots[key])
+        old, new = self._apply_marks(comparison, scenes, marks)
+        taken = {layouts[1].positions[key] for key in new.boxes}
+        removed = [
+            (box, layouts[0].positions[key])
             for key, box in old.boxes.items()
-            if "marks" in box.data and plans[0].spots[key] not in taken
+            if "marks" in box.data and layouts[0].positions[key] not in taken
         ]
-        return paint(old, plans[0]), paint(new, plans[1], ghosts=gone)
+        return render(old, layouts[0]), render(new, layouts[1], ghosts=removed)
 
 
-def _around(graph: Graph, indices: Sequence[int]) -> set[int]:
+def _with_neighbours(graph: Graph, indices: Sequence[int]) -> set[int]:
     """These nodes, or as many as can be read, and a few that feed them or read from them."""
-    inside = indices[:WHOLE]
+    inside = indices[:MAX_WHOLE_NODES]
     nodes = [graph.nodes[index] for index in inside]
-    flowing = [name for node in nodes for name in node.inputs if name not in graph.constants]
-    above = [graph.producers[name] for name in flowing if name in graph.producers]
+    activations = [name for node in nodes for name in node.inputs if name not in graph.constants]
+    above = [graph.producers[name] for name in activations if name in graph.producers]
     below = [i for node in nodes for name in node.outputs for i in graph.consumers.get(name, ())]
     near = ([i for i in dict.fromkeys(side) if i not in inside] for side in (above, below))
     return {*inside, *(index for side in near for index in side[:NEIGHBOURS])}
@@ -140,17 +145,19 @@ def _successors(comparison: Comparison, old: Scene, new: Scene) -> dict[str, str
     before, after = comparison.before, comparison.after
     successors: dict[str, str] = {}
     for change in comparison.changes:
-        gone = [before.origins[i].key for i in change.before if before.origins[i].key in old.boxes]
-        come = [after.origins[i].key for i in change.after if after.origins[i].key in new.boxes]
-        successors |= dict(zip(reversed(come), reversed(gone), strict=False))
+        removed = [
+            before.origins[i].key for i in change.before if before.origins[i].key in old.boxes
+        ]
+        added = [after.origins[i].key for i in change.after if after.origins[i].key in new.boxes]
+        successors |= dict(zip(reversed(added), reversed(removed), strict=False))
         for index in change.before if change.kind == "folded" else ():
             for name in before.graph.nodes[index].outputs:
                 successors[f"in:{name}"] = before.origins[index].key
     return successors
 
 
-def marked(
-    scene: Scene, stage: Stage, sides: Sequence[tuple[Side, str]], source: Graph, faded: bool
+def apply_marks(
+    scene: Scene, stage: Stage, sides: Sequence[tuple[MarkedNodes, str]], source: Graph, faded: bool
 ) -> Scene:
     """A stage's scene with its side of each mark, and that mark's sentence.
 
@@ -163,21 +170,23 @@ def marked(
             numbers.setdefault(key, []).append(number)
     origins = {origin.key: origin for origin in stage.origins}
 
-    def dressed(key: str, box: Box) -> Box:
+    def annotated(key: str, box: Box) -> Box:
         origin = origins.get(key)
-        data = {"sources": _listed(origin.sources)} if origin else {}
+        data = {"sources": _space_separated(origin.sources)} if origin else {}
         if own := numbers.get(key):
-            says = " ".join(dict.fromkeys(sides[number][1] for number in own))
-            data |= {"marks": _listed(own), "says": says}
-            first = next((sides[number][0] for number in own if sides[number][0].tag), Side())
-            return replace(box, look=f"{box.look} {first.look}", tag=first.tag, data=data)
+            description = " ".join(dict.fromkeys(sides[number][1] for number in own))
+            data |= {"marks": _space_separated(own), "says": description}
+            first = next(
+                (sides[number][0] for number in own if sides[number][0].tag), MarkedNodes()
+            )
+            return replace(box, css=f"{box.css} {first.css}", tag=first.tag, data=data)
         if origin is None:
             return box
         if faded:
-            return replace(box, look=f"{box.look} lk-context")
-        return replace(box, data=data | {"says": _whence(box.title, origin, source)})
+            return replace(box, css=f"{box.css} lk-context")
+        return replace(box, data=data | {"says": _origin_sentence(box.title, origin, source)})
 
-    return Scene({key: dressed(key, box) for key, box in scene.boxes.items()}, scene.arrows)
+    return Scene({key: annotated(key, box) for key, box in scene.boxes.items()}, scene.arrows)
 
 
 def provenance(origin: Origin, source: Graph) -> str:
@@ -191,12 +200,12 @@ def provenance(origin: Origin, source: Graph) -> str:
     return f" from the file's {listed}" if nodes else ""
 
 
-def _whence(operator: str, origin: Origin, source: Graph) -> str:
+def _origin_sentence(operator: str, origin: Origin, source: Graph) -> str:
     if origin.made_by is None:
         return f"This {operator} comes straight from the file."
-    maker = cause_name(origin.made_by)
-    return f"Earlier, {maker} made this {operator}{provenance(origin, source)}."
+    pass_name = cause_name(origin.made_by)
+    return f"Earlier, {pass_name} made this {operator}{provenance(origin, source)}."
 
 
-def _listed(numbers: Sequence[int]) -> str:
+def _space_separated(numbers: Sequence[int]) -> str:
     return " ".join(map(str, numbers))

@@ -14,15 +14,22 @@ from labkit.measure.passes.changes import Comparison, cause_name
 from labkit.measure.passes.history import History, Stage
 from labkit.measure.study import Study
 from labkit.views.explorer.before_after import BeforeAfter, Sides
-from labkit.views.explorer.sidebar import Row, change_rows, facts, failure, time_rows, with_misses
+from labkit.views.explorer.sidebar import (
+    Row,
+    change_rows,
+    facts,
+    level_failure,
+    time_rows,
+    with_misses,
+)
 from labkit.views.wording import counted
 
 Json = dict[str, Any]
 
 MAIN = "Main graph"
-DRAWN = 12  # bodies; the smaller ones beyond these are only counted
-LISTED = 60  # rows in one layer
-SLOWEST = 20  # nodes of a large graph whose times are listed
+MAX_BODIES = 12  # bodies; the smaller ones beyond these are only counted
+MAX_ROWS = 60  # rows in one layer
+MAX_TIMED_ROWS = 20  # nodes of a large graph whose times are listed
 
 
 class Frames:
@@ -37,11 +44,11 @@ class Frames:
         self._study, self._verdicts, self._history = study, verdicts, study.history
         self._graphs = graphs_of(self._history)
         self._pictures = {name: BeforeAfter(stages) for name, stages in self._graphs.items()}
-        self._stops = [s for s in self._history.stages if s.number != 1 or s.summary]
+        self._timeline = [s for s in self._history.stages if s.number != 1 or s.summary]
         self._tallest = 340.0
 
     def json(self) -> Json:
-        levels, passes = list(map(self._level, Level)), list(map(self._pass, self._stops))
+        levels, passes = list(map(self._level, Level)), list(map(self._pass, self._timeline))
         return {
             "name": self._study.model.name,
             "levels": levels,
@@ -54,18 +61,21 @@ class Frames:
         """A layer with each node's share of the time at a level, which is measured now."""
         comparison = Comparison(self._history.stages[0], self._history.at(level))
         try:
-            if problem := failure(self._study, level):
+            if problem := level_failure(self._study, level):
                 raise LabkitError(problem)
             measured = profile(self._study, level)
         except LabkitError as error:
-            said, remarks, rows = f"Not timed. {error}", [], []
+            explanation, remarks, rows = f"Not timed. {error}", [], []
         else:
-            said, *remarks = map(str, measured.table().notes)
+            explanation, *remarks = map(str, measured.table().notes)
             rows = time_rows(measured, comparison)
-        if len(rows) > SLOWEST and not self._pictures[MAIN].small:
-            remarks.append(f"These are the slowest {SLOWEST} of {counted(len(rows))}.")
-            rows = rows[:SLOWEST]
-        return self._layer(MAIN, comparison, rows) | {"explanation": said, "remarks": remarks}
+        if len(rows) > MAX_TIMED_ROWS and not self._pictures[MAIN].small:
+            remarks.append(f"These are the slowest {MAX_TIMED_ROWS} of {counted(len(rows))}.")
+            rows = rows[:MAX_TIMED_ROWS]
+        return self._layer(MAIN, comparison, rows) | {
+            "explanation": explanation,
+            "remarks": remarks,
+        }
 
     def _warnings(self) -> list[str]:
         warnings = list(map(str, self._history.warnings))
@@ -80,12 +90,12 @@ class Frames:
 
     def _level(self, level: Level) -> Json:
         history = self._history
-        stage, problem = history.at(level), failure(self._study, level)
+        stage, problem = history.at(level), level_failure(self._study, level)
         captions = "The file", stage.name if problem else level
         misses = () if problem else self._misses
         return self._frame(Comparison(history.stages[0], stage), level, captions, misses) | {
             "name": level.name,
-            "stop": sum(stop.number <= stage.number for stop in self._stops) - 1,
+            "stop": sum(stop.number <= stage.number for stop in self._timeline) - 1,
             "problem": problem,
             "fails": bool(self._study.error(level)),
             "explanation": stage.explanation if problem else _explanation(history, level),
@@ -112,29 +122,29 @@ class Frames:
             "vendor": sum(not node.standard for node in nodes),
             "facts": list(map(asdict, found)),
             "graphs": [self._layer(name, compared[name], rows[name]) for name in compared],
-            "busiest": busiest(compared),
+            "busiest": most_changed(compared),
         }
 
     def _layer(self, name: str, comparison: Comparison, rows: Sequence[Row]) -> Json:
         """A small graph is drawn once with every mark, and a large one once for each row."""
         pictures = self._pictures[name]
         numbers, listed, remarks = count(), [], []
-        for row in rows[:LISTED]:
-            entry: Json = {"kind": row.kind, "chip": row.chip, "text": row.text}
-            entry |= {"detail": row.detail, "times": row.times, "says": row.marks[0].says}
+        for row in rows[:MAX_ROWS]:
+            entry: Json = {"kind": row.kind, "chip": row.badge, "text": row.text}
+            entry |= {"detail": row.detail, "times": row.times, "says": row.marks[0].description}
             if pictures.small:
                 entry["marks"] = [next(numbers) for _ in row.marks]
             else:
                 example = pictures.example(comparison, row.marks[0])
-                entry |= {"marks": [0], "pictures": self._elements(example)}
+                entry |= {"marks": [0], "pictures": self._svg_elements(example)}
             listed.append(entry)
-        if len(rows) > LISTED:
-            remarks.append(f"And {len(rows) - LISTED} rarer kinds.")
+        if len(rows) > MAX_ROWS:
+            remarks.append(f"And {len(rows) - MAX_ROWS} rarer kinds.")
         if comparison.steps and not comparison.changes:
             remarks.append("No node was added or removed.")
         marks = [mark for row in rows for mark in row.marks]
-        whole = self._elements(pictures.whole(comparison, marks)) if pictures.small else None
-        invitation = "node to learn more" if pictures.small else "row to see an example"
+        whole = self._svg_elements(pictures.whole(comparison, marks)) if pictures.small else None
+        prompt = "node to learn more" if pictures.small else "row to see an example"
         old, new = (len(stage.graph.nodes) for stage in (comparison.before, comparison.after))
         return {
             "name": name,
@@ -142,11 +152,11 @@ class Frames:
             "sizes": [counted(old), counted(new)],
             "rows": listed,
             "remarks": remarks,
-            "invitation": f"Select a {invitation}." if rows else "",
+            "invitation": f"Select a {prompt}." if rows else "",
             "pictures": whole,
         }
 
-    def _elements(self, sides: Sides) -> list[str]:
+    def _svg_elements(self, sides: Sides) -> list[str]:
         self._tallest = max(self._tallest, *(drawing.height for drawing in sides))
         return [drawing.element() for drawing in sides]
 
@@ -159,7 +169,7 @@ def _explanation(history: History, level: Level) -> str:
 
 def graphs_of(history: History) -> dict[str, Sequence[Stage]]:
     """Each graph's stages, by its name."""
-    largest = sorted(history.bodies, key=lambda body: -len(body.stages[0].graph.nodes))[:DRAWN]
+    largest = sorted(history.bodies, key=lambda body: -len(body.stages[0].graph.nodes))[:MAX_BODIES]
     bodies = {body.name: body.stages for body in history.bodies if body in largest}
     return {MAIN: history.stages, **bodies}
 
@@ -175,7 +185,7 @@ def comparisons(
     }
 
 
-def busiest(compared: Mapping[str, Comparison]) -> str:
+def most_changed(compared: Mapping[str, Comparison]) -> str:
     """The graph to show first: the one with the most changes, or else the largest."""
     return max(
         compared,

@@ -16,11 +16,11 @@ from labkit.measure.passes.history import Stage
 from labkit.measure.study import Study
 from labkit.text import plural, tally
 from labkit.timing.timer import duration
-from labkit.views.explorer.before_after import BeforeAfter, Mark, Side, provenance
+from labkit.views.explorer.before_after import BeforeAfter, Mark, MarkedNodes, provenance
 from labkit.views.graph.scene import shorten
-from labkit.views.wording import say
+from labkit.views.wording import translate
 
-HOT = 0.1  # a node with this share of the time stands out
+HOT_SHARE = 0.1  # a node with this share of the time stands out
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Fact:
 
 def facts(study: Study, comparison: Comparison, level: Level | None, verdicts: bool) -> list[Fact]:
     """`level` is the one being shown: above the stage's own, if it found nothing to change."""
-    if level and failure(study, level):  # the stage is not this level's graph
+    if level and level_failure(study, level):  # the stage is not this level's graph
         if not (verdicts and study.at(level).error):
             return []
         return [Fact("Answers", "none", tone="bad"), Fact("Portable", "no file", tone="bad")]
@@ -43,7 +43,7 @@ def facts(study: Study, comparison: Comparison, level: Level | None, verdicts: b
     return [_nodes(comparison), _answers(study, stage, level), _portable(stage)]
 
 
-def failure(study: Study, level: Level) -> str:
+def level_failure(study: Study, level: Level) -> str:
     """Why the history has no graph for a level, or nothing if it has one."""
     failed, order = study.history.failure, list(Level)
     if failed is None or order.index(level) < order.index(failed.level):
@@ -86,10 +86,10 @@ def _answers(study: Study, stage: Stage, level: Level | None) -> Fact:
         return Fact("Answers", "different", moved, "bad")
     if doubt := study.baseline.doubt(study.equality.tolerance):
         return Fact("Answers", "undecided", str(doubt))
-    said = f"{moved} That is rounding." if gap.difference else "Largest difference 0."
+    summary = f"{moved} That is rounding." if gap.difference else "Largest difference 0."
     tried = f"Tried on {plural(len(study.baseline.feeds), 'set')} of inputs."
     remarks = study.equality.warnings[:1] if study.equality.verdict == "same" else ()
-    return Fact("Answers", "same", " ".join([said, tried, *map(str, remarks)]), "good")
+    return Fact("Answers", "same", " ".join([summary, tried, *map(str, remarks)]), "good")
 
 
 def _portable(stage: Stage) -> Fact:
@@ -108,7 +108,7 @@ class Row:
     """
 
     kind: str
-    chip: str
+    badge: str
     text: str
     detail: str
     marks: Sequence[Mark]
@@ -118,18 +118,18 @@ class Row:
 def change_rows(comparison: Comparison, source: Graph, lang: str = "en") -> list[Row]:
     """Each distinct change, then the nodes whose bodies changed. `source` is the file's graph."""
     rows, whole = [], BeforeAfter([comparison.before, comparison.after]).small
-    for said, changes in comparison.kinds.items():
+    for summary, changes in comparison.kinds.items():
         first = changes[0]
         if lang != "en":  # an arrow needs no translation
             old = tally(comparison.before.graph.nodes[i].op_type for i in first.before)
             new = tally(comparison.after.graph.nodes[i].label for i in first.after)
-            said = f"{say(lang, first.kind)}: {' → '.join(filter(None, [old, new]))}"
+            summary = f"{translate(lang, first.kind)}: {' → '.join(filter(None, [old, new]))}"
         passes = dict.fromkeys(name for change in changes for name in change.passes)
         drawn = changes if whole else [first]
         marks = [_change_mark(comparison, change, source, lang) for change in drawn]
-        word = say(lang, first.kind)
-        rows.append(Row(first.kind, word, said, ", ".join(passes), marks, len(changes)))
-    return rows + _reworked_rows(comparison, lang)
+        word = translate(lang, first.kind)
+        rows.append(Row(first.kind, word, summary, ", ".join(passes), marks, len(changes)))
+    return rows + _changed_body_rows(comparison, lang)
 
 
 def near_misses(study: Study) -> Sequence[Miss]:
@@ -147,16 +147,18 @@ def with_misses(
     if level not in (Level.EXTENDED, Level.ALL):
         return list(rows)
     after = comparison.after
-    standing_for: dict[int, list[int]] = {}
+    successors: dict[int, list[int]] = {}
     for index, origin in enumerate(after.origins):
         for source in origin.sources:
-            standing_for.setdefault(source, []).append(index)
+            successors.setdefault(source, []).append(index)
     missed = []
     for miss in misses:
         marks = []
         for place in miss.places:
-            nodes = sorted({index for source in place for index in standing_for.get(source, ())})
-            marks.append(Mark(Side(place), Side(nodes, "lk-missed", "missed"), miss.sentence))
+            nodes = sorted({index for source in place for index in successors.get(source, ())})
+            marks.append(
+                Mark(MarkedNodes(place), MarkedNodes(nodes, "lk-missed", "missed"), miss.sentence)
+            )
         operators = tally(after.graph.nodes[index].op_type for index in marks[0].after.nodes)
         missed.append(
             Row("missed", "missed", f"{operators} did not fuse", miss.sentence, marks, miss.count)
@@ -170,12 +172,14 @@ def time_rows(profile: Profile, comparison: Comparison) -> list[Row]:
     after, rows = comparison.after, []
     for place, node in sorted(enumerate(profile.nodes), key=lambda pair: -pair[1].share):
         share = f"{node.share:.0%}" if node.share >= 0.01 else "<1%"
-        kind = "hot" if node.share >= HOT else "cool"
+        kind = "hot" if node.share >= HOT_SHARE else "cool"
         index = after.graph.producers.get(next(filter(None, node.outputs)), place)
-        made = provenance(after.origins[index], comparison.before.graph)
-        whence = f"It comes{made}." if made else "The optimiser added it."
-        says = f"This {node.op_type} takes {duration(node.seconds)}, {share} of the time. {whence}"
-        mark = Mark(Side(node.sources), Side([index], f"lk-{kind}", share), says)
+        sources = provenance(after.origins[index], comparison.before.graph)
+        origin_sentence = f"It comes{sources}." if sources else "The optimiser added it."
+        description = f"This {node.op_type} takes {duration(node.seconds)}, {share} of the time. {origin_sentence}"
+        mark = Mark(
+            MarkedNodes(node.sources), MarkedNodes([index], f"lk-{kind}", share), description
+        )
         name = shorten(after.graph.nodes[index].name, 40, tail=True)
         rows.append(Row(kind, share, f"{node.op_type}, {duration(node.seconds)}", name, [mark]))
     return rows
@@ -188,26 +192,38 @@ def _change_mark(comparison: Comparison, change: Change, source: Graph, lang: st
     new = tally(after.nodes[index].op_type for index in change.after)
     if new:
         origin = comparison.after.origins[change.after[0]]
-        says = f"{passes} made {new}{provenance(origin, source)}."
-        word, look = ("fused", "lk-fused lk-stack") if change.kind == "fused" else ("new", "lk-new")
-        result = Side(change.after, look, say(lang, word))
+        description = f"{passes} made {new}{provenance(origin, source)}."
+        word, css = ("fused", "lk-fused lk-stack") if change.kind == "fused" else ("new", "lk-new")
+        result = MarkedNodes(change.after, css, translate(lang, word))
     elif change.kind == "folded":
-        says = f"{passes} put an initializer, a value stored in the file, in the place of {old}."
-        result = Side(stored=[name for i in change.before for name in before.nodes[i].outputs])
+        description = (
+            f"{passes} put an initializer, a value stored in the file, in the place of {old}."
+        )
+        result = MarkedNodes(
+            stored=[name for i in change.before for name in before.nodes[i].outputs]
+        )
     else:
-        says, result = f"{passes} removed {old}.", Side()
-    return Mark(Side(change.before, f"lk-{change.kind}", say(lang, change.kind)), result, says)
+        description, result = f"{passes} removed {old}.", MarkedNodes()
+    return Mark(
+        MarkedNodes(change.before, f"lk-{change.kind}", translate(lang, change.kind)),
+        result,
+        description,
+    )
 
 
-def _reworked_rows(comparison: Comparison, lang: str) -> list[Row]:
-    word = say(lang, "inside")
+def _changed_body_rows(comparison: Comparison, lang: str) -> list[Row]:
+    word = translate(lang, "inside")
     marks: dict[str, list[Mark]] = {}
     for index in sorted(comparison.reworked) if comparison.after.bodies else ():
         operator = comparison.after.graph.nodes[index].op_type
-        says = f"This {operator} is still there, but the nodes inside it changed."
-        mark = Mark(Side([comparison.kept[index]]), Side([index], "lk-replaced", word), says)
+        description = f"This {operator} is still there, but the nodes inside it changed."
+        mark = Mark(
+            MarkedNodes([comparison.kept[index]]),
+            MarkedNodes([index], "lk-replaced", word),
+            description,
+        )
         marks.setdefault(operator, []).append(mark)
     return [
-        Row("replaced", word, say(lang, "reworked", operator=operator), "", found, len(found))
+        Row("replaced", word, translate(lang, "reworked", operator=operator), "", found, len(found))
         for operator, found in marks.items()
     ]

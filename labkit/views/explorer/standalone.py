@@ -41,8 +41,8 @@ def policy(only_script: str) -> str:
     return f"default-src 'none'; {allowed}"
 
 
-def page(state: Json, still: StaticImage) -> str:
-    """One HTML file that needs no network. Where scripts are off, it shows `still`."""
+def page(state: Json, fallback: StaticImage) -> str:
+    """One HTML file that needs no network. Where scripts are off, it shows `fallback`."""
     import jinja2
 
     template: jinja2.Template = jinja2.Template(asset("explorer/page.html"), autoescape=True)
@@ -51,6 +51,6 @@ def page(state: Json, still: StaticImage) -> str:
         policy=policy(script()),
         style=style(),
         explorer=element(state),
-        still=still._repr_html_(),
+        still=fallback._repr_html_(),
         script=script(),
     )

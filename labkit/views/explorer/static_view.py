@@ -8,16 +8,16 @@ from labkit.measure.levels import Level
 from labkit.measure.passes.changes import Comparison
 from labkit.measure.study import Study
 from labkit.views.explorer.before_after import BeforeAfter
-from labkit.views.explorer.frames import MAIN, busiest, comparisons, graphs_of
-from labkit.views.explorer.sidebar import Fact, Row, change_rows, facts, failure, with_misses
+from labkit.views.explorer.frames import MAIN, comparisons, graphs_of, most_changed
+from labkit.views.explorer.sidebar import Fact, Row, change_rows, facts, level_failure, with_misses
 from labkit.views.graph import svg
 from labkit.views.graph.drawing import Drawing
 from labkit.views.graph.scene import shorten
 from labkit.views.static_image import StaticImage
-from labkit.views.wording import counted, say
+from labkit.views.wording import counted, translate
 
-SIDE = 290  # the width of the column of words
-LISTED = 8  # kinds of change
+SIDEBAR_WIDTH = 290  # the width of the column of words
+MAX_ROWS = 8  # kinds of change
 
 
 def static_view(
@@ -33,32 +33,34 @@ def static_view(
     history = study.history
     whole = Comparison(history.stages[0], history.at(level))
     compared = comparisons(graphs_of(history), whole.before, whole.after)
-    drawn = busiest(compared)
+    drawn = most_changed(compared)
     rows = {name: change_rows(c, c.before.graph, lang) for name, c in compared.items()}
-    problem = failure(study, level)
+    problem = level_failure(study, level)
     rows[MAIN] = with_misses(rows[MAIN], () if problem else misses, whole, level)
     listed = [(name, row) for name in dict.fromkeys([drawn, *rows]) for row in rows[name]]
-    captions = say(lang, "file"), (whole.after.level if problem else level) or level
+    captions = translate(lang, "file"), (whole.after.level if problem else level) or level
     found = facts(study, whole, level, verdicts) if with_facts else []
 
-    side = [svg.words(shorten(study.model.name, 30), "lk-heading", SIDE)]
-    side += [svg.words(problem, "lk-note lk-bad", SIDE)] if problem and with_facts else []
-    side += map(_fact, found)
-    for name, entries in groupby(listed[:LISTED], key=lambda entry: entry[0]):
+    side = [svg.paragraph(shorten(study.model.name, 30), "lk-heading", SIDEBAR_WIDTH)]
+    side += (
+        [svg.paragraph(problem, "lk-note lk-bad", SIDEBAR_WIDTH)] if problem and with_facts else []
+    )
+    side += map(_fact_drawing, found)
+    for name, entries in groupby(listed[:MAX_ROWS], key=lambda entry: entry[0]):
         if len(compared) > 1:
-            title = say(lang, "main") if name == MAIN else shorten(name, 70)
-            side.append(svg.words(title, "lk-caption", SIDE))
-        side += [_entry(row, _line(row, lang)) for _, row in entries]
-    if len(listed) > LISTED:
-        side.append(svg.words(say(lang, "more", count=len(listed) - LISTED)))
+            title = translate(lang, "main") if name == MAIN else shorten(name, 70)
+            side.append(svg.paragraph(title, "lk-caption", SIDEBAR_WIDTH))
+        side += [_row_drawing(row, _row_text(row, lang)) for _, row in entries]
+    if len(listed) > MAX_ROWS:
+        side.append(svg.paragraph(translate(lang, "more", count=len(listed) - MAX_ROWS)))
 
     old, new = (counted(stage.size, lang) for stage in (whole.before, whole.after))
-    said = [f"{study.model.name}: {captions[0]}, {old}; {captions[1]}, {new}"]
-    said += [_line(row, lang) for _, row in listed[:LISTED]]
-    said += [f"{fact.name}: {fact.value}" for fact in found if fact.name != "Nodes"]
-    alt = f"{'. '.join(said)}. {problem if with_facts else ''}"
+    sentences = [f"{study.model.name}: {captions[0]}, {old}; {captions[1]}, {new}"]
+    sentences += [_row_text(row, lang) for _, row in listed[:MAX_ROWS]]
+    sentences += [f"{fact.name}: {fact.value}" for fact in found if fact.name != "Nodes"]
+    alt = f"{'. '.join(sentences)}. {problem if with_facts else ''}"
     graphs = _graphs(compared[drawn], rows[drawn], captions, lang)
-    return svg.sheet(svg.beside([*graphs, svg.stacked(side, 10)]), alt, scale)
+    return svg.to_image(svg.hstack([*graphs, svg.vstack(side, 10)]), alt, scale)
 
 
 def _graphs(
@@ -71,21 +73,32 @@ def _graphs(
         sides = pictures.whole(comparison, [mark for row in rows for mark in row.marks])
     elif rows:
         sides = pictures.example(comparison, rows[0].marks[0])
-        notes = [f"{note} · {say(lang, 'example')}" for note in notes]
+        notes = [f"{note} · {translate(lang, 'example')}" for note in notes]
     else:
         return []
     return [svg.panels(list(zip(captions, notes, sides, strict=True)))]
 
 
-def _line(row: Row, lang: str) -> str:
-    return say(lang, "times", what=row.text, times=f"{row.times:,}") if row.times > 1 else row.text
+def _row_text(row: Row, lang: str) -> str:
+    return (
+        translate(lang, "times", what=row.text, times=f"{row.times:,}")
+        if row.times > 1
+        else row.text
+    )
 
 
-def _fact(fact: Fact) -> Drawing:
-    head = svg.words(f"{fact.name}: {fact.value}", f"lk-caption lk-{fact.tone}", SIDE)
-    return svg.stacked([head, svg.words(fact.detail, width=SIDE)], 1) if fact.detail else head
+def _fact_drawing(fact: Fact) -> Drawing:
+    head = svg.paragraph(f"{fact.name}: {fact.value}", f"lk-caption lk-{fact.tone}", SIDEBAR_WIDTH)
+    return (
+        svg.vstack([head, svg.paragraph(fact.detail, width=SIDEBAR_WIDTH)], 1)
+        if fact.detail
+        else head
+    )
 
 
-def _entry(row: Row, line: str) -> Drawing:
-    text = [svg.words(line, "lk-note lk-plain", SIDE - 32), svg.words(row.detail, width=SIDE - 32)]
-    return svg.beside([svg.swatch(f"lk-{row.kind}", ""), svg.stacked(text, 0)], 0)
+def _row_drawing(row: Row, line: str) -> Drawing:
+    text = [
+        svg.paragraph(line, "lk-note lk-plain", SIDEBAR_WIDTH - 32),
+        svg.paragraph(row.detail, width=SIDEBAR_WIDTH - 32),
+    ]
+    return svg.hstack([svg.swatch(f"lk-{row.kind}", ""), svg.vstack(text, 0)], 0)

@@ -29,12 +29,12 @@ class Explorer(anywidget.AnyWidget):
         state = exploration.state()
         # anywidget drops the kernel's messages to a widget whose script took over two seconds to
         # load, as it may on a busy laptop. So requests and replies go through a plain widget.
-        self._line = ipywidgets.Widget()
-        self._line.on_msg(self._answer)
+        self._channel = ipywidgets.Widget()
+        self._channel.on_msg(self._on_request)
         self._exploration = exploration
-        super().__init__(state=state, line=self._line.model_id)
+        super().__init__(state=state, line=self._channel.model_id)
 
-    def _answer(self, line: Any, request: Json, _: object) -> None:
+    def _on_request(self, line: Any, request: Json, _: object) -> None:
         try:
             reply, buffers = self._reply(request)
         except LabkitError as error:
@@ -55,5 +55,5 @@ class Explorer(anywidget.AnyWidget):
 
     def close(self) -> None:
         if hasattr(self, "_line"):  # ipywidgets also closes a widget that failed to start
-            self._line.close()
+            self._channel.close()
         super().close()

@@ -7,7 +7,7 @@ from html import escape
 from itertools import pairwise
 
 from labkit.errors import one_line
-from labkit.views.graph.layout import Spot, arrange
+from labkit.views.graph.layout import Position, arrange
 from labkit.views.graph.scene import DETAIL, Arrow, Box, Scene, text_width
 
 
@@ -31,16 +31,16 @@ class Drawing:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SceneLayout:
     """Where a scene's boxes go, and the spots that its long arrows pass through."""
 
-    spots: Mapping[str, Spot]
-    lanes: Mapping[tuple[str, str], Sequence[Spot]]
+    positions: Mapping[str, Position]
+    waypoints: Mapping[tuple[str, str], Sequence[Position]]
     width: float
     height: float
 
 
-def _plan(scene: Scene) -> Plan:
+def _lay_out(scene: Scene) -> SceneLayout:
     keys = list(scene.boxes)
     number = {key: index for index, key in enumerate(keys)}
     sizes = [box.size for box in scene.boxes.values()]
@@ -49,58 +49,64 @@ def _plan(scene: Scene) -> Plan:
         sizes[number[arrow.start]] = max(width, 2 * text_width(arrow.label, DETAIL) + 8), height
     edges = [(number[arrow.start], number[arrow.end]) for arrow in scene.arrows]
     layout = arrange(sizes, edges, gap=34 if any(arrow.label for arrow in scene.arrows) else 26)
-    lanes = {(keys[a], keys[b]): lane for (a, b), lane in layout.lanes.items()}
-    return Plan(dict(zip(keys, layout.spots, strict=True)), lanes, layout.width, layout.height)
+    waypoints = {(keys[a], keys[b]): route for (a, b), route in layout.waypoints.items()}
+    return SceneLayout(
+        dict(zip(keys, layout.positions, strict=True)), waypoints, layout.width, layout.height
+    )
 
 
-def paint(
-    scene: Scene, plan: Plan | None = None, ghosts: Sequence[tuple[Box, Spot]] = ()
+def render(
+    scene: Scene, plan: SceneLayout | None = None, ghosts: Sequence[tuple[Box, Position]] = ()
 ) -> Drawing:
     """`ghosts` are faint outlines, where boxes used to be."""
-    plan = plan or _plan(scene)
+    plan = plan or _lay_out(scene)
     entering: dict[str, dict[str, Arrow]] = defaultdict(dict)
     labels: dict[str, Arrow] = {}
-    for arrow in sorted(scene.arrows, key=lambda arrow: arrow.look):  # the marked ones win
+    for arrow in sorted(scene.arrows, key=lambda arrow: arrow.css):  # the marked ones win
         entering[arrow.end][arrow.start] = arrow
         if arrow.label:
             labels[arrow.start] = arrow
     parts = [
-        Drawing(outline(box, *box.size, "lk-ghost"), 0, 0).at(spot.x, spot.y)
-        for box, spot in ghosts
+        Drawing(outline(box, *box.size, "lk-ghost"), 0, 0).at(position.x, position.y)
+        for box, position in ghosts
     ]
-    landings: dict[str, list[float]] = defaultdict(list)
+    arrow_offsets: dict[str, list[float]] = defaultdict(list)
     for key, arrows in entering.items():
         for offset, drawn in _arrows_into(key, list(arrows.values()), scene, plan):
-            landings[key].append(offset)
+            arrow_offsets[key].append(offset)
             parts.append(drawn)
     for key, arrow in labels.items():
-        x, y = plan.spots[key].x + 7, plan.spots[key].y + scene.boxes[key].size[1] / 2 + 14
-        look = f"lk-label {arrow.look}"
-        towards = plan.lanes.get((key, arrow.end)) or [plan.spots[arrow.end]]
+        x, y = plan.positions[key].x + 7, plan.positions[key].y + scene.boxes[key].size[1] / 2 + 14
+        css = f"lk-label {arrow.css}"
+        towards = plan.waypoints.get((key, arrow.end)) or [plan.positions[arrow.end]]
         if towards[0].x > x:  # on the side that the arrow bends away from
-            x, look = x - 14, f"{look} lk-leftward"
-        parts.append(text(arrow.label, look, x, y))
-    parts += [_box(key, box, plan.spots[key], landings[key]) for key, box in scene.boxes.items()]
+            x, css = x - 14, f"{css} lk-leftward"
+        parts.append(text(arrow.label, css, x, y))
+    parts += [
+        _box(key, box, plan.positions[key], arrow_offsets[key]) for key, box in scene.boxes.items()
+    ]
     return Drawing("".join(parts), plan.width, plan.height)
 
 
 def _arrows_into(
-    key: str, arrows: list[Arrow], scene: Scene, plan: Plan
+    key: str, arrows: list[Arrow], scene: Scene, plan: SceneLayout
 ) -> Iterator[tuple[float, str]]:
     """Arrows land side by side on a box, in the order in which they come down: where, and how."""
-    target, (width, height) = plan.spots[key], scene.boxes[key].size
-    ways = [(a, [plan.spots[a.start], *plan.lanes.get((a.start, key), ())]) for a in arrows]
-    ways.sort(key=lambda way: (round(way[1][-1].x), way[1][0].x))
-    straight = [i for i, (_, spots) in enumerate(ways) if abs(spots[-1].x - target.x) < 1]
-    middle = straight[0] if straight else (len(ways) - 1) / 2
+    target, (width, height) = plan.positions[key], scene.boxes[key].size
+    routes = [
+        (a, [plan.positions[a.start], *plan.waypoints.get((a.start, key), ())]) for a in arrows
+    ]
+    routes.sort(key=lambda way: (round(way[1][-1].x), way[1][0].x))
+    straight = [i for i, (_, positions) in enumerate(routes) if abs(positions[-1].x - target.x) < 1]
+    middle = straight[0] if straight else (len(routes) - 1) / 2
     step = min(
         12 if scene.boxes[key].tag else 22,
-        (width / 2 - 14) / max(middle, len(ways) - 1 - middle, 1),
+        (width / 2 - 14) / max(middle, len(routes) - 1 - middle, 1),
     )
-    for index, (arrow, spots) in enumerate(ways):
+    for index, (arrow, positions) in enumerate(routes):
         x, tip = target.x + (index - middle) * step, target.y - height / 2 - 1
-        path = f"M{spots[0].x:.0f} {spots[0].y + scene.boxes[arrow.start].size[1] / 2:.0f}"
-        for a, b in pairwise([*spots, Spot(x, target.y - 6, target.height)]):
+        path = f"M{positions[0].x:.0f} {positions[0].y + scene.boxes[arrow.start].size[1] / 2:.0f}"
+        for a, b in pairwise([*positions, Position(x, target.y - 6, target.height)]):
             if abs(a.x - b.x) >= 1:
                 top, bottom = a.y + a.height / 2, b.y - b.height / 2
                 half = (top + bottom) / 2
@@ -110,33 +116,33 @@ def _arrows_into(
         yield (
             x - target.x,
             (
-                f'<g class="lk-arrow {arrow.look}"><path d="{path}V{tip - 5:.0f}"/>'
+                f'<g class="lk-arrow {arrow.css}"><path d="{path}V{tip - 5:.0f}"/>'
                 f'<path class="lk-tip" d="M{x:.0f} {tip:.0f}l-4 -7h8z"/></g>'
             ),
         )
 
 
-def text(content: str, look: str, x: float, y: float) -> str:
-    return f'<text class="{look}" x="{x:.0f}" y="{y:.0f}">{escape(content)}</text>'
+def text(content: str, css: str, x: float, y: float) -> str:
+    return f'<text class="{css}" x="{x:.0f}" y="{y:.0f}">{escape(content)}</text>'
 
 
-def outline(box: Box, width: float, height: float, look: str = "lk-shape", by: int = 0) -> str:
+def outline(box: Box, width: float, height: float, css: str = "lk-shape", by: int = 0) -> str:
     x, y = by - width / 2, by - height / 2
-    if "lk-vendor" in box.look:  # pointed ends, so that it stands out without colour too
+    if "lk-vendor" in box.css:  # pointed ends, so that it stands out without colour too
         side = f"{height / 2:.0f}"
         way = f"h{width - 18:.0f}l9 {side}l-9 {side}h{18 - width:.0f}l-9 -{side}z"
-        return f'<path class="{look}" d="M{x + 9:.0f} {y:.0f}{way}"/>'
-    radius = 7 if box.is_node else 3 if "lk-stored" in box.look else height / 2
+        return f'<path class="{css}" d="M{x + 9:.0f} {y:.0f}{way}"/>'
+    radius = 7 if box.is_node else 3 if "lk-stored" in box.css else height / 2
     return (
-        f'<rect class="{look}" x="{x:.0f}" y="{y:.0f}" width="{width:.0f}" '
+        f'<rect class="{css}" x="{x:.0f}" y="{y:.0f}" width="{width:.0f}" '
         f'height="{height:.0f}" rx="{radius:.0f}"/>'
     )
 
 
-def _box(key: str, box: Box, spot: Spot, landings: Sequence[float]) -> str:
+def _box(key: str, box: Box, position: Position, arrow_offsets: Sequence[float]) -> str:
     width, height = box.size
-    parts = [f"<title>{escape(box.hint)}</title>"] if box.hint else []
-    if "lk-stack" in box.look:
+    parts = [f"<title>{escape(box.tooltip)}</title>"] if box.tooltip else []
+    if "lk-stack" in box.css:
         parts.append(outline(box, width, height, "lk-shape lk-under", by=4))
     parts.append(outline(box, width, height))
     if not box.is_node:
@@ -149,17 +155,19 @@ def _box(key: str, box: Box, spot: Spot, landings: Sequence[float]) -> str:
     else:
         parts.append(text(box.title, "lk-title", 0, 5))
     if box.tag:
-        room = text_width(box.tag, DETAIL) + 10
+        tag_width = text_width(box.tag, DETAIL) + 10
         # On the corner that the arrows leave freer, and as clear of them as the next box allows.
-        right, left = max(landings, default=0), -min(landings, default=0)
-        start = min(max(width / 2 + 8 - room, min(left, right) + 7), width / 2 + 15 - room)
-        x, y = start if right <= left else -start - room, -height / 2 - 9
+        right, left = max(arrow_offsets, default=0), -min(arrow_offsets, default=0)
+        start = min(
+            max(width / 2 + 8 - tag_width, min(left, right) + 7), width / 2 + 15 - tag_width
+        )
+        x, y = start if right <= left else -start - tag_width, -height / 2 - 9
         parts.append(
-            f'<rect class="lk-tag" x="{x:.0f}" y="{y:.0f}" width="{room:.0f}" height="14" rx="7"/>'
-            + text(box.tag, "lk-tag-text", x + room / 2, y + 11)
+            f'<rect class="lk-tag" x="{x:.0f}" y="{y:.0f}" width="{tag_width:.0f}" height="14" rx="7"/>'
+            + text(box.tag, "lk-tag-text", x + tag_width / 2, y + 11)
         )
     data = "".join(f' data-{name}="{escape(value)}"' for name, value in box.data.items())
     return (
-        f'<g class="lk-box {box.look}" data-key="{escape(one_line(key))}"{data} '
-        f'transform="translate({spot.x:.0f} {spot.y:.0f})">{"".join(parts)}</g>'
+        f'<g class="lk-box {box.css}" data-key="{escape(one_line(key))}"{data} '
+        f'transform="translate({position.x:.0f} {position.y:.0f})">{"".join(parts)}</g>'
     )

@@ -15,12 +15,12 @@ Edge = tuple[int, int]
 Neighbours = dict[int, list[int]]
 
 SWEEPS = 4
-BESIDE = 22  # between two boxes in a row; an edge passing through needs half of it
+BOX_GAP = 22  # between two boxes in a row; an edge passing through needs half of it
 MARGIN = 16
 
 
 @dataclass(frozen=True)
-class Spot:
+class Position:
     """A place in a row: its centre, and the row's height."""
 
     x: float
@@ -32,32 +32,32 @@ class Spot:
 class Layout:
     """A spot for each box, and for each long edge the spots that it passes through."""
 
-    spots: tuple[Spot, ...]
-    lanes: dict[Edge, tuple[Spot, ...]]
+    positions: tuple[Position, ...]
+    waypoints: dict[Edge, tuple[Position, ...]]
     width: float
     height: float
 
 
 def arrange(sizes: Sequence[tuple[float, float]], edges: Iterable[Edge], gap: float = 26) -> Layout:
     """Lay out boxes of these widths and heights, with `gap` between rows."""
-    rows, links, lanes = in_rows(len(sizes), _acyclic(edges))
+    rows, links, waypoints = assign_rows(len(sizes), _acyclic(edges))
     widths = defaultdict(float, {box: width for box, (width, _) in enumerate(sizes)})
     xs = _pack(rows, links, _columns(rows, links, len(sizes)), widths)
     left = min((x - widths[box] / 2 for box, x in xs.items()), default=0) - MARGIN
     right = max((x + widths[box] / 2 for box, x in xs.items()), default=0) + MARGIN
-    spots: dict[int, Spot] = {}
+    positions: dict[int, Position] = {}
     top = float(MARGIN)
-    reach: dict[int, float] = defaultdict(float)
+    sideways: dict[int, float] = defaultdict(float)
     for a, b in links:
-        reach[a] = max(reach[a], abs(xs[a] - xs[b]))
+        sideways[a] = max(sideways[a], abs(xs[a] - xs[b]))
     for row in rows:
         height = max((sizes[box][1] for box in row if box < len(sizes)), default=0)
-        spots |= {box: Spot(xs[box] - left, top + height / 2, height) for box in row}
+        positions |= {box: Position(xs[box] - left, top + height / 2, height) for box in row}
         # An edge that travels far sideways needs more height to be told from its neighbours.
-        top += height + gap + min(max((reach[box] for box in row), default=0) / 14, 24)
+        top += height + gap + min(max((sideways[box] for box in row), default=0) / 14, 24)
     return Layout(
-        tuple(spots[box] for box in range(len(sizes))),
-        {edge: tuple(spots[point] for point in lane) for edge, lane in lanes.items()},
+        tuple(positions[box] for box in range(len(sizes))),
+        {edge: tuple(positions[point] for point in route) for edge, route in waypoints.items()},
         right - left,
         max(top - gap, MARGIN) + MARGIN,
     )
@@ -78,17 +78,17 @@ def _acyclic(edges: Iterable[Edge]) -> list[Edge]:
             return list(kept)
 
 
-def in_rows(
+def assign_rows(
     count: int, edges: list[Edge]
 ) -> tuple[list[list[int]], list[Edge], dict[Edge, list[int]]]:
     """The rows, the links from each to the next, and each edge's points (numbered from `count`)."""
     depth = _depths(count, edges)
-    lanes: dict[Edge, list[int]] = {}
+    waypoints: dict[Edge, list[int]] = {}
     links: list[Edge] = []
     for start, end in edges:
         points = dict(enumerate(range(depth[start] + 1, depth[end]), len(depth)))
         depth |= points
-        lanes[start, end] = list(points)
+        waypoints[start, end] = list(points)
         links += pairwise([start, *points, end])
     above, below = _neighbours(links)
     rows: list[list[int]] = [[] for _ in range(max(depth.values(), default=0) + 1)]
@@ -98,8 +98,8 @@ def in_rows(
         if box in depth:
             rows[depth.pop(box)].append(box)
             waiting += below[box]
-    _untangle(rows, above, below)
-    return rows, links, lanes
+    _reduce_crossings(rows, above, below)
+    return rows, links, waypoints
 
 
 def _neighbours(edges: list[Edge]) -> tuple[Neighbours, Neighbours]:
@@ -123,17 +123,17 @@ def _depths(count: int, edges: list[Edge]) -> dict[int, int]:
     return depth
 
 
-def _untangle(rows: list[list[int]], above: Neighbours, below: Neighbours) -> None:
+def _reduce_crossings(rows: list[list[int]], above: Neighbours, below: Neighbours) -> None:
     """Sort each row by where its neighbours are, then swap pairs while that saves a crossing."""
     place = {box: index for row in rows for index, box in enumerate(row)}
 
-    def saving(left: int, right: int) -> int:
+    def crossings_saved(left: int, right: int) -> int:
         pairs = [*product(above[left], above[right]), *product(below[left], below[right])]
         return sum(1 if place[a] > place[b] else -1 for a, b in pairs if a != b)
 
-    for ties, sweep in [(above, rows), (below, rows[::-1])] * SWEEPS:
+    for neighbours, sweep in [(above, rows), (below, rows[::-1])] * SWEEPS:
         for row in sweep:
-            row.sort(key=lambda box: fmean(place[other] for other in ties[box] or [box]))
+            row.sort(key=lambda box: fmean(place[other] for other in neighbours[box] or [box]))
             place |= {box: index for index, box in enumerate(row)}
     swapped = True
     while swapped:
@@ -141,7 +141,7 @@ def _untangle(rows: list[list[int]], above: Neighbours, below: Neighbours) -> No
         for row in rows:
             for index in range(len(row) - 1):
                 left, right = row[index : index + 2]
-                if saving(left, right) > 0:
+                if crossings_saved(left, right) > 0:
                     row[index : index + 2] = right, left
                     place[right], place[left] = index, index + 1
                     swapped = True
@@ -158,13 +158,13 @@ def _columns(rows: list[list[int]], links: list[Edge], count: int) -> dict[int, 
     for a, b in reversed(links):
         below[a] = max(below[a], below[b] + (b < count))
 
-    def merit(link: Edge) -> tuple[int, bool, int, int]:
+    def priority(link: Edge) -> tuple[int, bool, int, int]:
         a, b = link
         return depth[a], min(link) < count, -above[a] - below[b], (a >= count) + (b >= count)
 
     column = {box: box for box in depth}
     straight: dict[int, list[Edge]] = defaultdict(list)
-    for a, b in sorted(links, key=merit):
+    for a, b in sorted(links, key=priority):
         others = straight[depth[a]]
         if all((place[a] - place[c]) * (place[b] - place[d]) > 0 for c, d in others):
             others.append((a, b))
@@ -179,21 +179,26 @@ def _pack(
     lefts: dict[int, dict[int, float]] = {c: {} for c in column.values()}
     rights: dict[int, dict[int, float]] = {c: {} for c in lefts}
     for a, b in (pair for row in rows for pair in pairwise(row)):
-        room = (widths[a] + widths[b]) / 2 + (BESIDE if widths[a] and widths[b] else BESIDE / 2)
-        room = max(room, lefts[column[b]].get(column[a], 0))
-        lefts[column[b]][column[a]] = rights[column[a]][column[b]] = room
-    ties = defaultdict(list)
+        distance = (widths[a] + widths[b]) / 2 + (
+            BOX_GAP if widths[a] and widths[b] else BOX_GAP / 2
+        )
+        distance = max(distance, lefts[column[b]].get(column[a], 0))
+        lefts[column[b]][column[a]] = rights[column[a]][column[b]] = distance
+    neighbours = defaultdict(list)
     for a, b in links:
         if column[a] != column[b]:
-            ties[column[a]].append(column[b])
-            ties[column[b]].append(column[a])
+            neighbours[column[a]].append(column[b])
+            neighbours[column[b]].append(column[a])
     order = list(TopologicalSorter(lefts).static_order())
     x: dict[int, float] = {}
     for c in order:
-        x[c] = max((x[other] + room for other, room in lefts[c].items()), default=0)
+        x[c] = max((x[other] + distance for other, distance in lefts[c].items()), default=0)
     for c in [*reversed(order), *order] * 6:
-        wish = fmean(x[other] for other in ties[c]) if ties[c] else x[c]
-        least = max((x[other] + room for other, room in lefts[c].items()), default=wish)
-        most = min((x[other] - room for other, room in rights[c].items()), default=max(wish, least))
-        x[c] = min(max(wish, least), most)
+        ideal = fmean(x[other] for other in neighbours[c]) if neighbours[c] else x[c]
+        least = max((x[other] + distance for other, distance in lefts[c].items()), default=ideal)
+        most = min(
+            (x[other] - distance for other, distance in rights[c].items()),
+            default=max(ideal, least),
+        )
+        x[c] = min(max(ideal, least), most)
     return {box: x[c] for box, c in column.items()}

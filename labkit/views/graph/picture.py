@@ -15,15 +15,23 @@ from labkit.measure.sessions.snapshot import Snapshot
 from labkit.measure.study import Study
 from labkit.text import tally
 from labkit.views.graph import svg
-from labkit.views.graph.drawing import paint
-from labkit.views.graph.scene import Arrow, Box, Scene, scene_of, shorten, thinned, type_labels
+from labkit.views.graph.drawing import render
+from labkit.views.graph.scene import (
+    Arrow,
+    Box,
+    Scene,
+    merge_io_boxes,
+    scene_of,
+    shorten,
+    type_labels,
+)
 from labkit.views.static_image import StaticImage
 from labkit.views.theme import SERIES
 from labkit.views.wording import counted
 
 Drawable = ModelLike | Outline | Study | Stage | Snapshot
 
-LABELLED = 12  # up to this many nodes, arrows carry their tensors' names
+MAX_LABELLED_NODES = 12  # up to this many nodes, arrows carry their tensors' names
 LIMIT = 40
 LARGE = 1.4  # the scale for a projector
 
@@ -78,7 +86,9 @@ def draw(
     if captions and len(captions) != len(wanted):
         raise LabkitError(f"There are {len(wanted)} graphs to draw; give one caption for each.")
 
-    looks = _looks([name for panel in wanted for name in _groups(panel).values()], colours or {})
+    css_classes = _group_classes(
+        [name for panel in wanted for name in _groups(panel).values()], colours or {}
+    )
     titled, described = [], []
     for index, panel in enumerate(wanted):
         found = _model(panel)
@@ -86,26 +96,26 @@ def draw(
         caption = caption or (
             Level.parse(panel.level) if panel.level else _name(panel.model, found)
         )
-        scene, note = _scene(found, panel, looks, limit)
-        titled.append((shorten(caption, 120), note, paint(scene)))
+        scene, note = _scene(found, panel, css_classes, limit)
+        titled.append((shorten(caption, 120), note, render(scene)))
         operators = one_line(tally(node.label for node in found.graph.nodes), 300)
         sizes = "".join(f" {n} in {name}." for name, n in Counter(_groups(panel).values()).items())
         described.append(f"{caption}: a graph of {note} ({operators}).{sizes}")
-    legend = [svg.swatch(look, shorten(name, 40)) for name, look in looks.items()]
+    legend = [svg.swatch(css, shorten(name, 40)) for name, css in css_classes.items()]
     if any(panel.marked for panel in wanted):
         legend.append(svg.swatch("lk-arrow lk-marked", marked_as))
     graphs = svg.panels(titled)
-    whole = svg.stacked([graphs, *svg.flowed(legend, max(graphs.width, 260))])
-    return svg.sheet(whole, " ".join(described), LARGE if large else 1)
+    whole = svg.vstack([graphs, *svg.wrap_into_rows(legend, max(graphs.width, 260))])
+    return svg.to_image(whole, " ".join(described), LARGE if large else 1)
 
 
-def refusal(sentence: str, model: Outline | None, scale: float = 1) -> StaticImage:
+def error_picture(sentence: str, model: Outline | None, scale: float = 1) -> StaticImage:
     """Why a view has nothing to show, above the graph as its file stores it if that can be read."""
     if model is None:
         return svg.notice(sentence, scale)
     scene, note = _scene(model, Panel(model), {}, LIMIT)
     return svg.notice(
-        sentence, scale, [svg.panels([(shorten(model.name, 120), note, paint(scene))])]
+        sentence, scale, [svg.panels([(shorten(model.name, 120), note, render(scene))])]
     )
 
 
@@ -135,7 +145,7 @@ def _groups(panel: Panel) -> dict[int, str]:
     return {index: name for index, name in pairs if name}
 
 
-def _looks(names: Sequence[str], colours: Mapping[str, str]) -> dict[str, str]:
+def _group_classes(names: Sequence[str], colours: Mapping[str, str]) -> dict[str, str]:
     if unknown := set(colours.values()) - {*SERIES, "grey"}:
         raise LabkitError(f"{min(unknown)} is not a colour here; use grey, {', '.join(SERIES)}.")
     free = [colour for colour in SERIES if colour not in colours.values()] or ["grey"]
@@ -144,7 +154,9 @@ def _looks(names: Sequence[str], colours: Mapping[str, str]) -> dict[str, str]:
     return {name: f"lk-{chosen[name]}" for name in names}
 
 
-def _scene(model: Outline, panel: Panel, looks: Mapping[str, str], limit: int) -> tuple[Scene, str]:
+def _scene(
+    model: Outline, panel: Panel, css_classes: Mapping[str, str], limit: int
+) -> tuple[Scene, str]:
     graph, groups = model.graph, _groups(panel)
     count = len(graph.nodes)
     if not all(isinstance(index, int) and 0 <= index < count for index in groups):
@@ -154,52 +166,59 @@ def _scene(model: Outline, panel: Panel, looks: Mapping[str, str], limit: int) -
     )
     for index, name in groups.items():
         box = scene.boxes[str(index)]
-        look = f"{box.look} {looks[name]}"
-        scene.boxes[str(index)] = replace(box, look=look, tag=shorten(name, 14))
+        css = f"{box.css} {css_classes[name]}"
+        scene.boxes[str(index)] = replace(box, css=css, tag=shorten(name, 14))
 
     def labelled(arrow: Arrow) -> Arrow:
         inner = scene.boxes[arrow.start].is_node and scene.boxes[arrow.end].is_node
         special = arrow.tensor in panel.marked
-        named = inner and (special or (count <= LABELLED and len(arrow.tensor) <= 12))
+        named = inner and (special or (count <= MAX_LABELLED_NODES and len(arrow.tensor) <= 12))
         label = shorten(arrow.tensor, 14, tail=True) if named else ""
-        return replace(arrow, label=label, look="lk-marked" if special else "")
+        return replace(arrow, label=label, css="lk-marked" if special else "")
 
     scene = Scene(scene.boxes, tuple(map(labelled, scene.arrows)))
-    return (scene if count <= limit else _abridged(scene, graph, groups, limit)), counted(count)
+    return (scene if count <= limit else _collapse_middle(scene, graph, groups, limit)), counted(
+        count
+    )
 
 
-def _abridged(scene: Scene, graph: Graph, groups: Mapping[int, str], limit: int) -> Scene:
+def _collapse_middle(scene: Scene, graph: Graph, groups: Mapping[int, str], limit: int) -> Scene:
     """The first and last nodes as they are, and each stretch of one group between them as a box."""
-    fixed = [i for i, node in enumerate(graph.nodes) if graph.constants.issuperset(node.outputs)]
-    flowing = sorted(set(range(len(graph.nodes))).difference(fixed))
-    ends = max(min(limit // 4, 4 if groups else 8), 1)
-    middle = flowing[ends:-ends] if len(flowing) > limit else []
+    constant_nodes = [
+        i for i, node in enumerate(graph.nodes) if graph.constants.issuperset(node.outputs)
+    ]
+    other_nodes = sorted(set(range(len(graph.nodes))).difference(constant_nodes))
+    edge_count = max(min(limit // 4, 4 if groups else 8), 1)
+    middle = other_nodes[edge_count:-edge_count] if len(other_nodes) > limit else []
     stretches = [list(run) for _, run in groupby(middle, groups.get)]
-    room = max(limit - 2 * ends, 1)
+    room = max(limit - 2 * edge_count, 1)
     if len(stretches) > room:
         stretches[room - 1 :] = [[index for run in stretches[room - 1 :] for index in run]]
-    boxes, home = dict(scene.boxes), {}
-    for run in (run for run in [fixed, *stretches] if len(run) > 1):
+    boxes, merged_into = dict(scene.boxes), {}
+    for run in (run for run in [constant_nodes, *stretches] if len(run) > 1):
         first = scene.boxes[str(run[0])]
         for index in run:
             del boxes[str(index)]
-            home[str(index)] = str(run[0])
+            merged_into[str(index)] = str(run[0])
         common = Counter(graph.nodes[index].op_type for index in run).most_common()
         operators = tally(name for name, times in common for _ in range(times))
-        alike = len({groups.get(index) for index in run}) == 1
+        one_group = len({groups.get(index) for index in run}) == 1
         boxes[str(run[0])] = Box(
-            f"{len(run):,} nodes" + (" that compute constants" if run is fixed else ""),
+            f"{len(run):,} nodes" + (" that compute constants" if run is constant_nodes else ""),
             shorten(operators, 40),
-            "lk-stack " + (first.look.replace("lk-vendor", "") if alike else ""),
-            first.tag if alike else "",
+            "lk-stack " + (first.css.replace("lk-vendor", "") if one_group else ""),
+            first.tag if one_group else "",
             one_line(operators, 400),
         )
     # A box of constants feeds most of the graph, and one arrow says so as well as fifty.
-    arrows, fed = [], False
+    arrows, has_constant_arrow = [], False
     for arrow in scene.arrows:
-        start, end = home.get(arrow.start, arrow.start), home.get(arrow.end, arrow.end)
-        constant = len(fixed) > 1 and start == str(fixed[0])
-        if start != end and not (constant and fed):
+        start, end = (
+            merged_into.get(arrow.start, arrow.start),
+            merged_into.get(arrow.end, arrow.end),
+        )
+        constant = len(constant_nodes) > 1 and start == str(constant_nodes[0])
+        if start != end and not (constant and has_constant_arrow):
             arrows.append(replace(arrow, start=start, end=end))
-            fed |= constant
-    return thinned(Scene(boxes, tuple(arrows)))
+            has_constant_arrow |= constant
+    return merge_io_boxes(Scene(boxes, tuple(arrows)))

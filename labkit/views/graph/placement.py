@@ -36,10 +36,10 @@ def _panel(found: Placement, title: str) -> Panel:
     groups = dict.fromkeys(found.left, CPU) | {i: _name(n) for i, n in found.partition_of.items()}
     caption = f"{title}: {plural(len(found.partitions), 'partition')} on {found.target}"
     marked = {crossing.tensor for crossing in found.crossings}
-    return Panel(_stand_in(found), caption, groups=groups, marked=marked)
+    return Panel(_as_onnx(found), caption, groups=groups, marked=marked)
 
 
-def _stand_in(found: Placement) -> onnx.ModelProto:
+def _as_onnx(found: Placement) -> onnx.ModelProto:
     """The graph's wiring as an ONNX model, which is what `draw` takes, even if it was LiteRT's."""
     model, graph = onnx.helper.make_model(onnx.GraphProto()), found.graph
     for node in graph.nodes:
@@ -52,21 +52,21 @@ def _stand_in(found: Placement) -> onnx.ModelProto:
         )
     # `draw` marks all of a tensor's arrows, so those that stay on their side get a second name.
     for crossing in found.crossings:
-        name, twin = crossing.tensor, f"{crossing.tensor} "
+        name, alias = crossing.tensor, f"{crossing.tensor} "
         if staying := set(graph.consumers[name]).difference(crossing.readers):
-            model.graph.node[crossing.source].output.append(twin)
-        for reader in (model.graph.node[index] for index in staying):
-            reader.input[:] = [twin if read == name else read for read in reader.input]
+            model.graph.node[crossing.source].output.append(alias)
+        for consumer in (model.graph.node[index] for index in staying):
+            consumer.input[:] = [alias if read == name else read for read in consumer.input]
     for name in graph.initializers:
         model.graph.initializer.add(name=name)
-    model.graph.input.extend(_value(found, name) for name in graph.inputs)
-    model.graph.output.extend(_value(found, name) for name in graph.outputs)
+    model.graph.input.extend(_value_info(found, name) for name in graph.inputs)
+    model.graph.output.extend(_value_info(found, name) for name in graph.outputs)
     return model
 
 
-def _value(found: Placement, name: str) -> onnx.ValueInfoProto:
-    helper, kind = onnx.helper, found.types.get(name)
+def _value_info(found: Placement, name: str) -> onnx.ValueInfoProto:
+    helper, sized = onnx.helper, found.types.get(name)
     for element in helper.get_all_tensor_dtypes():
-        if kind and helper.tensor_dtype_to_np_dtype(element).name == kind.dtype:
-            return helper.make_tensor_value_info(name, element, kind.shape)
+        if sized and helper.tensor_dtype_to_np_dtype(element).name == sized.dtype:
+            return helper.make_tensor_value_info(name, element, sized.shape)
     return onnx.ValueInfoProto(name=name)

@@ -10,10 +10,10 @@ import onnx
 from labkit.errors import one_line
 from labkit.measure.model.graph import Graph, Node, text
 from labkit.measure.model.tensor_types import TensorType
-from labkit.views.wording import say
+from labkit.views.wording import translate
 
 TITLE, DETAIL = 14, 11  # font sizes, as in graph.css
-CROWD = 3  # more inputs or outputs than this on one box are drawn as one
+MAX_IO_BOXES = 3  # more inputs or outputs than this on one box are drawn as one
 
 
 def text_width(words: str, size: float) -> float:
@@ -37,18 +37,18 @@ def shorten(words: object, limit: int, tail: bool = False) -> str:
 
 @dataclass(frozen=True)
 class Box:
-    """`look` holds classes of graph.css. `tag` is a word on its corner; `hint` shows on hover."""
+    """`css` holds classes of graph.css. `tag` is a word on its corner; `tooltip` shows on hover."""
 
     title: str
     detail: str = ""
-    look: str = ""
+    css: str = ""
     tag: str = ""
-    hint: str = ""
+    tooltip: str = ""
     data: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_node(self) -> bool:
-        return "lk-end" not in self.look
+        return "lk-end" not in self.css
 
     @property
     def size(self) -> tuple[float, float]:
@@ -66,7 +66,7 @@ class Arrow:
     end: str
     tensor: str = ""
     label: str = ""
-    look: str = ""
+    css: str = ""
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,9 @@ def _node_box(node: Node, graph: Graph, drawn: set[str], lang: str) -> Box:
     weights = [n for n in dict.fromkeys(node.inputs) if n in graph.initializers and n not in drawn]
     named = ", ".join(weights)
     if len(named) > 18:
-        named = say(lang, "constants" if len(weights) > 1 else "a_constant", count=len(weights))
+        named = translate(
+            lang, "constants" if len(weights) > 1 else "a_constant", count=len(weights)
+        )
     lines = [
         f"{node.label} {node.name}",
         f"reads {', '.join(filter(None, node.inputs)) or 'nothing'}",
@@ -103,7 +105,7 @@ def _node_box(node: Node, graph: Graph, drawn: set[str], lang: str) -> Box:
         shorten(node.op_type, 30),
         one_line(named) if node.standard else shorten(node.domain, 26),
         "" if node.standard else "lk-vendor",
-        hint="\n".join(one_line(line, 200) for line in lines),
+        tooltip="\n".join(one_line(line, 200) for line in lines),
     )
 
 
@@ -122,11 +124,11 @@ def scene_of(
     boxes = {key: _node_box(graph.nodes[index], graph, drawn, lang) for index, key in names.items()}
     arrows = []
 
-    def end(side: str, tensor: str) -> str:
+    def io_box(side: str, tensor: str) -> str:
         weight = side == "in" and tensor in graph.initializers
-        detail = say(lang, "constant") if weight else shorten(types.get(tensor, ""), 30)
-        look = "lk-end lk-stored" if weight else "lk-end"
-        box = Box(shorten(tensor, 20, tail=True), detail, look, hint=one_line(tensor, 200))
+        detail = translate(lang, "constant") if weight else shorten(types.get(tensor, ""), 30)
+        css = "lk-end lk-stored" if weight else "lk-end"
+        box = Box(shorten(tensor, 20, tail=True), detail, css, tooltip=one_line(tensor, 200))
         boxes.setdefault(f"{side}:{tensor}", box)
         return f"{side}:{tensor}"
 
@@ -138,33 +140,33 @@ def scene_of(
             elif tensor not in graph.producers and (
                 tensor in drawn or tensor not in graph.initializers
             ):
-                arrows.append(Arrow(end("in", tensor), key, tensor))
+                arrows.append(Arrow(io_box("in", tensor), key, tensor))
         arrows += [
-            Arrow(key, end("out", name), name) for name in node.outputs if name in graph.outputs
+            Arrow(key, io_box("out", name), name) for name in node.outputs if name in graph.outputs
         ]
     if len(names) == len(graph.nodes):
         # An old file lists its weights as inputs, and they stay listed after they are folded.
         unused = [tensor for tensor in graph.inputs if tensor not in graph.consumers]
-        for tensor in unused if len(unused) <= CROWD else ():
-            end("in", tensor)
+        for tensor in unused if len(unused) <= MAX_IO_BOXES else ():
+            io_box("in", tensor)
         direct = [tensor for tensor in graph.outputs if tensor not in graph.producers]
-        arrows += [Arrow(end("in", tensor), end("out", tensor), tensor) for tensor in direct]
+        arrows += [Arrow(io_box("in", tensor), io_box("out", tensor), tensor) for tensor in direct]
     return Scene(boxes, tuple(arrows))
 
 
-def thinned(scene: Scene) -> Scene:
+def merge_io_boxes(scene: Scene) -> Scene:
     """One box for a crowd of inputs, or of outputs, that all meet the same nodes."""
     neighbours = defaultdict(set)
     for arrow in scene.arrows:
         neighbours[arrow.start].add(("inputs", arrow.end))
         neighbours[arrow.end].add(("outputs", arrow.start))
-    crowds = defaultdict(list)
+    groups = defaultdict(list)
     for key, box in scene.boxes.items():
         if not box.is_node and neighbours[key]:
-            crowds[frozenset(neighbours[key])].append(key)
+            groups[frozenset(neighbours[key])].append(key)
     boxes = dict(scene.boxes)
-    for met, keys in crowds.items():
-        if len(keys) > CROWD:
-            hint = one_line(", ".join(boxes.pop(key).hint for key in keys), 400)
-            boxes[keys[0]] = Box(f"{len(keys)} {min(met)[0]}", look="lk-end", hint=hint)
+    for shared, keys in groups.items():
+        if len(keys) > MAX_IO_BOXES:
+            tooltip = one_line(", ".join(boxes.pop(key).tooltip for key in keys), 400)
+            boxes[keys[0]] = Box(f"{len(keys)} {min(shared)[0]}", css="lk-end", tooltip=tooltip)
     return Scene(boxes, tuple(a for a in scene.arrows if a.start in boxes and a.end in boxes))

@@ -9,60 +9,62 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count, pairwise
 
-from labkit.views.graph.drawing import Plan
-from labkit.views.graph.layout import Edge, Spot, arrange
+from labkit.views.graph.drawing import SceneLayout
+from labkit.views.graph.layout import Edge, Position, arrange
 from labkit.views.graph.scene import Scene
 
 GAP = 19  # between rows: just an arrow and a tag, so that six nodes fit a projector
 
 
-def plans(scenes: Sequence[Scene], successors: Sequence[Mapping[str, str]]) -> list[Plan]:
+def layouts(scenes: Sequence[Scene], successors: Sequence[Mapping[str, str]]) -> list[SceneLayout]:
     """`successors[i]` maps boxes new in `scenes[i + 1]` to the old boxes whose slots they take."""
-    fresh = count()
+    new_slots = count()
     slots_by_scene: list[dict[str, int]] = []
-    busy: dict[Edge, set[int]] = defaultdict(set)  # the slots in use whenever an edge is
+    occupied: dict[Edge, set[int]] = defaultdict(set)  # the slots in use whenever an edge is
     for scene, inherited in zip(scenes, [{}, *successors], strict=True):
         earlier = slots_by_scene[-1] if slots_by_scene else {}
-        now = {key: earlier[key] for key in scene.boxes if key in earlier}
+        current = {key: earlier[key] for key in scene.boxes if key in earlier}
         for key, old in inherited.items():
-            if key in scene.boxes and old in earlier and earlier[old] not in now.values():
-                now.setdefault(key, earlier[old])
-        for key in (key for key in scene.boxes if key not in now):
-            slot = _free_slot(key, scene, now, busy)
-            now[key] = next(fresh) if slot is None else slot
+            if key in scene.boxes and old in earlier and earlier[old] not in current.values():
+                current.setdefault(key, earlier[old])
+        for key in (key for key in scene.boxes if key not in current):
+            slot = _free_slot(key, scene, current, occupied)
+            current[key] = next(new_slots) if slot is None else slot
         for arrow in scene.arrows:
-            busy[now[arrow.start], now[arrow.end]].update(now.values())
-        slots_by_scene.append(now)
+            occupied[current[arrow.start], current[arrow.end]].update(current.values())
+        slots_by_scene.append(current)
 
-    sizes = [(0.0, 0.0)] * next(fresh)
+    sizes = [(0.0, 0.0)] * next(new_slots)
     for scene, slots in zip(scenes, slots_by_scene, strict=True):
         for key, slot in slots.items():
             (width, height), (wide, high) = scene.boxes[key].size, sizes[slot]
             sizes[slot] = max(width, wide), max(height, high)
     detours = {}
-    for edge in reversed(list(busy)):
-        taken = busy.pop(edge)
-        if way := _detour(edge, list(busy), taken):
-            detours[edge] = way
-            for step in pairwise(way):
-                busy[step] |= taken
+    for edge in reversed(list(occupied)):
+        taken = occupied.pop(edge)
+        if path := _detour(edge, list(occupied), taken):
+            detours[edge] = path
+            for step in pairwise(path):
+                occupied[step] |= taken
         else:
-            busy[edge] = taken
-    layout = arrange(sizes, reversed(busy), GAP)
+            occupied[edge] = taken
+    layout = arrange(sizes, reversed(occupied), GAP)
 
-    def lane(edge: Edge) -> list[Spot]:
+    def route(edge: Edge) -> list[Position]:
         if edge not in detours:
-            return list(layout.lanes.get(edge, ()))
+            return list(layout.waypoints.get(edge, ()))
         steps = pairwise(detours[edge])
-        return [spot for step in steps for spot in (*lane(step), layout.spots[step[1]])][:-1]
+        return [
+            position for step in steps for position in (*route(step), layout.positions[step[1]])
+        ][:-1]
 
-    made = []
+    result = []
     for scene, slots in zip(scenes, slots_by_scene, strict=True):
-        spots = {key: layout.spots[slot] for key, slot in slots.items()}
-        lanes = {(a.start, a.end): lane((slots[a.start], slots[a.end])) for a in scene.arrows}
-        _straighten(lanes, scene, spots)
-        made.append(Plan(spots, lanes, layout.width, layout.height))
-    return made
+        positions = {key: layout.positions[slot] for key, slot in slots.items()}
+        waypoints = {(a.start, a.end): route((slots[a.start], slots[a.end])) for a in scene.arrows}
+        _straighten(waypoints, scene, positions)
+        result.append(SceneLayout(positions, waypoints, layout.width, layout.height))
+    return result
 
 
 def _free_slot(
@@ -76,25 +78,34 @@ def _free_slot(
 
 
 def _straighten(
-    lanes: dict[tuple[str, str], list[Spot]], scene: Scene, spots: Mapping[str, Spot]
+    waypoints: dict[tuple[str, str], list[Position]],
+    scene: Scene,
+    positions: Mapping[str, Position],
 ) -> None:
     """An arrow need not go round boxes that are no longer there."""
-    for ends, lane in lanes.items():
-        x, rows = spots[ends[0]].x, {spot.y for spot in lane}
-        others = [(spots[key], box.size[0] / 2) for key, box in scene.boxes.items()]
-        others += [(spot, 0) for other in lanes.values() if other is not lane for spot in other]
-        if not any(spot.y in rows and abs(spot.x - x) < half + 8 for spot, half in others):
-            lane[:] = [replace(spot, x=x) for spot in lane]
+    for edge, route in waypoints.items():
+        x, rows = positions[edge[0]].x, {position.y for position in route}
+        others = [(positions[key], box.size[0] / 2) for key, box in scene.boxes.items()]
+        others += [
+            (position, 0)
+            for other in waypoints.values()
+            if other is not route
+            for position in other
+        ]
+        if not any(
+            position.y in rows and abs(position.x - x) < half + 8 for position, half in others
+        ):
+            route[:] = [replace(position, x=x) for position in route]
 
 
 def _detour(edge: Edge, edges: Sequence[Edge], taken: set[int]) -> list[int] | None:
     """The shortest way between an edge's ends along other edges, through no slot that is taken."""
-    ways, seen = [[edge[0]]], set(taken)
-    for way in ways:  # grows as it goes
+    paths, seen = [[edge[0]]], set(taken)
+    for path in paths:  # grows as it goes
         for start, end in edges:
-            if start == way[-1] and end == edge[1]:
-                return [*way, end]
-            if start == way[-1] and end not in seen:
+            if start == path[-1] and end == edge[1]:
+                return [*path, end]
+            if start == path[-1] and end not in seen:
                 seen.add(end)
-                ways.append([*way, end])
+                paths.append([*path, end])
     return None

@@ -17,7 +17,7 @@ def present() -> None:
     """
     from IPython.display import display
 
-    hint = svg.sheet(svg.words(HINT, "lk-heading", 800), HINT)
+    hint = svg.to_image(svg.paragraph(HINT, "lk-heading", 800), HINT)
     if is_interactive():
         from labkit.views.live import show
         from labkit.views.presenter.widget import Presenter
