@@ -17,11 +17,11 @@ from labkit.progress import working
 from labkit.text import plural, tally
 from labkit.worker import Stopped, Worker
 
-Answer: TypeAlias = dict[str, Any]
+Answer: TypeAlias = dict[str, Any]  # what `litert_worker.ask` returns, or a node or tensor of it
 
 LITERT = packages("LiteRT", ["ai_edge_litert"], "ai-edge-litert")
 TARGETS = {"xnnpack": "LiteRT", "vela": "Vela"}
-TIMEOUT = 600  # seconds; a damaged file can send either backend round in circles
+TIMEOUT = 600  # seconds; a damaged file can put either backend in an endless loop
 
 
 def place(path: Path, target: str = "xnnpack") -> Placement:
@@ -47,7 +47,7 @@ def place_trusted(path: Path) -> Placement:
 
 
 def has_tflite_magic(path: Path) -> bool:
-    """Whether the file starts as every .tflite file does."""
+    """Whether the file has the identifier that every .tflite file starts with."""
     with path.open("rb") as file:
         return file.read(8)[4:] == b"TFL3"
 
@@ -96,13 +96,9 @@ def _error_message(name: str, answer: Answer, log: str) -> str:
 
 
 def _placement(name: str, target: str, answer: Answer, log: str) -> Placement:
+    """Convert the worker's answer. `log` is what it printed, which holds Vela's reasons."""
     if "error" in answer:
         raise LabkitError(_error_message(name, answer, log))
-    return placement_of(name, target, answer, log)
-
-
-def placement_of(name: str, target: str, answer: Answer, log: str) -> Placement:
-    """`log` is what the backend printed, where Vela gives its reasons."""
     nodes, notes = answer["nodes"], []
     if target == "vela":
         on_cpu = _cpu_nodes(nodes, answer["on_cpu"])
@@ -135,7 +131,11 @@ def placement_of(name: str, target: str, answer: Answer, log: str) -> Placement:
 
 
 def _cpu_nodes(nodes: Sequence[Answer], on_cpu: Sequence[Any]) -> set[int]:
-    """The nodes that are still in Vela's compiled file, known by an output or else their inputs."""
+    """The indices of the nodes that Vela left in its compiled file, outside any NPU partition.
+
+    Vela renumbers the nodes, so each is matched by its operator and an output tensor. A node
+    without outputs is matched by its inputs.
+    """
     signatures = {
         (op, signature)
         for op, inputs, outputs in on_cpu
@@ -200,7 +200,7 @@ def _graph(nodes: Sequence[Answer], answer: Answer, names: dict[int, str]) -> Gr
     def names_of(numbers: Sequence[int]) -> tuple[str, ...]:
         return tuple(names.get(number, "") for number in numbers)  # -1 is an input left out
 
-    # An operator has no name of its own, so it goes by its first output, as LiteRT's tools have it.
+    # A LiteRT node has no name, so it is named after its first output, as in LiteRT's own tools.
     built = tuple(
         Node(
             n["op"],

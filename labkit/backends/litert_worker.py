@@ -1,8 +1,8 @@
-"""Asking LiteRT or Vela about a .tflite file.
+"""The part of `litert` that calls LiteRT or Vela, and so runs in a worker.
 
-Both are native code that a damaged file can crash, so this runs in a worker. It imports nothing of
-labkit's, to start quickly. Tensors go by their numbers in the file, since their names may be
-missing or repeated.
+Both are native code that a damaged file can crash. This module imports nothing from labkit, so that
+the worker starts quickly. Tensors are identified by their numbers in the file, since their names
+may be missing or repeated.
 """
 
 from pathlib import Path
@@ -10,16 +10,17 @@ from typing import Any
 
 
 def ask(content: bytes, target: str) -> dict[str, Any]:
-    """The main graph, and the backend's `regions` as inputs and outputs; or an `error`.
+    """Describe the main graph and the backend's partitions, or else the `error` and its `stage`.
 
-    Vela's files are written in the current folder.
+    Each of the `regions` is one partition, given as its input and output tensors. Vela's files are
+    written in the current folder.
     """
     from ai_edge_litert.interpreter import Interpreter
     from ai_edge_litert.tools.flatbuffer_utils import read_model_from_bytearray
 
     stage = "read"
     try:
-        interpreter = Interpreter(model_content=content)  # first, for it verifies the file
+        interpreter = Interpreter(model_content=content)  # first, because it verifies the file
         model = read_model_from_bytearray(content)
         answer = _describe(model)
         stage = target

@@ -63,8 +63,11 @@ def _checker() -> ModuleType:
 
 
 def _run_checker(model: onnx.ModelProto, target: str, fixed: bool) -> tuple[Any, Partitions]:
-    """The checker's own result, and its top-level partitions."""
-    nodes = list(model.graph.node)  # held, so that each keeps its identity
+    """The checker's own result, and its top-level partitions as node indices.
+
+    With `fixed`, it accepts only nodes whose inputs have fixed shapes.
+    """
+    nodes = list(model.graph.node)  # protobuf keeps a node's `id` only while it is referenced
     if listing := CHECKS[target][1]:
         found = _checker().check_coreml_partitions(model, fixed, listing)
     else:
@@ -75,17 +78,17 @@ def _run_checker(model: onnx.ModelProto, target: str, fixed: bool) -> tuple[Any,
 
 
 def _work_around_checker_bugs(model: onnx.ModelProto) -> None:
-    """Spell out the valid things that the checker misreads or crashes on."""
+    """Rewrite, in place, the valid constructs that the checker misreads or crashes on."""
     for node in all_nodes(model):
         if node.op_type == "Transpose" and not node.attribute:
             node.attribute.add(name="perm", type=onnx.AttributeProto.INTS)
     for graph in all_graphs(model):
         graph.initializer.extend(sparse.values for sparse in graph.sparse_initializer)
-        # It takes a tensor of unknown rank for a scalar, whose shape is fixed.
+        # It mistakes a tensor of unknown rank for a scalar, whose shape is fixed.
         for value in (*graph.input, *graph.value_info, *graph.output):
             if value.type.HasField("tensor_type") and not value.type.tensor_type.HasField("shape"):
                 value.type.tensor_type.shape.dim.add()
-    # It takes an optional input that is left out for a tensor of unknown shape.
+    # It mistakes an omitted optional input for a tensor of unknown shape.
     model.graph.value_info.append(
         onnx.helper.make_tensor_value_info("", onnx.TensorProto.FLOAT, [])
     )

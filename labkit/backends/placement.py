@@ -65,7 +65,7 @@ def sized_types(graph: onnx.GraphProto) -> dict[str, SizedType]:
 
 @dataclass(frozen=True)
 class Crossing:
-    """A tensor that node `source` makes on one side, and that `readers` need on the other."""
+    """A tensor that is copied between devices, from its producer `source` to nodes `readers`."""
 
     tensor: str
     type: SizedType
@@ -118,7 +118,7 @@ class Placement(Displayed):
 
     @cached_property
     def crossings(self) -> tuple[Crossing, ...]:
-        """Computed tensors that change sides. The model's own inputs and outputs do not count."""
+        """The tensors that pass between the CPU and the accelerator, inside the graph."""
         found = []
         for name, source in self.graph.producers.items():
             to_cpu = source in self.partition_of
@@ -222,15 +222,17 @@ def _truncated(rows: list[tuple[str, str, str]], what: str) -> list[tuple[str, s
 
 
 def group_into_partitions(graph: Graph, taken: Collection[int]) -> Partitions:
-    """The fewest partitions for a backend that names its nodes but does not group them.
+    """The fewest partitions for a backend that says which nodes it takes but does not group them.
 
-    A node joins the earliest partition that can run without waiting for the CPU in between.
-    `graph.nodes` must be in an order in which they can run.
+    The CPU and the accelerator run in alternating phases, and each node runs in the first phase of
+    its own device in which its inputs are ready. In the chain A, B, C with only B on the CPU, the
+    phases are 1, 2 and 3, so A and C are two partitions. `graph.nodes` must be in topological
+    order.
     """
     accepted, phases = set(taken), list[int]()
     for index, node in enumerate(graph.nodes):
         sources = [graph.producers[name] for name in node.inputs if name in graph.producers]
-        # Even turns are the CPU's and odd turns the accelerator's.
+        # Even phases are the CPU's and odd phases the accelerator's.
         ready = max((phases[source] for source in sources if source < index), default=0)
         phases.append(ready + (ready % 2 != (index in accepted)))
     by_phase: dict[int, list[int]] = {}

@@ -97,11 +97,12 @@ def place(request: PlacementRequest, provider: str) -> Placement:
 
 
 def _open(request: PlacementRequest, provider: str) -> tuple[SavedSession, bool]:
-    """The provider's session with the graph that it was offered, and whether it compiled it."""
+    """Open a session on the provider. Also return whether it compiles its partitions."""
     providers = list(dict.fromkeys([provider, CPU]))
     try:
         named = replace(request, model=with_node_names(request.model))
         opened, compiled = named.open(providers), False
+        # Go on only if no node key was assigned to two providers.
         placed = {(key, ep_name) for ep_name, keys in _assignments(opened) for key in keys}
         if len(placed) == len(dict(placed)):
             return opened, compiled
@@ -109,7 +110,7 @@ def _open(request: PlacementRequest, provider: str) -> tuple[SavedSession, bool]
         if not (compiled := "compiled nodes" in error.cause):
             raise
     # A compiled graph cannot be saved, and the nodes of an inlined function have no names to
-    # tell them apart. Either way, simplify on the CPU first, and offer that file as it is.
+    # tell them apart. Either way, simplify on the CPU first, and place that file as it is.
     saved = with_node_names(replace(request.open().saved, name=request.model.name))
     simplified = replace(request, model=saved, level=Level.DISABLE_ALL, dims={})
     return simplified.open(providers, save=not compiled), compiled
@@ -123,7 +124,11 @@ def _assignments(opened: SavedSession) -> list[tuple[str, list[NodeKey]]]:
 
 
 def _types(request: PlacementRequest, saved: onnx.ModelProto) -> dict[str, SizedType]:
-    """Shape inference stops at the runtime's own operators, so the source fills the gaps."""
+    """The type of each tensor in the graph that the runtime saved.
+
+    Shape inference stops at the runtime's own operators. So they are replaced with standard ones
+    first, and any type that is still incomplete is taken from the source model.
+    """
     source, placed = with_shapes(request.model.outline), with_shapes(saved)
     nodes = [new for node in saved.graph.node for new in _as_standard_nodes(node)]
     del placed.graph.node[:]
@@ -156,7 +161,7 @@ def _as_standard_nodes(node: onnx.NodeProto) -> list[onnx.NodeProto]:
 
 
 def _without_memcpy(graph: Graph) -> Graph:
-    """Each Memcpy gives a tensor a second name on the device; go back to the first."""
+    """The graph without Memcpy nodes, with each device tensor renamed to its copy on the host."""
     host_names = {}
     for node in graph.nodes:
         if node.op_type == "MemcpyToHost":
@@ -176,7 +181,7 @@ def _without_memcpy(graph: Graph) -> Graph:
 
 
 def _fallback_reason(node: Node, types: dict[str, SizedType]) -> str:
-    """A provider gives no reasons. Types are the usual one, so name them."""
+    """A provider does not say why it left a node. The usual cause is a type, so name them."""
 
     def dtypes(names: tuple[str, ...]) -> str:
         found = dict.fromkeys(types[name].dtype for name in names if name in types)

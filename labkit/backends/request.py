@@ -1,4 +1,4 @@
-"""A model as the runtime offers it to an accelerator: simplified, with its types worked out."""
+"""Opening a model the way the runtime does just before it assigns nodes to an accelerator."""
 
 import tempfile
 from collections.abc import Mapping
@@ -31,7 +31,10 @@ class SavedSession:
 
 @dataclass(frozen=True)
 class PlacementRequest:
-    """`dims` are sizes for named axes. `folder` is scratch space for the saved graphs."""
+    """A model to place, and the level at which to simplify it first.
+
+    `dims` are sizes for named axes. `folder` is scratch space for the saved graphs.
+    """
 
     model: Model
     level: Level
@@ -45,7 +48,11 @@ class PlacementRequest:
 
     @cached_property
     def _crash(self) -> Stopped | None:
-        """A provider's session must live here, so first see in a worker that it is safe to load."""
+        """How loading the model stopped a worker, or None if it did not.
+
+        A provider's session has to be opened in this process. A model that crashes the runtime
+        would end the process, so it is loaded once in a worker first.
+        """
         with pooled_worker() as worker:
             return worker.call(PlacementRequest._try_loading, self)
 

@@ -24,7 +24,10 @@ LITERT = tuple(litert.TARGETS)
 
 
 def parse(target: str) -> str:
-    """A target's own name. `coreml` is the check, and `CoreMLExecutionProvider` the real thing."""
+    """The canonical name of a target.
+
+    `coreml` is the estimate in `mobile`, whereas `CoreMLExecutionProvider` is the provider itself.
+    """
     if target.lower() in (*ONNX, *LITERT):
         return target.lower()
     if provider := providers.find(target):
@@ -84,7 +87,7 @@ def _ask(request: PlacementRequest, target: str) -> Placement:
 
 
 def _is_litert(path: Path) -> bool:
-    """By content. The extension decides only for a file that is neither kind."""
+    """Decide from the content. The extension counts only if it is neither ONNX nor LiteRT."""
     with suppress(OSError):
         if path.is_file() and litert.has_tflite_magic(path):
             return True

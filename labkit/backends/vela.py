@@ -11,7 +11,7 @@ UNSUPPORTED_OPERATOR = re.compile(r"^Warning \(.*ofm: 't(\d+)\w*'\s*\nReason: (.
 
 
 def backend(log: str) -> str:
-    """Who was asked, with the NPU that Vela says it compiled for."""
+    """Vela's version, and the NPU that its log says it compiled for."""
     npu = re.search(r"^Accelerator configuration +(\S+)", log, re.MULTILINE)
     chip = npu[1].replace("_", "-") if npu else "Ethos-U"
     return f"Arm's Vela {version('ethos-u-vela')}, compiling for the {chip} NPU"
@@ -19,7 +19,7 @@ def backend(log: str) -> str:
 
 def reasons(log: str) -> dict[int, str]:
     """Vela's own reason for each operator that it refuses, by the number of its output tensor."""
-    # The tensors that a reason names have only the numbers that the probe gave them.
+    # The worker renamed each tensor to `t<number>`, which means nothing to a user, so drop those.
     return {
         int(number): re.sub(r" \(t\d+\w*\)", "", reason).strip()
         for number, reason in UNSUPPORTED_OPERATOR.findall(log)

@@ -135,9 +135,10 @@ class WebSession:
         return {name: self.worker.decode(name, tensor) for name, tensor in outputs}
 
     def time(self, runs: int, cpu: bool = False) -> list[float]:
-        """A `timing.Stopwatch`. The clock is Node's, so the trip from Python is not counted.
+        """The seconds that each run takes, as a `timing.Stopwatch` gives them.
 
-        With `cpu`, neither are the moments when another program had the core.
+        Node reads the clock, so the round trip from Python is not counted. With `cpu`, time that
+        other programs had on the core is not counted either.
         """
         return list(self.worker.ask("time", self.name, job=self.number, runs=runs, cpu=cpu))
 
@@ -148,7 +149,7 @@ def _utf8(path: Path) -> str:
 
 
 def _data_files(model: Model) -> list[tuple[str, str]]:
-    """Each external data file, as the model spells it and as Node can open it."""
+    """Each external data file: its location in the model, and the path that Node must open."""
     if not model.data_folder:
         return []
     tensors = all_tensors(model.stored())

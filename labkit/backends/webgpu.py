@@ -38,10 +38,10 @@ PACKAGE = packages("the WebGPU provider", [MODULE], "onnxruntime-ep-webgpu")
 
 @cache
 def _driver_environment() -> dict[str, str] | None:
-    """The environment in which the provider works, or None.
+    """The environment variables with which the provider works, or None if it never does.
 
-    Each try has its own worker: a driver starts threads, which would not survive a grader's
-    fork, and a bad one can take the process down with it.
+    Each candidate is tried in its own worker. A driver starts threads, which would not survive a
+    grader's fork, and a bad driver can crash the process.
     """
     candidates: list[dict[str, str]] = [{}]
     if not any(name in os.environ for name in DRIVER_SETTINGS):
@@ -64,7 +64,7 @@ def _runs_a_model() -> bool:
 
 
 def _need() -> Need:
-    """Name only what is missing. Finding a module does not import it."""
+    """The package if it is not installed, and otherwise the driver. This imports neither."""
     if sys.platform == "linux":
         driver = (
             "install your GPU's Vulkan driver, or a software one with `sudo apt install "

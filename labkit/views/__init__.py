@@ -1,1 +1,8 @@
-"""Pictures of a measurement, live and still."""
+"""Pictures of a measurement: static images, and widgets for a running notebook.
+
+- `graph` draws graphs as SVG. `explorer`, `netron` and `presenter` are the widgets, and `live`
+  displays a widget together with its static image.
+- `plots` and `divergence` are the charts, which `figure` renders with matplotlib.
+- `static_image` and `image_and_table` are what views return. `theme` has their colours, and
+  `wording` their text in each language.
+"""

@@ -23,7 +23,7 @@ def compare(
     level: Level | str | None = None,
     tolerance: float | None = None,
 ) -> "PlottedDivergence":
-    """Find where two models, or two levels of one, part: output by output and tensor by tensor.
+    """Find where two models, or two levels of one, diverge: by output and by tensor.
 
     Args:
         a: A path, a `ModelProto`, or a `Study`, which chooses the inputs.

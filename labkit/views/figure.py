@@ -1,4 +1,4 @@
-"""Matplotlib figures as stills, without pyplot's import time or its global state."""
+"""Matplotlib figures as static images, without pyplot's import time or its global state."""
 
 import io
 import logging
@@ -21,7 +21,7 @@ def colour(name: str) -> str:
 
 
 def literal(text: object, limit: int = 60) -> str:
-    """A name from a model, in which matplotlib will not read `$` as mathematics."""
+    """A name from a model, escaped so that matplotlib does not read `$` as mathematics."""
     return one_line(text, limit).replace("$", r"\$")
 
 
@@ -70,10 +70,11 @@ def _style() -> dict[str, Any]:
 
 
 def _theme_rules() -> str:
+    """CSS that replaces each light colour of the theme with its dark one, on a dark page."""
     dark = "".join(
         f'[style*="{part}: {light}"],[{part}="{light}"]{{{part}:{other}!important}}'
         for light, other in [*COLOURS.values(), ("#000000", COLOURS["ink"][1])]
         for part in ("fill", "stroke")
     )
-    # Black is SVG's default, so matplotlib leaves it unsaid.
+    # Black is SVG's default, so matplotlib writes no fill for it.
     return f"@media (prefers-color-scheme:dark){{svg{{fill:{COLOURS['ink'][1]}}}{dark}}}"

@@ -1,4 +1,4 @@
-"""Showing a widget so that it has a still form and does not outlive its cell's next run.
+"""Displaying a widget with a static image as its fallback, and closing it when its cell reruns.
 
 The picture and the widget are two outputs, and a style sheet shows one of them. The widget's
 script gives its root the class `lk-live`. If it cannot work, it shows the cause in an element of

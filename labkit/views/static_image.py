@@ -1,4 +1,4 @@
-"""A picture that needs no kernel, no script and no trust."""
+"""An SVG picture that shows without a kernel or scripts, even in an untrusted notebook."""
 
 import os
 from base64 import b64encode

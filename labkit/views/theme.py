@@ -52,7 +52,10 @@ def page_colours() -> str:
 
 
 def inline_colours(css: str) -> str:
-    """A style sheet for a lone SVG. Converters know no variables, so they get the light colours."""
+    """A style sheet for a standalone SVG file, with the colours in place of their CSS variables.
+
+    SVG converters do not support variables or media queries, so the light colours come first.
+    """
     css = re.sub(r"\s+", " ", re.sub(r"/\*.*?\*/", "", css, flags=re.DOTALL))
     colour = re.compile(r"var\(--lk-([\w-]+)\)")
     light = colour.sub(lambda found: COLOURS[found[1]][0], css)

@@ -12,7 +12,7 @@ def _table() -> dict[str, dict[str, str]]:
 
 
 def translate(lang: str, key: str, **values: object) -> str:
-    """A language without pictures of its own gets the English ones."""
+    """The text for `key` with `values` filled in. An unknown language falls back to English."""
     return _table().get(lang, _table()["en"])[key].format_map(values)
 
 

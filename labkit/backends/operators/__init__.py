@@ -1,4 +1,8 @@
-"""Gathering the answers about single nodes into one answer about a model."""
+"""`labkit ops`: each operator of a model, the opset it needs, and whether the runtime has it.
+
+`walk` visits every node with its input types, `probe` asks the runtime about one node, and
+`schemas` reads the operators' definitions. This module groups the nodes into a `result`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -59,6 +63,7 @@ def _domain_name(domain: str) -> str:
 
 
 def _operator(group: Sequence[OperatorUse], target: int | None) -> Operator:
+    """One row of the result, for uses of an operator that all got the same answer."""
     first = group[0]
     versions = schemas.standard_versions(first.domain, first.op_type)
     needs = max(schemas.first_opset(versions, use.types) or 0 for use in group)
@@ -78,6 +83,7 @@ def _operator(group: Sequence[OperatorUse], target: int | None) -> Operator:
 
 
 def _compatibility(use: OperatorUse, target: int | None) -> Compatibility | None:
+    """How the operator's definition at the opset `target` compares with the one in use."""
     if target is None:
         return None
     if use.domain:

@@ -1,7 +1,8 @@
-"""Asking the runtime about one node, by giving it a model of that node alone.
+"""Asking the runtime about one node, by loading a model that holds only that node.
 
-Its list of kernels is not enough. It runs some operators that have none, by expanding their
-definition or by casting float16 to float32, and refuses some that have one, over an attribute.
+The runtime's list of kernels is not enough. It runs some operators that have no kernel, by
+expanding their definition or by casting float16 to float32. It also rejects some that have one,
+because of an attribute.
 """
 
 from bisect import bisect_left
@@ -59,7 +60,11 @@ class Value:
 
 @dataclass(frozen=True)
 class Answer:
-    """`detail` is the runtime's refusal or the operators it used; `outputs` are their types."""
+    """The result of probing one node.
+
+    `detail` is the runtime's error, or the operators that it expanded the node into. `outputs` are
+    the types of the node's outputs.
+    """
 
     support: Support
     detail: str = ""
@@ -69,7 +74,7 @@ class Answer:
 def probe_node(
     node: onnx.NodeProto, values: Mapping[str, Value], opsets: Mapping[str, int]
 ) -> Answer:
-    """Load `node` alone, reading the given `values`, and see what the runtime makes of it."""
+    """Load a model of `node` alone, with `values` as its inputs, and see how it is run."""
     snapshot = evaluate(load(_single_node_model(node, values, opsets)), Level.DISABLE_ALL).snapshot
     if snapshot.error is not None:
         missing = "Could not find an implementation" in snapshot.error
@@ -118,7 +123,7 @@ def _single_node_model(
 
 
 def without_shape(type_proto: onnx.TypeProto) -> onnx.TypeProto:
-    """An answer is reused for nodes of other shapes, so only its element types hold."""
+    """The type with its shape removed, since an answer is reused for nodes of other shapes."""
     bare = onnx.TypeProto()
     bare.CopyFrom(type_proto)
     inner = bare
@@ -130,7 +135,11 @@ def without_shape(type_proto: onnx.TypeProto) -> onnx.TypeProto:
 
 
 class SupportChecker:
-    """Judges the nodes of one model. `loads` says whether the runtime took it as a whole."""
+    """Decides whether the runtime supports each node of one model, with one probe for like nodes.
+
+    `loads` says whether the runtime loads the whole model. If it does, every node is supported in
+    some way, and a probe that fails must have been an inexact copy of its node.
+    """
 
     def __init__(self, loads: bool) -> None:
         self._loads = loads
@@ -191,13 +200,13 @@ class SupportChecker:
         if key in self._answers:
             return self._answers[key]
         answer = probe_node(normalised, values, opsets)
-        if answer.support is not Support.REFUSED:  # a refusal may be about this node's shapes
+        if answer.support is not Support.REFUSED:  # which may be due to this node's own shapes
             self._answers[key] = answer
         return answer
 
 
 def _normalised(node: onnx.NodeProto) -> onnx.NodeProto:
-    """The node without what cannot change the answer, so that like nodes share one probe."""
+    """A copy without the name and constant values, so that like nodes share one probe."""
     normalised = onnx.NodeProto(op_type=node.op_type, domain=schemas.domain_of(node.domain))
     normalised.attribute.extend(node.attribute)
     if any(subgraphs(node)):
@@ -212,7 +221,11 @@ def _normalised(node: onnx.NodeProto) -> onnx.NodeProto:
 def _guess_type(
     schema: schemas.Schema, node: onnx.NodeProto, name: str, values: Mapping[str, Value]
 ) -> Value:
-    """A stand-in for an input of unknown type, such as the output of an unknown operator."""
+    """A likely type for an input of unknown type, such as the output of an unknown operator.
+
+    It is the type of another input with the same constraint, such as Add's other operand. Failing
+    that, it is the first of float, int64 and bool that the definition allows.
+    """
     positions = [i for i, given in enumerate(node.input) if given == name]
     allowed = (
         schema.inputs[min(positions[0], len(schema.inputs) - 1)]

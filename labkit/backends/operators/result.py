@@ -110,7 +110,11 @@ class Target:
 
 @dataclass(frozen=True, repr=False)
 class Operators(Displayed):
-    """`error` is the runtime's refusal of the whole model; `limits` are the opsets it exceeds."""
+    """The answer for a whole model.
+
+    `error` is why the runtime fails to load it, if it does. `limits` has the runtime's highest
+    opset for each domain of which the file imports a higher one.
+    """
 
     model: str
     runtime: str

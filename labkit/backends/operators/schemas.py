@@ -27,12 +27,12 @@ class Schema:
 
 
 def domain_of(name: str) -> str:
-    """The standard domain has two spellings; definitions use the empty one."""
+    """The standard domain is written "" or "ai.onnx". Definitions use the empty name."""
     return "" if name in STANDARD_DOMAINS else text(name)
 
 
 def type_name(type_proto: onnx.TypeProto | None) -> str:
-    """A type as definitions spell it, such as `tensor(float)`; empty if it is not known."""
+    """A type as definitions write it, such as `tensor(float)`; empty if it is not known."""
     if type_proto is None:
         return ""
     match type_proto.WhichOneof("value"):
@@ -65,7 +65,7 @@ def standard_versions(domain: str, op_type: str) -> Versions:
 
 
 def at_opset(versions: Versions, opset: int) -> Schema | None:
-    """The version that an opset means: the newest that is not newer than it."""
+    """The version that applies at an opset: the newest one that is not above it."""
     return next((schema for schema in reversed(versions) if schema.since <= opset), None)
 
 

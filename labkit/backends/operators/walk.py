@@ -31,7 +31,10 @@ Location = tuple[object, ...]
 
 @dataclass(frozen=True)
 class OperatorUse:
-    """One node, for one set of input types. `location` identifies the node; `within` is for people."""
+    """One node, with one set of input types. A node in a function can have several.
+
+    `location` identifies the node. `within` names its graph or function, for the table.
+    """
 
     domain: str
     op_type: str
@@ -44,7 +47,7 @@ class OperatorUse:
 
 @dataclass(frozen=True)
 class _Frame:
-    """Where nodes stand. In a function, `attributes` are those of the call."""
+    """The graph or function being visited. In a function, `attributes` are the caller's."""
 
     within: str
     location: Location
@@ -79,7 +82,7 @@ class _Walk:
         passed: Sequence[Value],
         frame: _Frame,
     ) -> list[Value]:
-        """Visit a graph, and return its outputs. `passed` types the inputs that it leaves bare."""
+        """Visit a graph, and return its outputs. Inputs with no type take it from `passed`."""
         scope = ChainMap({}, outer)
         scope.update(zip((v.name for v in reversed(graph.input)), reversed(passed), strict=False))
         for value in (*graph.value_info, *graph.output, *graph.input):

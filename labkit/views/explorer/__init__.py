@@ -1,4 +1,9 @@
-"""`explore`: watch a graph being optimised."""
+"""`explore`: watch a graph being optimised.
+
+`before_after` draws two graphs with their changes marked, and `sidebar` lists the facts and changes
+beside them. From those, `static_view` makes one picture and `frames` makes the data for the live
+explorer, which `widget` shows in a notebook and `standalone` in an HTML page.
+"""
 
 import os
 from collections.abc import Sequence
@@ -19,14 +24,14 @@ from labkit.views.explorer.static_view import static_view
 from labkit.views.graph.picture import LARGE, error_picture
 from labkit.views.static_image import StaticImage
 
-# With this variable set, an unwatched explorer's output carries its state, under this MIME type.
+# `labkit slides` sets this variable, so that the output includes the state under this MIME type.
 FOR_SLIDES = "LABKIT_SLIDES"
 STATE = "application/vnd.labkit.explorer.v1+json"
 
 
 @dataclass(frozen=True, repr=False)
 class Exploration(StaticImage):
-    """The still picture. A notebook with a person at it shows the live explorer in its place."""
+    """The static picture. An interactive notebook shows the live explorer in its place."""
 
     study: Study
     level: Level
@@ -42,7 +47,7 @@ class Exploration(StaticImage):
         return {"frames": frames, "start": list(Level).index(self.level), "large": self.large}
 
     def page(self) -> str:
-        """The live explorer as one HTML page, in type that grows with the window."""
+        """The live explorer as one HTML page, with text that scales with the window."""
         return standalone.page(self.state() | {"large": True}, self)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -15,16 +15,14 @@ from labkit.views.graph.scene import Box, Scene, merge_io_boxes, scene_of, short
 
 MAX_WHOLE_NODES = 36  # a graph that never has more nodes than this is drawn whole
 NEIGHBOURS = 2  # drawn on each side of an example
-MAX_SHARED_HEIGHT = (
-    420  # above this an example's sides are laid out apart, to keep the result in sight
-)
+MAX_SHARED_HEIGHT = 420  # an example taller than this gets a compact layout for each side
 
 Sides = tuple[Drawing, Drawing]
 
 
 @dataclass(frozen=True)
 class MarkedNodes:
-    """Nodes of one graph by their index, with classes of graph.css and a word for their corner.
+    """The nodes that a mark covers in one graph, by index, with CSS classes and a corner label.
 
     `stored` names initializers that belong with them, and get a box of their own.
     """
@@ -37,7 +35,7 @@ class MarkedNodes:
 
 @dataclass(frozen=True)
 class Mark:
-    """Nodes before and after that are selected together, and the sentence that is then shown."""
+    """Nodes before and after that are highlighted together, and the sentence shown for them."""
 
     before: MarkedNodes
     after: MarkedNodes
@@ -62,7 +60,7 @@ class BeforeAfter:
         return self._render(comparison, [old, new], [old_layout, new_layout], marks)
 
     def example(self, comparison: Comparison, mark: Mark) -> Sides:
-        """One mark, among its nearest neighbours."""
+        """Only the nodes of one mark, with their nearest neighbours."""
         before, after = comparison.before, comparison.after
         old, new = (
             _with_neighbours(before.graph, mark.before.nodes),
@@ -130,7 +128,7 @@ class BeforeAfter:
 
 
 def _with_neighbours(graph: Graph, indices: Sequence[int]) -> set[int]:
-    """These nodes, or as many as can be read, and a few that feed them or read from them."""
+    """These nodes, up to the limit, with a few of their producers and consumers."""
     inside = indices[:MAX_WHOLE_NODES]
     nodes = [graph.nodes[index] for index in inside]
     activations = [name for node in nodes for name in node.inputs if name not in graph.constants]
@@ -141,7 +139,10 @@ def _with_neighbours(graph: Graph, indices: Sequence[int]) -> set[int]:
 
 
 def _successors(comparison: Comparison, old: Scene, new: Scene) -> dict[str, str]:
-    """For each new node or folded result, the old box whose place it takes: the last replaced."""
+    """For each new node or folded constant, the key of the old box whose position it takes.
+
+    A fused node takes the position of the last node that it replaced.
+    """
     before, after = comparison.before, comparison.after
     successors: dict[str, str] = {}
     for change in comparison.changes:
@@ -159,9 +160,10 @@ def _successors(comparison: Comparison, old: Scene, new: Scene) -> dict[str, str
 def apply_marks(
     scene: Scene, stage: Stage, sides: Sequence[tuple[MarkedNodes, str]], source: Graph, faded: bool
 ) -> Scene:
-    """A stage's scene with its side of each mark, and that mark's sentence.
+    """A copy of a stage's scene in which each marked box has its style and its description.
 
-    A node with several marks looks like the first with a tag. If `faded`, one with none is grey.
+    A node with several marks is styled by the first that has a tag. If `faded`, unmarked nodes are
+    grey.
     """
     numbers: dict[str, list[int]] = {}
     for number, (side, _) in enumerate(sides):

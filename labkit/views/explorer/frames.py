@@ -35,8 +35,9 @@ MAX_TIMED_ROWS = 20  # nodes of a large graph whose times are listed
 class Frames:
     """A frame for each level against the file, and one for each pass against the one before.
 
-    A frame has a layer for each graph: its pictures with their marks, and a row for each kind of
-    mark. Without `verdicts`, it says nothing of the answers or of portability.
+    A frame has a layer for the main graph and for each If, Loop or Scan body. A layer holds the
+    pictures before and after, and the sidebar's rows. Without `verdicts`, a frame leaves out the
+    answers and portability.
     """
 
     def __init__(self, study: Study, misses: Sequence[Miss] = (), verdicts: bool = True) -> None:
@@ -177,7 +178,7 @@ def graphs_of(history: History) -> dict[str, Sequence[Stage]]:
 def comparisons(
     graphs: Mapping[str, Sequence[Stage]], before: Stage, after: Stage
 ) -> dict[str, Comparison]:
-    """Each graph between two stages of the main one, unless it has gone by the second."""
+    """Compare each graph between two stages, except bodies that are gone by the second."""
     return {
         name: Comparison(stages[before.number], stages[after.number])
         for name, stages in graphs.items()

@@ -1,4 +1,8 @@
-"""What sits beside the picture: the node count, the answers and portability."""
+"""What the explorer lists beside its pictures.
+
+The facts are the node count, the answers and portability. The rows are the changes, the missed
+fusions or the nodes' times, each with the marks that highlight it in the pictures.
+"""
 
 import math
 from collections.abc import Sequence
@@ -32,7 +36,7 @@ class Fact:
 
 
 def facts(study: Study, comparison: Comparison, level: Level | None, verdicts: bool) -> list[Fact]:
-    """`level` is the one being shown: above the stage's own, if it found nothing to change."""
+    """The facts for `level`. If it changed nothing, the stage is that of a lower level."""
     if level and level_failure(study, level):  # the stage is not this level's graph
         if not (verdicts and study.at(level).error):
             return []
@@ -44,7 +48,7 @@ def facts(study: Study, comparison: Comparison, level: Level | None, verdicts: b
 
 
 def level_failure(study: Study, level: Level) -> str:
-    """Why the history has no graph for a level, or nothing if it has one."""
+    """Why the history has no graph for a level, or an empty string if it has one."""
     failed, order = study.history.failure, list(Level)
     if failed is None or order.index(level) < order.index(failed.level):
         return ""
@@ -102,9 +106,9 @@ def _portable(stage: Stage) -> Fact:
 
 @dataclass(frozen=True)
 class Row:
-    """One kind of thing, which occurs `times` times. `kind` chooses the colour.
+    """One entry, such as a fusion that occurs `times` times. `kind` chooses the colour.
 
-    There is a mark for each time, except in a graph too large to be drawn with more than one.
+    There is a mark for each occurrence. In a large graph, only the first has one.
     """
 
     kind: str
@@ -143,7 +147,7 @@ def near_misses(study: Study) -> Sequence[Miss]:
 def with_misses(
     rows: Sequence[Row], misses: Sequence[Miss], comparison: Comparison, level: Level | None
 ) -> list[Row]:
-    """A level's rows. From EXTENDED, the near misses follow the fusions."""
+    """A level's rows. From EXTENDED up, a row for each missed fusion follows the fusions."""
     if level not in (Level.EXTENDED, Level.ALL):
         return list(rows)
     after = comparison.after
@@ -175,13 +179,14 @@ def time_rows(profile: Profile, comparison: Comparison) -> list[Row]:
         kind = "hot" if node.share >= HOT_SHARE else "cool"
         index = after.graph.producers.get(next(filter(None, node.outputs)), place)
         sources = provenance(after.origins[index], comparison.before.graph)
-        origin_sentence = f"It comes{sources}." if sources else "The optimiser added it."
-        description = f"This {node.op_type} takes {duration(node.seconds)}, {share} of the time. {origin_sentence}"
+        seconds = duration(node.seconds)
+        origin = f"It comes{sources}." if sources else "The optimiser added it."
+        description = f"This {node.op_type} takes {seconds}, {share} of the time. {origin}"
         mark = Mark(
             MarkedNodes(node.sources), MarkedNodes([index], f"lk-{kind}", share), description
         )
         name = shorten(after.graph.nodes[index].name, 40, tail=True)
-        rows.append(Row(kind, share, f"{node.op_type}, {duration(node.seconds)}", name, [mark]))
+        rows.append(Row(kind, share, f"{node.op_type}, {seconds}", name, [mark]))
     return rows
 
 

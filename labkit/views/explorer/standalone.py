@@ -20,7 +20,7 @@ def controls() -> str:
 
 
 def script() -> str:
-    """Brings every `element` before it in a page to life."""
+    """The script that starts an explorer in each `element` that comes before it in a page."""
     return controls() + asset("explorer/standalone.js")
 
 
@@ -29,7 +29,7 @@ def style() -> str:
 
 
 def element(state: Json) -> str:
-    """The place of one explorer. `state` is an `Exploration.state()`."""
+    """The HTML element for one explorer. `state` is an `Exploration.state()`."""
     quoted = escape(strict_json(state), quote=False).replace("'", "&#39;")
     return f"<div data-explorer='{quoted}'></div>"
 

@@ -1,4 +1,4 @@
-"""The explorer's still form: the file against one level, on one sheet."""
+"""The explorer as one static picture: the file against one level."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -16,7 +16,7 @@ from labkit.views.graph.scene import shorten
 from labkit.views.static_image import StaticImage
 from labkit.views.wording import counted, translate
 
-SIDEBAR_WIDTH = 290  # the width of the column of words
+SIDEBAR_WIDTH = 290  # the width of the column of text
 MAX_ROWS = 8  # kinds of change
 
 

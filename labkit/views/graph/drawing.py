@@ -13,7 +13,7 @@ from labkit.views.graph.scene import DETAIL, Arrow, Box, Scene, text_width
 
 @dataclass(frozen=True)
 class Drawing:
-    """SVG elements, and the room that they take from the origin."""
+    """SVG elements, and the size of the area that they fill, measured from the origin."""
 
     body: str
     width: float
@@ -32,7 +32,7 @@ class Drawing:
 
 @dataclass(frozen=True)
 class SceneLayout:
-    """Where a scene's boxes go, and the spots that its long arrows pass through."""
+    """The position of each box of a scene, and the waypoints of its long arrows."""
 
     positions: Mapping[str, Position]
     waypoints: Mapping[tuple[str, str], Sequence[Position]]
@@ -58,7 +58,7 @@ def _lay_out(scene: Scene) -> SceneLayout:
 def render(
     scene: Scene, plan: SceneLayout | None = None, ghosts: Sequence[tuple[Box, Position]] = ()
 ) -> Drawing:
-    """`ghosts` are faint outlines, where boxes used to be."""
+    """Draw a scene. `ghosts` are faint outlines at the positions of removed boxes."""
     plan = plan or _lay_out(scene)
     entering: dict[str, dict[str, Arrow]] = defaultdict(dict)
     labels: dict[str, Arrow] = {}
@@ -91,7 +91,10 @@ def render(
 def _arrows_into(
     key: str, arrows: list[Arrow], scene: Scene, plan: SceneLayout
 ) -> Iterator[tuple[float, str]]:
-    """Arrows land side by side on a box, in the order in which they come down: where, and how."""
+    """For each arrow into a box, its tip's offset from the box's centre, and its SVG.
+
+    The tips are side by side, in the left-to-right order of the arrows, so that they do not cross.
+    """
     target, (width, height) = plan.positions[key], scene.boxes[key].size
     routes = [
         (a, [plan.positions[a.start], *plan.waypoints.get((a.start, key), ())]) for a in arrows
@@ -156,14 +159,15 @@ def _box(key: str, box: Box, position: Position, arrow_offsets: Sequence[float])
         parts.append(text(box.title, "lk-title", 0, 5))
     if box.tag:
         tag_width = text_width(box.tag, DETAIL) + 10
-        # On the corner that the arrows leave freer, and as clear of them as the next box allows.
+        # Put the tag on the top corner that is further from the arrows, short of the next box.
         right, left = max(arrow_offsets, default=0), -min(arrow_offsets, default=0)
         start = min(
             max(width / 2 + 8 - tag_width, min(left, right) + 7), width / 2 + 15 - tag_width
         )
         x, y = start if right <= left else -start - tag_width, -height / 2 - 9
         parts.append(
-            f'<rect class="lk-tag" x="{x:.0f}" y="{y:.0f}" width="{tag_width:.0f}" height="14" rx="7"/>'
+            f'<rect class="lk-tag" x="{x:.0f}" y="{y:.0f}" width="{tag_width:.0f}" '
+            'height="14" rx="7"/>'
             + text(box.tag, "lk-tag-text", x + tag_width / 2, y + 11)
         )
     data = "".join(f' data-{name}="{escape(value)}"' for name, value in box.data.items())

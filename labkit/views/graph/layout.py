@@ -1,7 +1,9 @@
-"""Placing boxes in rows, top to bottom.
+"""Positioning boxes in rows, top to bottom, by Sugiyama's method.
 
-`rows` chooses the rows and the order within each. It knows nothing of sizes, so the distances
-are settled here: boxes line up in straight columns, and the columns are packed.
+`assign_rows` chooses each box's row and the order within each row, so that edges run down and few
+cross. An edge that spans several rows gets a waypoint in each row between its ends, and so becomes
+a chain of links between adjacent rows. `_columns` then lines boxes up, and `_pack` spaces the
+columns.
 """
 
 from collections import defaultdict
@@ -30,7 +32,7 @@ class Position:
 
 @dataclass(frozen=True)
 class Layout:
-    """A spot for each box, and for each long edge the spots that it passes through."""
+    """The position of each box, and of the waypoints of each edge that spans several rows."""
 
     positions: tuple[Position, ...]
     waypoints: dict[Edge, tuple[Position, ...]]
@@ -64,7 +66,7 @@ def arrange(sizes: Sequence[tuple[float, float]], edges: Iterable[Edge], gap: fl
 
 
 def _acyclic(edges: Iterable[Edge]) -> list[Edge]:
-    """A broken model may have a cycle. One edge of each is left to find its own way."""
+    """The edges, less one from each cycle. A broken model may have cycles."""
     kept = dict.fromkeys(edges)
     while True:
         sorter: TopologicalSorter[int] = TopologicalSorter()
@@ -81,7 +83,10 @@ def _acyclic(edges: Iterable[Edge]) -> list[Edge]:
 def assign_rows(
     count: int, edges: list[Edge]
 ) -> tuple[list[list[int]], list[Edge], dict[Edge, list[int]]]:
-    """The rows, the links from each to the next, and each edge's points (numbered from `count`)."""
+    """The rows, the links between adjacent rows, and each edge's waypoints.
+
+    Boxes are numbered below `count`, and waypoints from `count` up.
+    """
     depth = _depths(count, edges)
     waypoints: dict[Edge, list[int]] = {}
     links: list[Edge] = []
@@ -111,7 +116,12 @@ def _neighbours(edges: list[Edge]) -> tuple[Neighbours, Neighbours]:
 
 
 def _depths(count: int, edges: list[Edge]) -> dict[int, int]:
-    """Each box goes as high as it can, then sinks to its readers if that lengthens no edges."""
+    """The row of each box.
+
+    Each box first goes as high as it can. One with at least as many consumers as producers then
+    moves down to just above its first consumer, which puts a constant next to the node that reads
+    it.
+    """
     above, below = _neighbours(edges)
     order = list(TopologicalSorter({box: above[box] for box in range(count)}).static_order())
     depth: dict[int, int] = {}
@@ -148,7 +158,11 @@ def _reduce_crossings(rows: list[list[int]], above: Neighbours, below: Neighbour
 
 
 def _columns(rows: list[list[int]], links: list[Edge], count: int) -> dict[int, int]:
-    """The column of each box and point. Long edges run straight, and then so does the trunk."""
+    """The column of each box and waypoint. A link within one column is drawn straight.
+
+    Links that cross cannot both be straight. Those in the middle of a long edge have priority, and
+    then those on the longest path through the graph.
+    """
     depth = {box: index for index, row in enumerate(rows) for box in row}
     place = {box: index for row in rows for index, box in enumerate(row)}
     links = sorted(links, key=lambda link: (depth[link[0]], place[link[0]], place[link[1]]))

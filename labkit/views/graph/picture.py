@@ -1,4 +1,4 @@
-"""A still picture of any graph, or of several side by side."""
+"""`draw`: a static picture of any graph, or of several side by side."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -110,7 +110,7 @@ def draw(
 
 
 def error_picture(sentence: str, model: Outline | None, scale: float = 1) -> StaticImage:
-    """Why a view has nothing to show, above the graph as its file stores it if that can be read."""
+    """An error message, above the graph as its file stores it if the file could be read."""
     if model is None:
         return svg.notice(sentence, scale)
     scene, note = _scene(model, Panel(model), {}, LIMIT)
@@ -183,15 +183,19 @@ def _scene(
 
 
 def _collapse_middle(scene: Scene, graph: Graph, groups: Mapping[int, str], limit: int) -> Scene:
-    """The first and last nodes as they are, and each stretch of one group between them as a box."""
+    """Shrink a large scene to about `limit` boxes.
+
+    The first and last few nodes stay. Between them, each run of nodes in one group becomes a single
+    box, and so do all the nodes that compute constants.
+    """
     constant_nodes = [
         i for i, node in enumerate(graph.nodes) if graph.constants.issuperset(node.outputs)
     ]
     other_nodes = sorted(set(range(len(graph.nodes))).difference(constant_nodes))
-    edge_count = max(min(limit // 4, 4 if groups else 8), 1)
-    middle = other_nodes[edge_count:-edge_count] if len(other_nodes) > limit else []
+    kept = max(min(limit // 4, 4 if groups else 8), 1)
+    middle = other_nodes[kept:-kept] if len(other_nodes) > limit else []
     stretches = [list(run) for _, run in groupby(middle, groups.get)]
-    room = max(limit - 2 * edge_count, 1)
+    room = max(limit - 2 * kept, 1)
     if len(stretches) > room:
         stretches[room - 1 :] = [[index for run in stretches[room - 1 :] for index in run]]
     boxes, merged_into = dict(scene.boxes), {}
@@ -210,7 +214,7 @@ def _collapse_middle(scene: Scene, graph: Graph, groups: Mapping[int, str], limi
             first.tag if one_group else "",
             one_line(operators, 400),
         )
-    # A box of constants feeds most of the graph, and one arrow says so as well as fifty.
+    # The box of constants feeds most of the graph, so only its first arrow is drawn.
     arrows, has_constant_arrow = [], False
     for arrow in scene.arrows:
         start, end = (

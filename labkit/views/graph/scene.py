@@ -28,7 +28,7 @@ def text_width(words: str, size: float) -> float:
 
 
 def shorten(words: object, limit: int, tail: bool = False) -> str:
-    """At most `limit` characters. Exporters put what tells tensors apart in a name's tail."""
+    """Cut to `limit` characters. `tail` keeps the end, where exported names differ."""
     flat = one_line(words)
     if len(flat) <= limit:
         return flat
@@ -37,7 +37,11 @@ def shorten(words: object, limit: int, tail: bool = False) -> str:
 
 @dataclass(frozen=True)
 class Box:
-    """`css` holds classes of graph.css. `tag` is a word on its corner; `tooltip` shows on hover."""
+    """A node, or an input or output of the graph.
+
+    `css` holds classes of graph.css, `tag` is a label on its corner, and `data` becomes `data-`
+    attributes for the explorer's script.
+    """
 
     title: str
     detail: str = ""
@@ -116,9 +120,10 @@ def scene_of(
     stored: Iterable[str] = (),
     lang: str = "en",
 ) -> Scene:
-    """The nodes at these indices, under these keys, with the inputs and outputs that they touch.
+    """A scene of some nodes, and the graph's inputs and outputs that they touch.
 
-    Initializers are named inside their readers, except that those in `stored` get a box.
+    `names` maps each node's index to the key of its box. An initializer is named inside its
+    consumer's box, unless it is in `stored`, when it gets a box of its own.
     """
     drawn = {*stored, *graph.outputs}
     boxes = {key: _node_box(graph.nodes[index], graph, drawn, lang) for index, key in names.items()}
@@ -155,7 +160,7 @@ def scene_of(
 
 
 def merge_io_boxes(scene: Scene) -> Scene:
-    """One box for a crowd of inputs, or of outputs, that all meet the same nodes."""
+    """Replace many inputs, or outputs, that all connect to the same nodes with one box."""
     neighbours = defaultdict(set)
     for arrow in scene.arrows:
         neighbours[arrow.start].add(("inputs", arrow.end))

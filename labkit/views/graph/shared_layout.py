@@ -1,7 +1,8 @@
 """One layout for a series of scenes, so that a box which does not change does not move.
 
-Each box has a slot, which it may inherit from a box that it replaces. An arrow runs straight
-through slots that are empty in its own scene.
+Each box has a slot, which it may inherit from a box that it replaces, and the slots of all the
+scenes are laid out as one graph. If A, B, C becomes A, C, the new arrow from A to C runs straight
+through B's empty slot, and needs no room of its own.
 """
 
 from collections import defaultdict
@@ -82,7 +83,7 @@ def _straighten(
     scene: Scene,
     positions: Mapping[str, Position],
 ) -> None:
-    """An arrow need not go round boxes that are no longer there."""
+    """Make each long arrow vertical where no box or arrow of this scene is in its way."""
     for edge, route in waypoints.items():
         x, rows = positions[edge[0]].x, {position.y for position in route}
         others = [(positions[key], box.size[0] / 2) for key, box in scene.boxes.items()]

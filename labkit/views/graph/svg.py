@@ -1,4 +1,4 @@
-"""Putting drawings and words together as one still."""
+"""Combining drawings and text into one static image."""
 
 from collections.abc import Sequence
 from html import escape
@@ -78,7 +78,7 @@ def panels(titled: Sequence[tuple[str, str, Drawing]]) -> Drawing:
 
 
 def to_image(drawing: Drawing, alt: str, scale: float = 1) -> StaticImage:
-    """A drawing on its own paper, with its styles inside it."""
+    """A drawing as a complete SVG, with its own background and style sheet."""
     width, height = drawing.width + 20, drawing.height + 20
     return StaticImage(
         f'<svg xmlns="http://www.w3.org/2000/svg" class="lk-graph" role="img" '
@@ -91,7 +91,7 @@ def to_image(drawing: Drawing, alt: str, scale: float = 1) -> StaticImage:
 
 
 def notice(sentence: str, scale: float = 1, below: Sequence[Drawing] = ()) -> StaticImage:
-    """Why a view cannot show what was asked for."""
+    """An image of the sentence that says why a view cannot show what was asked for."""
     return to_image(
         vstack([paragraph(sentence, "lk-caption lk-bad", 720), *below]), sentence, scale
     )
