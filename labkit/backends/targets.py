@@ -1,7 +1,6 @@
 """Asking any target, by name, where the nodes of an ONNX or LiteRT model would run."""
 
 import os
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +17,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
 from labkit.measure.sessions.runtime import SessionError
 from labkit.progress import working
+from labkit.worker import scratch
 
 ONNX = (*mobile.CHECKS, "webgpu")  # the first of each is the default
 LITERT = tuple(litert.TARGETS)
@@ -64,11 +64,8 @@ def place(
     if target in LITERT and providers.find(target) not in ort.get_available_providers():
         raise LabkitError(f"{target} reads .tflite files; for ONNX use one of {', '.join(ONNX)}.")
     chosen_sizes(loaded.outline, InputSpec(dims=dims or {}))  # refuses an unknown axis
-    with (
-        working(f"Asking {target} about {loaded.name}"),
-        tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,
-    ):
-        request = PlacementRequest(loaded, level, dims or {}, Path(folder))
+    with working(f"Asking {target} about {loaded.name}"), scratch() as folder:
+        request = PlacementRequest(loaded, level, dims or {}, folder)
         try:
             return _ask(request, target)
         except SessionError as error:
