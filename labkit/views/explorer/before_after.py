@@ -62,10 +62,8 @@ class BeforeAfter:
     def example(self, comparison: Comparison, mark: Mark) -> Sides:
         """Only the nodes of one mark, with their nearest neighbours."""
         before, after = comparison.before, comparison.after
-        old, new = (
-            _with_neighbours(before.graph, mark.before.nodes),
-            _with_neighbours(after.graph, mark.after.nodes),
-        )
+        old = _with_neighbours(before.graph, mark.before.nodes)
+        new = _with_neighbours(after.graph, mark.after.nodes)
         twins = comparison.twins
         new = new or {i for i, j in twins if j in old}
         old = old or set({i: j for i, j in twins if i in new}.values())
@@ -146,10 +144,8 @@ def _successors(comparison: Comparison, old: Scene, new: Scene) -> dict[str, str
     before, after = comparison.before, comparison.after
     successors: dict[str, str] = {}
     for change in comparison.changes:
-        removed = [
-            before.origins[i].key for i in change.before if before.origins[i].key in old.boxes
-        ]
-        added = [after.origins[i].key for i in change.after if after.origins[i].key in new.boxes]
+        removed = [key for i in change.before if (key := before.origins[i].key) in old.boxes]
+        added = [key for i in change.after if (key := after.origins[i].key) in new.boxes]
         successors |= dict(zip(reversed(added), reversed(removed), strict=False))
         for index in change.before if change.kind == "folded" else ():
             for name in before.graph.nodes[index].outputs:
@@ -178,9 +174,8 @@ def apply_marks(
         if own := numbers.get(key):
             description = " ".join(dict.fromkeys(sides[number][1] for number in own))
             data |= {"marks": _space_separated(own), "says": description}
-            first = next(
-                (sides[number][0] for number in own if sides[number][0].tag), MarkedNodes()
-            )
+            tagged = (sides[number][0] for number in own if sides[number][0].tag)
+            first = next(tagged, MarkedNodes())
             return replace(box, css=f"{box.css} {first.css}", tag=first.tag, data=data)
         if origin is None:
             return box

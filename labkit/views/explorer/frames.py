@@ -27,7 +27,7 @@ from labkit.views.wording import counted
 Json = dict[str, Any]
 
 MAIN = "Main graph"
-MAX_BODIES = 12  # bodies; the smaller ones beyond these are only counted
+MAX_BODIES = 12  # the smaller ones beyond these are only counted
 MAX_ROWS = 60  # rows in one layer
 MAX_TIMED_ROWS = 20  # nodes of a large graph whose times are listed
 
@@ -73,10 +73,8 @@ class Frames:
         if len(rows) > MAX_TIMED_ROWS and not self._pictures[MAIN].small:
             remarks.append(f"These are the slowest {MAX_TIMED_ROWS} of {counted(len(rows))}.")
             rows = rows[:MAX_TIMED_ROWS]
-        return self._layer(MAIN, comparison, rows) | {
-            "explanation": explanation,
-            "remarks": remarks,
-        }
+        layer = self._layer(MAIN, comparison, rows)
+        return layer | {"explanation": explanation, "remarks": remarks}
 
     def _warnings(self) -> list[str]:
         warnings = list(map(str, self._history.warnings))

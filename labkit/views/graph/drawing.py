@@ -167,8 +167,7 @@ def _box(key: str, box: Box, position: Position, arrow_offsets: Sequence[float])
         x, y = start if right <= left else -start - tag_width, -height / 2 - 9
         parts.append(
             f'<rect class="lk-tag" x="{x:.0f}" y="{y:.0f}" width="{tag_width:.0f}" '
-            'height="14" rx="7"/>'
-            + text(box.tag, "lk-tag-text", x + tag_width / 2, y + 11)
+            'height="14" rx="7"/>' + text(box.tag, "lk-tag-text", x + tag_width / 2, y + 11)
         )
     data = "".join(f' data-{name}="{escape(value)}"' for name, value in box.data.items())
     return (

@@ -59,9 +59,8 @@ class Box:
         if not self.is_node:
             detail = text_width(self.detail, DETAIL) + 6 if self.detail else 0
             return max(44, text_width(self.title, 12) + detail + 22), 24
-        return max(
-            104, text_width(self.title, TITLE) + 28, text_width(self.detail, DETAIL) + 22
-        ), 40
+        width = max(104, text_width(self.title, TITLE) + 28, text_width(self.detail, DETAIL) + 22)
+        return width, 40
 
 
 @dataclass(frozen=True)

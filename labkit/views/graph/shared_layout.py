@@ -40,6 +40,7 @@ def layouts(scenes: Sequence[Scene], successors: Sequence[Mapping[str, str]]) ->
         for key, slot in slots.items():
             (width, height), (wide, high) = scene.boxes[key].size, sizes[slot]
             sizes[slot] = max(width, wide), max(height, high)
+    # An edge that can follow other edges through empty slots is left out of the layout.
     detours = {}
     for edge in reversed(list(occupied)):
         taken = occupied.pop(edge)
@@ -55,9 +56,8 @@ def layouts(scenes: Sequence[Scene], successors: Sequence[Mapping[str, str]]) ->
         if edge not in detours:
             return list(layout.waypoints.get(edge, ()))
         steps = pairwise(detours[edge])
-        return [
-            position for step in steps for position in (*route(step), layout.positions[step[1]])
-        ][:-1]
+        points = [point for step in steps for point in (*route(step), layout.positions[step[1]])]
+        return points[:-1]
 
     result = []
     for scene, slots in zip(scenes, slots_by_scene, strict=True):
@@ -85,18 +85,11 @@ def _straighten(
 ) -> None:
     """Make each long arrow vertical where no box or arrow of this scene is in its way."""
     for edge, route in waypoints.items():
-        x, rows = positions[edge[0]].x, {position.y for position in route}
+        x, rows = positions[edge[0]].x, {point.y for point in route}
         others = [(positions[key], box.size[0] / 2) for key, box in scene.boxes.items()]
-        others += [
-            (position, 0)
-            for other in waypoints.values()
-            if other is not route
-            for position in other
-        ]
-        if not any(
-            position.y in rows and abs(position.x - x) < half + 8 for position, half in others
-        ):
-            route[:] = [replace(position, x=x) for position in route]
+        others += [(p, 0) for other in waypoints.values() if other is not route for p in other]
+        if not any(point.y in rows and abs(point.x - x) < half + 8 for point, half in others):
+            route[:] = [replace(point, x=x) for point in route]
 
 
 def _detour(edge: Edge, edges: Sequence[Edge], taken: set[int]) -> list[int] | None:

@@ -92,6 +92,5 @@ def to_image(drawing: Drawing, alt: str, scale: float = 1) -> StaticImage:
 
 def notice(sentence: str, scale: float = 1, below: Sequence[Drawing] = ()) -> StaticImage:
     """An image of the sentence that says why a view cannot show what was asked for."""
-    return to_image(
-        vstack([paragraph(sentence, "lk-caption lk-bad", 720), *below]), sentence, scale
-    )
+    message = paragraph(sentence, "lk-caption lk-bad", 720)
+    return to_image(vstack([message, *below]), sentence, scale)
