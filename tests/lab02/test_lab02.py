@@ -99,7 +99,7 @@ SLIPS = [
     ),
     ("tied", "def domains_in(g): return {n.domain for n in g.node}", "inside an If"),
     ("imports", "def domains_in(g): return {n.domain for n in g.node}", "nested"),
-    ("imports", "def drop_unused_imports(m): pass", "return the model"),
+    ("imports", "def drop_unused_imports(m): pass", "return an `onnx.ModelProto`"),
     ("ship", shipping(levels="LEVELS"), "more optimised"),
     ("ship", shipping(clean=""), "unused imports"),
     ("ship", shipping(fit="checks(model)"), "other answers"),

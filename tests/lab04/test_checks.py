@@ -216,7 +216,7 @@ SLIPS = [
         "without `pack_padded_sequence`",
     ),
     ("split", "right = split\nsplit = lambda model: right(model)[::-1]", "in that order"),
-    ("split", "split = lambda model: (model, model)", "refuses the front part"),
+    ("split", "split = lambda model: (model, model)", "cannot run the front part"),
     ("split", "right = run_in_parts\nrun_in_parts = lambda *a: [right(*a)]", "take the first"),
     ("split", extraction("model", "input"), "infer_shapes"),
     ("split", extraction("onnx.shape_inference.infer_shapes(model)", "output"), "Append"),

@@ -35,7 +35,7 @@ SLIPS = [
     ("expose", "if name not in already", "if True", "an output already"),
     ("expose", "for name in names", "for name in sorted(names)", "another order"),
     ("expose", APPEND, "name", "not a bare name"),
-    ("expose", "    return model", "    return model.graph", "should return a model"),
+    ("expose", "    return model", "    return model.graph", "should return an `onnx.ModelProto`"),
     ("expose", APPEND, 'helper.make_tensor_value_info(name, onnx.TensorProto.INT64, None)', "cannot run"),
     ("reader", 'expose(model, ["peak"])', 'expose(model, ["peak", name])', "outputs are not right"),
     ("reader", "[name]", '["product"]', "Its node reads `product`"),

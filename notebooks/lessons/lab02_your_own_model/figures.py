@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from labkit import files
-from labkit.course import Card, LabkitError, Level, Study, Table, for_show, load
+from labkit.course import Card, LabkitError, Level, SessionError, Study, Table, for_show, load
 from labkit.measure.inputs.spec import InputSpec
 from labkit.measure.sessions.machine import block_size
-from labkit.measure.sessions.runtime import SessionError
 from labkit.needs import python
 from labkit.no_model import NoModel
 

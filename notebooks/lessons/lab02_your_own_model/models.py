@@ -1,5 +1,6 @@
 """Lab 2's models: real architectures at toy size, with random weights."""
 
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -116,8 +117,7 @@ def cnn(rng: Rng) -> onnx.ModelProto:
 
 def conv(rng: Rng) -> onnx.ModelProto:
     signature = "conv (float[1,16,8,8] x) => (float[1,16,8,8] y)"
-    nodes = """
-        c = Conv<pads=[1,1,1,1]>(x, K)  y = Relu(c)"""
+    nodes = "c = Conv<pads=[1,1,1,1]>(x, K)  y = Relu(c)"
     return build(signature, nodes, {"K": normal(rng, 16, 16, 3, 3, scale=0.1)})
 
 
@@ -162,8 +162,7 @@ def dense(rng: Rng, fusable: bool = True, four_bit: bool = False) -> onnx.ModelP
         else "z = Softsign(h)  y = Mul(z, b)"
     )
     signature = f"dense (float[batch,64] x) => (float[batch,{width}] y)"
-    nodes = f"""
-        {line}  i = Identity(x)  h = MatMul(i, W)  b = Add(b1, b2)  {tail}"""
+    nodes = f"{line}  i = Identity(x)  h = MatMul(i, W)  b = Add(b1, b2)  {tail}"
     return build(signature, nodes, weights, opset=21 if four_bit else 17)
 
 
@@ -191,8 +190,7 @@ def batch_mean() -> onnx.ModelProto:
 
 def branching(inner: onnx.ModelProto, otherwise: onnx.ModelProto | None = None) -> onnx.ModelProto:
     """The same model, hidden inside an If: in both branches, unless `otherwise` takes one."""
-    model = onnx.ModelProto()
-    model.CopyFrom(inner)
+    model = deepcopy(inner)
     graph = model.graph
     then, other = (
         onnx.helper.make_graph(each.graph.node, "branch", [], each.graph.output)
@@ -211,7 +209,6 @@ def branching(inner: onnx.ModelProto, otherwise: onnx.ModelProto | None = None) 
 def normalised(rng: Rng) -> onnx.ModelProto:
     """EXTENDED fuses this into an operator that its opset does not have yet."""
     signature = "normalised (float[batch,64] x) => (float[batch,64] y)"
-    nodes = f"""
-        i = Identity(x)  {_norm("y", "i", spelled_out=True)}"""
+    nodes = ["i = Identity(x)", _norm("y", "i", spelled_out=True)]
     weights = {"y_gain": normal(rng, 64), "y_bias": normal(rng, 64)}
     return build(signature, nodes, weights | _scalars(two=2, eps=1e-5), opset=14)

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from labkit.course import Level, Outcome, Study, load
+from labkit.course import Level, Outcome, SessionError, Study, load, run_model
 from labkit.measure.sessions.machine import block_size
-from labkit.measure.sessions.runtime import SessionError, open_session, run
 from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.shipping.portability import assess
 from labkit.measure.verdict import distance
@@ -18,11 +17,10 @@ from .models import example
 def zero_mask() -> Outcome:
     ids = np.arange(32).reshape(4, 8)
     twins = [load(example("transformer")), load(models.transformer(np.random.RandomState(99)))]
-    sessions = [open_session(model, Level.DISABLE_ALL) for model in twins]
 
     def apart(mask: int) -> float:
         feeds = {"input_ids": ids, "attention_mask": np.full_like(ids, mask)}
-        return distance.gaps(*(run(session, feeds) for session in sessions))[0].difference
+        return distance.gaps(*(run_model(model, feeds) for model in twins))[0].difference
 
     measured = f"They differ by {apart(0):.3g} with a mask of zeros, and {apart(1):.3g} with ones."
     return Outcome("apart" if apart(0) else "equal", measured)
@@ -65,7 +63,7 @@ def try_saved_conv(block: int) -> tuple[bool, distance.Gap | SessionError]:
     source, saved = Study(example("conv"), search=False), load(example(f"conv_block{block}"))
     checked = assess(saved.outline).checker_ok
     try:
-        outputs = run(open_session(saved, Level.DISABLE_ALL), source.baseline.feeds[0])
+        outputs = run_model(saved, source.baseline.feeds[0])
     except SessionError as refusal:
         return checked, refusal
     return checked, source.baseline.weigh([outputs])[0]

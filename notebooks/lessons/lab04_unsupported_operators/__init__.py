@@ -6,11 +6,7 @@ from labkit.backends.operators import operators
 from labkit.course import Exercise, Lab
 
 from .checks import custom, exporting, rewriting
-from .figures import (
-    plot_encoders,
-    plot_limiter,
-    plot_opset_change,
-)
+from .figures import plot_encoders, plot_limiter, plot_opset_change
 from .models.extras import EXTENSIONS, TORCH
 from .models.graphs import example, replace_nodes
 from .models.trials import try_export

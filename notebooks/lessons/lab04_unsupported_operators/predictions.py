@@ -3,13 +3,13 @@
 import numpy as np
 import onnx
 
-from labkit.course import LabkitError, Level, Outcome, load
-from labkit.measure.sessions.runtime import SessionError, captured_log, open_session, run
+from labkit.course import LabkitError, Level, Outcome, SessionError, load
+from labkit.measure.sessions.runtime import captured_log, open_session, run
 
 from .models import graphs, networks
 from .models.agreement import Agreement, scores
 from .models.extras import quiet_torch
-from .models.trials import Trial, trial
+from .models.trials import trial
 
 
 def float64() -> Outcome:
@@ -50,7 +50,10 @@ def asked() -> Outcome:
 def branch() -> Outcome:
     with quiet_torch():
         tried = trial(networks.limiter(0), "tracer")
-    return _outcome(tried, "On a loud recording")
+    if tried.agreement is None:
+        return Outcome("error", f"It fails. {tried.error}")
+    choice = "same" if tried.agreement.same else "different"
+    return Outcome(choice, f"It exports and loads. On a loud recording: {tried.agreement}.")
 
 
 def pooling() -> Outcome:
@@ -62,13 +65,6 @@ def pooling() -> Outcome:
         found = Agreement.of(original.scores(), scores(tried.model, original.fresh))
     choice = "same" if found.same else "classes" if found.classes == 1 else "different"
     return Outcome(choice, f"It exports and runs. Against the packed encoder: {found}.")
-
-
-def _outcome(tried: Trial, given: str) -> Outcome:
-    if tried.agreement is None:
-        return Outcome("error", f"It fails. {tried.error}")
-    choice = "same" if tried.agreement.same else "different"
-    return Outcome(choice, f"It exports and loads. {given}: {tried.agreement}.")
 
 
 PREDICTIONS = {measure.__name__: measure for measure in (float64, relabel, asked, branch, pooling)}

@@ -8,8 +8,8 @@ from labkit.backends import webgpu
 from labkit.backends.placement import Placement
 from labkit.backends.providers import CPU
 from labkit.backends.targets import place
-from labkit.course import Outcome, plural, tally
-from labkit.measure.sessions.runtime import SessionError, captured_log
+from labkit.course import Outcome, SessionError, plural, tally
+from labkit.measure.sessions.runtime import captured_log
 
 from . import models
 from .models import running

@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.course import Builder, Level, build, load, normal
+from labkit.course import Builder, Level, build, load, normal, run_model
 from labkit.course.builder import six_nodes
+from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.sessions import evaluation
 from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.verdict.distance import Outputs
@@ -150,20 +151,14 @@ def four_bit(seed: int = 0, quantised: Collection[int] = (3,), scale: float = 1)
 def feeds_for(model: onnx.ModelProto, seed: int = 0) -> dict[str, NDArray[np.float32]]:
     """A random input for one of the lab's models."""
     sizes = {"rows": 8, "batch": BATCH, "tokens": TOKENS}
-    axes = model.graph.input[0].type.tensor_type.shape.dim
-    shape = [axis.dim_value or sizes[axis.dim_param] for axis in axes]
+    axes = TensorType.of(model.graph.input[0]).axes
+    shape = [axis if isinstance(axis, int) else sizes[str(axis)] for axis in axes]
     return {"x": normal(np.random.RandomState(seed), *shape)}
 
 
 def operators(model: onnx.ModelProto) -> list[str]:
     """The op types once the runtime has made its fusions."""
     return evaluation.evaluate(load(model), Level.EXTENDED).snapshot.graph.op_types
-
-
-def answers(model: onnx.ModelProto, feeds: Feeds, level: Level = Level.DISABLE_ALL) -> Outputs:
-    """Every output, by name. A model that does not load or run raises a `SessionError`."""
-    with evaluation.opened(load(model), level, save=False) as session:
-        return session.run(feeds)
 
 
 def made_by(model: onnx.ModelProto) -> list[str]:
@@ -180,4 +175,4 @@ def exposed(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
 def tensors(model: onnx.ModelProto, feeds: Feeds, level: Level) -> Outputs:
     """Every tensor of the graph that really runs at `level`."""
     saved = evaluation.optimised(load(model), level)
-    return answers(exposed(saved, made_by(saved)), feeds)
+    return run_model(exposed(saved, made_by(saved)), feeds)

@@ -1,21 +1,24 @@
 """What really happens, for each question that the notebook asks first."""
 
-from labkit.course import Level, Outcome, gap_between
+import onnx
+
+from labkit.course import Level, Outcome, gap_between, run_model
 
 from . import models
+from .checks.support import ROUNDING
 from .figures import race
-
-ROUNDING = 1e-5
 
 
 def output() -> Outcome:
-    left = models.operators(models.exposed(models.layer(), ["shifted"]))
-    choice = "same" if "FusedGemm" in left else "part" if "Gemm" in left else "none"
-    return Outcome(choice, f"The runtime runs {', '.join(left)}.")
+    return _how_far_it_fuses(models.exposed(models.layer(), ["shifted"]))
 
 
 def tokens() -> Outcome:
-    left = models.operators(models.layer(tokens=True))
+    return _how_far_it_fuses(models.layer(tokens=True))
+
+
+def _how_far_it_fuses(model: onnx.ModelProto) -> Outcome:
+    left = models.operators(model)
     choice = "same" if "FusedGemm" in left else "part" if "Gemm" in left else "none"
     return Outcome(choice, f"The runtime runs {', '.join(left)}.")
 
@@ -23,9 +26,9 @@ def tokens() -> Outcome:
 def vanish() -> Outcome:
     model = models.four_bit()
     feeds, opened = models.feeds_for(model), models.exposed(model, models.made_by(model))
-    plain = models.answers(model, feeds)["y"]
+    plain = run_model(model, feeds)["y"]
     before, after = (
-        gap_between(plain, models.answers(one, feeds, Level.EXTENDED)["y"]).relative
+        gap_between(plain, run_model(one, feeds, Level.EXTENDED)["y"]).relative
         for one in (model, opened)
     )
     choice = "gone" if after <= ROUNDING else "larger" if after > 2 * before else "same"
@@ -39,9 +42,8 @@ def vanish() -> Outcome:
 
 
 def paid() -> Outcome:
-    (nodes_before, _), (nodes, ratio) = race(
-        {"before": (), "after": ("norms", "gelus")}, 2
-    ).values()
+    results = race({"before": (), "after": ("norms", "gelus")}, seconds=2)
+    (nodes_before, _), (nodes, ratio) = results.values()
     fewer, saved = 1 - nodes / nodes_before, 1 - ratio.value
     choice = "more" if saved > 1.25 * fewer else "alike" if saved > 0.75 * fewer else "less"
     return Outcome(

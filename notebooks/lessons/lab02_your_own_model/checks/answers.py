@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.course import Level, Study, Work, Wrong, load, plural, require_type
+from labkit.course import Level, Study, Work, Wrong, load, plural, require_equal, require_type
 from labkit.measure.sessions.runtime import open_session
 from labkit.measure.sessions.snapshot import optimise
 
@@ -44,14 +44,13 @@ def feeds(work: Work, seed: int) -> str:
             )
         for name in names:
             array = np.asarray(got[name])
-            if (array.shape, array.dtype.name) != ((rows, length), kind):
-                raise Wrong(
-                    f"`{name}` has the wrong shape or type.",
-                    given=given,
-                    expected=f"{kind} {(rows, length)}",
-                    got=f"{array.dtype} {array.shape}",
-                    reminder="The runtime converts nothing; `input.type` says what it wants.",
-                )
+            require_equal(
+                f"{kind} {(rows, length)}",
+                f"{array.dtype.name} {array.shape}",
+                f"`{name}` has the wrong shape or type.",
+                given=given,
+                reminder="The runtime converts nothing; `input.type` says what it wants.",
+            )
             if fault := _poor_values(name, array, vocabulary):
                 raise Wrong(fault, given=given, got=f"values from {array.min()} to {array.max()}")
     return (
@@ -91,9 +90,8 @@ def without(work: Work, seed: int) -> str:
             }
             rule = "Save at ORT_ENABLE_EXTENDED, and list each node's `op_type`, not its name."
             cause = next((s for s, graph in slips.items() if got == graph.op_types), "")
-            message = "These are not the operators that the runtime saves."
             raise Wrong(
-                message,
+                "These are not the operators that the runtime saves.",
                 given=given,
                 expected=expected,
                 got=got,

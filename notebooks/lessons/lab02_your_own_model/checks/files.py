@@ -4,12 +4,22 @@ from collections.abc import Set
 from pathlib import Path
 
 import numpy as np
-import onnx
 
-from labkit.course import LabkitError, Level, Study, Work, Wrong, load, require_type, tally
+from labkit.course import (
+    Level,
+    Study,
+    Work,
+    Wrong,
+    load,
+    require_equal,
+    require_model,
+    require_runs,
+    require_type,
+    run_model,
+    tally,
+)
 from labkit.measure.model.graph import all_nodes
 from labkit.measure.sessions.evaluation import optimised
-from labkit.measure.sessions.runtime import open_session, run
 from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.shipping.portability import assess, tied_to_a_cpu, unused_imports
 
@@ -37,24 +47,15 @@ def tied(work: Work, seed: int) -> str:
         used = {node.domain for node in all_nodes(model)}
         found = work.call("domains_in", model.graph, given=given)
         require_type(found, Set, "domains_in", "a set")
-        if found != used:
-            top = {node.domain for node in model.graph.node}
-            slips = {
-                'The standard domain, `""`, is left out.': used - {""},
-                "That is the top graph alone; the nodes inside an If are not in `graph.node`.": top,
-            }
-            cause = next((cause for cause, slip in slips.items() if found == slip), "")
-            rule = (
-                "Add `domains_in(attribute.g)` for each attribute that has a graph, at any depth."
-            )
-            raise Wrong(
-                "These are not the domains that the nodes use.",
-                given=given,
-                expected=used,
-                got=found,
-                cause=cause,
-                reminder=rule if used != top else "",
-            )
+        top = {node.domain for node in model.graph.node}
+        slips = {
+            'The standard domain, `""`, is left out.': used - {""},
+            "That is the top graph alone; the nodes inside an If are not in `graph.node`.": top,
+        }
+        rule = "Add `domains_in(attribute.g)` for each attribute that has a graph, at any depth."
+        reminder = rule if used != top else ""
+        message = "These are not the domains that the nodes use."
+        require_equal(used, found, message, given=given, reminder=reminder, mistakes=slips)
         expected, got = tied_to_a_cpu(model), work.call("is_tied", model, given=given)
         if got is None or bool(got) != expected:
             rule = (
@@ -79,7 +80,7 @@ def imports(work: Work, seed: int) -> str:
         unused, nodes = unused_imports(model), list(map(str, all_nodes(model)))
         expected = {e.domain: e.version for e in model.opset_import if e.domain not in unused}
         result = work.call("drop_unused_imports", model, given=given)
-        require_type(result, onnx.ModelProto, "drop_unused_imports", "the model")
+        require_model(result, "drop_unused_imports")
         got = {entry.domain: entry.version for entry in result.opset_import}
         if got != expected or len(got) != len(result.opset_import):
             rule = (
@@ -103,18 +104,13 @@ def ship(work: Work, seed: int) -> str:
         "layer normalisation written out, at opset 14": models.normalised(rng),
     }
     for given, model in trials.items():
-        path, out = (
-            models.written(work.folder, rng, model),
-            work.folder / f"shipped_{rng.randint(10**9)}.onnx",
-        )
+        path = models.written(work.folder, rng, model)
+        out = work.folder / f"shipped_{rng.randint(10**9)}.onnx"
         study = Study(path, seed=int(rng.randint(1000)), search=False)
         named = work.call("ship", path, str(out), dict(study.baseline.feeds[0]), given=given)
         if Path(path).read_bytes() != model.SerializeToString():
-            raise Wrong(
-                "The source file was changed.",
-                given=given,
-                cause="A model is saved under `source`.",
-            )
+            cause = "A model is saved under `source`."
+            raise Wrong("The source file was changed.", given=given, cause=cause)
         if not out.is_file():
             raise Wrong("Nothing was written at `out`.", given=given)
         if named not in list(Level):
@@ -129,11 +125,9 @@ def ship(work: Work, seed: int) -> str:
 
 
 def _inspect(study: Study, out: Path, named: Level, given: str) -> None:
-    try:
+    with require_runs("the file", given=given):
         shipped = load(out)
-        outputs = run(open_session(shipped, Level.DISABLE_ALL), study.baseline.feeds[0])
-    except LabkitError as error:
-        raise Wrong("The file does not run.", given=given, got=str(error)) from None
+        outputs = run_model(shipped, study.baseline.feeds[0])
     found = assess(shipped.outline)
     if found.reasons:
         rule = "Test both the nodes' domains and `onnx.checker`: each misses what the other sees."

@@ -10,10 +10,7 @@ from labkit.course import Work, Wrong, require_type
 
 from ..models import graphs
 from .own_process import check_in_worker
-from .support import (
-    require_agreement,
-    scores_or_wrong,
-)
+from .support import require_agreement, scores_or_wrong
 
 SVD = "`np.linalg.svd(matrices, compute_uv=False)` gives the singular values, largest first."
 SQUARE = "A node reads names, never numbers. To square a tensor, multiply it by itself."

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course import Work, Wrong, calls_to, load, require_type
+from labkit.course import Work, Wrong, calls_to, load, require_equal, require_type
 
 from ..models import networks
 from ..models.agreement import Agreement
@@ -14,10 +14,7 @@ from ..models.extras import quiet_torch
 from ..models.graphs import opset_of
 from ..models.networks import Network
 from ..models.trials import export_somehow
-from .support import (
-    require_agreement,
-    scores_or_wrong,
-)
+from .support import require_agreement, scores_or_wrong
 
 # Words that only one exporter's refusal has, and that exporter.
 REFUSALS = {"aten::fft_rfft": "the tracer", "ConversionError": "dynamo"}
@@ -55,18 +52,14 @@ def opset(work: Work, seed: int) -> str:
         more = (asked, dynamo)
         answer, path, _ = _exported(work, "export_at", build(seed), more, given, WRONG_EXPORTER)
         real = opset_of(load(path).outline)
-        if not dynamo and real != asked:
+        if not dynamo:
             message = "The file does not have the opset that was asked for."
             reminder = "Pass `opset_version=opset` on to `torch.onnx.export`."
-            raise Wrong(message, given=given, expected=asked, got=real, reminder=reminder)
-        if require_type(answer, int | np.integer, "export_at", "an `int`") != real:
-            raise Wrong(
-                "That is not the opset in the file.",
-                given=given,
-                expected=real,
-                got=answer,
-                reminder="Load the file, and read `version` from the import whose domain is empty.",
-            )
+            require_equal(asked, real, message, given=given, reminder=reminder)
+        require_type(answer, int | np.integer, "export_at", "an `int`")
+        message = "That is not the opset in the file."
+        reminder = "Load the file, and read `version` from the import whose domain is empty."
+        require_equal(real, answer, message, given=given, reminder=reminder)
         said.append(f"{'dynamo' if dynamo else 'the tracer'} was asked for {asked} and gave {real}")
     return f"You read it from the file: {'; '.join(said)}."
 
@@ -154,27 +147,21 @@ def branch(work: Work, seed: int) -> str:
 
 @quiet_torch()
 def gru(work: Work, seed: int) -> str:
-    import torch
-
     original, given = networks.text(seed), "sentences of 1 to 8 words, padded to 8"
     last = "A sentence of length n ends at step n - 1, and each row has its own n."
     encode = _step(work, "encode_unpacked", {"8 is out of bounds": f"There is no step 8. {last}"})
 
     def shaped(layer: Any, words: Any, lengths: Any) -> Any:
         state, wanted = encode(layer, words, lengths), (len(words), layer.hidden_size)
-        if state.shape != torch.Size(wanted):
-            message = "The state has another shape."
-            reminder = "Return one vector for each sentence: [batch, hidden]."
-            raise Wrong(
-                message, given=given, expected=wanted, got=tuple(state.shape), reminder=reminder
-            )
+        message = "The state has another shape."
+        reminder = "Return one vector for each sentence: [batch, hidden]."
+        require_equal(wanted, tuple(state.shape), message, given=given, reminder=reminder)
         return state
 
     expected, got = original.scores(), original.using(shaped).scores()
+    cause = "that exports, but the classifier needs the last real step."
     slips = {
-        f"{name}: that exports, but the classifier needs the last real step.": original.using(
-            step
-        ).scores()
+        f"{name}: {cause}": original.using(step).scores()
         for name, step in networks.TEMPTING.items()
     }
     require_agreement(expected, got, f"{given}, in PyTorch", last, slips)

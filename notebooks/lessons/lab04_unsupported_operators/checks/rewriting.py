@@ -10,14 +10,11 @@ import onnx
 import onnx.version_converter
 
 from labkit.backends.operators import operators
-from labkit.course import Work, Wrong, require_type
+from labkit.course import Work, Wrong, require_equal, require_model, require_type
 
 from ..models import graphs
 from ..models.agreement import Agreement, scores
-from .support import (
-    require_agreement,
-    scores_or_wrong,
-)
+from .support import require_agreement, scores_or_wrong
 
 # Operators that take one input and need no attribute. Their opsets are looked up, not listed.
 UNARY = ("Relu", "Tanh", "Erf", "Sinh", "Round", "Celu", "HardSwish", "Mish", "Gelu")
@@ -36,13 +33,8 @@ def diagnose(work: Work, seed: int) -> str:
         given = f"imports {imports}, nodes {', '.join(names)}"
         got = work.call("missing_operators", model, given=given)
         if require_type(got, dict, "missing_operators", "a dict") != expected:
-            raise Wrong(
-                "That is not what is missing.",
-                given=given,
-                expected=expected,
-                got=got,
-                reminder=_rule_broken(expected, got),
-            )
+            message, reminder = "That is not what is missing.", _rule_broken(expected, got)
+            raise Wrong(message, given=given, expected=expected, got=got, reminder=reminder)
         count += len(expected)
     return f"You found the same {count} missing operators as the runtime, in four models."
 
@@ -109,15 +101,10 @@ def convert(work: Work, seed: int) -> str:
         relabelled = scores(graphs.relabelled(case.model, target), case.x)
         slips = {"Only the number changed, and Softmax means something else from 13.": relabelled}
         model = work.call("change_opset", case.model, target, given=given)
-        require_type(model, onnx.ModelProto, "change_opset", "an `onnx.ModelProto`")
-        if graphs.opset_of(model) != target:
-            raise Wrong(
-                "The model that you return has another opset.",
-                given=given,
-                expected=target,
-                got=graphs.opset_of(model),
-                reminder="The converter returns a new model, and leaves its argument as it was.",
-            )
+        require_model(model, "change_opset")
+        message = "The model that you return has another opset."
+        reminder = "The converter returns a new model, and leaves its argument as it was."
+        require_equal(target, graphs.opset_of(model), message, given=given, reminder=reminder)
         got = scores_or_wrong("the converted model", model, case.x)
         found = require_agreement(case.expected, got, given, slips=slips)
     return f"From opset {source} to {target}: {found}."
@@ -174,11 +161,6 @@ def _check_wiring(nodes: list[onnx.NodeProto], output: str, names: set[str], giv
         )
     for name in written:
         if name != output and name in names:
-            raise Wrong(
-                f"Two nodes write the tensor `{name}`.",
-                given=given,
-                reminder=(
-                    "A model can hold the operator twice; build new names from `node.output[0]`."
-                ),
-            )
+            reminder = "A model can hold the operator twice; build new names from `node.output[0]`."
+            raise Wrong(f"Two nodes write the tensor `{name}`.", given=given, reminder=reminder)
         names.add(name)

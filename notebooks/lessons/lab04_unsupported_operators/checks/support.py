@@ -2,25 +2,17 @@
 
 from collections.abc import Mapping
 
-from labkit.course import Wrong, require_same
+from labkit.course import require_runs, require_same
 from labkit.measure.model import ModelLike
-from labkit.measure.sessions.runtime import SessionError
 
-from ..models.agreement import (
-    TOLERANCE,
-    Agreement,
-    Array,
-    scores,
-)
+from ..models.agreement import TOLERANCE, Agreement, Array, scores
 
 
 def scores_or_wrong(
     what: str, model: ModelLike, *inputs: Array | Mapping[str, Array], reminder: str = ""
 ) -> Array:
-    try:
+    with require_runs(what, reminder=reminder):
         return scores(model, *inputs)
-    except SessionError as refusal:
-        raise Wrong(f"ONNX Runtime refuses {what}.", got=refusal.cause, reminder=reminder) from None
 
 
 def require_agreement(

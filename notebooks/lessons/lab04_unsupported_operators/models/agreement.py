@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.course import Level, load
+from labkit.course import load, run_model
 from labkit.measure.model import ModelLike
-from labkit.measure.sessions.runtime import open_session, run
 from labkit.measure.verdict.distance import Gap, gaps
 
 Array = NDArray[Any]
@@ -45,9 +44,13 @@ class Agreement:
 
 
 def scores(model: ModelLike, *inputs: Array | Mapping[str, Array]) -> Array:
-    """A model's first output. Arrays go by position; of a mapping, it reads what it still needs."""
-    session = open_session(load(model), Level.DISABLE_ALL, threads=1)
-    names = [value.name for value in session.get_inputs()]
+    """The model's first output. Give the inputs in order, or as one dict by name.
+
+    Names in the dict that the model does not have are left out, since an exporter drops an input
+    that nothing reads.
+    """
+    loaded = load(model)
+    names = loaded.graph.inputs
     named = inputs[0] if isinstance(inputs[0], Mapping) else dict(zip(names, inputs, strict=False))
-    outputs = run(session, {name: named[name] for name in names if name in named})
+    outputs = run_model(loaded, {name: named[name] for name in names if name in named})
     return np.asarray(next(iter(outputs.values())))

@@ -1,6 +1,7 @@
 """Small ONNX classifiers, each with one awkward operator. None of them needs PyTorch."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +31,7 @@ def opset_of(model: onnx.ModelProto) -> int | None:
 
 def relabelled(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     """A copy with another opset number, and nothing else changed."""
-    copy = _copy(model)
+    copy = deepcopy(model)
     for entry in copy.opset_import:
         if entry.domain in STANDARD_DOMAINS:
             entry.version = opset
@@ -43,15 +44,11 @@ def replace_nodes(
     rewrite: Callable[[onnx.NodeProto], Iterable[onnx.NodeProto]],
 ) -> onnx.ModelProto:
     """A copy of `model` in which each top-level `op_type` node is replaced by `rewrite(node)`."""
-    result = _copy(model)
+    result = deepcopy(model)
     del result.graph.node[:]
-    for node in _copy(model).graph.node:
+    for node in deepcopy(model).graph.node:
         result.graph.node.extend(rewrite(node) if node.op_type == op_type else [node])
     return result
-
-
-def _copy(model: onnx.ModelProto) -> onnx.ModelProto:
-    return onnx.ModelProto.FromString(model.SerializeToString())
 
 
 def _normal(seed: int, *shapes: tuple[int, ...]) -> list[Array]:

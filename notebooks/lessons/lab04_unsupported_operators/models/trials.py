@@ -2,13 +2,12 @@
 
 import re
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from labkit.course import LabkitError, Table, Wrong, for_show, load
+from labkit.course import LabkitError, SessionError, Table, Wrong, for_show, load
 from labkit.errors import one_line
 from labkit.measure.model import Model
-from labkit.measure.sessions.runtime import SessionError
 
 from .agreement import Agreement, scores
 from .extras import shown_with_torch
@@ -39,13 +38,12 @@ def trial(network: Network, exporter: str, opset: int | None = None) -> Trial:
             network.export(path, EXPORTERS[exporter], opset)
         except Exception as error:  # the exporters raise many unrelated types
             return Trial(error=_root_cause(error))
-        exported = Trial(load(load(path).whole()))
-    assert exported.model is not None
+        model = load(load(path).whole())  # in memory, since the folder is about to go
     try:
-        got = scores(exported.model, network.fresh)
-    except SessionError as refusal:
-        return replace(exported, error=refusal.cause)
-    return replace(exported, agreement=Agreement.of(network.scores(), got))
+        got = scores(model, network.fresh)
+    except SessionError as error:
+        return Trial(model, error=error.cause)
+    return Trial(model, Agreement.of(network.scores(), got))
 
 
 def export_somehow(network: Network, reminder: str = "") -> Model:

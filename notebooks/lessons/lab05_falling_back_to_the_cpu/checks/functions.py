@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course import Work, Wrong, matching_cause, require_type
+from labkit.course import Work, Wrong, require_equal, require_type
 
 from .. import models
 from ..models import running
@@ -17,26 +17,17 @@ def fits(work: Work, seed: int) -> str:
     rng = np.random.RandomState(seed)
     top, some = 2**31 - 1, int(rng.randint(1, 10**6))
     edge = "The ends of the range fit; `np.iinfo(dtype)` has them as `min` and `max`."
+    smallest = "The smallest value must be within the limit too."
     cases: list[tuple[list[Any], type, bool, str]] = [
         ([some, -some, 0], np.int32, True, ""),
         ([some, top + some], np.int32, False, "The largest value must be within the limit."),
-        (
-            [-top - 1 - some, some],
-            np.int32,
-            False,
-            "The smallest value must be within the limit too.",
-        ),
+        ([-top - 1 - some, some], np.int32, False, smallest),
         ([-top - 1, top], np.int32, True, edge),
         ([0, top + 1], np.int32, False, edge),
         ([0, 2**15 + some], np.int16, False, "The limits come from `dtype`."),
         ([0.1, rng.rand(), -1e30], np.float32, True, "A float that is only rounded still fits."),
         ([rng.rand(), 1e39 * some], np.float32, False, "`np.finfo(dtype).max` is the limit."),
-        (
-            [-1e39 * some, 1.0],
-            np.float32,
-            False,
-            "The smallest value must be within the limit too.",
-        ),
+        ([-1e39 * some, 1.0], np.float32, False, smallest),
         ([0.5, 7e4 + some], np.float16, False, "The limits come from `dtype`."),
     ]
     for values, dtype, expected, reminder in cases:
@@ -44,15 +35,16 @@ def fits(work: Work, seed: int) -> str:
         given = f"{values}, np.{dtype.__name__}"
         got = work.call("fits", array, dtype, given=given)
         require_type(got, bool | np.bool_, "fits", "one True or False")
-        if got != expected:
-            raise Wrong(
-                "The wrong verdict.", given=given, expected=expected, got=got, reminder=reminder
-            )
+        require_equal(expected, got, "The wrong verdict.", given=given, reminder=reminder)
     return f"Right about all {len(cases)} arrays, the ends of the range included."
 
 
 def drift(work: Work, seed: int) -> str:
     original = models.activations(seed)
+    rule = (
+        "It is the largest `np.abs` of the difference, over the largest `np.abs` "
+        "of the original's output."
+    )
     for kind in ("Neg", "Tanh", "Relu6"):
         changed, given = models.activations(seed, [kind] * 3), running.feeds(original, seed)
         ours, theirs = (running.answers([model], [given])[0]["y"] for model in (original, changed))
@@ -64,24 +56,16 @@ def drift(work: Work, seed: int) -> str:
             got = work.call("drift", *pair, dict(given), given=about)
             require_type(got, Real, "drift", "one number")
             expected = float(apart.max() / size)
-            if not math.isclose(got, expected, rel_tol=1e-3):
-                slips = {
-                    "It is not divided by the largest output.": apart.max(),
-                    "It is the mean difference, not the largest.": apart.mean() / size,
-                    "It is divided by the changed output.": apart.max() / np.abs(theirs).max(),
-                    "It is a percentage; return the plain ratio.": expected * 100,
-                }
-                raise Wrong(
-                    "That is another ratio.",
-                    given=about,
-                    expected=expected,
-                    got=got,
-                    cause=matching_cause(got, slips, 1e-5),
-                    reminder=(
-                        "It is the largest `np.abs` of the difference, over the largest `np.abs` "
-                        "of the original's output."
-                    ),
-                )
+            slips = {
+                "It is not divided by the largest output.": apart.max(),
+                "It is the mean difference, not the largest.": apart.mean() / size,
+                "It is divided by the changed output.": apart.max() / np.abs(theirs).max(),
+                "It is a percentage; return the plain ratio.": expected * 100,
+            }
+            message = "That is another ratio."
+            require_equal(
+                expected, got, message, given=about, reminder=rule, mistakes=slips, tolerance=1e-3
+            )
     return "Your ratio matches ours for three changed models."
 
 

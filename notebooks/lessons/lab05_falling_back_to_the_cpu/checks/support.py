@@ -10,8 +10,15 @@ import onnx
 from labkit.backends.mobile import NOT_LISTED
 from labkit.backends.placement import Placement
 from labkit.backends.targets import place
-from labkit.course import LabkitError, Work, Wrong, require_same, require_type, tally
-from labkit.course.causes import likely_cause
+from labkit.course import (
+    Work,
+    Wrong,
+    require_model,
+    require_runs,
+    require_same,
+    require_type,
+    tally,
+)
 from labkit.measure.model.graph import Graph, all_graphs
 from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.verdict.distance import arrays
@@ -59,8 +66,7 @@ def _call(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> Any
 
 def fixed(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> onnx.ModelProto:
     """What the learner's function `name` makes of `model`, which `about` may describe."""
-    result: onnx.ModelProto = _call(work, name, model, about)
-    require_type(result, onnx.ModelProto, name, "a ModelProto")
+    result = require_model(_call(work, name, model, about), name)
     if lost := _undefined(result):
         graph, cause = Graph.of(model), ""
         if lost in graph.producers or lost in graph.initializers:
@@ -114,13 +120,8 @@ def ran(
     parts: Sequence[onnx.ModelProto], inputs: Sequence[Feeds], provider: str | None = None
 ) -> list[Any]:
     """The output `y` of the last of `parts`, for each set of inputs."""
-    try:
+    with require_runs("your model", causes=REFUSED):
         outputs = running.answers(parts, inputs, provider)
-    except LabkitError as error:
-        said = str(getattr(error, "cause", error))
-        raise Wrong(
-            "ONNX Runtime cannot run your model.", got=said, cause=likely_cause(said, REFUSED)
-        ) from None
     if "y" not in outputs[0]:
         raise Wrong("The last output should still be named `y`.", got=list(outputs[0]))
     return [each["y"] for each in outputs]

@@ -4,6 +4,7 @@ The notebook shows each one at seed 0. The checks use other seeds, and so other 
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy as np
 import onnx
@@ -171,7 +172,7 @@ def everything(seed: int = 0, trips: int = 2) -> onnx.ModelProto:
 
 def scaled(model: onnx.ModelProto, factor: float) -> onnx.ModelProto:
     """A copy whose last layer, and so whose output, is multiplied by `factor`."""
-    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    copy = deepcopy(model)
     last = next(tensor for tensor in copy.graph.initializer if tensor.name == "W_y")
     last.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(last) * factor, "W_y"))
     return copy

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from labkit.course import Level, load
+from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.sessions.runtime import Feeds, open_session, run
 from labkit.measure.verdict.distance import Gap, gaps, worst
 from labkit.timing.profiler import record
@@ -19,9 +20,9 @@ def feeds(model: onnx.ModelProto, seed: int = 0) -> dict[str, Any]:
     """Random inputs for one of this lab's models. A flag is left unset."""
     rng, made = np.random.RandomState(seed), dict[str, Any]()
     for value in model.graph.input:
-        tensor = value.type.tensor_type
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-        shape = [axis.dim_value or 1 for axis in tensor.shape.dim]
+        declared = TensorType.of(value)
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.element)
+        shape = [axis if isinstance(axis, int) and axis else 1 for axis in declared.axes]
         drawn = rng.standard_normal(shape) * {"f": 1, "i": 100, "b": 0}[dtype.kind]
         made[value.name] = np.asarray(drawn).astype(dtype)
     return made

@@ -2,16 +2,11 @@
 
 import numpy as np
 
-from labkit.course import Work, Wrong, require_same
+from labkit.course import Work, Wrong, require_same, run_model
 from labkit.explain.why import why
 
 from .. import models
-from .support import (
-    ROUNDING,
-    changed_by,
-    require_outputs,
-    run,
-)
+from .support import ROUNDING, changed_by, require_outputs, run
 
 
 def expose(work: Work, seed: int) -> str:
@@ -26,10 +21,8 @@ def expose(work: Work, seed: int) -> str:
         given, feeds = f"{what}, and {names}", models.feeds_for(model, seed)
         changed = changed_by(work, "expose", model, list(names), given=given)
         require_outputs(changed, ["y", *(name for name in names if name != "y")], given)
-        expected, got = (
-            models.answers(models.exposed(model, names), feeds),
-            run(changed, feeds, given),
-        )
+        expected = run_model(models.exposed(model, names), feeds)
+        got = run(changed, feeds, given)
         require_same(list(expected.values()), list(got.values()), ROUNDING, given=given)
     return "Each named tensor comes out once, after `y`, and the original model is untouched."
 
@@ -41,7 +34,7 @@ def reader(work: Work, seed: int) -> str:
         given = f'lab 1\'s graph, and "{name}"'
         changed = changed_by(work, "add_peak", model, name, given=given)
         require_outputs(changed, ["y", "peak"], given)
-        inside = models.answers(models.exposed(model, models.made_by(model)), feeds)
+        inside = run_model(models.exposed(model, models.made_by(model)), feeds)
         got = run(changed, feeds, given)
         require_same(inside["y"], got["y"], ROUNDING, given=given)
         peak, right = np.ravel(got["peak"]), inside[name].max()
@@ -51,14 +44,13 @@ def reader(work: Work, seed: int) -> str:
             raise Wrong(message, given=given, got=f"shape {got['peak'].shape}", cause=cause)
         if not np.isclose(peak[0], right):
             read = [n.input[0] for n in changed.graph.node if "peak" in n.output and n.input]
+            reads_other = read and read[0] in inside.keys() - {name}
             raise Wrong(
                 f"`peak` is not the largest value of `{name}`.",
                 given=given,
                 expected=f"{right:.4g}",
                 got=f"{peak[0]:.4g}",
-                cause=f"Its node reads `{read[0]}`."
-                if read and read[0] in inside.keys() - {name}
-                else "",
+                cause=f"Its node reads `{read[0]}`." if reads_other else "",
                 reminder="The new node is a ReduceMax that reads `name`.",
             )
     return "`peak` is the tensor's largest value, and `y` is as it was."
@@ -70,7 +62,7 @@ def sabotage(work: Work, seed: int) -> str:
     require_outputs(changed, ["y"], given)
     for scale in (1, 100):  # large values tell Relu from a Clip with a bound that is rarely met
         feeds = {"x": models.feeds_for(model, seed)["x"] * np.float32(scale)}
-        expected, got = models.answers(model, feeds)["y"], run(changed, feeds, given)["y"]
+        expected, got = run_model(model, feeds)["y"], run(changed, feeds, given)["y"]
         require_same(expected, got, ROUNDING, given=f"{given}, on values of about ±{scale}")
     operators = models.operators(changed)
     if "FusedGemm" in operators:

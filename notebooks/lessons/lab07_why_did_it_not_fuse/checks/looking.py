@@ -16,8 +16,8 @@ from labkit.course import (
     matching_cause,
     require_same,
     require_type,
+    run_model,
 )
-from labkit.course.work import brief
 from labkit.explain.profile import NodeTime
 from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.verdict.distance import Gap
@@ -44,7 +44,7 @@ def tensors(work: Work, seed: int) -> str:
                 cause=_other_tensors(got.keys(), model, level),
             )
         values = [got[name] for name in expected]
-        plain = models.answers(models.exposed(model, expected), feeds)
+        plain = run_model(models.exposed(model, expected), feeds)
         slips = {"The source model was run, not the saved one.": [plain[n] for n in expected]}
         require_same(list(expected.values()), values, ROUNDING, given=given, slips=slips)
     return "It gives every tensor of the optimised graph, with the values that the fusions made."
@@ -86,8 +86,8 @@ def parting(work: Work, seed: int) -> str:
             raise Wrong(
                 "That is not the first tensor past the tolerance.",
                 given=given,
-                expected=brief(expected),
-                got=brief(got),
+                expected=expected,
+                got=got,
                 cause=_other_tensor(got, expected, gaps, tolerance),
                 reminder="Take the absolute difference first, and then its maximum.",
             )

@@ -6,16 +6,11 @@ from dataclasses import dataclass
 
 import onnx
 
-from labkit.course import Work, Wrong, gap_between
+from labkit.course import Work, Wrong, gap_between, run_model
 from labkit.explain.why import why
 
 from .. import models
-from .support import (
-    ROUNDING,
-    changed_by,
-    require_outputs,
-    run,
-)
+from .support import ROUNDING, changed_by, require_outputs, run
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Repair:
             message = f"`{twice[0]}` is stored more than once, which is not valid."
             raise Wrong(message, reminder="Store the constant once, under a name of its own.")
         feeds = models.feeds_for(model, seed)
-        gap = gap_between(models.answers(model, feeds)["y"], run(changed, feeds, given)["y"])
+        gap = gap_between(run_model(model, feeds)["y"], run(changed, feeds, given)["y"])
         if not gap.within(ROUNDING):
             moved = (
                 f"A difference of {gap.difference:.3g}, where the largest is {gap.magnitude:.3g}"

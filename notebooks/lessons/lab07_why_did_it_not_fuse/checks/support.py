@@ -5,12 +5,17 @@ from copy import deepcopy
 
 import onnx
 
-from labkit.course import Work, Wrong, require_type, tally
+from labkit.course import (
+    Work,
+    Wrong,
+    require_model,
+    require_runs,
+    run_model,
+    tally,
+)
 from labkit.measure.model.graph import Graph
-from labkit.measure.sessions.runtime import Feeds, SessionError
+from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.verdict.distance import Outputs
-
-from ..models import answers
 
 ROUNDING = 1e-5
 # What an error says: what lies behind it.
@@ -33,7 +38,7 @@ def changed_by(
     """The model that a learner's function returns, which must leave its argument as it was."""
     argument = deepcopy(model)
     result = work.call(function, argument, *args, given=given, causes=CAUSES)
-    changed: onnx.ModelProto = require_type(result, onnx.ModelProto, function, "a model")
+    changed = require_model(result, function)
     if argument != model:
         raise Wrong(
             f"`{function}` changed the model that it was given.",
@@ -66,9 +71,5 @@ def require_outputs(model: onnx.ModelProto, wanted: Sequence[str], given: str) -
 
 
 def run(model: onnx.ModelProto, feeds: Feeds, given: str) -> Outputs:
-    try:
-        return answers(model, feeds)
-    except SessionError as refusal:
-        cause = next((said for sign, said in REFUSALS.items() if sign in refusal.cause), "")
-        message = "ONNX Runtime cannot run the changed model."
-        raise Wrong(message, given=given, got=refusal.cause, cause=cause) from None
+    with require_runs("the changed model", given=given, causes=REFUSALS):
+        return run_model(model, feeds)
