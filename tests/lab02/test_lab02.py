@@ -63,7 +63,7 @@ def domains_in(graph):
     nested = [domains_in(a.g) for node in graph.node for a in node.attribute[{}]]
     return {{node.domain for node in graph.node}}.union(*nested)
 """
-SLIPS = [
+MISTAKES = [
     ("tied", ONE_BRANCH.format(":1"), "only the `then` branch"),
     ("tied", ONE_BRANCH.format("-1:"), "only the `else` branch"),
     ("culprit", "def find_culprit(p, f, passes): return 'None'", "without quotes"),
@@ -123,8 +123,8 @@ def find_culprit(path, feeds, passes):
 """
 
 
-@pytest.mark.parametrize(("exercise", "code", "words"), SLIPS)
-def test_a_slip_gets_its_cause(exercise, code, words):
+@pytest.mark.parametrize(("exercise", "code", "words"), MISTAKES)
+def test_a_mistake_gets_its_cause(exercise, code, words):
     found = verdict(LAB, exercise, code)
     assert found.status == "wrong"
     assert words in repr(found)

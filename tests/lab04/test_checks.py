@@ -120,7 +120,7 @@ RIGHT = [
     ("python_operator", python_operator("np.linalg.svd(m.astype(float))[1]")),
 ]
 
-SLIPS = [
+MISTAKES = [
     ("diagnose", diagnosis("{op: v for (_, op), v in right(model).items()}"), "is a pair"),
     ("diagnose", diagnosis("{k: v for k, v in right(model).items() if v}"), "domain and its name"),
     ("diagnose", diagnosis("{k: v and 22 for k, v in right(model).items()}"), "newest version"),
@@ -245,8 +245,8 @@ def test_another_right_answer_passes(exercise, code):
     assert found, found
 
 
-@pytest.mark.parametrize(("exercise", "code", "cause"), SLIPS, ids=[row[0] for row in SLIPS])
-def test_a_slip_is_caught_and_explained(exercise, code, cause):
+@pytest.mark.parametrize(("exercise", "code", "cause"), MISTAKES, ids=[row[0] for row in MISTAKES])
+def test_a_mistake_is_caught_and_explained(exercise, code, cause):
     found = verdict(LAB, exercise, code, seed=3)
     assert found.status == "wrong"
     assert cause in repr(found)
@@ -260,7 +260,7 @@ def test_a_slip_is_caught_and_explained(exercise, code, cause):
         ("convert", "change_opset = lambda m, opset: convert(example('softmax'), opset)"),
     ],
 )
-def test_a_slip_that_was_not_recognised_is_given_no_cause(exercise, code):
+def test_a_mistake_that_was_not_recognised_is_given_no_cause(exercise, code):
     found = verdict(LAB, exercise, f"convert = change_opset\n{code}", seed=3)
     assert found.status == "wrong"
     assert "Likely cause" not in repr(found)

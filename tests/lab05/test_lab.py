@@ -51,7 +51,7 @@ MASK = (
     'make_node("Mul", ["off", inputs[2]], ["q"]), make_node("Add", ["p", "q"], node.output)'
 )
 TANH_GELU = 'step("Mul", step("Add", step("Tanh", step("Mul", inner, 0.7978846)), 1), 0.5)'
-SLIPS = [
+MISTAKES = [
     ("split", '["boxes", "scores"]', '["features"]', "cut is too early"),
     ("split", '"scores"]', '"raw_scores"]', "cut is too early"),
     ("split", '["boxes", "scores"]', '["kept"]', "must come before NonZero"),
@@ -161,8 +161,10 @@ def test_another_right_answer_passes(exercise, old, new):
     assert found, found
 
 
-@pytest.mark.parametrize(("exercise", "old", "new", "words"), SLIPS, ids=[s[0] for s in SLIPS])
-def test_a_slip_is_named(exercise, old, new, words):
+@pytest.mark.parametrize(
+    ("exercise", "old", "new", "words"), MISTAKES, ids=[s[0] for s in MISTAKES]
+)
+def test_a_mistake_is_named(exercise, old, new, words):
     found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new))
     assert found.status == "wrong"
     assert words in repr(found)
@@ -202,7 +204,7 @@ def repair(model):
         ("repair", "select", "yes, no =", "no, yes ="),
     ],
 )
-def test_a_slip_in_an_earlier_answer_is_traced_to_it(later, earlier, old, new):
+def test_a_mistake_in_an_earlier_answer_is_traced_to_it(later, earlier, old, new):
     found = verdict(LAB.name, later, edited(LAB.name, earlier, old, new))
     assert f'`lab.check("{earlier}")` does not pass yet' in repr(found)
 
@@ -241,7 +243,9 @@ def test_a_model_made_in_advance_fails():
 @pytest.mark.parametrize("seed", range(10))
 def test_the_detectors_find_boxes_so_that_comparing_them_means_something(seed):
     for model in (models.detector(seed), models.detector(seed, "NonZero"), models.everything(seed)):
-        assert all(out["y"].size for out in running.answers([model], running.trials(model, seed)))
+        assert all(
+            out["y"].size for out in running.run_stages([model], running.trial_feeds(model, seed))
+        )
 
 
 def test_each_prediction_comes_out_as_the_solution_says():

@@ -30,7 +30,7 @@ RIGHT = [
     ("share", COUNTED, "np.sum([n.share for n in nodes if any(s in wanted for s in n.sources)])"),
 ]  # fmt: skip
 
-SLIPS = [
+MISTAKES = [
     ("expose", "model = deepcopy(model)", "pass", "changed the model that it was given"),
     ("expose", "if name not in already", "if True", "an output already"),
     ("expose", "for name in names", "for name in sorted(names)", "another order"),
@@ -83,8 +83,8 @@ def test_another_right_answer_passes(exercise, old, new):
     assert found, found
 
 
-@pytest.mark.parametrize(("exercise", "old", "new", "words"), SLIPS)
-def test_a_slip_is_caught_and_explained(exercise, old, new, words):
+@pytest.mark.parametrize(("exercise", "old", "new", "words"), MISTAKES)
+def test_a_mistake_is_caught_and_explained(exercise, old, new, words):
     found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new), seed=3)
     assert found.status == "wrong"
     assert words in repr(found), found

@@ -11,7 +11,7 @@ from .predictions import PREDICTIONS
 
 __all__ = ["LAB", "example", "in_a_terminal", "own_model", "saved_elsewhere"]
 
-# Later answers call these, and so fail for any slip in them.
+# Later answers call these functions, so a mistake in one of them fails those too.
 GAP = Exercise("gap", ("relative_gap",), answers.gap)
 TIED = Exercise("tied", ("domains_in", "is_tied"), files.tied)
 IMPORTS = Exercise("imports", ("drop_unused_imports",), builds_on(files.imports, TIED))

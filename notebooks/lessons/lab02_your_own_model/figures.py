@@ -62,11 +62,11 @@ def own_model(path: str | os.PathLike[str] = "", **options: Any) -> Study | NoMo
         options: Those of `Study`. A file of `inputs` is also looked for beside the model.
     """
     try:
-        chosen = _typed(path, UPLOADS) or _newest_upload()
+        chosen = _resolve_path(path, UPLOADS) or _newest_upload()
         if chosen is None:
-            return _stand_in()
+            return _default_study()
         if isinstance(options.get("inputs"), str | os.PathLike):
-            options["inputs"] = _typed(options["inputs"], chosen.parent, UPLOADS)
+            options["inputs"] = _resolve_path(options["inputs"], chosen.parent, UPLOADS)
         study = Study(chosen, **options)
         study.answers(Level.DISABLE_ALL)
     except LabkitError as error:
@@ -74,8 +74,8 @@ def own_model(path: str | os.PathLike[str] = "", **options: Any) -> Study | NoMo
     return study
 
 
-def _typed(name: str | os.PathLike[str], *folders: Path) -> Path | None:
-    """A path as people paste it. If nothing is there, the first of `folders` that has it."""
+def _resolve_path(name: str | os.PathLike[str], *folders: Path) -> Path | None:
+    """Read a pasted path, which may have quotes or `~`. If nothing is there, look in `folders`."""
     text = os.fspath(name).strip().strip("\"'")
     if not text:
         return None
@@ -90,7 +90,7 @@ def _newest_upload() -> Path | None:
     return max(uploads, key=lambda file: file.stat().st_mtime, default=None)
 
 
-def _stand_in() -> Study | NoModel:
+def _default_study() -> Study | NoModel:
     """The workbook's CNN, unless its results would replace those of a learner's model."""
     advice = f"Type a path, or put an .onnx file in {UPLOADS}; then run this cell again."
     cnn = Study(example("cnn"))

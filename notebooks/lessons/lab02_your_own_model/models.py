@@ -24,8 +24,8 @@ def example(name: str) -> str:
     return str(path)
 
 
-def written(folder: Path, rng: Rng, model: onnx.ModelProto) -> str:
-    """The path of the model, saved under a name that tells a learner's code nothing."""
+def save_with_random_name(folder: Path, rng: Rng, model: onnx.ModelProto) -> str:
+    """Save the model and return its path. An answer cannot tell the cases apart by file name."""
     path = folder / f"model_{rng.randint(10**9)}.onnx"
     onnx.save(model, path)
     return str(path)
@@ -134,12 +134,12 @@ def blocked(source: onnx.ModelProto, block: int) -> onnx.ModelProto:
     return build(signature, nodes, {"K": packed})
 
 
-def encoder(rng: Rng, kind: str, vocabulary: int, types: bool) -> onnx.ModelProto:
+def encoder(rng: Rng, dtype: str, vocabulary: int, types: bool) -> onnx.ModelProto:
     """The front of a transformer. Exporters differ in integer type and in `token_type_ids`."""
     names = ["input_ids", "attention_mask"]
     if types:
         names.append("token_type_ids")
-    inputs = ", ".join(f"{kind}[batch,length] {name}" for name in names)
+    inputs = ", ".join(f"{dtype}[batch,length] {name}" for name in names)
     segment = "t = Gather(types, token_type_ids)  e = Add(w, t)" if types else "e = Identity(w)"
     signature = f"encoder ({inputs}) => (float[batch,length,4] y)"
     nodes = f"""
@@ -188,7 +188,7 @@ def batch_mean() -> onnx.ModelProto:
     return build(signature, nodes, {"axes": np.array([0]), "first": np.array(0)})
 
 
-def branching(inner: onnx.ModelProto, otherwise: onnx.ModelProto | None = None) -> onnx.ModelProto:
+def inside_if(inner: onnx.ModelProto, otherwise: onnx.ModelProto | None = None) -> onnx.ModelProto:
     """The same model, hidden inside an If: in both branches, unless `otherwise` takes one."""
     model = deepcopy(inner)
     graph = model.graph

@@ -16,14 +16,16 @@ from .models import example
 
 def zero_mask() -> Outcome:
     ids = np.arange(32).reshape(4, 8)
-    twins = [load(example("transformer")), load(models.transformer(np.random.RandomState(99)))]
+    pair = [load(example("transformer")), load(models.transformer(np.random.RandomState(99)))]
 
-    def apart(mask: int) -> float:
+    def gap_with(mask: int) -> float:
         feeds = {"input_ids": ids, "attention_mask": np.full_like(ids, mask)}
-        return distance.gaps(*(run_model(model, feeds) for model in twins))[0].difference
+        return distance.gaps(*(run_model(model, feeds) for model in pair))[0].difference
 
-    measured = f"They differ by {apart(0):.3g} with a mask of zeros, and {apart(1):.3g} with ones."
-    return Outcome("apart" if apart(0) else "equal", measured)
+    measured = (
+        f"They differ by {gap_with(0):.3g} with a mask of zeros, and {gap_with(1):.3g} with ones."
+    )
+    return Outcome("apart" if gap_with(0) else "equal", measured)
 
 
 def misspelt() -> Outcome:
@@ -37,8 +39,8 @@ def misspelt() -> Outcome:
     counts = [len(saved.graph.nodes) for saved in (usual, wrong, right)]
     measured = "{} nodes with every pass on, {} with the misspelt name off, {} with the right one."
     warned = any("Fusoin" in line and "[W:" in line for line in wrong.log.splitlines())
-    said = "A warning" if warned else "No error and no warning"
-    return Outcome("warning" if warned else "nothing", f"{said}. {measured.format(*counts)}")
+    warning = "A warning" if warned else "No error and no warning"
+    return Outcome("warning" if warned else "nothing", f"{warning}. {measured.format(*counts)}")
 
 
 def one_row() -> Outcome:
@@ -64,8 +66,8 @@ def try_saved_conv(block: int) -> tuple[bool, distance.Gap | SessionError]:
     checked = assess(saved.outline).checker_ok
     try:
         outputs = run_model(saved, source.baseline.feeds[0])
-    except SessionError as refusal:
-        return checked, refusal
+    except SessionError as error:
+        return checked, error
     return checked, source.baseline.weigh([outputs])[0]
 
 

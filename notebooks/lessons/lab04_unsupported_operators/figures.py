@@ -1,4 +1,4 @@
-"""Pictures of a fix beside the tempting wrong one. A learner's function appears once it runs."""
+"""Plots of the learner's fix beside a usual wrong one. The learner's appears once it runs."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,8 +12,8 @@ from labkit.measure.model import Model
 
 from .models import graphs, networks
 from .models.agreement import Agreement, Array, scores
-from .models.extras import shown_with_torch
-from .models.trials import export_somehow
+from .models.extras import needs_torch
+from .models.trials import export_with_either
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,29 +32,33 @@ def plot_opset_change(change_opset: Callable[..., Any]) -> "StaticImage":
     with suppress(Exception):  # the check above the picture has said what is wrong
         work = Work({YOURS: change_opset}, Path.cwd())
         results[YOURS] = scores(work.call(YOURS, case.model, 13), case.x)
-    return _against(case.expected, results, "Score at opset 12", "Score at opset 13")
+    return _scatter_scores(case.expected, results, "Score at opset 12", "Score at opset 13")
 
 
 @for_show
-@shown_with_torch
+@needs_torch
 def plot_encoders(encode: Callable[..., Any]) -> "StaticImage":
     """Exported rewrites of the text encoder, against the packed one in PyTorch."""
     original = networks.text(0)
     shown = ("Mean of the real steps", "Last step, padding included")
-    steps = {name: networks.TEMPTING[name] for name in shown}
-    models = _exports(original, steps | {YOURS: encode})
+    steps = {name: networks.WRONG_ENCODERS[name] for name in shown}
+    models = _export_each(original, steps | {YOURS: encode})
     results = {name: scores(model, original.fresh) for name, model in models.items()}
-    return _against(original.scores(), results, "Packed encoder's score", "Exported model's score")
+    return _scatter_scores(
+        original.scores(), results, "Packed encoder's score", "Exported model's score"
+    )
 
 
 @for_show
-@shown_with_torch
+@needs_torch
 def plot_limiter(limit: Callable[..., Any]) -> "StaticImage":
     """How far each exported limiter is from PyTorch, as the recording gets louder."""
     from labkit.course import colour, plot
 
     original = networks.limiter(0)
-    models = {"The traced if": export_somehow(original)} | _exports(original, {YOURS: limit})
+    models = {"The traced if": export_with_either(original)} | _export_each(
+        original, {YOURS: limit}
+    )
     peaks = np.linspace(0.1, 3, 30)
     batches = [networks.signal(1, peak) for peak in peaks]
     found = {
@@ -78,17 +82,21 @@ def plot_limiter(limit: Callable[..., Any]) -> "StaticImage":
     return plot(paint, "The error of each exported limiter against the loudness of its input.")
 
 
-def _exports(original: networks.Network, steps: Mapping[str, networks.Forward]) -> dict[str, Model]:
+def _export_each(
+    original: networks.Network, steps: Mapping[str, networks.Forward]
+) -> dict[str, Model]:
     models = {}
     for name, step in steps.items():
         with suppress(Exception):  # the check above the picture has said what is wrong
             network = original.using(step)
             network.scores()  # a starter stops here, before any slow export
-            models[name] = export_somehow(network)
+            models[name] = export_with_either(network)
     return models
 
 
-def _against(expected: Array, results: Mapping[str, Array], across: str, up: str) -> "StaticImage":
+def _scatter_scores(
+    expected: Array, results: Mapping[str, Array], x_label: str, y_label: str
+) -> "StaticImage":
     """One panel for each result. The same model puts every score on the diagonal."""
     from labkit.course import colour, plot
 
@@ -105,9 +113,9 @@ def _against(expected: Array, results: Mapping[str, Array], across: str, up: str
             axes.plot(expected[:60].ravel(), got[:60].ravel(), ".", color=ink, markersize=4)
             numbers = f"off by {found.gap.difference:.2g}; same class {found.classes:.0%}"
             axes.set_title(f"{name}\n{numbers}", fontsize=9.5)
-            axes.set_xlabel(across)
-        panels[0].set_ylabel(up)
+            axes.set_xlabel(x_label)
+        panels[0].set_ylabel(y_label)
 
-    said = " ".join(f"{name}: {found}." for name, found in agreements.items())
-    alt = f"Each changed model's scores against the original's. {said}"
+    sentences = " ".join(f"{name}: {found}." for name, found in agreements.items())
+    alt = f"Each changed model's scores against the original's. {sentences}"
     return plot(paint, alt, (0.7 + 2.9 * len(shown), 3.2))

@@ -9,7 +9,7 @@ from labkit.measure.sessions.runtime import captured_log, open_session, run
 from .models import graphs, networks
 from .models.agreement import Agreement, scores
 from .models.extras import quiet_torch
-from .models.trials import trial
+from .models.trials import trial_export
 
 
 def float64() -> Outcome:
@@ -23,8 +23,8 @@ def float64() -> Outcome:
             run(session, {model.graph.input[0].name: np.ones((1, 8))})
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         return Outcome(stage, f"The checker rejects it: {error}")
-    except SessionError as refusal:
-        return Outcome(stage, f"The checker passes it, and it fails to {stage}: {refusal.cause}.")
+    except SessionError as error:
+        return Outcome(stage, f"The checker passes it, and it fails to {stage}: {error.cause}.")
     return Outcome("works", "This version of the runtime loads it and runs it.")
 
 
@@ -32,14 +32,14 @@ def relabel() -> Outcome:
     case = graphs.softmax(0)
     try:
         found = Agreement.of(case.expected, scores(graphs.relabelled(case.model, 13), case.x))
-    except SessionError as refusal:
-        return Outcome("refused", f"The runtime refuses it: {refusal.cause}.")
+    except SessionError as error:
+        return Outcome("refused", f"The runtime refuses it: {error.cause}.")
     return Outcome("same" if found.same else "different", f"It loads and runs: {found}.")
 
 
 def asked() -> Outcome:
     with quiet_torch():
-        tried = trial(networks.mish(0), "dynamo", 17)
+        tried = trial_export(networks.mish(0), "dynamo", 17)
     if tried.model is None:
         return Outcome("error", f"The export fails. {tried.error}")
     operators = ", ".join(tried.model.graph.op_types)
@@ -49,7 +49,7 @@ def asked() -> Outcome:
 
 def branch() -> Outcome:
     with quiet_torch():
-        tried = trial(networks.limiter(0), "tracer")
+        tried = trial_export(networks.limiter(0), "tracer")
     if tried.agreement is None:
         return Outcome("error", f"It fails. {tried.error}")
     choice = "same" if tried.agreement.same else "different"
@@ -59,7 +59,9 @@ def branch() -> Outcome:
 def pooling() -> Outcome:
     with quiet_torch():
         original = networks.text(0)
-        tried = trial(original.using(networks.TEMPTING["Mean of the real steps"]), "tracer")
+        tried = trial_export(
+            original.using(networks.WRONG_ENCODERS["Mean of the real steps"]), "tracer"
+        )
         if tried.model is None or tried.agreement is None:
             raise LabkitError(f"This PyTorch cannot export it ({tried.error}); try version 2.13.")
         found = Agreement.of(original.scores(), scores(tried.model, original.fresh))

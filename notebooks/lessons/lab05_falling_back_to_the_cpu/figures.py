@@ -23,14 +23,14 @@ from .models import running
 TARGETS = ("nnapi", "coreml", "webgpu")
 
 
-def _lacks(target: str) -> bool:
+def _is_unavailable(target: str) -> bool:
     return target == "webgpu" and not webgpu.WEBGPU.present()
 
 
 @for_show
 def show(model: ModelLike, target: str = "nnapi", **options: Any) -> ImageAndTable | Card:
     """The picture and the table of one placement. `options` are `level` and `dims`."""
-    if _lacks(target):
+    if _is_unavailable(target):
         return not_run(webgpu.WEBGPU)
     found = place(model, target, **options)
     return ImageAndTable(picture(found), found)
@@ -48,7 +48,7 @@ def survey(*models: onnx.ModelProto) -> Table:
 def _survey(models: dict[str, onnx.ModelProto], title: str) -> Table:
     rows, notes = [], []
     for target in TARGETS:
-        if _lacks(target):
+        if _is_unavailable(target):
             rows.append([target, *["not run"] * len(models)])
             notes.append(webgpu.WEBGPU.sentence)
             continue
@@ -70,38 +70,40 @@ def prove(before: onnx.ModelProto, after: object, target: str) -> ImageAndTable 
         return after
     stages: list[Any] = list(after) if isinstance(after, tuple | list) else [after]
     if not stages or not all(isinstance(stage, onnx.ModelProto) for stage in stages):
-        kinds = " and ".join(type(stage).__name__ for stage in stages) or "nothing"
-        return _nothing(f"Your function returned {kinds}, and not a model or a pair of models.")
+        returned = " and ".join(type(stage).__name__ for stage in stages) or "nothing"
+        return _error_card(
+            f"Your function returned {returned}, and not a model or a pair of models."
+        )
     try:
-        inputs = running.trials(before)
-        apart = running.gap(
-            running.answers([before], inputs), running.answers(stages, inputs)
+        inputs = running.trial_feeds(before)
+        gap = running.gap(
+            running.run_stages([before], inputs), running.run_stages(stages, inputs)
         ).relative
-        table = _survey({"Before": before, "After": stages[0]}, _verdict(apart, len(inputs)))
-        if _lacks(target):
+        table = _survey({"Before": before, "After": stages[0]}, _describe_gap(gap, len(inputs)))
+        if _is_unavailable(target):
             return table
         pair = place(before, target), place(stages[0], target)
     except LabkitError as error:
-        return _nothing(f"Your model does not run: {getattr(error, 'cause', error)}")
+        return _error_card(f"Your model does not run: {getattr(error, 'cause', error)}")
     return ImageAndTable(picture(*pair, titles=("Before", "After")), table)
 
 
-def _nothing(why: str) -> Card:
+def _error_card(why: str) -> Card:
     return Card("Nothing to show yet", (why,), MARKS["wrong"][1])
 
 
-def _verdict(apart: float, trials: int) -> str:
+def _describe_gap(gap: float, trials: int) -> str:
     start = f"On {plural(trials, 'set')} of inputs the answers"
-    if math.isinf(apart):
+    if math.isinf(gap):
         return f"{start} differ: in their shape, or by a NaN or an infinity."
-    if apart == 0:
+    if gap == 0:
         return f"{start} are identical."
-    return f"{start} differ by at most {apart:.1e} of the largest output."
+    return f"{start} differ by at most {gap:.1e} of the largest output."
 
 
 def on_webgpu(function: Callable[..., Any], *args: Any) -> Any:
     """Call `function` with the provider registered, quietly, and in a scratch folder."""
-    if _lacks("webgpu"):
+    if _is_unavailable("webgpu"):
         return not_run(webgpu.WEBGPU)
     webgpu.enable()
     with (

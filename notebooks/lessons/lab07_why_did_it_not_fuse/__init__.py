@@ -1,4 +1,4 @@
-"""Lab 7: why a fusion was missed, where two graphs part, and which repairs pay."""
+"""Lab 7: why a fusion was missed, where two graphs diverge, and which repairs pay."""
 
 from pathlib import Path
 

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from labkit.course import StaticImage
 
 
-DRAWN = 12  # a model with more nodes gets only the table
-RIVALS = {
+MAX_DRAWN_NODES = 12  # a model with more nodes gets only the table
+VARIANTS = {
     "As it came": (),
     "Layer norms repaired": ("norms",),
     "GELUs repaired": ("gelus",),
@@ -41,8 +41,8 @@ def examine(model: object) -> None:
     from labkit.views.graph.picture import Panel, draw
 
     if not isinstance(model, onnx.ModelProto):
-        unfit = Card("Nothing to show yet", ("Your function should return a model.",))
-        display(model if isinstance(model, Card) else unfit)
+        not_a_model = Card("Nothing to show yet", ("Your function should return a model.",))
+        display(model if isinstance(model, Card) else not_a_model)
         return
     try:
         study = Study(model, run=False)
@@ -50,7 +50,7 @@ def examine(model: object) -> None:
     except LabkitError as error:
         display(Card("Nothing to show yet", (str(error),)))
         return
-    if len(model.graph.node) <= DRAWN:
+    if len(model.graph.node) <= MAX_DRAWN_NODES:
         groups = {i: "did not fuse" for miss in found.missed for at in miss.places for i in at}
         panels = Panel(study, "The file", groups=groups), Panel(study, "What runs", Level.ALL)
         display(draw(*panels, colours={"did not fuse": "orange"}))
@@ -60,28 +60,28 @@ def examine(model: object) -> None:
 @for_show
 def show_norm() -> "StaticImage":
     """One of the encoder's layer norms, and what the runtime would make of it with Pow."""
-    return _show_part("norms", "y_square", "With Pow, once optimised")
+    return _show_pattern("norms", "y_square", "With Pow, once optimised")
 
 
 @for_show
 def show_gelu() -> "StaticImage":
     """One of the encoder's GELUs, and what the runtime would make of it with Div."""
-    return _show_part("gelus", "y_shrunk", "With Div, once optimised")
+    return _show_pattern("gelus", "y_shrunk", "With Div, once optimised")
 
 
-def _show_part(part: str, culprit: str, caption: str) -> "StaticImage":
+def _show_pattern(part: str, culprit: str, caption: str) -> "StaticImage":
     from labkit.views.graph.picture import Panel, draw
 
-    model = models.lone(part, repaired=False)
-    groups = {models.made_by(model).index(culprit): "change this"}
-    repaired = Study(models.lone(part, repaired=True), run=False)
+    model = models.single_pattern(part, repaired=False)
+    groups = {models.node_outputs(model).index(culprit): "change this"}
+    repaired = Study(models.single_pattern(part, repaired=True), run=False)
     panels = Panel(model, "As it came", groups=groups), Panel(repaired, caption, Level.ALL)
     return draw(*panels, colours={"change this": "orange"})
 
 
-def race(rivals: Mapping[str, Collection[str]], seconds: float) -> dict[str, tuple[int, Ratio]]:
+def race(variants: Mapping[str, Collection[str]], seconds: float) -> dict[str, tuple[int, Ratio]]:
     """For each set of repairs, the encoder's nodes once fused, and its time over the first's."""
-    encoders = {name: models.encoder(repairs) for name, repairs in rivals.items()}
+    encoders = {name: models.encoder(repairs) for name, repairs in variants.items()}
     entries = {name: Entry(load(one), models.feeds_for(one)) for name, one in encoders.items()}
     timing = time_entries(entries, seconds)
     return {
@@ -94,7 +94,7 @@ def show_race() -> "StaticImage":
     """What each repair does to the number of nodes, and to the time."""
     from labkit.course import colour, plot
 
-    results = race(RIVALS, seconds=3)
+    results = race(VARIANTS, seconds=3)
     rows = range(len(results))
     counts, ratios = zip(*results.values(), strict=True)
     verdicts = ["", *(f"{ratio.value:.2f}×, {ratio.verdict}" for ratio in ratios[1:])]
@@ -113,5 +113,5 @@ def show_race() -> "StaticImage":
         times.axvline(1, linestyle=":", color=colour("muted"))
         times.set(title="Time, with its 95% interval", xlim=(0, 1.75 * end), xticks=[0, 0.5, 1])
 
-    said = "; ".join(f"{name}: {n} nodes, {ratio}" for name, (n, ratio) in results.items())
-    return plot(paint, f"Nodes and time after each repair. {said}.", (8.5, 3.1))
+    sentence = "; ".join(f"{name}: {n} nodes, {ratio}" for name, (n, ratio) in results.items())
+    return plot(paint, f"Nodes and time after each repair. {sentence}.", (8.5, 3.1))

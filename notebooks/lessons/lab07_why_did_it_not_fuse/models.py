@@ -22,15 +22,14 @@ WIDTH, BATCH, TOKENS = 64, 4, 64
 def layer(tokens: bool = False, seed: int = 0) -> onnx.ModelProto:
     """Lab 1's graph. With `tokens`, its input is `[rows, tokens, 6]` in place of `[rows, 6]`."""
     model = six_nodes(seed)
-    for end in (*model.graph.input, *model.graph.output) if tokens else ():
-        end.type.tensor_type.shape.dim.insert(
-            1, onnx.TensorShapeProto.Dimension(dim_param="tokens")
-        )
+    for value in (*model.graph.input, *model.graph.output) if tokens else ():
+        axis = onnx.TensorShapeProto.Dimension(dim_param="tokens")
+        value.type.tensor_type.shape.dim.insert(1, axis)
     return model
 
 
 class _Encoder(Builder):
-    """Each method adds a part that reads `x` and writes `y`. `tag` ends the constants' names."""
+    """Each method adds a layer that reads `x` and writes `y`. `tag` is a suffix for names."""
 
     def __init__(self, seed: int, width: int, repairs: Collection[str]) -> None:
         super().__init__()
@@ -38,7 +37,7 @@ class _Encoder(Builder):
         self.tag = f"_{seed % 1000}" if seed else ""
 
     def number(self, name: str, value: float) -> str:
-        """One stored copy of each number serves the whole model, as it does in an export."""
+        """Store a constant and return its name. All layers share one copy, as in an export."""
         self.weights[name + self.tag] = value
         return name + self.tag
 
@@ -117,7 +116,7 @@ def encoder(
     return parts.model(f"encoder ({shape} x) => ({shape} y)")
 
 
-def lone(part: str, repaired: bool) -> onnx.ModelProto:
+def single_pattern(part: str, repaired: bool) -> onnx.ModelProto:
     """One of the encoder's `norms` or `gelus`, alone."""
     parts = _Encoder(0, WIDTH, [part] if repaired else [])
     (parts.norm if part == "norms" else parts.gelu)("x", "y")
@@ -161,12 +160,13 @@ def operators(model: onnx.ModelProto) -> list[str]:
     return evaluation.evaluate(load(model), Level.EXTENDED).snapshot.graph.op_types
 
 
-def made_by(model: onnx.ModelProto) -> list[str]:
+def node_outputs(model: onnx.ModelProto) -> list[str]:
     """The tensors that the nodes write, in order."""
     return [name for node in model.graph.node for name in node.output]
 
 
 def exposed(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
+    """A copy in which these tensors are outputs too."""
     copy, already = deepcopy(model), {value.name for value in model.graph.output}
     copy.graph.output.extend(onnx.ValueInfoProto(name=n) for n in names if n not in already)
     return copy
@@ -175,4 +175,4 @@ def exposed(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
 def tensors(model: onnx.ModelProto, feeds: Feeds, level: Level) -> Outputs:
     """Every tensor of the graph that really runs at `level`."""
     saved = evaluation.optimised(load(model), level)
-    return run_model(exposed(saved, made_by(saved)), feeds)
+    return run_model(exposed(saved, node_outputs(saved)), feeds)

@@ -25,20 +25,20 @@ def _how_far_it_fuses(model: onnx.ModelProto) -> Outcome:
 
 def vanish() -> Outcome:
     model = models.four_bit()
-    feeds, opened = models.feeds_for(model), models.exposed(model, models.made_by(model))
+    feeds, all_exposed = models.feeds_for(model), models.exposed(model, models.node_outputs(model))
     plain = run_model(model, feeds)["y"]
     before, after = (
         gap_between(plain, run_model(one, feeds, Level.EXTENDED)["y"]).relative
-        for one in (model, opened)
+        for one in (model, all_exposed)
     )
     choice = "gone" if after <= ROUNDING else "larger" if after > 2 * before else "same"
-    said = (
+    sentence = (
         f"`y` moves by {before:.2g} of its largest value as the model stands, and by {after:.2g} "
         "with every tensor exposed."
     )
     if before <= ROUNDING:
-        said += " On this CPU the 4-bit kernel changes nothing, so there was nothing to lose."
-    return Outcome(choice, said)
+        sentence += " On this CPU the 4-bit kernel changes nothing, so there was nothing to lose."
+    return Outcome(choice, sentence)
 
 
 def paid() -> Outcome:

@@ -16,7 +16,7 @@ from labkit.measure.sessions.snapshot import optimise
 from .. import models
 
 Rng = np.random.RandomState
-STILL_RAN = (
+PASSES_NOT_DISABLED = (
     "The passes still ran. Give the session exactly `disabled_optimizers=passes`: it ignores a "
     "misspelt keyword, as it does a misspelt name."
 )
@@ -25,13 +25,13 @@ STILL_RAN = (
 def feeds(work: Work, seed: int) -> str:
     rng = Rng(seed)
     # The last word table is shorter than a row, so that `length` cannot pass for `vocabulary`.
-    for kind, types, words in (("int64", False, 30), ("int64", True, 30), ("int32", False, 10)):
+    for dtype, types, words in (("int64", False, 30), ("int64", True, 30), ("int32", False, 10)):
         spans = (9, words), (3, 7), (12, 20)
         vocabulary, rows, length = (int(rng.randint(*span)) for span in spans)
-        model = load(models.encoder(rng, kind, vocabulary, types))
+        model = load(models.encoder(rng, dtype, vocabulary, types))
         session = open_session(model, Level.DISABLE_ALL)
         names = list(model.graph.inputs)
-        given = f"{kind} inputs {', '.join(names)}; {vocabulary} words, {rows} rows of {length}"
+        given = f"{dtype} inputs {', '.join(names)}; {vocabulary} words, {rows} rows of {length}"
         got = work.call("make_feeds", session, vocabulary, rows, length, given=given)
         require_type(got, dict, "make_feeds", "a dict from each input's name to its array")
         if set(got) != set(names):
@@ -45,20 +45,20 @@ def feeds(work: Work, seed: int) -> str:
         for name in names:
             array = np.asarray(got[name])
             require_equal(
-                f"{kind} {(rows, length)}",
+                f"{dtype} {(rows, length)}",
                 f"{array.dtype.name} {array.shape}",
                 f"`{name}` has the wrong shape or type.",
                 given=given,
                 reminder="The runtime converts nothing; `input.type` says what it wants.",
             )
-            if fault := _poor_values(name, array, vocabulary):
+            if fault := _fault_in_values(name, array, vocabulary):
                 raise Wrong(fault, given=given, got=f"values from {array.min()} to {array.max()}")
     return (
         "For three kinds of export your feeds are valid, the ids vary, and no row is all padding."
     )
 
 
-def _poor_values(name: str, array: Any, vocabulary: int) -> str | None:
+def _fault_in_values(name: str, array: Any, vocabulary: int) -> str | None:
     limit = vocabulary if name == "input_ids" else 2
     if array.min() < 0 or array.max() >= limit:
         return f"`{name}` must stay between 0 and {limit - 1}."
@@ -72,7 +72,7 @@ def _poor_values(name: str, array: Any, vocabulary: int) -> str | None:
 def without(work: Work, seed: int) -> str:
     rng = Rng(seed)
     for build in (models.dense, models.cnn):
-        path = models.written(work.folder, rng, build(rng))
+        path = models.save_with_random_name(work.folder, rng, build(rng))
         model = load(path)
         everything = optimise(model, Level.EXTENDED)[0]
         acted = list(dict.fromkeys(everything.acted))
@@ -83,13 +83,13 @@ def without(work: Work, seed: int) -> str:
             got = list(require_type(result, Iterable, "nodes_without", "a list of op types"))
             if Counter(got) == Counter(expected):
                 continue
-            slips = {
+            mistakes = {
                 "You list the source file, not the saved one.": model.graph,
-                STILL_RAN: everything.graph,
+                PASSES_NOT_DISABLED: everything.graph,
                 "The level is ALL, the default.": optimise(model, Level.ALL, off)[0].graph,
             }
             rule = "Save at ORT_ENABLE_EXTENDED, and list each node's `op_type`, not its name."
-            cause = next((s for s, graph in slips.items() if got == graph.op_types), "")
+            cause = next((s for s, graph in mistakes.items() if got == graph.op_types), "")
             raise Wrong(
                 "These are not the operators that the runtime saves.",
                 given=given,
@@ -109,19 +109,23 @@ def _largest(array: NDArray[np.float32]) -> float:
 
 
 def _worst(share: Callable[[Any, Any], float]) -> Callable[[Arrays, Arrays], float]:
+    """Turn a measure of one pair of outputs into its maximum over all the pairs."""
     return lambda baseline, other: max(map(share, baseline, other))
 
 
-_right_gap = _worst(lambda a, b: _largest(a - b) / _largest(a))
+_correct_gap = _worst(lambda a, b: _largest(a - b) / _largest(a))
 NO_ABS = "Without `abs`, a difference counts in one direction only."
 # Each usual mistake, with its cause.
-GAP_SLIPS: list[tuple[Callable[[Arrays, Arrays], float], str]] = [
-    (lambda xs, ys: _right_gap(xs[:1], ys[:1]), "Only the first output is compared."),
+GAP_MISTAKES: list[tuple[Callable[[Arrays, Arrays], float], str]] = [
+    (lambda xs, ys: _correct_gap(xs[:1], ys[:1]), "Only the first output is compared."),
     (_worst(lambda a, b: (a - b).max() / _largest(a)), NO_ABS),
     (_worst(lambda a, b: (b - a).max() / _largest(a)), NO_ABS),
     (_worst(lambda a, b: _largest(a - b)), "That is the absolute difference; divide it."),
     (_worst(lambda a, b: _largest(a - b) / a.max()), "The magnitude lacks its `abs`."),
-    (_worst(lambda a, b: _largest(a - b) / _largest(b)), "That magnitude is not the baseline's."),
+    (
+        _worst(lambda a, b: _largest(a - b) / _largest(b)),
+        "That magnitude is not the baseline's.",
+    ),
     (
         lambda xs, ys: max(map(_largest, map(np.subtract, xs, ys))) / max(map(_largest, xs)),
         "One magnitude serves all the outputs; each needs its own.",
@@ -136,7 +140,7 @@ GAP_SLIPS: list[tuple[Callable[[Arrays, Arrays], float], str]] = [
         "`abs` comes before the subtraction, which hides a change of sign. Subtract first.",
     ),
     (
-        lambda xs, ys: sum(_right_gap([a], [b]) for a, b in zip(xs, ys, strict=True)),
+        lambda xs, ys: sum(_correct_gap([a], [b]) for a, b in zip(xs, ys, strict=True)),
         "The outputs' shares are added up; take the largest.",
     ),
 ]
@@ -152,15 +156,15 @@ def gap(work: Work, seed: int) -> str:
     def agreement(gap_of: Callable[[Arrays, Arrays], float]) -> NDArray[np.bool_]:
         return np.isclose(got, [gap_of(*pair) for _, *pair in trials], rtol=1e-3, atol=0)
 
-    if not (right := agreement(_right_gap)).all():
+    if not (right := agreement(_correct_gap)).all():
         first = int(right.argmin())
         given, baseline, other = trials[first]
-        cause = next((cause for slip, cause in GAP_SLIPS if agreement(slip).all()), "")
+        cause = next((cause for mistake, cause in GAP_MISTAKES if agreement(mistake).all()), "")
         rule = "Divide the largest absolute difference by the baseline's largest absolute value."
         raise Wrong(
             "The gap is off.",
             given=given,
-            expected=f"{_right_gap(baseline, other):.4g}",
+            expected=f"{_correct_gap(baseline, other):.4g}",
             got=f"{got[first]:.4g}",
             cause=cause,
             reminder="" if cause else rule,
@@ -169,7 +173,7 @@ def gap(work: Work, seed: int) -> str:
 
 
 def _output_pairs(rng: Rng) -> Iterator[tuple[str, Arrays, Arrays]]:
-    """Baselines, each with a copy in which one number or none has moved, and then every one."""
+    """Pairs of outputs to compare: one number differs, or none does, or at last all of them do."""
     cases = (((1,), 0), ((1000, 1), 1), ((1, 50, 0.01), 2), ((3, 1), 0), ((1, 1), None))
     for scales, moved in cases:
         baseline = [(scale * rng.uniform(-1, 0.5, (4, 9))).astype(np.float32) for scale in scales]
@@ -186,7 +190,7 @@ def _output_pairs(rng: Rng) -> Iterator[tuple[str, Arrays, Arrays]]:
     yield "2 outputs, in which every number changes its size and its sign", baseline, other
 
 
-def _suspects(work: Work, rng: Rng) -> Iterator[tuple[str, str, Study]]:
+def _culprit_cases(work: Work, rng: Rng) -> Iterator[tuple[str, str, Study]]:
     """Models in which no pass, an early pass and a late pass changes the answer."""
     built = {
         "a float CNN, where only rounding differs": models.cnn(rng),
@@ -194,12 +198,12 @@ def _suspects(work: Work, rng: Rng) -> Iterator[tuple[str, str, Study]]:
         "a dense layer with 4-bit weights": models.dense(rng, four_bit=True),
     }
     for given, model in built.items():
-        path = models.written(work.folder, rng, model)
+        path = models.save_with_random_name(work.folder, rng, model)
         yield given, path, Study(path, seed=int(rng.randint(1000)), search=False)
 
 
 def culprit(work: Work, seed: int) -> str:
-    for given, path, study in _suspects(work, Rng(seed)):
+    for given, path, study in _culprit_cases(work, Rng(seed)):
         passes = list(dict.fromkeys(stage.name for stage in study.history.passes))
         expected = study.equality.pass_name
         got = work.call(

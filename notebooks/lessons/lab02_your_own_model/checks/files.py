@@ -37,25 +37,25 @@ def tied(work: Work, seed: int) -> str:
         "a plain Conv": source,
         "a Conv saved at ALL": saved,
         "a Conv saved at EXTENDED": fused.outline,
-        "a plain Conv inside an If": models.branching(source),
-        "a Conv saved at ALL, inside an If": models.branching(saved),
-        "a Conv saved at ALL, in only the `then` branch of an If": models.branching(saved, source),
-        "a Conv saved at ALL, in only the `else` branch of an If": models.branching(source, saved),
-        "a Conv saved at ALL, inside an If in an If": models.branching(models.branching(saved)),
+        "a plain Conv inside an If": models.inside_if(source),
+        "a Conv saved at ALL, inside an If": models.inside_if(saved),
+        "a Conv saved at ALL, in only the `then` branch of an If": models.inside_if(saved, source),
+        "a Conv saved at ALL, in only the `else` branch of an If": models.inside_if(source, saved),
+        "a Conv saved at ALL, inside an If in an If": models.inside_if(models.inside_if(saved)),
     }
     for given, model in trials.items():
         used = {node.domain for node in all_nodes(model)}
         found = work.call("domains_in", model.graph, given=given)
         require_type(found, Set, "domains_in", "a set")
         top = {node.domain for node in model.graph.node}
-        slips = {
+        mistakes = {
             'The standard domain, `""`, is left out.': used - {""},
             "That is the top graph alone; the nodes inside an If are not in `graph.node`.": top,
         }
         rule = "Add `domains_in(attribute.g)` for each attribute that has a graph, at any depth."
         reminder = rule if used != top else ""
         message = "These are not the domains that the nodes use."
-        require_equal(used, found, message, given=given, reminder=reminder, mistakes=slips)
+        require_equal(used, found, message, given=given, reminder=reminder, mistakes=mistakes)
         expected, got = tied_to_a_cpu(model), work.call("is_tied", model, given=given)
         if got is None or bool(got) != expected:
             rule = (
@@ -74,7 +74,7 @@ def imports(work: Work, seed: int) -> str:
     trials = {
         "a file with only standard nodes": plain,
         "a file that uses FusedGemm": fused,
-        "a file that uses FusedGemm inside an If": models.branching(fused),
+        "a file that uses FusedGemm inside an If": models.inside_if(fused),
     }
     for given, model in trials.items():
         unused, nodes = unused_imports(model), list(map(str, all_nodes(model)))
@@ -104,27 +104,27 @@ def ship(work: Work, seed: int) -> str:
         "layer normalisation written out, at opset 14": models.normalised(rng),
     }
     for given, model in trials.items():
-        path = models.written(work.folder, rng, model)
+        path = models.save_with_random_name(work.folder, rng, model)
         out = work.folder / f"shipped_{rng.randint(10**9)}.onnx"
         study = Study(path, seed=int(rng.randint(1000)), search=False)
-        named = work.call("ship", path, str(out), dict(study.baseline.feeds[0]), given=given)
+        chosen = work.call("ship", path, str(out), dict(study.baseline.feeds[0]), given=given)
         if Path(path).read_bytes() != model.SerializeToString():
             cause = "A model is saved under `source`."
             raise Wrong("The source file was changed.", given=given, cause=cause)
         if not out.is_file():
             raise Wrong("Nothing was written at `out`.", given=given)
-        if named not in list(Level):
+        if chosen not in list(Level):
             rule = (
                 "It gives `None` if the `return` is missing, or if no level passed. Test 3 runs "
                 "both the source and the saved file at ORT_DISABLE_ALL."
             )
             message = "Return the level's name, as it is in `LEVELS`."
-            raise Wrong(message, given=given, got=named, reminder=rule if named is None else "")
-        _inspect(study, out, Level(named), given)
+            raise Wrong(message, given=given, got=chosen, reminder=rule if chosen is None else "")
+        _require_fit_to_ship(study, out, Level(chosen), given)
     return "Your four files are portable, agree with their sources, and give up nothing needlessly."
 
 
-def _inspect(study: Study, out: Path, named: Level, given: str) -> None:
+def _require_fit_to_ship(study: Study, out: Path, chosen: Level, given: str) -> None:
     with require_runs("the file", given=given):
         shipped = load(out)
         outputs = run_model(shipped, study.baseline.feeds[0])
@@ -140,18 +140,18 @@ def _inspect(study: Study, out: Path, named: Level, given: str) -> None:
     if unused := unused_imports(shipped.outline):
         rule = "Save the model that `drop_unused_imports` returns."
         raise Wrong("The file still has unused imports.", given=given, got=unused, reminder=rule)
-    fit = [
+    safe_graphs = [
         study.at(level).graph
         for level in Level
         if assess(study.at(level).outline).portable and study.baseline.agrees(study.answers(level))
     ]
-    if len(shipped.graph.nodes) > len(fit[-1].nodes):
+    if len(shipped.graph.nodes) > len(safe_graphs[-1].nodes):
         raise Wrong(
             "A more optimised file would have been safe too.",
             given=given,
-            expected=tally(fit[-1].op_types),
+            expected=tally(safe_graphs[-1].op_types),
             got=tally(shipped.graph.op_types),
             reminder="Try the levels from the highest down, and stop at the first that is fit.",
         )
-    if shipped.graph.count != study.at(named).graph.count:
-        raise Wrong("The file is not the one that this level saves.", given=given, got=named.value)
+    if shipped.graph.count != study.at(chosen).graph.count:
+        raise Wrong("The file is not the one that this level saves.", given=given, got=chosen.value)

@@ -13,23 +13,23 @@ from ..models.agreement import Agreement
 from ..models.extras import quiet_torch
 from ..models.graphs import opset_of
 from ..models.networks import Network
-from ..models.trials import export_somehow
-from .support import require_agreement, scores_or_wrong
+from ..models.trials import export_with_either
+from .support import require_agreement, require_scores
 
-# Words that only one exporter's refusal has, and that exporter.
-REFUSALS = {"aten::fft_rfft": "the tracer", "ConversionError": "dynamo"}
-WRONG_EXPORTER = {
-    sign: f"That error is from {exporter}, which was not asked for; pass on `dynamo=dynamo`."
-    for sign, exporter in REFUSALS.items()
+# Words that occur only in one exporter's error, with the name of that exporter.
+EXPORTER_ERRORS = {"aten::fft_rfft": "the tracer", "ConversionError": "dynamo"}
+WRONG_EXPORTER_CAUSES = {
+    words: f"That error is from {exporter}, which was not asked for; pass on `dynamo=dynamo`."
+    for words, exporter in EXPORTER_ERRORS.items()
 }
-NO_FALLBACK = {
-    sign: f"That error is from {exporter}, which cannot do this model. The other exporter can, so "
+NO_FALLBACK_CAUSES = {
+    words: f"That error is from {exporter}, which cannot do this model. The other exporter can, so "
     "it was not tried, or its call has a slip that the `except` hides."
-    for sign, exporter in REFUSALS.items()
+    for words, exporter in EXPORTER_ERRORS.items()
 }
 
 
-def _step(work: Work, function: str, causes: Mapping[str, str]) -> Callable[..., Any]:
+def _as_step(work: Work, function: str, causes: Mapping[str, str]) -> Callable[..., Any]:
     """A learner's function as a step of a network, for running in PyTorch."""
     import torch
 
@@ -42,15 +42,17 @@ def _step(work: Work, function: str, causes: Mapping[str, str]) -> Callable[...,
 
 @quiet_torch()
 def opset(work: Work, seed: int) -> str:
-    said = []
+    lines = []
     # Only the exporter asked for can export each of these, so ignoring `dynamo` fails.
     for build, asked, dynamo in (
         (networks.attention, 14 + seed % 3, False),
         (networks.spectrum, 17, True),
     ):
         given = f"the {build.__name__} model, opset={asked}, dynamo={dynamo}"
-        more = (asked, dynamo)
-        answer, path, _ = _exported(work, "export_at", build(seed), more, given, WRONG_EXPORTER)
+        extra_args = (asked, dynamo)
+        answer, path, _ = _run_export(
+            work, "export_at", build(seed), extra_args, given, WRONG_EXPORTER_CAUSES
+        )
         real = opset_of(load(path).outline)
         if not dynamo:
             message = "The file does not have the opset that was asked for."
@@ -60,42 +62,46 @@ def opset(work: Work, seed: int) -> str:
         message = "That is not the opset in the file."
         reminder = "Load the file, and read `version` from the import whose domain is empty."
         require_equal(real, answer, message, given=given, reminder=reminder)
-        said.append(f"{'dynamo' if dynamo else 'the tracer'} was asked for {asked} and gave {real}")
-    return f"You read it from the file: {'; '.join(said)}."
+        lines.append(
+            f"{'dynamo' if dynamo else 'the tracer'} was asked for {asked} and gave {real}"
+        )
+    return f"You read it from the file: {'; '.join(lines)}."
 
 
 @quiet_torch()
 def either(work: Work, seed: int) -> str:
     import torch
 
-    said = []
+    lines = []
     for build in (networks.spectrum, networks.attention):
         given = f"the {build.__name__} model"
         with calls_to(torch.onnx, "export") as tries:
-            *_, found = _exported(work, "export_either", build(seed), (), given, NO_FALLBACK)
+            *_, found = _run_export(
+                work, "export_either", build(seed), (), given, NO_FALLBACK_CAUSES
+            )
         if tries and not tries[0].keywords.get("dynamo", True):
             reminder = "Dynamo goes first: it refuses some models that the tracer gets wrong."
             raise Wrong("It tries the tracer first.", given=given, reminder=reminder)
-        said.append(f"{build.__name__.capitalize()}: {found}.")
-    return " ".join(said)
+        lines.append(f"{build.__name__.capitalize()}: {found}.")
+    return " ".join(lines)
 
 
-def _exported(
+def _run_export(
     work: Work,
     function: str,
     network: Network,
-    more: tuple[object, ...],
+    extra_args: tuple[object, ...],
     given: str,
     causes: Mapping[str, str],
 ) -> tuple[Any, Path, Agreement]:
     """Let the learner's function write a file, and compare that file with PyTorch."""
     path = work.folder / f"model{len(list(work.folder.iterdir()))}.onnx"
     expected = network.scores()
-    args = (network.module, network.arguments(), str(path), *more)
+    args = (network.module, network.arguments(), str(path), *extra_args)
     answer = work.call(function, *args, given=given, causes=causes)
     if not path.is_file():
         raise Wrong(f"`{function}` wrote no file at `path`.", given=given)
-    got = scores_or_wrong("the exported file", path, *network.fresh.values())
+    got = require_scores("the exported file", path, *network.fresh.values())
     found = require_agreement(expected, got, given, "Export the model that you are given.")
     return answer, path, found
 
@@ -121,7 +127,7 @@ def branch(work: Work, seed: int) -> str:
             "0 / 0 is NaN, and a mask of 0 times NaN is still NaN; select, do not multiply.",
         ),
     }
-    in_torch = original.using(_step(work, "limit_without_if", {}))
+    in_torch = original.using(_as_step(work, "limit_without_if", {}))
     for given, (inputs, reminder) in cases.items():
         require_agreement(
             original.scores(inputs), in_torch.scores(inputs), f"{given}, in PyTorch", reminder
@@ -130,11 +136,11 @@ def branch(work: Work, seed: int) -> str:
         "Where Python makes a choice, the file holds only the path that the example took. "
         "`if`, `max()`, `float()` and `.item()` all leave it to Python."
     )
-    model = export_somehow(original.using(work.value("limit_without_if")), baked)
+    model = export_with_either(original.using(work.value("limit_without_if")), baked)
     found = [
         require_agreement(
             original.scores(inputs),
-            scores_or_wrong("the exported file", model, inputs),
+            require_scores("the exported file", model, inputs),
             f"{given}, in ONNX Runtime, after exporting with a quiet one",
             baked,
         )
@@ -149,27 +155,29 @@ def branch(work: Work, seed: int) -> str:
 def gru(work: Work, seed: int) -> str:
     original, given = networks.text(seed), "sentences of 1 to 8 words, padded to 8"
     last = "A sentence of length n ends at step n - 1, and each row has its own n."
-    encode = _step(work, "encode_unpacked", {"8 is out of bounds": f"There is no step 8. {last}"})
+    encode = _as_step(
+        work, "encode_unpacked", {"8 is out of bounds": f"There is no step 8. {last}"}
+    )
 
-    def shaped(layer: Any, words: Any, lengths: Any) -> Any:
+    def encode_and_check_shape(layer: Any, words: Any, lengths: Any) -> Any:
         state, wanted = encode(layer, words, lengths), (len(words), layer.hidden_size)
         message = "The state has another shape."
         reminder = "Return one vector for each sentence: [batch, hidden]."
         require_equal(wanted, tuple(state.shape), message, given=given, reminder=reminder)
         return state
 
-    expected, got = original.scores(), original.using(shaped).scores()
+    expected, got = original.scores(), original.using(encode_and_check_shape).scores()
     cause = "that exports, but the classifier needs the last real step."
-    slips = {
+    mistakes = {
         f"{name}: {cause}": original.using(step).scores()
-        for name, step in networks.TEMPTING.items()
+        for name, step in networks.WRONG_ENCODERS.items()
     }
-    require_agreement(expected, got, f"{given}, in PyTorch", last, slips)
+    require_agreement(expected, got, f"{given}, in PyTorch", last, mistakes)
     packing = "Run the GRU on the padded batch, without `pack_padded_sequence`."
-    model = export_somehow(original.using(work.value("encode_unpacked")), packing)
+    model = export_with_either(original.using(work.value("encode_unpacked")), packing)
     found = require_agreement(
         expected,
-        scores_or_wrong("the exported file", model, original.fresh),
+        require_scores("the exported file", model, original.fresh),
         "sentences of other lengths than the example's, in ONNX Runtime",
         "Keep `lengths` a tensor: `.tolist()`, `int()` and `.item()` bake the example's in.",
     )

@@ -14,7 +14,7 @@ from labkit.course import Work, Wrong, require_equal, require_model, require_typ
 
 from ..models import graphs
 from ..models.agreement import Agreement, scores
-from .support import require_agreement, scores_or_wrong
+from .support import require_agreement, require_scores
 
 # Operators that take one input and need no attribute. Their opsets are looked up, not listed.
 UNARY = ("Relu", "Tanh", "Erf", "Sinh", "Round", "Celu", "HardSwish", "Mish", "Gelu")
@@ -23,7 +23,7 @@ INVENTED = ("Swirl", "Ripple", "Twist", "Fold")
 
 def diagnose(work: Work, seed: int) -> str:
     rng, count = np.random.default_rng(seed), 0
-    for model in _puzzles(rng):
+    for model in _models_with_missing_operators(rng):
         expected = {
             ("" if entry.domain == "ai.onnx" else entry.domain, entry.op_type): entry.needs
             for entry in operators(model).missing
@@ -39,8 +39,12 @@ def diagnose(work: Work, seed: int) -> str:
     return f"You found the same {count} missing operators as the runtime, in four models."
 
 
-def _puzzles(rng: np.random.Generator) -> Iterator[onnx.ModelProto]:
-    """Every seed covers an opset at an operator's first, and a stranger with a standard name."""
+def _models_with_missing_operators(rng: np.random.Generator) -> Iterator[onnx.ModelProto]:
+    """Four models that cover the hard cases for every seed.
+
+    Two import exactly the opset that added one of their operators (HardSwish at 14, Mish at 18),
+    and one has a custom operator with a standard operator's name, `com.example.Relu`.
+    """
     yield graphs.chain(rng.permutation(UNARY), {"": int(rng.integers(7, 12))})
     yield graphs.chain(
         [*rng.permutation(UNARY), f"com.example.{rng.choice(INVENTED)}"], {"": 14, "com.example": 1}
@@ -85,12 +89,14 @@ def compare(work: Work, seed: int) -> str:
             "Take the absolute value first, then the maximum over the whole array.",
             "Use `argmax(axis=1)`, one class for each row, and give a share from 0 to 1.",
         )
-        for name, ours, theirs, reminder in zip(
+        for name, value, number, reminder in zip(
             ("largest difference", "share"), right, answer, reminders, strict=True
         ):
-            if not isinstance(theirs, Real) or not math.isclose(theirs, ours, rel_tol=1e-4):
+            if not isinstance(number, Real) or not math.isclose(number, value, rel_tol=1e-4):
                 message = f"The {name} is not right."
-                raise Wrong(message, given=given, expected=ours, got=str(theirs), reminder=reminder)
+                raise Wrong(
+                    message, given=given, expected=value, got=str(number), reminder=reminder
+                )
     return "Both numbers are right, for two large changes and for rounding."
 
 
@@ -99,28 +105,28 @@ def convert(work: Work, seed: int) -> str:
     for source, target in ((12, int(rng.integers(13, 17))), (11, int(rng.integers(17, 21)))):
         case, given = graphs.softmax(seed, source), f"a model at opset {source}, and {target}"
         relabelled = scores(graphs.relabelled(case.model, target), case.x)
-        slips = {"Only the number changed, and Softmax means something else from 13.": relabelled}
+        cause = "Only the number changed, and Softmax means something else from 13."
         model = work.call("change_opset", case.model, target, given=given)
         require_model(model, "change_opset")
         message = "The model that you return has another opset."
         reminder = "The converter returns a new model, and leaves its argument as it was."
         require_equal(target, graphs.opset_of(model), message, given=given, reminder=reminder)
-        got = scores_or_wrong("the converted model", model, case.x)
-        found = require_agreement(case.expected, got, given, slips=slips)
+        got = require_scores("the converted model", model, case.x)
+        found = require_agreement(case.expected, got, given, mistakes={cause: relabelled})
     return f"From opset {source} to {target}: {found}."
 
 
 def mish(work: Work, seed: int) -> str:
     formula = "Mish is x times tanh(softplus(x)): the last Mul reads the original x."
-    return _rewrite(work, "mish_nodes", graphs.mish(seed), "Mish", formula)
+    return _check_rewrite(work, "mish_nodes", graphs.mish(seed), "Mish", formula)
 
 
 def einsum(work: Work, seed: int) -> str:
     formula = "Swap the last two axes of the second input, and keep the inputs in their order."
-    return _rewrite(work, "einsum_nodes", graphs.attention(seed), "Einsum", formula)
+    return _check_rewrite(work, "einsum_nodes", graphs.attention(seed), "Einsum", formula)
 
 
-def _rewrite(work: Work, function: str, case: graphs.Case, op_type: str, formula: str) -> str:
+def _check_rewrite(work: Work, function: str, case: graphs.Case, op_type: str, formula: str) -> str:
     """Replace the operator, and take the model to the last opset that lacks it."""
     names: set[str] = {name for node in case.model.graph.node for name in node.output}
 
@@ -138,13 +144,13 @@ def _rewrite(work: Work, function: str, case: graphs.Case, op_type: str, formula
     model = graphs.replace_nodes(case.model, op_type, rewrite)
     opset = (graphs.opset_of(model) or 0) - 1
     wiring = f"Read the names in `node.input`, and use operators that opset {opset} has. {formula}"
-    scores_or_wrong("the rewritten model", model, case.x, reminder=wiring)
+    require_scores("the rewritten model", model, case.x, reminder=wiring)
     try:
         older = onnx.version_converter.convert_version(model, opset)
     except Exception as error:  # its C++ failures arrive as several unrelated types
         message = f"The rewritten model does not convert to opset {opset}."
         raise Wrong(message, got=str(error), reminder=wiring) from None
-    got = scores_or_wrong(f"the model at opset {opset}", older, case.x, reminder=wiring)
+    got = require_scores(f"the model at opset {opset}", older, case.x, reminder=wiring)
     found = require_agreement(case.expected, got, f"a classifier that uses {op_type}", formula)
     return f"No {op_type} is left, and the model runs at opset {opset}: {found}."
 

@@ -8,9 +8,10 @@ from labkit.measure.model import ModelLike
 from ..models.agreement import TOLERANCE, Agreement, Array, scores
 
 
-def scores_or_wrong(
+def require_scores(
     what: str, model: ModelLike, *inputs: Array | Mapping[str, Array], reminder: str = ""
 ) -> Array:
+    """The scores of a learner's model, which `what` describes. It must load and run."""
     with require_runs(what, reminder=reminder):
         return scores(model, *inputs)
 
@@ -20,8 +21,8 @@ def require_agreement(
     got: Array,
     given: str,
     reminder: str = "",
-    slips: Mapping[str, Array] | None = None,
+    mistakes: Mapping[str, Array] | None = None,
 ) -> Agreement:
     """`require_same`, with the share of classes that the lab reports beside the difference."""
-    require_same(expected, got, TOLERANCE, given=given, reminder=reminder, slips=slips)
+    require_same(expected, got, TOLERANCE, given=given, reminder=reminder, slips=mistakes)
     return Agreement.of(expected, got)

@@ -43,7 +43,7 @@ def quiet_torch() -> Iterator[None]:
             logging.disable(threshold)
 
 
-def shown_with_torch(show: Callable[P, T]) -> Callable[P, T | Card]:
+def needs_torch(show: Callable[P, T]) -> Callable[P, T | Card]:
     """For what a notebook shows: without PyTorch it says what to install, and raises nothing."""
 
     @wraps(show)

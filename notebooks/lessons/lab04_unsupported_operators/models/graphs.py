@@ -57,12 +57,12 @@ def _normal(seed: int, *shapes: tuple[int, ...]) -> list[Array]:
 
 
 def chain(
-    op_types: Iterable[str], opsets: Mapping[str, int], kind: str = "float"
+    op_types: Iterable[str], opsets: Mapping[str, int], element_type: str = "float"
 ) -> onnx.ModelProto:
     """One-input operators in a row. A name may start with its domain."""
     steps = [f"t{i + 1} = {op_type}(t{i})" for i, op_type in enumerate(op_types)]
-    ends = f"({kind}[N,8] t0) => ({kind}[N,8] t{len(steps)})"
-    return build(f"chain {ends}", steps, opset=opsets, ir_version=8)
+    signature = f"({element_type}[N,8] t0) => ({element_type}[N,8] t{len(steps)})"
+    return build(f"chain {signature}", steps, opset=opsets, ir_version=8)
 
 
 def softmax(seed: int, opset: int = 12) -> Case:

@@ -25,7 +25,7 @@ class Network:
     fresh: Inputs
 
     def using(self, step: Forward) -> "Network":
-        """The same weights, with another function for the awkward step."""
+        """The same weights, with another function for the step that is hard to export."""
         return replace(self, module=_module(self.module.wiring, step, self.module.layers))
 
     def arguments(self, inputs: Inputs | None = None) -> tuple[Any, ...]:
@@ -45,6 +45,7 @@ class Network:
 
 
 def _module(wiring: Forward, step: Forward, layers: Any) -> Any:
+    """A module that computes `wiring(layers, step, *inputs)`, so that `step` can be replaced."""
     import torch
 
     class Classifier(torch.nn.Module):  # type: ignore[misc]
@@ -147,8 +148,8 @@ def _mean_of_real_steps(gru: Any, words: Any, lengths: Any) -> Any:
     return (gru(words)[0] * real[:, :, None]).sum(1) / lengths[:, None]
 
 
-# Rewrites of the text encoder that export without complaint, and are other models.
-TEMPTING: dict[str, Forward] = {
+# Rewrites of the text encoder that export without an error, but compute something else.
+WRONG_ENCODERS: dict[str, Forward] = {
     "Mean of the real steps": _mean_of_real_steps,
     "Mean of all steps": lambda gru, words, lengths: gru(words)[0].mean(1),
     "Last step, padding included": lambda gru, words, lengths: gru(words)[0][:, -1],

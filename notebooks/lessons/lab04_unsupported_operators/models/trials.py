@@ -10,7 +10,7 @@ from labkit.errors import one_line
 from labkit.measure.model import Model
 
 from .agreement import Agreement, scores
-from .extras import shown_with_torch
+from .extras import needs_torch
 from .graphs import opset_of
 from .networks import NETWORKS, Forward, Network
 
@@ -18,8 +18,12 @@ EXPORTERS = {"dynamo": True, "tracer": False}  # the value of torch.onnx.export'
 
 
 @dataclass(frozen=True)
-class Trial:
-    """`model` is None if the export failed, and `agreement` if anything did; `error` says why."""
+class ExportTrial:
+    """How far an export got.
+
+    `model` is None if the export failed. `agreement` is None if the export failed or the file did
+    not run. In both cases `error` says why.
+    """
 
     model: Model | None = None
     agreement: Agreement | None = None
@@ -30,27 +34,27 @@ class Trial:
         return opset_of(self.model.outline) if self.model else None
 
 
-def trial(network: Network, exporter: str, opset: int | None = None) -> Trial:
+def trial_export(network: Network, exporter: str, opset: int | None = None) -> ExportTrial:
     """Export with the example, then compare with PyTorch on the fresh inputs."""
     with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
         path = Path(folder) / "exported.onnx"
         try:
             network.export(path, EXPORTERS[exporter], opset)
         except Exception as error:  # the exporters raise many unrelated types
-            return Trial(error=_root_cause(error))
+            return ExportTrial(error=_root_cause(error))
         model = load(load(path).whole())  # in memory, since the folder is about to go
     try:
         got = scores(model, network.fresh)
     except SessionError as error:
-        return Trial(model, error=error.cause)
-    return Trial(model, Agreement.of(network.scores(), got))
+        return ExportTrial(model, error=error.cause)
+    return ExportTrial(model, Agreement.of(network.scores(), got))
 
 
-def export_somehow(network: Network, reminder: str = "") -> Model:
-    """A learner's rewrite may suit either exporter. The tracer goes first: it is far quicker."""
+def export_with_either(network: Network, reminder: str = "") -> Model:
+    """Export with whichever exporter works. The tracer is tried first, as it is far quicker."""
     errors = []
     for exporter in ("tracer", "dynamo"):
-        tried = trial(network, exporter)
+        tried = trial_export(network, exporter)
         if tried.model and tried.agreement:
             return tried.model
         errors.append(f"{exporter}: {tried.error}")
@@ -67,7 +71,7 @@ def _root_cause(error: BaseException) -> str:
 
 
 @for_show
-@shown_with_torch
+@needs_torch
 def try_export(
     *names: str, exporter: str = "both", opset: int | None = None, using: Forward | None = None
 ) -> Table:
@@ -82,7 +86,7 @@ def try_export(
     for name in names:
         network = NETWORKS[name](0)
         for one in EXPORTERS if exporter == "both" else [exporter]:
-            tried = trial(network.using(using) if using else network, one, opset)
+            tried = trial_export(network.using(using) if using else network, one, opset)
             rows.append([name, one, *_cells(tried)])
             if tried.error:
                 who = "ONNX Runtime" if tried.model else one.capitalize()
@@ -96,7 +100,7 @@ def _require_known(given: str, known: list[str]) -> None:
         raise LabkitError(f"{given!r} is not known here; use one of {', '.join(known)}.")
 
 
-def _cells(tried: Trial) -> list[object]:
+def _cells(tried: ExportTrial) -> list[object]:
     if tried.model is None:
         return ["✗ fails", "-", "-", "-", "-"]
     if tried.agreement is None:

@@ -15,9 +15,18 @@ from labkit.course import Work, Wrong, gap_between, plural, tally
 from labkit.measure.model.graph import Graph
 
 from .. import models
-from ..models import running
 from ..models.blocks import WIDTH
-from . import support
+from ..models.running import feeds, trial_feeds
+from .support import (
+    describe_improvement,
+    describe_placements,
+    fixed_model,
+    require_one_partition,
+    require_same_answers,
+    run_for_y,
+    split_model,
+    wide_tensors,
+)
 
 APPROXIMATE = 2e-3  # the tanh form of GELU is well inside this, and the sigmoid form outside
 FORMULAS = {
@@ -27,7 +36,7 @@ FORMULAS = {
 }
 
 
-def _only_the_tail(post: onnx.ModelProto) -> None:
+def _require_only_the_tail(post: onnx.ModelProto) -> None:
     fixed_shapes = ("MatMul", "Gemm", "Relu", "Sigmoid", "Transpose")
     if early := [op for op in Graph.of(post).op_types if op in fixed_shapes]:
         raise Wrong(
@@ -40,38 +49,38 @@ def _only_the_tail(post: onnx.ModelProto) -> None:
 def split(work: Work, seed: int) -> str:
     for tail in ("NonZero", "NonMaxSuppression"):
         original = models.detector(seed, tail)
-        parts = support.stages(work, "split", original)
+        parts = split_model(work, "split", original)
         reminder = "`post` reads the outputs of `network`, and does all the rest."
-        apart = support.same_answers(original, parts, running.trials(original, seed), reminder)
+        gap = require_same_answers(original, parts, trial_feeds(original, seed), reminder)
         reminder = f"The cut must come before {tail}, and before any node that the provider lacks."
-        after = support.placed_whole(parts[0], "nnapi", reminder)
-        _only_the_tail(parts[1])
-    return support.improvement(original, after, apart)
+        after = require_one_partition(parts[0], "nnapi", reminder)
+        _require_only_the_tail(parts[1])
+    return describe_improvement(original, after, gap)
 
 
 def narrow(work: Work, seed: int) -> str:
     original = models.wide_types(seed)
-    inputs = running.trials(original, seed)
+    inputs = trial_feeds(original, seed)
     reminder = "Each constant keeps its values, and no type is narrower than 32 bits."
     for model in (_with_other_arithmetic(seed), original):
-        narrowed = support.fixed(work, "narrow", model)
-        support.same_answers(model, [narrowed], inputs, reminder)
-        if wide := support.wide_tensors(narrowed):
+        narrowed = fixed_model(work, "narrow", model)
+        require_same_answers(model, [narrowed], inputs, reminder)
+        if wide := wide_tensors(narrowed):
             raise Wrong(
                 "It still computes in 64 bits.",
                 got=", ".join(wide),
                 reminder="A Cast to float64 or int64 makes a 64-bit tensor.",
             )
-    _require_refusal(work, "offset", models.wide_types(seed, offset=2**40))
-    _require_refusal(work, "mean", models.wide_types(seed, mean=1e60))
+    _require_value_error(work, "offset", models.wide_types(seed, offset=2**40))
+    _require_value_error(work, "mean", models.wide_types(seed, mean=1e60))
     if not webgpu.WEBGPU.present():
         return (
             "It computes in 32 bits, keeps the answers, and refuses constants that do not fit. "
             "WebGPU is not installed, so it was not asked."
         )
-    after = support.placed_whole(narrowed, "webgpu")
-    apart = support.same_answers(original, [narrowed], inputs, reminder, provider=webgpu.PROVIDER)
-    return support.improvement(original, after, apart)
+    after = require_one_partition(narrowed, "webgpu")
+    gap = require_same_answers(original, [narrowed], inputs, reminder, provider=webgpu.PROVIDER)
+    return describe_improvement(original, after, gap)
 
 
 def _with_other_arithmetic(seed: int) -> onnx.ModelProto:
@@ -86,10 +95,10 @@ def _with_other_arithmetic(seed: int) -> onnx.ModelProto:
     return model
 
 
-def _require_refusal(work: Work, constant: str, model: onnx.ModelProto) -> None:
+def _require_value_error(work: Work, constant: str, model: onnx.ModelProto) -> None:
     given = f"a model whose `{constant}` is too large for 32 bits, which calls for a ValueError"
     try:
-        support.fixed(work, "narrow", model, given)
+        fixed_model(work, "narrow", model, given)
     except Wrong as wrong:
         if wrong.feedback.error == ValueError.__name__:
             return
@@ -103,19 +112,19 @@ def _require_refusal(work: Work, constant: str, model: onnx.ModelProto) -> None:
 
 def activations(work: Work, seed: int) -> str:
     # Each is tried alone first, and twice over, so that feedback can name the one at fault.
-    cases = [([kind, kind], f"{kind} is `{formula}`.") for kind, formula in FORMULAS.items()]
-    for kinds, reminder in [*cases, (list(FORMULAS), "")]:
-        original = models.activations(seed, kinds)
-        original.graph.name = "_".join(dict.fromkeys(kinds))
-        changed = support.fixed(work, "replace_activations", original)
-        given = running.feeds(original, seed)
+    cases = [([op, op], f"{op} is `{formula}`.") for op, formula in FORMULAS.items()]
+    for op_types, reminder in [*cases, (list(FORMULAS), "")]:
+        original = models.activations(seed, op_types)
+        original.graph.name = "_".join(dict.fromkeys(op_types))
+        changed = fixed_model(work, "replace_activations", original)
+        given = feeds(original, seed)
         inputs = [given, {"x": given["x"] * 3}, {"x": given["x"] * 100}]
-        apart = support.same_answers(original, [changed], inputs, reminder, tolerance=APPROXIMATE)
+        gap = require_same_answers(original, [changed], inputs, reminder, tolerance=APPROXIMATE)
         reminder = (
             "The NNAPI provider has no Erf, HardSigmoid or Softplus; use the task's formulas."
         )
-        after = support.placed_whole(changed, "nnapi", reminder)
-    return support.improvement(original, after, apart)
+        after = require_one_partition(changed, "nnapi", reminder)
+    return describe_improvement(original, after, gap)
 
 
 def lower_ranks(work: Work, seed: int) -> str:
@@ -127,53 +136,53 @@ def lower_ranks(work: Work, seed: int) -> str:
     ]
     reminder = "The Reshape's shape and the Transpose's `perm` change together."
     other = models.detector(seed)
-    kept = support.fixed(work, "lower_ranks", other, "a model whose Transpose reads from a MatMul")
+    kept = fixed_model(work, "lower_ranks", other, "a model whose Transpose reads from a MatMul")
     leave = "Leave a Transpose alone unless it reads from a Reshape."
-    support.same_answers(other, [kept], running.trials(other, seed), leave)
+    require_same_answers(other, [kept], trial_feeds(other, seed), leave)
     for original in originals:
-        changed = support.fixed(work, "lower_ranks", original)
-        apart = support.same_answers(original, [changed], running.trials(original, seed), reminder)
-        after = support.placed_whole(changed, "coreml", reminder)
+        changed = fixed_model(work, "lower_ranks", original)
+        gap = require_same_answers(original, [changed], trial_feeds(original, seed), reminder)
+        after = require_one_partition(changed, "coreml", reminder)
         made = [after.types[name] for name in after.graph.producers if name in after.types]
-        if large := [kind for kind in made if len(kind.shape or ()) > 4]:
+        if large := [tensor for tensor in made if len(tensor.shape or ()) > 4]:
             raise Wrong("A tensor has more than four axes.", got=str(large[0]), reminder=reminder)
-    return support.improvement(original, after, apart)
+    return describe_improvement(original, after, gap)
 
 
 def unroll(work: Work, seed: int) -> str:
     for trips in (2, 4 + seed % 2, 3):
         original = models.loop(seed, trips)
-        changed = support.fixed(work, "unroll", original)
+        changed = fixed_model(work, "unroll", original)
         reminder = "Each trip starts from the state that the last one made."
-        slips = {
+        mistakes = {
             f"Those are the answers of {plural(count, 'trip')}, not of {trips}.": models.loop(
                 seed, count
             )
             for count in range(trips + 2)
         }
-        inputs = running.trials(original, seed)
-        apart = support.same_answers(original, [changed], inputs, reminder, slips=slips)
-        after = support.placed_whole(changed, "coreml", "The copies take the Loop's place.")
-    return support.improvement(original, after, apart)
+        inputs = trial_feeds(original, seed)
+        gap = require_same_answers(original, [changed], inputs, reminder, mistakes=mistakes)
+        after = require_one_partition(changed, "coreml", "The copies take the Loop's place.")
+    return describe_improvement(original, after, gap)
 
 
 def select(work: Work, seed: int) -> str:
     original, swapped = models.branch(seed), models.branch(seed)
-    inputs = running.trials(original, seed)
+    inputs = trial_feeds(original, seed)
     yes, no = _attributes_of_if(swapped)
     yes.name, no.name = no.name, yes.name
     for cause in (
         "The branches are swapped: `Where(flag, a, b)` gives `a` when the flag is set.",
         "The branches are swapped when the If lists them in the other order; find each by `.name`.",
     ):
-        changed = support.fixed(work, "select", original)
+        changed = fixed_model(work, "select", original)
         reminder = "Where reads the flag, then the then-branch's result, then the else-branch's."
         # On the first set of inputs a swap gives no NaN.
-        support.same_answers(original, [changed], inputs[:1], reminder, slips={cause: swapped})
-        apart = support.same_answers(original, [changed], inputs, reminder)
-        after = support.placed_whole(changed, "coreml", "The Where takes the If's place.")
+        require_same_answers(original, [changed], inputs[:1], reminder, mistakes={cause: swapped})
+        gap = require_same_answers(original, [changed], inputs, reminder)
+        after = require_one_partition(changed, "coreml", "The Where takes the If's place.")
         _attributes_of_if(original).reverse()
-    return support.improvement(original, after, apart)
+    return describe_improvement(original, after, gap)
 
 
 def _attributes_of_if(model: onnx.ModelProto) -> Any:
@@ -182,14 +191,12 @@ def _attributes_of_if(model: onnx.ModelProto) -> Any:
 
 def repair(work: Work, seed: int) -> str:
     original = models.everything(seed)
-    network, post = support.stages(work, "repair", original)
+    network, post = split_model(work, "repair", original)
     agreed = total = 0
     for flag in (True, False):
-        inputs = [running.feeds(original, seed + n) | {"flag": np.array(flag)} for n in range(15)]
-        runs = zip(
-            support.ran([original], inputs), support.ran([network, post], inputs), strict=True
-        )
-        same = sum(gap_between(ours, theirs).within(APPROXIMATE) for ours, theirs in runs)
+        inputs = [feeds(original, seed + n) | {"flag": np.array(flag)} for n in range(15)]
+        runs = zip(run_for_y([original], inputs), run_for_y([network, post], inputs), strict=True)
+        same = sum(gap_between(*pair).within(APPROXIMATE) for pair in runs)
         # An approximate GELU can swap two boxes whose scores all but tie, so most is enough.
         if same <= len(inputs) / 2:
             raise Wrong(
@@ -199,18 +206,18 @@ def repair(work: Work, seed: int) -> str:
                 reminder="To find the step that changes them, `prove` the fixes one at a time.",
             )
         agreed, total = agreed + same, total + len(inputs)
-    after = support.placed_whole(network, "coreml", "Each of those operators has its fix above.")
-    _only_the_tail(post)
+    after = require_one_partition(network, "coreml", "Each of those operators has its fix above.")
+    _require_only_the_tail(post)
     if left := [op for op in place(network, "nnapi").on_cpu if op != "Where"]:
         raise Wrong(
             "The NNAPI check should leave nothing but Where.",
             got=tally(left),
             cause="The activation has not been replaced." if "Gelu" in left else "",
         )
-    if wide := support.wide_tensors(network):
+    if wide := wide_tensors(network):
         raise Wrong(
             "`network` still computes in 64 bits.",
             got=", ".join(wide),
             reminder="The mobile checks do not look at types, but a device does; narrow them.",
         )
-    return f"{support.progress(original, after)} The same boxes for {agreed} of {total} images."
+    return f"{describe_placements(original, after)} The same boxes for {agreed} of {total} images."

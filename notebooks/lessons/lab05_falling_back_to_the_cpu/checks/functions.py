@@ -45,26 +45,34 @@ def drift(work: Work, seed: int) -> str:
         "It is the largest `np.abs` of the difference, over the largest `np.abs` "
         "of the original's output."
     )
-    for kind in ("Neg", "Tanh", "Relu6"):
-        changed, given = models.activations(seed, [kind] * 3), running.feeds(original, seed)
-        ours, theirs = (running.answers([model], [given])[0]["y"] for model in (original, changed))
-        apart, size = np.abs(ours - theirs), np.abs(ours).max()
+    for op_type in ("Neg", "Tanh", "Relu6"):
+        changed, given = models.activations(seed, [op_type] * 3), running.feeds(original, seed)
+        before, after = (
+            running.run_stages([model], [given])[0]["y"] for model in (original, changed)
+        )
+        difference, size = np.abs(before - after), np.abs(before).max()
         # Negating both models' outputs must change nothing, which a missing `abs` would fail.
         for sign in (1, -1):
             pair = [models.scaled(model, sign) for model in (original, changed)]
-            about = f"the activations model, and a copy with {kind} for each activation"
+            about = f"the activations model, and a copy with {op_type} for each activation"
             got = work.call("drift", *pair, dict(given), given=about)
             require_type(got, Real, "drift", "one number")
-            expected = float(apart.max() / size)
-            slips = {
-                "It is not divided by the largest output.": apart.max(),
-                "It is the mean difference, not the largest.": apart.mean() / size,
-                "It is divided by the changed output.": apart.max() / np.abs(theirs).max(),
+            expected = float(difference.max() / size)
+            mistakes = {
+                "It is not divided by the largest output.": difference.max(),
+                "It is the mean difference, not the largest.": difference.mean() / size,
+                "It is divided by the changed output.": difference.max() / np.abs(after).max(),
                 "It is a percentage; return the plain ratio.": expected * 100,
             }
             message = "That is another ratio."
             require_equal(
-                expected, got, message, given=about, reminder=rule, mistakes=slips, tolerance=1e-3
+                expected,
+                got,
+                message,
+                given=about,
+                reminder=rule,
+                mistakes=mistakes,
+                tolerance=1e-3,
             )
     return "Your ratio matches ours for three changed models."
 

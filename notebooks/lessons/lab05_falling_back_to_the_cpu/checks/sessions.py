@@ -12,7 +12,7 @@ from labkit.measure.sessions.runtime import run
 from .. import models
 from ..models import running
 
-BOTH = {
+CPU_LISTED_CAUSES = {
     "explicitly added the CPU EP": (
         "The CPU is both listed and forbidden. The runtime also lists it by itself when it cannot "
         "use `providers`, which should be `[provider]`."
@@ -26,7 +26,7 @@ def profile(work: Work, seed: int) -> str:
     cases = [(models.loop(seed, 2 + seed % 4), both), (models.plain(seed), [CPU])]
     for model, providers in [*cases, (models.wide_types(seed), both)]:
         given, about = running.feeds(model, seed), f"the {model.graph.name} model, {providers}"
-        expected = running.profiled(model, providers, given)
+        expected = running.operators_by_provider(model, providers, given)
         got = work.call("profile", model, list(providers), given, given=about)
         require_type(got, dict, "profile", "a dict")
         if not all(isinstance(operators, list) for operators in got.values()):
@@ -51,12 +51,14 @@ def strict(work: Work, seed: int) -> str:
     webgpu.enable()
     whole = models.plain(seed)
     about = "a model that WebGPU takes whole"
-    session = work.call("open_strictly", whole, webgpu.PROVIDER, given=about, causes=BOTH)
+    session = work.call(
+        "open_strictly", whole, webgpu.PROVIDER, given=about, causes=CPU_LISTED_CAUSES
+    )
     require_type(session, ort.InferenceSession, "open_strictly", "the InferenceSession")
     if session.get_providers()[0] != webgpu.PROVIDER:
         raise Wrong("The session does not start with `provider`.", got=session.get_providers())
     given = running.feeds(whole, seed)
-    if not running.gap(running.answers([whole], [given]), [run(session, given)]).within(1e-3):
+    if not running.gap(running.run_stages([whole], [given]), [run(session, given)]).within(1e-3):
         raise Wrong("The session runs another model than the one that it was given.")
     for model in (models.detector(seed), models.wide_types(seed)):
         try:

@@ -26,7 +26,7 @@ from labkit.measure.verdict.distance import arrays
 from ..models import running
 
 # Words in an error that a learner's fix raises, and what they mean.
-RAISED = {
+FIX_CAUSES = {
     "not found in value_infos": (
         "`Extractor` has no type for that name: it is misspelt, or shape inference has not run."
     ),
@@ -36,8 +36,8 @@ RAISED = {
         "A name is not a string. A graph's inputs and outputs have theirs in `.name`."
     ),
 }
-# The same for the runtime's refusal of the fixed model.
-REFUSED = {
+# Words in the runtime's error when it loads or runs the fixed model, and what they mean.
+RUNTIME_CAUSES = {
     "Duplicate definition": "Two nodes write the same name; each new name must be unique.",
     "same node name": "Two nodes have the same `name`; a copy needs a new one, or none.",
     "Invalid attribute perm": "A Transpose's `perm` does not fit the shape of its input.",
@@ -55,19 +55,19 @@ EXTRACTOR = (
 )
 
 
-def _about(model: onnx.ModelProto) -> str:
+def _describe(model: onnx.ModelProto) -> str:
     return f"the `{model.graph.name}` model, with fresh weights"
 
 
 def _call(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> Any:
     """The learner gets a copy, and may change it in place."""
-    return work.call(name, copy.deepcopy(model), given=about or _about(model), causes=RAISED)
+    return work.call(name, copy.deepcopy(model), given=about or _describe(model), causes=FIX_CAUSES)
 
 
-def fixed(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> onnx.ModelProto:
+def fixed_model(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> onnx.ModelProto:
     """What the learner's function `name` makes of `model`, which `about` may describe."""
     result = require_model(_call(work, name, model, about), name)
-    if lost := _undefined(result):
+    if lost := _first_undefined(result):
         graph, cause = Graph.of(model), ""
         if lost in graph.producers or lost in graph.initializers:
             cause = "The original had it, and whatever takes its place must keep that name."
@@ -77,12 +77,12 @@ def fixed(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> onn
                 "leave its reader out."
             )
         raise Wrong(
-            f"A node reads `{lost}`, which nothing writes.", given=_about(model), cause=cause
+            f"A node reads `{lost}`, which nothing writes.", given=_describe(model), cause=cause
         )
     return result
 
 
-def stages(work: Work, name: str, model: onnx.ModelProto) -> list[onnx.ModelProto]:
+def split_model(work: Work, name: str, model: onnx.ModelProto) -> list[onnx.ModelProto]:
     """The `network, post` that the learner's function `name` makes of `model`."""
     wanted = "two ModelProtos: `network, post`"
     parts = list(require_type(_call(work, name, model), tuple | list, name, wanted))
@@ -91,43 +91,43 @@ def stages(work: Work, name: str, model: onnx.ModelProto) -> list[onnx.ModelProt
         raise Wrong(f"`{name}` should return {wanted}.", got=got)
     graph = Graph.of(model)
     read_outside_bodies = {name for node in model.graph.node for name in node.input}
-    if lost := _undefined(parts[0]):
+    if lost := _first_undefined(parts[0]):
         cause = ""
         if lost in graph.inputs:
             cause = "That is an input of the model, and `split` must keep every one."
         elif lost in graph.consumers and lost not in read_outside_bodies:
             cause = EXTRACTOR
         raise Wrong(
-            f"`network` reads `{lost}`, which nothing writes.", given=_about(model), cause=cause
+            f"`network` reads `{lost}`, which nothing writes.", given=_describe(model), cause=cause
         )
-    if lost := _undefined(parts[1]):
+    if lost := _first_undefined(parts[1]):
         raise Wrong(
             f"`post` reads `{lost}`, which is not among its inputs.",
-            given=_about(model),
+            given=_describe(model),
             reminder="`post` starts from every tensor that crosses the cut.",
         )
     return parts
 
 
-def _undefined(model: onnx.ModelProto) -> str:
+def _first_undefined(model: onnx.ModelProto) -> str:
     """The first tensor that a node or its bodies read and nothing defines, if there is one."""
     graph = Graph.of(model)
     defined = {*graph.inputs, *graph.initializers, *graph.producers}
     return next((name for name in graph.consumers if name not in defined), "")
 
 
-def ran(
+def run_for_y(
     parts: Sequence[onnx.ModelProto], inputs: Sequence[Feeds], provider: str | None = None
 ) -> list[Any]:
     """The output `y` of the last of `parts`, for each set of inputs."""
-    with require_runs("your model", causes=REFUSED):
-        outputs = running.answers(parts, inputs, provider)
+    with require_runs("your model", causes=RUNTIME_CAUSES):
+        outputs = running.run_stages(parts, inputs, provider)
     if "y" not in outputs[0]:
         raise Wrong("The last output should still be named `y`.", got=list(outputs[0]))
     return [each["y"] for each in outputs]
 
 
-def same_answers(
+def require_same_answers(
     original: onnx.ModelProto,
     parts: Sequence[onnx.ModelProto],
     inputs: Sequence[Feeds],
@@ -135,21 +135,24 @@ def same_answers(
     *,
     tolerance: float = running.ROUNDING,
     provider: str | None = None,
-    slips: Mapping[str, onnx.ModelProto] | None = None,
+    mistakes: Mapping[str, onnx.ModelProto] | None = None,
 ) -> float:
-    """The largest relative difference, if it is small. `slips` are wrong models, by cause."""
-    expected, got = ran([original], inputs), ran(parts, inputs, provider)
+    """Return the largest relative difference from the original, if it is within the tolerance.
+
+    `mistakes` holds the model that each usual mistake would make, by its cause.
+    """
+    expected, got = run_for_y([original], inputs), run_for_y(parts, inputs, provider)
     if any(np.isnan(array).any() for array in arrays(got) if array.dtype.kind == "f"):
         reminder = f"{reminder} {NAN}"
-    wrong = {cause: ran([model], inputs) for cause, model in (slips or {}).items()}
-    given = _about(original)
+    wrong = {cause: run_for_y([model], inputs) for cause, model in (mistakes or {}).items()}
+    given = _describe(original)
     return require_same(
         expected, got, tolerance, given=given, reminder=reminder, slips=wrong
     ).relative
 
 
-def placed_whole(model: onnx.ModelProto, target: str, reminder: str = "") -> Placement:
-    """The placement, if the target takes all of the model that a right answer can give it."""
+def require_one_partition(model: onnx.ModelProto, target: str, reminder: str = "") -> Placement:
+    """Return the placement, if the target takes the whole model as one partition."""
     found = place(model, target)
     if (found.left or len(found.partitions) != 1) and not _lacks_only_where(found):
         why = tally(f"{found.graph.nodes[i].op_type} ({found.reasons[i]})" for i in found.left)
@@ -168,25 +171,24 @@ def _lacks_only_where(found: Placement) -> bool:
     return found.target == "coreml" and set(found.on_cpu) == {"Where"} and unlisted
 
 
-def progress(original: onnx.ModelProto, after: Placement) -> str:
+def describe_placements(original: onnx.ModelProto, after: Placement) -> str:
     """How the model was placed before the fix, and how it is now."""
-    said = (
+    text = (
         f"On {after.target}, before: {place(original, after.target).summary}. Now: {after.summary}."
     )
     if _lacks_only_where(after):
-        said += " This runtime's Core ML check takes no Where, which is no fault of yours."
-    return said
+        text += " This runtime's Core ML check takes no Where, which is no fault of yours."
+    return text
 
 
 def wide_tensors(model: onnx.ModelProto) -> list[str]:
     """The 64-bit tensors that the model computes, each with its type."""
     found = place(model, "coreml")  # any check that needs no device knows the types
-    kinds = {name: found.types[name].dtype for name in found.graph.producers if name in found.types}
-    return [f"{name} ({kind})" for name, kind in kinds.items() if kind.endswith("64")]
+    types = {name: found.types[name] for name in found.graph.producers if name in found.types}
+    return [f"{name} ({each.dtype})" for name, each in types.items() if each.dtype.endswith("64")]
 
 
-def improvement(original: onnx.ModelProto, after: Placement, apart: float) -> str:
-    answers = f"move by {apart:.1e} of the largest" if apart else "are identical"
-    return (
-        f"{progress(original, after)} With fresh weights and random inputs, the answers {answers}."
-    )
+def describe_improvement(original: onnx.ModelProto, after: Placement, difference: float) -> str:
+    answers = f"move by {difference:.1e} of the largest" if difference else "are identical"
+    placements = describe_placements(original, after)
+    return f"{placements} With fresh weights and random inputs, the answers {answers}."

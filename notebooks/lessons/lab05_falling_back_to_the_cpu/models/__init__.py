@@ -59,13 +59,13 @@ def activations(
 ) -> onnx.ModelProto:
     """Layers with these activations between them. `Relu6` stands for a Clip from 0 to 6."""
     b, x = Layers(seed), "x"
-    for number, kind in enumerate(kinds, 1):
+    for number, op_type in enumerate(kinds, 1):
         b.dense(x, f"h{number}")
         x = f"a{number}"
-        if kind == "Relu6":
+        if op_type == "Relu6":
             b.add(f"{x} = Clip(h{number}, zero, six)", zero=np.float32(0), six=np.float32(6))
         else:
-            b.add(f"{x} = {kind}(h{number})")
+            b.add(f"{x} = {op_type}(h{number})")
     b.dense(x, "y")
     return b.finish("activations", f"float[8, {WIDTH}] x", f"float[8, {WIDTH}] y")
 

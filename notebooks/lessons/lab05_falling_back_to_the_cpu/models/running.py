@@ -28,8 +28,12 @@ def feeds(model: onnx.ModelProto, seed: int = 0) -> dict[str, Any]:
     return made
 
 
-def trials(model: onnx.ModelProto, seed: int = 0) -> list[Feeds]:
-    """Inputs that reach each branch. With the flag unset, one set is all that Sqrt cannot take."""
+def trial_feeds(model: onnx.ModelProto, seed: int = 0) -> list[Feeds]:
+    """Sets of inputs that reach each branch of the model.
+
+    One set has the flag unset and only negative values. The unused Sqrt branch gives NaN on it,
+    which shows whether a rewrite lets that branch into the result.
+    """
     given = feeds(model, seed)
     if "flag" not in given:
         return [given, feeds(model, seed + 1)]
@@ -37,7 +41,7 @@ def trials(model: onnx.ModelProto, seed: int = 0) -> list[Feeds]:
     return [{"x": size, "flag": np.array(True)}, given | {"x": -size}, given]
 
 
-def answers(
+def run_stages(
     stages: Sequence[onnx.ModelProto], inputs: Sequence[Feeds], provider: str | None = None
 ) -> list[dict[str, Any]]:
     """The last stage's outputs. Each stage may read the inputs and any earlier stage's outputs."""
@@ -56,7 +60,9 @@ def gap(expected: Sequence[Feeds], got: Sequence[Feeds]) -> Gap:
     return worst([g for pair in zip(expected, got, strict=True) for g in gaps(*pair)], ROUNDING)
 
 
-def profiled(model: onnx.ModelProto, providers: list[str], given: Feeds) -> dict[str, Counter[str]]:
+def operators_by_provider(
+    model: onnx.ModelProto, providers: list[str], given: Feeds
+) -> dict[str, Counter[str]]:
     """The operators that each provider ran, by the runtime's own profile of one run."""
     (kernels,) = record([(load(model), given)], providers=providers)
     found: dict[str, Counter[str]] = {}

@@ -6,7 +6,7 @@ from labkit.course import Work, Wrong, require_same, run_model
 from labkit.explain.why import why
 
 from .. import models
-from .support import ROUNDING, changed_by, require_outputs, run
+from .support import ROUNDING, require_changed_model, require_outputs, run_changed
 
 
 def expose(work: Work, seed: int) -> str:
@@ -19,10 +19,10 @@ def expose(work: Work, seed: int) -> str:
     ]
     for model, names, what in cases:
         given, feeds = f"{what}, and {names}", models.feeds_for(model, seed)
-        changed = changed_by(work, "expose", model, list(names), given=given)
+        changed = require_changed_model(work, "expose", model, list(names), given=given)
         require_outputs(changed, ["y", *(name for name in names if name != "y")], given)
         expected = run_model(models.exposed(model, names), feeds)
-        got = run(changed, feeds, given)
+        got = run_changed(changed, feeds, given)
         require_same(list(expected.values()), list(got.values()), ROUNDING, given=given)
     return "Each named tensor comes out once, after `y`, and the original model is untouched."
 
@@ -32,10 +32,10 @@ def reader(work: Work, seed: int) -> str:
     feeds = models.feeds_for(model, seed)
     for name in ("product", "shifted"):
         given = f'lab 1\'s graph, and "{name}"'
-        changed = changed_by(work, "add_peak", model, name, given=given)
+        changed = require_changed_model(work, "add_peak", model, name, given=given)
         require_outputs(changed, ["y", "peak"], given)
-        inside = run_model(models.exposed(model, models.made_by(model)), feeds)
-        got = run(changed, feeds, given)
+        inside = run_model(models.exposed(model, models.node_outputs(model)), feeds)
+        got = run_changed(changed, feeds, given)
         require_same(inside["y"], got["y"], ROUNDING, given=given)
         peak, right = np.ravel(got["peak"]), inside[name].max()
         if peak.size != 1:
@@ -58,11 +58,11 @@ def reader(work: Work, seed: int) -> str:
 
 def sabotage(work: Work, seed: int) -> str:
     model, given = models.layer(seed=seed), "lab 1's graph, with new weights"
-    changed = changed_by(work, "sabotage", model, given=given)
+    changed = require_changed_model(work, "sabotage", model, given=given)
     require_outputs(changed, ["y"], given)
     for scale in (1, 100):  # large values tell Relu from a Clip with a bound that is rarely met
         feeds = {"x": models.feeds_for(model, seed)["x"] * np.float32(scale)}
-        expected, got = run_model(model, feeds)["y"], run(changed, feeds, given)["y"]
+        expected, got = run_model(model, feeds)["y"], run_changed(changed, feeds, given)["y"]
         require_same(expected, got, ROUNDING, given=f"{given}, on values of about ±{scale}")
     operators = models.operators(changed)
     if "FusedGemm" in operators:
@@ -75,5 +75,5 @@ def sabotage(work: Work, seed: int) -> str:
     missed = why(changed).missed
     if any("second_reader" in miss.causes for miss in missed):
         raise Wrong("That is a second reader again; find a new way.", got=missed[0].sentence)
-    seen = missed[0].sentence if missed else "`labkit.why` has no pattern for your spelling."
-    return f"The same `y`, from {', '.join(operators)}. {seen}"
+    diagnosis = missed[0].sentence if missed else "`labkit.why` has no pattern for your spelling."
+    return f"The same `y`, from {', '.join(operators)}. {diagnosis}"

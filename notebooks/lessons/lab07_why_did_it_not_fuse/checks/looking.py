@@ -41,19 +41,19 @@ def tensors(work: Work, seed: int) -> str:
                 given=given,
                 expected=sorted(expected),
                 got=sorted(map(str, got)),
-                cause=_other_tensors(got.keys(), model, level),
+                cause=_cause_of_wrong_names(got.keys(), model, level),
             )
         values = [got[name] for name in expected]
         plain = run_model(models.exposed(model, expected), feeds)
-        slips = {"The source model was run, not the saved one.": [plain[n] for n in expected]}
-        require_same(list(expected.values()), values, ROUNDING, given=given, slips=slips)
+        mistakes = {"The source model was run, not the saved one.": [plain[n] for n in expected]}
+        require_same(list(expected.values()), values, ROUNDING, given=given, slips=mistakes)
     return "It gives every tensor of the optimised graph, with the values that the fusions made."
 
 
-def _other_tensors(got: Collection[str], model: onnx.ModelProto, level: Level) -> str:
+def _cause_of_wrong_names(got: Collection[str], model: onnx.ModelProto, level: Level) -> str:
     if set(got) == {"y"}:
         return "No tensor was exposed in the model that was run."
-    if set(got) == set(models.made_by(model)):
+    if set(got) == set(models.node_outputs(model)):
         return "These are the source's tensors, so nothing was fused. Optimise first, then expose."
     return "`level` is not used." if level is Level.DISABLE_ALL else ""
 
@@ -68,7 +68,7 @@ def parting(work: Work, seed: int) -> str:
     ]
     trials = [(one, models.feeds_for(one, seed), limit, what) for one, limit, what in cases]
     found = []
-    for model, feeds, tolerance, what in [*trials, *_one_sided(seed)]:
+    for model, feeds, tolerance, what in [*trials, *_one_sided_trials(seed)]:
         given = f"a model with {what}, tolerance={tolerance:.3g}"
         gaps = _gaps(model, feeds)
         expected = next((name for name, gap in gaps.items() if not gap.within(tolerance)), None)
@@ -88,16 +88,20 @@ def parting(work: Work, seed: int) -> str:
                 given=given,
                 expected=expected,
                 got=got,
-                cause=_other_tensor(got, expected, gaps, tolerance),
+                cause=_cause_of_wrong_first(got, expected, gaps, tolerance),
                 reminder="Take the absolute difference first, and then its maximum.",
             )
         found.append(expected)
-    said = f"first at `{found[0]}`" if found[0] else "nowhere on this CPU"
-    return f"Right in every trial. The model with two 4-bit layers parts {said}."
+    where = f"first at `{found[0]}`" if found[0] else "nowhere on this CPU"
+    return f"Right in every trial. The model with two 4-bit layers parts {where}."
 
 
-def _one_sided(seed: int) -> list[tuple[onnx.ModelProto, Feeds, float, str]]:
-    """Two trials whose first tensor is past the tolerance only upwards, or only downwards."""
+def _one_sided_trials(seed: int) -> list[tuple[onnx.ModelProto, Feeds, float, str]]:
+    """Two trials that an answer fails if it leaves `abs` out of the difference.
+
+    The tolerance lies between the first tensor's largest rise and its largest fall, so only one
+    direction exceeds it. Negating the input swaps the two directions.
+    """
     model = models.four_bit(seed, [1])
     x, name = models.feeds_for(model, seed)["x"], "oak_product"
     plain, fused = (models.tensors(model, {"x": x}, level)[name] for level in LEVELS)
@@ -107,11 +111,11 @@ def _one_sided(seed: int) -> list[tuple[onnx.ModelProto, Feeds, float, str]]:
 
 def _gaps(model: onnx.ModelProto, feeds: Feeds) -> dict[str, Gap]:
     plain, fused = (models.tensors(model, feeds, at) for at in LEVELS)
-    shared = [name for name in models.made_by(model) if name in fused]
+    shared = [name for name in models.node_outputs(model) if name in fused]
     return {name: gap_between(plain[name], fused[name]) for name in shared}
 
 
-def _other_tensor(
+def _cause_of_wrong_first(
     got: str | None, expected: str | None, gaps: Mapping[str, Gap], tolerance: float
 ) -> str:
     if got is not None and got not in gaps:
@@ -131,12 +135,12 @@ def share(work: Work, seed: int) -> str:
     rng = np.random.default_rng(seed)
     start = int(rng.integers(0, 20))
     # Unfused nodes, one fused from three, one partly outside, one in two places, and one added.
-    behind = [[0], [1], [2], [3, 4, 5], [6, 7], [8], [9, 10], [11], []]
+    sources = [[0], [1], [2], [3, 4, 5], [6, 7], [8], [9, 10], [11], []]
     cases = [[[0, 1]], [[1, 2], [8, 11]], [[3, 4, 5]], [[7, 8]], [[8, 9], [10, 11]], []]
-    shares = rng.dirichlet([8] * len(behind)).tolist()
+    shares = rng.dirichlet([8] * len(sources)).tolist()
     nodes = tuple(
         NodeTime(f"node{i}", "Add", (f"t{i}",), tuple(start + s for s in own), part / 500, part)
-        for i, (own, part) in enumerate(zip(behind, shares, strict=True))
+        for i, (own, part) in enumerate(zip(sources, shares, strict=True))
     )
     for case in cases:
         places = tuple(tuple(start + index for index in place) for place in case)
@@ -147,7 +151,7 @@ def share(work: Work, seed: int) -> str:
         got = work.call("share_in", nodes, places, given=given)
         require_type(got, Real, "share_in", "one number")
         if not math.isclose(got, expected, rel_tol=1e-6):
-            slips = {
+            mistakes = {
                 "That is a percentage; leave it as a share of 1.": 100 * expected,
                 "That adds up `.seconds`, not `.share`.": expected / 500,
                 "A node is counted once for each source, not once in all.": sum(
@@ -157,7 +161,7 @@ def share(work: Work, seed: int) -> str:
                     part for part, count, node in hits if count and count == len(node.sources)
                 ),
             }
-            cause = matching_cause(got, slips, 1e-6)
-            right, theirs = f"{expected:.4f}", f"{float(got):.4f}"
-            raise Wrong("The share is off.", given=given, expected=right, got=theirs, cause=cause)
+            cause = matching_cause(got, mistakes, 1e-6)
+            right, answered = f"{expected:.4f}", f"{float(got):.4f}"
+            raise Wrong("The share is off.", given=given, expected=right, got=answered, cause=cause)
     return "It counts each node once if any of its sources is in any of the places."

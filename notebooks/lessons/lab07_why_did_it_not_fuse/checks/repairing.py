@@ -10,17 +10,26 @@ from labkit.course import Work, Wrong, gap_between, run_model
 from labkit.explain.why import why
 
 from .. import models
-from .support import ROUNDING, changed_by, require_outputs, run
+from .support import ROUNDING, require_changed_model, require_outputs, run_changed
 
 
 @dataclass(frozen=True)
 class Repair:
-    """`sign` is an operator left only where the pattern has not fused; `number` is the constant."""
+    """An exercise in which the learner rewrites one pattern so that it fuses.
+
+    Args:
+        function: The name of the learner's function.
+        pattern: The name that `labkit.why` has for the pattern.
+        noun: The pattern's name in feedback.
+        unfused_op: An operator that is left only where the pattern has not fused.
+        number: The constant that the rewrite needs.
+        task: The rewrite, as a reminder.
+    """
 
     function: str
     pattern: str
     noun: str
-    sign: str
+    unfused_op: str
     number: float
     task: str
 
@@ -28,14 +37,14 @@ class Repair:
         blocks = 2 + seed % 2
         model = models.encoder(seed=1 + seed % 999, width=16, blocks=blocks)
         given = f"an encoder of {blocks} blocks, with other names and weights"
-        changed = changed_by(work, self.function, model, given=given)
+        changed = require_changed_model(work, self.function, model, given=given)
         require_outputs(changed, ["y"], given)
         stored = Counter(tensor.name for tensor in changed.graph.initializer)
         if twice := [name for name, count in stored.items() if count > 1]:
             message = f"`{twice[0]}` is stored more than once, which is not valid."
             raise Wrong(message, reminder="Store the constant once, under a name of its own.")
         feeds = models.feeds_for(model, seed)
-        gap = gap_between(run_model(model, feeds)["y"], run(changed, feeds, given)["y"])
+        gap = gap_between(run_model(model, feeds)["y"], run_changed(changed, feeds, given)["y"])
         if not gap.within(ROUNDING):
             moved = (
                 f"A difference of {gap.difference:.3g}, where the largest is {gap.magnitude:.3g}"
@@ -44,16 +53,17 @@ class Repair:
                 "The answers changed.",
                 given=given,
                 got=moved if math.isfinite(gap.difference) else "NaN, infinity or another shape",
-                cause=_slip(model, changed, self.number),
+                cause=_visible_mistake(model, changed, self.number),
                 reminder=self.task,
             )
         before, after = models.operators(model), models.operators(changed)
-        if left := after.count(self.sign):
+        if left := after.count(self.unfused_op):
+            total = before.count(self.unfused_op)
             missed = why(changed, attention=False).missed
             raise Wrong(
                 f"The answers are the same, but not every {self.noun} fuses.",
                 given=given,
-                got=f"{left} of the {before.count(self.sign)} {self.sign} nodes are left",
+                got=f"{left} of the {total} {self.unfused_op} nodes are left",
                 cause=" ".join(miss.sentence for miss in missed if miss.pattern == self.pattern),
                 reminder=self.task,
             )
@@ -67,8 +77,8 @@ NORM = Repair(
 GELU = Repair("repair_gelus", "gelu", "GELU", "Erf", 2**0.5, "`Mul(x, 1/√2)` becomes `Div(x, √2)`.")
 
 
-def _slip(model: onnx.ModelProto, changed: onnx.ModelProto, number: float) -> str:
-    """What can be seen in the changed graph that changes its answers."""
+def _visible_mistake(model: onnx.ModelProto, changed: onnx.ModelProto, number: float) -> str:
+    """Compare the two graphs, and describe the first edit that would change the answers."""
     stored = {tensor.name: tensor for tensor in changed.graph.initializer}
     for tensor in model.graph.initializer:
         if stored.get(tensor.name, tensor) != tensor:

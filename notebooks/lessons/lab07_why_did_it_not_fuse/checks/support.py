@@ -18,13 +18,13 @@ from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.verdict.distance import Outputs
 
 ROUNDING = 1e-5
-# What an error says: what lies behind it.
-CAUSES = {
+# Words in an error and their cause: first for the learner's function, then for the runtime.
+EDIT_CAUSES = {
     "Assignment not allowed to": "A node's inputs are changed in place: `node.input[1] = name`.",
     "has no attribute 'dtype'": "`numpy_helper.from_array` takes an array: `np.array(2, ...)`.",
     "Expected a message object": "A graph holds what `helper.make_...` returns, not a bare name.",
 }
-REFUSALS = {
+RUNTIME_CAUSES = {
     "tensor(double)": "numpy's default is float64; make the constant with `np.float32`.",
     "is not a graph input, initializer": "A node reads a name that nothing writes or stores.",
     "does not exist in the graph": "An output has a name that no node writes.",
@@ -32,12 +32,12 @@ REFUSALS = {
 }
 
 
-def changed_by(
+def require_changed_model(
     work: Work, function: str, model: onnx.ModelProto, *args: object, given: str
 ) -> onnx.ModelProto:
     """The model that a learner's function returns, which must leave its argument as it was."""
     argument = deepcopy(model)
-    result = work.call(function, argument, *args, given=given, causes=CAUSES)
+    result = work.call(function, argument, *args, given=given, causes=EDIT_CAUSES)
     changed = require_model(result, function)
     if argument != model:
         raise Wrong(
@@ -70,6 +70,6 @@ def require_outputs(model: onnx.ModelProto, wanted: Sequence[str], given: str) -
     raise Wrong("The outputs are not right.", given=given, expected=wanted, got=got, cause=cause)
 
 
-def run(model: onnx.ModelProto, feeds: Feeds, given: str) -> Outputs:
-    with require_runs("the changed model", given=given, causes=REFUSALS):
+def run_changed(model: onnx.ModelProto, feeds: Feeds, given: str) -> Outputs:
+    with require_runs("the changed model", given=given, causes=RUNTIME_CAUSES):
         return run_model(model, feeds)
