@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 import pytest
-from labkit.labs.lab01_six_nodes_to_two.handin.cells import needed, script
-from labkit.labs.lab01_six_nodes_to_two.handin.scripts import drafts, started
+from labkit.labs.lab01_six_nodes_to_two.handin.cells import join_statements, required_statements
+from labkit.labs.lab01_six_nodes_to_two.handin.scripts import drafts, is_implemented
 
 BOOM = "raise SystemExit('an unrelated cell ran')"
 
@@ -72,7 +72,7 @@ def test_one_of_the_drafts_runs_alone_and_in_silence(cells, capsys):
     ],
 )
 def test_a_leftover_raise_below_a_return_is_no_starter(body, expected):
-    assert started([f"def f():\n    {body}"], "f") == expected
+    assert is_implemented([f"def f():\n    {body}"], "f") == expected
 
 
 def test_comments_stay_with_their_statement_and_the_rest_is_left_out():
@@ -82,7 +82,7 @@ def test_comments_stay_with_their_statement_and_the_rest_is_left_out():
         "lab.check('f')\nprint(f())",
         "import os",
     ]
-    assert script(needed(cells, ["f"])) == (
+    assert join_statements(required_statements(cells, ["f"])) == (
         "import os\n\n# why\nK = 1  # beside\n\n\ndef f():\n    return os, K\n    # below\n"
     )
-    assert needed(cells, ["nothing"]) == []
+    assert required_statements(cells, ["nothing"]) == []

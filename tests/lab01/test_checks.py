@@ -1,4 +1,4 @@
-"""The eight checks on a notebook's functions: other right answers, and the usual slips."""
+"""The eight checks on a notebook's functions: other right answers, and the usual mistakes."""
 
 import os
 from functools import partial
@@ -33,7 +33,7 @@ def after(name, change):
 STORED = "old, kept = {0}, []\ndef {0}(*a):\n    kept.append(old(*a))\n    return kept[0]"
 
 # (exercise, code, words in the feedback)
-SLIPS = [
+MISTAKES = [
     ("graph", changed('["shifted"], ["positive"]', '["shiftd"], ["positive"]'), "spelling"),
     ("graph", changed('"Relu"', '"ReLU"'), "misspelt"),
     ("graph", changed('"Relu"', '"Tanh"'), "no Relu"),
@@ -186,9 +186,9 @@ RIGHT = [
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_each_slip_fails_with_its_cause_and_each_other_right_answer_passes(seed):
+def test_each_mistake_fails_with_its_cause_and_each_other_right_answer_passes(seed):
     surprises = []
-    for name, code, words in SLIPS:
+    for name, code, words in MISTAKES:
         found = verdict(LAB.name, name, code, seed)
         if found.status != "wrong" or words not in repr(found) or "Traceback" in repr(found):
             surprises.append(f"{name}, {words!r}: {found!r}")
@@ -272,7 +272,7 @@ def test_a_report_that_takes_imports_for_domains_in_use_keeps_its_point_and_is_t
         ("portable", changed('- {"", "ai.onnx"}', '- {"ai.onnx"}')),
     ],
 )
-def test_a_slip_that_is_not_recognised_is_given_no_cause(exercise, code):
+def test_a_mistake_that_is_not_recognised_is_given_no_cause(exercise, code):
     found = verdict(LAB.name, exercise, code)
     assert found.status == "wrong" and "Likely cause" not in repr(found)
 

@@ -209,6 +209,8 @@ def test_what_cannot_be_carried_over_is_named_with_its_cost(tmp_path, monkeypatc
 def test_a_module_that_has_the_tools_own_name_goes_in_under_another(tmp_path):
     save(tmp_path / "optlevel.py", b"from parts.inner import *")
     save(tmp_path / "parts" / "inner.py", b"import json, onnx")
-    script, files = modules.carried("import optlevel\nfrom optlevel import main\n", tmp_path)
+    script, files = modules.with_local_modules(
+        "import optlevel\nfrom optlevel import main\n", tmp_path
+    )
     assert script == "import my_optlevel as optlevel\nfrom my_optlevel import main\n"
     assert list(files) == ["my_optlevel.py", "parts/inner.py"]

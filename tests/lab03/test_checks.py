@@ -1,4 +1,4 @@
-"""Each check against other right answers, and against the usual slips."""
+"""Each check against other right answers, and against the usual mistakes."""
 
 import pytest
 
@@ -121,7 +121,7 @@ def test_other_right_answers_pass(exercise, code):
         ("web", "options.optimized_model_filepath = path", "pass", "no model at"),
     ],
 )
-def test_a_slip_fails_with_its_cause(exercise, old, new, cause):
+def test_a_mistake_fails_with_its_cause(exercise, old, new, cause):
     found = verdict(LAB, exercise, edited(LAB, exercise, old, new))
     assert found.status == "wrong"
     assert cause in repr(found)
@@ -138,7 +138,7 @@ def test_a_slip_fails_with_its_cause(exercise, old, new, cause):
         ("rule", "channels % 4", "channels % 2"),
     ],
 )
-def test_a_slip_that_was_not_recognised_is_given_no_cause(exercise, old, new):
+def test_a_mistake_that_was_not_recognised_is_given_no_cause(exercise, old, new):
     found = verdict(LAB, exercise, edited(LAB, exercise, old, new))
     assert found.status == "wrong"
     assert "Likely cause" not in repr(found)
@@ -190,5 +190,5 @@ def test_the_solutions_pass_on_a_cpu_with_no_nchwc(no_nchwc, exercise):
         ("web", "ENABLE_EXTENDED", "ENABLE_ALL"),
     ],
 )
-def test_slips_still_fail_on_a_cpu_with_no_nchwc(no_nchwc, exercise, old, new):
+def test_mistakes_still_fail_on_a_cpu_with_no_nchwc(no_nchwc, exercise, old, new):
     assert verdict(LAB, exercise, edited(LAB, exercise, old, new)).status == "wrong"

@@ -1,4 +1,4 @@
-"""Each check passes other right answers, and names the cause of the usual slips."""
+"""Each check passes other right answers, and names the cause of the usual mistakes."""
 
 import gc
 from dataclasses import replace
@@ -12,7 +12,7 @@ from tests.support import answers, edited, verdict
 pytestmark = pytest.mark.usefixtures("extra")
 
 # Exercise, a piece of the solution, what replaces it, and words that the feedback must have.
-SLIPS = [
+MISTAKES = [
     ("interpreter", "    interpreter.allocate_tensors()\n", "", "allocate_tensors"),
     ("interpreter", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN", "should be off"),
     ("interpreter", "model_path=path", "model_path=MODELS['float32']", "another model"),
@@ -106,8 +106,8 @@ OTHER_WAYS = [
 ]
 
 
-@pytest.mark.parametrize(("exercise", "old", "new", "words"), SLIPS)
-def test_a_slip_fails_with_its_cause(exercise, old, new, words):
+@pytest.mark.parametrize(("exercise", "old", "new", "words"), MISTAKES)
+def test_a_mistake_fails_with_its_cause(exercise, old, new, words):
     found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new))
     assert found.status == "wrong"
     assert words in repr(found)
@@ -143,7 +143,7 @@ def test_the_solutions_pass_for_many_seeds():
 
 
 @pytest.mark.parametrize("later", ["starts", "int8", "assess", "loader"])
-def test_a_slip_in_infer_is_traced_to_it(later):
+def test_a_mistake_in_infer_is_traced_to_it(later):
     code = edited(LAB.name, "interpreter", "    interpreter.invoke()\n", "")
     assert '`lab.check("interpreter")` does not pass yet' in repr(verdict(LAB.name, later, code))
 

@@ -21,8 +21,8 @@ from labkit.measure.sessions.runtime import captured_log
 from labkit.measure.shipping.saving import save_optimised
 
 from . import models
-from .checks.graph import built, unsuitable, valid
-from .checks.unaided import produce
+from .checks.graph import build_learner_graph, require_valid_graph, why_unsuitable
+from .checks.unaided import run_guarded
 from .predictions import ROWS
 
 if TYPE_CHECKING:
@@ -48,22 +48,22 @@ def example(name: str) -> str:
     """
     if name not in EXAMPLES:
         raise LabkitError(f"There is no example {name!r}; use one of {', '.join(EXAMPLES)}.")
-    return _saved(name, EXAMPLES[name]().SerializeToString())
+    return _save(name, EXAMPLES[name]().SerializeToString())
 
 
 def working_graph() -> str:
     """The path of the graph for the later steps: the learner's if it fuses, else the reference."""
 
     def examine(work: Work) -> tuple[bytes, str]:
-        content = built(work).SerializeToString()
-        return content, unsuitable(valid(content))
+        content = build_learner_graph(work).SerializeToString()
+        return content, why_unsuitable(require_valid_graph(content))
 
-    own, _ = produce(examine, sys._getframe(1).f_globals)
+    own, _ = run_guarded(examine, sys._getframe(1).f_globals)
     if own and not own[1]:
-        path = _saved("graph", own[0])
+        path = _save("graph", own[0])
         _show(Card("Going on with your graph", (f"It is saved as `{path}`.",)))
         return path
-    path = _saved("reference", models.six_nodes().SerializeToString())
+    path = _save("reference", models.six_nodes().SerializeToString())
     why = (
         f"Yours is valid and keeps its point, but would hide what comes next. {own[1]}"
         if own
@@ -174,7 +174,7 @@ def second_opinions(path: str) -> Table:
     return replace(top.table(), header=header, rows=rows, title="")
 
 
-def _saved(name: str, content: bytes) -> str:
+def _save(name: str, content: bytes) -> str:
     files.make_folder(Path(SCRATCH))
     files.write(Path(SCRATCH, f"{name}.onnx"), content)
     protect(Path(SCRATCH, f"{name}.onnx"))

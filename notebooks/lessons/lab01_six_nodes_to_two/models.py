@@ -34,11 +34,11 @@ def variants() -> tuple[onnx.ModelProto, onnx.ModelProto]:
     """One layer twice: with float32 weights, and with the same weights rounded to int8."""
     exact = np.random.RandomState(0).uniform(-1, 1, (64, 32))
     step = np.abs(exact).max() / 127
-    plain = {"W": exact.astype(np.float32)}
+    float_weights = {"W": exact.astype(np.float32)}
     rounded = {"whole": np.round(exact / step).astype(np.int8), "step": np.float32(step)}
-    ends = "(float[rows,64] x) => (float[rows,32] y)"
+    signature = "(float[rows,64] x) => (float[rows,32] y)"
     product, restore = node("MatMul", "x W", "y"), node("DequantizeLinear", "whole step", "W")
     return (
-        build(f"float32 {ends}", [product], plain, producer_name=PRODUCER),
-        build(f"int8 {ends}", [restore, product], rounded, producer_name=PRODUCER),
+        build(f"float32 {signature}", [product], float_weights, producer_name=PRODUCER),
+        build(f"int8 {signature}", [restore, product], rounded, producer_name=PRODUCER),
     )

@@ -19,9 +19,9 @@ def _outcome(
 ) -> Outcome:
     first, second = map(duration, evidence.result(name, afresh=True)["seconds"])
     ratio = evidence.ratio(name)
-    work = network(widths[1]).macs / network(widths[0]).macs
+    mac_ratio = network(widths[1]).macs / network(widths[0]).macs
     sentence = (
-        f"width {widths[1]} takes {ratio} the time of width {widths[0]}, for {work:.2f}× the "
+        f"width {widths[1]} takes {ratio} the time of width {widths[0]}, for {mac_ratio:.2f}× the "
         f"MACs: {second} against {first}."
     )
     if evidence.recorded:

@@ -8,28 +8,30 @@ from labkit.course import Outcome, tally, timed_outcome
 from labkit.course.timed import choice_for
 from labkit.timing.timer import duration
 
-from .figures.experiments import Raced, Sustained, drift, placed
+from .figures.experiments import LoadResult, RaceResult, drift, placed
 
 NOTICEABLE = 1.2  # the questions ask about a change of a fifth
 CHANGE = {"faster": 1 / NOTICEABLE, "same": NOTICEABLE, "slower": math.inf}
 UNDISTURBED = 0.9  # with less of the core than this, other programs decide the times
 
 
-def _raced(raced: Raced, name: str, baseline: str, limits: dict[str, float], who: str) -> Outcome:
+def _race_outcome(
+    result: RaceResult, name: str, baseline: str, limits: dict[str, float], who: str
+) -> Outcome:
     LITERT.require()
-    ratio = raced.timing.ratio(name, baseline)
-    ours, theirs = (duration(raced.timing.median(job)) for job in (name, baseline))
+    ratio = result.timing.ratio(name, baseline)
+    ours, theirs = (duration(result.timing.median(job)) for job in (name, baseline))
     return timed_outcome(ratio, limits, f"{who} took {ours} against {theirs}, a ratio of {ratio}.")
 
 
-def speed(starts: Raced) -> Outcome:
+def speed(starts: RaceResult) -> Outcome:
     limits = {"much": 0.5, "some": 1 / NOTICEABLE, "none": math.inf}
-    return _raced(
+    return _race_outcome(
         starts, "warm, XNNPACK on", "warm, XNNPACK off", limits, "With XNNPACK a warm run"
     )
 
 
-def heat(load: Sustained) -> Outcome:
+def heat(load: LoadResult) -> Outcome:
     LITERT.require()
     first, last = drift(load.traces["XNNPACK on"])
     times = f"{duration(first / 1000)} at the start and {duration(last / 1000)} at the end"
@@ -41,7 +43,7 @@ def heat(load: Sustained) -> Outcome:
     return Outcome(choice_for(last / first, CHANGE), said)
 
 
-def leftovers(splits: Raced) -> Outcome:
+def leftovers(splits: RaceResult) -> Outcome:
     LITERT.require()
     kept = splits.timing.ratio("convolutions", "together")
     saved, least, most = (max(1 - end, 0) for end in (kept.value, kept.high, kept.low))
@@ -51,13 +53,13 @@ def leftovers(splits: Raced) -> Outcome:
     return timed_outcome(kept, {"most": 0.5, "some": 0.75, "little": math.inf}, said)
 
 
-def seams(splits: Raced) -> Outcome:
+def seams(splits: RaceResult) -> Outcome:
     limits = {"same": NOTICEABLE, "slower": 2, "double": math.inf}
-    return _raced(splits, "scattered", "together", limits, "`scattered`")
+    return _race_outcome(splits, "scattered", "together", limits, "`scattered`")
 
 
-def half(builds: Raced) -> Outcome:
-    return _raced(builds, "float16", "float32", CHANGE, "The float16 build")
+def half(builds: RaceResult) -> Outcome:
+    return _race_outcome(builds, "float16", "float32", CHANGE, "The float16 build")
 
 
 def whole() -> Outcome:

@@ -10,7 +10,7 @@ from ..models import six_nodes
 SHAPES = {"W": (6, 5), "b": (5,), "gain": (5,), "scale": (5,)}
 
 
-def against_numpy(model: onnx.ModelProto, seed: int) -> tuple[bool, str]:
+def compare_with_numpy(model: onnx.ModelProto, seed: int) -> tuple[bool, str]:
     """Whether its `y` was seen to be wrong, and a sentence on what was compared."""
     stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     if any(name not in stored or stored[name].shape != shape for name, shape in SHAPES.items()):
@@ -20,13 +20,13 @@ def against_numpy(model: onnx.ModelProto, seed: int) -> tuple[bool, str]:
     try:
         got = Study(model, inputs={"x": x}).answers(Level.DISABLE_ALL)[0]["y"]
     except LabkitError:
-        return True, f"It does not run on an `x` of {len(x)} rows.{_first_other_node(model)}"
+        return True, f"It does not run on an `x` of {len(x)} rows.{_first_differing_node(model)}"
     if gap_between(expected, got).within(1e-5):
         return False, "Its `y` is that of the six numpy lines."
-    return True, f"Its `y` is not that of the six numpy lines.{_first_other_node(model)}"
+    return True, f"Its `y` is not that of the six numpy lines.{_first_differing_node(model)}"
 
 
-def _first_other_node(model: onnx.ModelProto) -> str:
+def _first_differing_node(model: onnx.ModelProto) -> str:
     """The node to look at, if the learner kept the names of the numpy lines."""
     theirs = {node.output[0]: node for node in model.graph.node}
     lines = {node.output[0]: node for node in six_nodes().graph.node}
@@ -34,9 +34,10 @@ def _first_other_node(model: onnx.ModelProto) -> str:
         for name, line in lines.items():
             node = theirs[name]
             if (node.op_type, sorted(node.input)) != (line.op_type, sorted(line.input)):
-                return f" Your `{name}` is {_call(node)}, and the line has {_call(line)}."
+                got, expected = _format_call(node), _format_call(line)
+                return f" Your `{name}` is {got}, and the line has {expected}."
     return ""
 
 
-def _call(node: onnx.NodeProto) -> str:
+def _format_call(node: onnx.NodeProto) -> str:
     return f"`{node.op_type}({', '.join(node.input)})`"

@@ -16,7 +16,7 @@ from labkit.errors import one_line
 from ..handin.folder import Folder
 from .probes import Probe
 from .unaided import (
-    BORROWED,
+    USES_LABKIT,
     call_unaided,
     environment,
     hidden_from_children,
@@ -24,15 +24,17 @@ from .unaided import (
 
 Causes = Mapping[str, str]
 
-NAMES = (
+FIXED_NAMES = (
     'Not every model calls its ends "x" and "y". Ask for `session.get_inputs()[0].name`, and '
     "give `None` for the outputs."
 )
-AS_TEXT = (
+NUMBER_AS_TEXT = (
     "A number is still text. SEED and ROWS need `int()`, and an input's `shape[0]` is a name, "
     'such as "rows"; its width is `shape[1]`.'
 )
-STAR = "Each word after the first is one argument, with a star: `COMMANDS[argv[0]](*argv[1:])`."
+MISSING_STAR = (
+    "Each word after the first is one argument, with a star: `COMMANDS[argv[0]](*argv[1:])`."
+)
 NO_FILE = (
     "Nothing had written a file of that name. The check runs in an empty folder, and gives your "
     "function its model in `path`."
@@ -43,22 +45,22 @@ UNSAVED = (
 )
 # The slips of this lab alone, by words in the error. `course.causes` has the common ones.
 CAUSES = {
-    "labkit'": BORROWED,
-    "labkit halted": BORROWED,
+    "labkit'": USES_LABKIT,
+    "labkit halted": USES_LABKIT,
     "invalid dimensions": (
         "The input does not have this model's width, which is `session.get_inputs()[0].shape[1]`."
     ),
-    "Required inputs": NAMES,
-    "Invalid input name": NAMES,
-    "Invalid output name": NAMES,
+    "Required inputs": FIXED_NAMES,
+    "Invalid input name": FIXED_NAMES,
+    "Invalid output name": FIXED_NAMES,
     "SessionOptions, arg1: str) -> None": (
         "`optimized_model_filepath` takes only a string. Set it to `str(out)`, and only `if out`."
     ),
-    "'str' object cannot be interpreted as an integer": AS_TEXT,
-    "Cannot cast scalar from dtype('<U": AS_TEXT,
-    "PathLike object, not list": STAR,
-    "<lambda>() missing": STAR,
-    "<lambda>() takes": STAR,
+    "'str' object cannot be interpreted as an integer": NUMBER_AS_TEXT,
+    "Cannot cast scalar from dtype('<U": NUMBER_AS_TEXT,
+    "PathLike object, not list": MISSING_STAR,
+    "<lambda>() missing": MISSING_STAR,
+    "<lambda>() takes": MISSING_STAR,
     "ValidationError: ": "The checker says no by raising an error; catch it, and report it.",
     "No such file": NO_FILE,
     "NO_SUCHFILE": NO_FILE,
@@ -66,7 +68,7 @@ CAUSES = {
 
 
 @dataclass(frozen=True)
-class Reply:
+class CommandResult:
     """What a command printed, the command in words, and the files that it left behind."""
 
     value: dict[str, Any]
@@ -75,7 +77,7 @@ class Reply:
     left: list[str]
 
 
-def ask(work: Work, command: str, probe: Probe, *rest: str | int) -> Reply:
+def run_command(work: Work, command: str, probe: Probe, *rest: str | int) -> CommandResult:
     """Run `command MODEL *rest` in a folder of its own, and read its JSON."""
     home = Path(tempfile.mkdtemp(dir=work.folder))
     model = home / probe.file_name
@@ -90,16 +92,16 @@ def ask(work: Work, command: str, probe: Probe, *rest: str | int) -> Reply:
     if command == "optimize":
         causes[missing + repr(rest[-1])] = f"{UNSAVED} from `out`."
     with _temporary_files_in(temporary), chdir(home), hidden_from_children(home):
-        before = _files(watched)
+        before = _list_files(watched)
         try:
-            value = _parse(_printed(work, command, args, given, causes | CAUSES), given)
+            value = _parse_json(_command_output(work, command, args, given, causes | CAUSES), given)
         finally:  # this explains any error that follows from it
             if not model.is_file() or model.read_bytes() != probe.content:
                 cause = "A model is saved under `path`, which is the source. Use another name."
                 message = f"`{command}` changed the file that it was given."
                 raise Wrong(message, given=given, cause=cause if model.is_file() else "")
-    left = (_files(watched) - before) | set(temporary.rglob("*.onnx"))
-    return Reply(value, given, home, sorted(path.name for path in left))
+    left = (_list_files(watched) - before) | set(temporary.rglob("*.onnx"))
+    return CommandResult(value, given, home, sorted(path.name for path in left))
 
 
 def dispatch(
@@ -112,7 +114,7 @@ def dispatch(
     return 0 if code is None else code, work.printed, ""
 
 
-def _printed(
+def _command_output(
     work: Work, command: str, args: tuple[str | int, ...], given: str, causes: Causes
 ) -> str:
     in_notebook = Folder.of(work) is None
@@ -121,26 +123,29 @@ def _printed(
     except NotAttempted:
         if not in_notebook:
             raise
-        return _without_main(work, command, args, given, causes)
+        return _output_without_main(work, command, args, given, causes)
     except Wrong:
         if in_notebook:
             work.function(command)  # its cell may not have run, or its name may be reused
         raise
     if code != 0:
         if in_notebook:
-            _without_main(
+            _output_without_main(
                 work, command, args, given, causes
             )  # `main` may have hidden the real error
-        said = _last_error(err)
+        last_error = _last_error(err)
         if isinstance(code, str | dict) and "{" in str(code):
             cause = "`main` returns the result. It should `print` that, and then return 0."
         elif code == 2:
             cause = "The dispatch does not know this command, going by that code."
         else:
-            cause = likely_cause(said, causes)
+            cause = likely_cause(last_error, causes)
         message = f"`{command}` should end with exit code 0."
         raise Wrong(
-            message, given=given, got=f"exit code {one_line(repr(code), 70)}. {said}", cause=cause
+            message,
+            given=given,
+            got=f"exit code {one_line(repr(code), 70)}. {last_error}",
+            cause=cause,
         )
     return out
 
@@ -148,11 +153,13 @@ def _printed(
 def _last_error(stderr: str) -> str:
     """The end of what a script wrote, without the indented frames of a traceback."""
     lines = stderr.rpartition("Traceback (most recent call last):")[2].splitlines()
-    said = [line for line in lines if not line.startswith("  ") and "[W:onnxruntime" not in line]
-    return " ".join(said[-6:])
+    last_error = [
+        line for line in lines if not line.startswith("  ") and "[W:onnxruntime" not in line
+    ]
+    return " ".join(last_error[-6:])
 
 
-def _without_main(
+def _output_without_main(
     work: Work, command: str, args: tuple[str | int, ...], given: str, causes: Causes
 ) -> str:
     """What a right `main` would print, so that one missing step does not cost the others."""
@@ -164,7 +171,7 @@ def _without_main(
         raise Wrong(message, got=str(error), cause=likely_cause(str(error))) from None
 
 
-def _parse(out: str, given: str) -> dict[str, Any]:
+def _parse_json(out: str, given: str) -> dict[str, Any]:
     try:
         value = json.loads(out.lstrip("\ufeff"))
     except (ValueError, RecursionError):
@@ -190,7 +197,7 @@ def _parse(out: str, given: str) -> dict[str, Any]:
     return value
 
 
-def _files(folders: list[Path]) -> set[Path]:
+def _list_files(folders: list[Path]) -> set[Path]:
     return {path for folder in folders for path in folder.iterdir() if path.name != "__pycache__"}
 
 

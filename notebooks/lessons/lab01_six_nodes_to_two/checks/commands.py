@@ -13,14 +13,14 @@ from labkit.measure.shipping.portability import assess
 from labkit.report import objects
 
 from ..handin.folder import Folder
-from .command_line import CAUSES, ask, dispatch
-from .matching import AnyOrder, require
-from .probes import Kind, Probe, probe
+from .command_line import CAUSES, dispatch, run_command
+from .matching import AnyOrder, require_match
+from .probes import Probe, ProbeKind, probe
 from .unaided import call_unaided
 
-Slips = Iterator[tuple[Any, str]]
+Mistakes = Iterator[tuple[Any, str]]
 
-SOURCE = (
+DESCRIBES_SOURCE = (
     "That describes the source file. A session never changes the model that it is given; read "
     "back the file that it saved."
 )
@@ -50,8 +50,8 @@ RULES = {
 
 def nodes(work: Work, seed: int) -> str:
     for found in (probe("invalid", seed), probe("fusing", seed)):
-        reply = ask(work, "nodes", found)
-        require(objects.nodes(found.study.model.graph), reply.value, reply.given, (), RULES)
+        reply = run_command(work, "nodes", found)
+        require_match(objects.nodes(found.study.model.graph), reply.value, reply.given, (), RULES)
     _require_code_2(work, [f"command{seed % 97}", found.file_name], "An unknown command")
     if Folder.of(work):  # the notebook asks for more than the contract does
         return "It listed two random graphs node for node, and refused an unknown command."
@@ -77,9 +77,9 @@ def optimize(work: Work, seed: int) -> str:
     for level in reversed(Level):
         found = probe("portable" if level is Level.DISABLE_ALL else "fusing", seed)
         out, saved = f"saved_{found.file_name}", found.study.at(level).graph
-        reply = ask(work, "optimize", found, level.value, out)
+        reply = run_command(work, "optimize", found, level.value, out)
         expected = objects.optimize(saved, level, out) | _listing(found.study, level)
-        require(expected, reply.value, reply.given, _others(found.study), RULES)
+        require_match(expected, reply.value, reply.given, _other_graphs(found.study), RULES)
         try:
             on_disk: object = load(reply.folder / out).graph.op_types
         except LabkitError:
@@ -92,7 +92,9 @@ def optimize(work: Work, seed: int) -> str:
                 got=on_disk,
                 reminder="Set `optimized_model_filepath` to `out`, and leave the file there.",
             )
-        session = _helper(work, "open_session", found, level, ort.InferenceSession, "the session")
+        session = _call_helper(
+            work, "open_session", found, level, ort.InferenceSession, "the session"
+        )
         if session and (at := session.get_session_options().graph_optimization_level.name) != level:
             raise Wrong(
                 "`open_session` gives a session at another level.", expected=level.value, got=at
@@ -100,7 +102,7 @@ def optimize(work: Work, seed: int) -> str:
     return "It saved random graphs at all four levels, and described the files that it saved."
 
 
-def _helper(work: Work, name: str, found: Probe, level: Level, kind: type, wanted: str) -> Any:
+def _call_helper(work: Work, name: str, found: Probe, level: Level, kind: type, wanted: str) -> Any:
     """What a function that later steps call returns, or None if the learner does without it."""
     if Folder.of(work):
         return None
@@ -121,9 +123,9 @@ def _listing(study: Study, level: Level) -> dict[str, Any]:
     return objects.listing(saved) | ({"nodes": AnyOrder(saved.op_types)} if unchanged else {})
 
 
-def _others(study: Study) -> Slips:
+def _other_graphs(study: Study) -> Mistakes:
     """The graphs that get described by mistake."""
-    yield objects.listing(study.model.graph), SOURCE
+    yield objects.listing(study.model.graph), DESCRIBES_SOURCE
     for level in reversed(Level):
         yield (
             _listing(study, level),
@@ -134,10 +136,12 @@ def _others(study: Study) -> Slips:
 
 def levels(work: Work, seed: int) -> str:
     for found in (probe("fusing", seed), probe("portable", seed)):
-        reply = ask(work, "levels", found)
-        slips = ((dict.fromkeys(Level, listing), cause) for listing, cause in _others(found.study))
+        reply = run_command(work, "levels", found)
+        mistakes = (
+            (dict.fromkeys(Level, listing), cause) for listing, cause in _other_graphs(found.study)
+        )
         expected = {level.value: _listing(found.study, level) for level in Level}
-        require(expected, reply.value, reply.given, slips, RULES)
+        require_match(expected, reply.value, reply.given, mistakes, RULES)
         if reply.left:
             raise Wrong(
                 "The answer is right, but `levels` should leave no file behind.",
@@ -145,23 +149,23 @@ def levels(work: Work, seed: int) -> str:
                 got=reply.left,
                 reminder="Save inside `with tempfile.TemporaryDirectory() as folder:`.",
             )
-    _helper(work, "model_at", found, Level.ALL, onnx.ModelProto, "the whole model")
+    _call_helper(work, "model_at", found, Level.ALL, onnx.ModelProto, "the whole model")
     return "It listed two random graphs at all four levels, and left no file behind."
 
 
 def fusion(work: Work, seed: int) -> str:
     for found in (probe("fusing", seed), probe("portable", seed)):
-        reply = ask(work, "fusion", found)
+        reply = run_command(work, "fusion", found)
         expected = objects.fusion(found.study)
-        require(expected, reply.value, reply.given, _fusion_slips(found.study), RULES)
+        require_match(expected, reply.value, reply.given, _fusion_mistakes(found.study), RULES)
     return "It found what each level removed from, and added to, two random graphs."
 
 
-def _fusion_slips(study: Study) -> Slips:
+def _fusion_mistakes(study: Study) -> Mistakes:
     source = study.model.graph.op_types
     at = {level: study.at(level).graph.op_types for level in Level}
 
-    def giving(removed: Callable[[Level], Iterable[str]]) -> dict[Level, Any]:
+    def result_with(removed: Callable[[Level], Iterable[str]]) -> dict[Level, Any]:
         return {level: {"removed": sorted(removed(level))} for level in Level}
 
     def added(level: Level) -> set[str]:
@@ -171,26 +175,26 @@ def _fusion_slips(study: Study) -> Slips:
         return Counter(source) - Counter(at[level])
 
     counted = "Compare sets of op types: one counts as removed only when none of it is left."
-    yield giving(added), "That is what was added; `removed` and `added` have changed places."
-    yield giving(gone), counted
-    yield giving(lambda level: gone(level).elements()), counted
+    yield result_with(added), "That is what was added; `removed` and `added` have changed places."
+    yield result_with(gone), counted
+    yield result_with(lambda level: gone(level).elements()), counted
     yield (
-        giving(lambda level: set(at[level.below]) - set(at[level])),
+        result_with(lambda level: set(at[level.below]) - set(at[level])),
         "Compare with the source file, not with the level below.",
     )
 
 
 def portable(work: Work, seed: int) -> str:
-    kinds: tuple[Kind, ...] = ("fusing", "portable", "invalid")
+    kinds: tuple[ProbeKind, ...] = ("fusing", "portable", "invalid")
     for found in (probe(kind, seed) for kind in kinds):
-        reply = ask(work, "portable", found)
+        reply = run_command(work, "portable", found)
         expected = objects.portable(found.study)
-        require(expected, reply.value, reply.given, _portable_slips(found.study), RULES)
+        require_match(expected, reply.value, reply.given, _portable_mistakes(found.study), RULES)
     passed = "It told a portable graph from two with nodes of other domains."
     # The contract gives the point to a tool that goes by the domains alone.
     too_new = probe("too_new", seed)
     with suppress(Wrong):
-        said = ask(work, "portable", too_new).value.get("portable")
+        said = run_command(work, "portable", too_new).value.get("portable")
         if said and not too_new.study.portability.portable:
             return (
                 f"{passed} It earns the point, but look again: it calls a file portable that has "
@@ -199,7 +203,7 @@ def portable(work: Work, seed: int) -> str:
     return passed
 
 
-def _portable_slips(study: Study) -> Slips:
+def _portable_mistakes(study: Study) -> Mistakes:
     found = study.portability
     yield (
         {"nondefault_domains": [name for name in found.opset_domains if name]},
@@ -209,7 +213,7 @@ def _portable_slips(study: Study) -> Slips:
     source = assess(study.model.outline)
     yield (
         {key: list(getattr(source, key)) for key in ("nondefault_domains", "opset_domains")},
-        SOURCE,
+        DESCRIBES_SOURCE,
     )
     for level in (Level.BASIC, Level.EXTENDED):
         lower = assess(study.at(level).outline)

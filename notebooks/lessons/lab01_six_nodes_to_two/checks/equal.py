@@ -11,8 +11,8 @@ from labkit.course import Level, Study, Work, Wrong
 from labkit.report import objects
 
 from ..handin.folder import Folder
-from .command_line import ask
-from .matching import About, require
+from .command_line import run_command
+from .matching import Approx, require_match
 from .probes import Probe, probe
 
 TIGHTEST, WIDEST = 1e-6, 1e-4  # float32's last digit, times ten and times a thousand
@@ -35,8 +35,8 @@ RULES = {
 def equal(work: Work, seed: int) -> str:
     for found in (probe("portable", seed, run=True), probe("invalid", seed, run=True)):
         recipe = found.study.recipe
-        reply = ask(work, "equal", found, recipe.seed, recipe.rows)
-        require(_expected(found.study), reply.value, reply.given, _slips(found), RULES)
+        reply = run_command(work, "equal", found, recipe.seed, recipe.rows)
+        require_match(_expected(found.study), reply.value, reply.given, _mistakes(found), RULES)
     measured = "It measured two random graphs whose answers really differ between levels."
     if Folder.of(work):
         return measured
@@ -67,38 +67,41 @@ def _expected(study: Study) -> dict[str, Any]:
     scales = {"sum": float(size.sum()), "max": float(size.max()), "max_abs_diff": float(size.max())}
     return exact | {
         "levels": {
-            level: {key: About(value, scales[key]) for key, value in entry.items()}
+            level: {key: Approx(value, scales[key]) for key, value in entry.items()}
             for level, entry in exact["levels"].items()
         },
-        "max_abs_diff": About(exact["max_abs_diff"], scales["max"]),
+        "max_abs_diff": Approx(exact["max_abs_diff"], scales["max"]),
     }
 
 
-def _slips(found: Probe) -> Iterator[tuple[Any, str]]:
+def _mistakes(found: Probe) -> Iterator[tuple[Any, str]]:
     y = {level: found.output(level) for level in Level}
     base = y[Level.DISABLE_ALL]
 
-    def giving(key: str, number: Callable[[Level], Any]) -> Mapping[str, Any]:
+    def result_with(key: str, number: Callable[[Level], Any]) -> Mapping[str, Any]:
         size = float(np.abs(base).sum() if key == "sum" else np.abs(base).max())
-        return {"levels": {level: {key: About(float(number(level)), size)} for level in Level}}
+        return {"levels": {level: {key: Approx(float(number(level)), size)} for level in Level}}
 
     no_abs = "`max` without `abs` misses a large negative number."
-    yield giving("max", lambda level: y[level].max()), no_abs
+    yield result_with("max", lambda level: y[level].max()), no_abs
     yield (
-        giving("max", lambda level: abs(y[level].max())),
+        result_with("max", lambda level: abs(y[level].max())),
         "That is not the largest in size. Take `abs` of every number, and then `max`.",
     )
-    yield giving("max_abs_diff", lambda level: (y[level] - base).max()), no_abs
-    yield giving("max_abs_diff", lambda level: (base - y[level]).max()), no_abs
-    yield giving("sum", lambda level: np.abs(y[level]).sum()), "`sum` is the plain sum, no `abs`."
+    yield result_with("max_abs_diff", lambda level: (y[level] - base).max()), no_abs
+    yield result_with("max_abs_diff", lambda level: (base - y[level]).max()), no_abs
+    yield (
+        result_with("sum", lambda level: np.abs(y[level]).sum()),
+        "`sum` is the plain sum, no `abs`.",
+    )
     for one in (Level.DISABLE_ALL, Level.ALL):
-        entry = _expected(found.study)["levels"][one] | {"max_abs_diff": About(0, 0)}
+        entry = _expected(found.study)["levels"][one] | {"max_abs_diff": Approx(0, 0)}
         yield (
             {"levels": dict.fromkeys(Level, entry)},
             "Every level gave one answer. Open a session for each level, and run that one.",
         )
     yield (
-        giving("max_abs_diff", lambda level: np.abs(y[level] - y[level.below]).max()),
+        result_with("max_abs_diff", lambda level: np.abs(y[level] - y[level.below]).max()),
         "Compare each level with ORT_DISABLE_ALL, not with the level below.",
     )
     ((name, x),) = found.study.baseline.feeds[0].items()

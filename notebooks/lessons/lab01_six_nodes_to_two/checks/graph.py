@@ -9,8 +9,8 @@ from labkit.explain.why import why
 from labkit.measure.model import ModelLike
 
 from ..handin.folder import Folder
-from .calculation import against_numpy
-from .unaided import BORROWED, call_unaided
+from .calculation import compare_with_numpy
+from .unaided import USES_LABKIT, call_unaided
 
 OPERATORS = ("MatMul", "Add", "Relu", "Identity", "Mul")
 VERSIONS = 'Give `make_model` `opset_imports=[helper.make_opsetid("", 17)]` and `ir_version=8`.'
@@ -42,20 +42,20 @@ CAUSES = {
 def graph(work: Work, seed: int) -> str:
     if folder := Folder.of(work):
         folder.file("build_graph.py")
-        study = valid(folder.file("graph.onnx"))
+        study = require_valid_graph(folder.file("graph.onnx"))
         differs, compared = False, ""  # only the notebook gives the six lines
     else:
-        model = built(work)
-        study = valid(model.SerializeToString())
-        differs, compared = against_numpy(model, seed)
+        model = build_learner_graph(work)
+        study = require_valid_graph(model.SerializeToString())
+        differs, compared = compare_with_numpy(model, seed)
     said = [f"A valid model of {len(study.model.graph.nodes)} nodes, which the runtime accepts."]
-    remark = unsuitable(study)
+    remark = why_unsuitable(study)
     if differs or remark:
         said.append("It earns the point, but look again.")
     return " ".join(filter(None, [*said, compared, remark]))
 
 
-def built(work: Work) -> onnx.ModelProto:
+def build_learner_graph(work: Work) -> onnx.ModelProto:
     """What the notebook's `build_graph` returns, if that is a model of the learner's own."""
     model = call_unaided(work, "build_graph")
     if not isinstance(model, onnx.ModelProto):
@@ -66,23 +66,23 @@ def built(work: Work) -> onnx.ModelProto:
         message, kind = "`build_graph` should return a model.", type(model)
         raise Wrong(message, expected="ModelProto", got=kind.__name__, cause=causes.get(kind, ""))
     if model.producer_name == PRODUCER:
-        raise Wrong("That is the workbook's own graph.", cause=BORROWED)
+        raise Wrong("That is the workbook's own graph.", cause=USES_LABKIT)
     return model
 
 
-def valid(model: ModelLike) -> Study:
+def require_valid_graph(model: ModelLike) -> Study:
     """Everything that is asked of `graph.onnx`. Raises `Wrong` at the first thing missing."""
     try:
         _check_brackets(load(model).outline.graph)
         study = Study(model, run=False)
     except LabkitError as error:
-        raise _refused("The graph cannot be read.", error) from None
+        raise _wrong_from_error("The graph cannot be read.", error) from None
     found = study.model.graph
-    _check_ends(study.model.outline.graph, found.inputs)
+    _check_signature(study.model.outline.graph, found.inputs)
     try:
         onnx.checker.check_model(study.model.whole(), full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        raise _refused("`onnx.checker` refuses the graph.", error) from None
+        raise _wrong_from_error("`onnx.checker` refuses the graph.", error) from None
     used = {node.op_type for node in found.nodes if node.standard}
     if missing := [name for name in OPERATORS if name not in used]:
         raise Wrong(
@@ -99,7 +99,7 @@ def valid(model: ModelLike) -> Study:
     try:
         after = study.at(Level.ALL).graph
     except LabkitError as error:
-        raise _refused("ONNX Runtime cannot load the graph.", error) from None
+        raise _wrong_from_error("ONNX Runtime cannot load the graph.", error) from None
     if len(after.nodes) >= len(found.nodes):
         listed = found.initializers & {value.name for value in study.model.outline.graph.input}
         cause = "A weight that is also listed as a graph input is no constant to the runtime."
@@ -128,12 +128,12 @@ def _check_brackets(proto: onnx.GraphProto) -> None:
         known.update(node.output)
 
 
-def _refused(message: str, error: Exception) -> Wrong:
+def _wrong_from_error(message: str, error: Exception) -> Wrong:
     cause = likely_cause(str(error), CAUSES)
     return Wrong(message, got=str(error).partition("==>")[0], cause=cause)
 
 
-def _check_ends(proto: onnx.GraphProto, fed: tuple[str, ...]) -> None:
+def _check_signature(proto: onnx.GraphProto, fed: tuple[str, ...]) -> None:
     inputs = [value for value in proto.input if value.name in fed]
     for role, values, name, width in (("input", inputs, "x", 6), ("output", proto.output, "y", 5)):
         kind = values[0].type.tensor_type if values else onnx.TypeProto.Tensor()
@@ -151,19 +151,19 @@ def _check_ends(proto: onnx.GraphProto, fed: tuple[str, ...]) -> None:
         raise Wrong(
             f"The graph should have one {role}, `{name}`.",
             expected=f"{name}: FLOAT {['rows', width]}",
-            got=", ".join(map(_described, values)) or "none",
+            got=", ".join(map(_format_value, values)) or "none",
             reminder=rule,
         )
 
 
-def _described(value: onnx.ValueInfoProto) -> str:
+def _format_value(value: onnx.ValueInfoProto) -> str:
     kind = value.type.tensor_type
     sizes = [dim.dim_param or dim.dim_value or None for dim in kind.shape.dim]
     names = {number: name for name, number in onnx.TensorProto.DataType.items()}
     return f"{value.name}: {names.get(kind.elem_type)} {sizes}"
 
 
-def unsuitable(study: Study) -> str:
+def why_unsuitable(study: Study) -> str:
     """Why a valid graph will not show what the later steps are about; empty if it will."""
     source = study.model.graph
     for node in source.nodes:

@@ -38,12 +38,16 @@ def sections(text: str) -> list[str]:
 
 def _sections(text: str) -> dict[str, str | None]:
     _, *parts = re.split(r"^ *##[ \t]+(.*)", text, flags=re.MULTILINE)
-    bodies = {_bare(line): body.strip() for line, body in zip(parts[::2], parts[1::2], strict=True)}
-    languages = ({h: bodies.get(_bare(h)) for h in headings} for headings in HEADINGS.values())
+    bodies = {
+        _heading_key(line): body.strip() for line, body in zip(parts[::2], parts[1::2], strict=True)
+    }
+    languages = (
+        {h: bodies.get(_heading_key(h)) for h in headings} for headings in HEADINGS.values()
+    )
     return min(languages, key=lambda found: list(found.values()).count(None))
 
 
-def _bare(heading: str) -> str:
+def _heading_key(heading: str) -> str:
     """A heading without its case, numbering, emphasis and final punctuation."""
     number = r"(?:(?:section|part|step|q) ?)?\d[\d.]*|(?:[a-d]|i{1,3}|iv|[一二三四가나다라])[.)、:]"
     unnumbered = re.sub(rf"^[\W_]*(?:{number})", "", heading.casefold())

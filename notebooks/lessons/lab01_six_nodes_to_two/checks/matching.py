@@ -13,7 +13,7 @@ ROUNDING = 1e-5  # allowed both absolutely, and as a share of the magnitudes inv
 
 
 @dataclass(frozen=True, repr=False)
-class About:
+class Approx:
     """A number that may differ by rounding."""
 
     value: float
@@ -68,8 +68,8 @@ def mismatch(expected: Any, got: Any) -> Mismatch | None:
     return next(_mismatches(expected, got, ()), None)
 
 
-def require(
-    expected: Any, got: Any, given: str, slips: Iterable[tuple[Any, str]], rules: dict[str, str]
+def require_match(
+    expected: Any, got: Any, given: str, mistakes: Iterable[tuple[Any, str]], rules: dict[str, str]
 ) -> None:
     """Raise `Wrong` unless they match.
 
@@ -82,23 +82,23 @@ def require(
         rules: What the task asks for, by key. It is shown if no slip gives the learner's result.
     """
     if found := mismatch(expected, got):
-        for slip, cause in slips:
+        for mistake, cause in mistakes:
             with suppress(LookupError, TypeError):
-                reduce(getitem, found.path, slip)  # it must touch the key that is wrong
-                if _is_part_of(slip, got):
+                reduce(getitem, found.path, mistake)  # it must touch the key that is wrong
+                if _is_part_of(mistake, got):
                     raise found.wrong(given, cause)
         raise found.wrong(given, reminder=rules.get(found.key, ""))
 
 
-def _is_part_of(slip: Any, got: Any) -> bool:
-    if isinstance(slip, dict):
-        return all(_is_part_of(value, got[key]) for key, value in slip.items())
-    return mismatch(slip, got) is None
+def _is_part_of(mistake: Any, got: Any) -> bool:
+    if isinstance(mistake, dict):
+        return all(_is_part_of(value, got[key]) for key, value in mistake.items())
+    return mismatch(mistake, got) is None
 
 
 def _mismatches(expected: Any, got: Any, path: tuple[str | int, ...]) -> Iterator[Mismatch]:
     here = Mismatch(path, expected, got)
-    if isinstance(expected, About | AnyOrder):
+    if isinstance(expected, Approx | AnyOrder):
         if not expected.matches(got):
             yield here
     elif isinstance(expected, dict) and isinstance(got, dict) and expected.keys() == got.keys():

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from labkit.course import Level, Study, build, node, tally
 from labkit.course.builder import PRODUCER
 
-Kind = Literal["fusing", "portable", "invalid", "too_new"]
+ProbeKind = Literal["fusing", "portable", "invalid", "too_new"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +36,15 @@ class Probe:
 
 
 class _Chain:
-    """A graph that grows at its end. `tip` is the last tensor, of shape [rows, width]."""
+    """A graph that grows at its end. `last` is the last tensor, of shape [rows, width]."""
 
     def __init__(self, rng: np.random.RandomState, width: int) -> None:
         self.rng = rng
         self.nodes: list[onnx.NodeProto] = []
         self.weights: dict[str, NDArray[Any]] = {}
         self.names = 0
-        self.tip, self.width = self.name(), width
-        self.input = f"float[rows,{width}] {self.tip}"
+        self.last, self.width = self.name(), width
+        self.input = f"float[rows,{width}] {self.last}"
 
     def name(self) -> str:
         self.names += 1
@@ -68,38 +68,38 @@ class _Chain:
         self.nodes.append(node(op_type, " ".join(inputs), output, name=self.name(), **more))
         return output
 
-    def then(self, op_type: str, *inputs: str, **more: Any) -> None:
-        self.tip = self.branch(op_type, self.tip, *inputs, **more)
+    def append(self, op_type: str, *inputs: str, **more: Any) -> None:
+        self.last = self.branch(op_type, self.last, *inputs, **more)
 
     def project(self, width: int = 0) -> None:
         before, self.width = self.width, width or self.rng.randint(7, 13)
-        self.then("MatMul", self.random(before, self.width))
+        self.append("MatMul", self.random(before, self.width))
 
     def dense(self, width: int = 0) -> None:
         """A layer that becomes FusedGemm, with a bias that is folded."""
         self.project(width)
-        self.then("Add", self.branch(self.pick("Mul", "Sub"), self.random(), self.random()))
-        self.then(self.pick("Relu", "Tanh", "LeakyRelu"))
+        self.append("Add", self.branch(self.pick("Mul", "Sub"), self.random(), self.random()))
+        self.append(self.pick("Relu", "Tanh", "LeakyRelu"))
 
     def filler(self) -> None:
         for _ in range(self.rng.randint(1, 4)):
-            self.then(self.pick("Sin", "Cos", "Neg", "Softsign", "Identity"))
+            self.append(self.pick("Sin", "Cos", "Neg", "Softsign", "Identity"))
 
     def requantise(self) -> None:
         """Two roundings in a row, which BASIC turns into one: the answers really differ."""
         zero = np.array(0, np.int8)
         for step in (self.rng.uniform(0.04, 0.06), self.rng.uniform(0.11, 0.15)):
             grid = self.store(step), self.store(zero)
-            self.then("QuantizeLinear", *grid)
-            self.then("DequantizeLinear", *grid)
-        self.then("Sin")  # keeps the next layer out of the integer kernels, which vary by CPU
+            self.append("QuantizeLinear", *grid)
+            self.append("DequantizeLinear", *grid)
+        self.append("Sin")  # keeps the next layer out of the integer kernels, which vary by CPU
 
     def finish(self, opset: int = 17) -> onnx.ModelProto:
         # Far below zero, so that the largest value is not the largest in size.
-        self.then("Sub", self.store(self.rng.uniform(4, 6, self.width)))
+        self.append("Sub", self.store(self.rng.uniform(4, 6, self.width)))
         self.nodes[self.rng.randint(len(self.nodes))].name = ""
         weights = dict(sorted(self.weights.items(), reverse=True))
-        signature = f"{self.name()} ({self.input}) => (float[rows,{self.width}] {self.tip})"
+        signature = f"{self.name()} ({self.input}) => (float[rows,{self.width}] {self.last})"
         return build(signature, self.nodes, weights, opset=opset, producer_name=PRODUCER)
 
 
@@ -109,11 +109,11 @@ def _fusing(rng: np.random.RandomState) -> onnx.ModelProto:
     for _ in range(rng.randint(1, 3)):
         chain.dense()
         chain.filler()
-    chain.then("Identity")
+    chain.append("Identity")
     chain.dense(32)
-    chain.then("Reshape", chain.store([-1, 16, 2, 1]))
-    chain.then("Conv", chain.random(16, 16, 1, 1))
-    chain.then("Flatten")
+    chain.append("Reshape", chain.store([-1, 16, 2, 1]))
+    chain.append("Conv", chain.random(16, 16, 1, 1))
+    chain.append("Flatten")
     chain.project()  # one MatMul stays while the others go
     return chain.finish()
 
@@ -122,10 +122,10 @@ def _portable(rng: np.random.RandomState) -> onnx.ModelProto:
     """Shrinks and changes its answers, but only standard operators remain."""
     chain = _Chain(rng, rng.randint(7, 13))
     chain.requantise()
-    chain.then("Identity")
+    chain.append("Identity")
     chain.filler()
     chain.project()
-    chain.then("Add", chain.branch("Abs", chain.random()))
+    chain.append("Add", chain.branch("Abs", chain.random()))
     return chain.finish()
 
 
@@ -134,30 +134,30 @@ def _invalid(rng: np.random.RandomState) -> onnx.ModelProto:
     chain = _Chain(rng, rng.randint(13, 20))
     chain.requantise()
     chain.filler()
-    chain.then("Gelu", domain="com.microsoft")
+    chain.append("Gelu", domain="com.microsoft")
     chain.dense()
-    return _normalised(chain)
+    return _finish_with_layer_norm(chain)
 
 
 def _too_new(rng: np.random.RandomState) -> onnx.ModelProto:
     """Only the checker sees what is wrong: a standard operator that its opset lacks."""
     chain = _Chain(rng, rng.randint(7, 13))
     chain.project()
-    return _normalised(chain)
+    return _finish_with_layer_norm(chain)
 
 
-def _normalised(chain: _Chain) -> onnx.ModelProto:
-    chain.then("Sub", chain.branch("ReduceMean", chain.tip, axes=[-1]))
-    squares = chain.branch("Pow", chain.tip, chain.store(2.0))
+def _finish_with_layer_norm(chain: _Chain) -> onnx.ModelProto:
+    chain.append("Sub", chain.branch("ReduceMean", chain.last, axes=[-1]))
+    squares = chain.branch("Pow", chain.last, chain.store(2.0))
     variance = chain.branch("ReduceMean", squares, axes=[-1])
-    chain.then("Div", chain.branch("Sqrt", chain.branch("Add", variance, chain.store(0.1))))
-    chain.then("Mul", chain.random())
-    chain.then("Add", chain.random())
+    chain.append("Div", chain.branch("Sqrt", chain.branch("Add", variance, chain.store(0.1))))
+    chain.append("Mul", chain.random())
+    chain.append("Add", chain.random())
     return chain.finish(opset=13)
 
 
 # Kind: (its maker, the sign of its largest difference). Without `abs`, one sign would be missed.
-KINDS: dict[Kind, tuple[Callable[[np.random.RandomState], onnx.ModelProto], int]] = {
+KINDS: dict[ProbeKind, tuple[Callable[[np.random.RandomState], onnx.ModelProto], int]] = {
     "fusing": (_fusing, 0),
     "portable": (_portable, 1),
     "invalid": (_invalid, -1),
@@ -166,7 +166,7 @@ KINDS: dict[Kind, tuple[Callable[[np.random.RandomState], onnx.ModelProto], int]
 
 
 @lru_cache(maxsize=6)
-def probe(kind: Kind, seed: int, run: bool = False) -> Probe:
+def probe(kind: ProbeKind, seed: int, run: bool = False) -> Probe:
     """With `run`, its answers are measured too, which takes several times as long."""
     make, sign = KINDS[kind]
     rng = np.random.RandomState([seed % 2**32, list(KINDS).index(kind)])
@@ -177,12 +177,12 @@ def probe(kind: Kind, seed: int, run: bool = False) -> Probe:
         rows = rng.randint(7, 11) if sign > 0 else rng.randint(2, 6)
         study = Study(content, seed=rng.randint(100, 10**6), rows=rows, run=run, search=False)
         found = Probe(f"{model.graph.name}.onnx", content, study)
-        if not (run and sign) or _differs_most_towards(found, sign):
+        if not (run and sign) or _largest_difference_has_sign(found, sign):
             break
     return found
 
 
-def _differs_most_towards(found: Probe, sign: int) -> bool:
+def _largest_difference_has_sign(found: Probe, sign: int) -> bool:
     """Whether the largest difference at BASIC clearly has this sign."""
     moved = sign * (found.output(Level.BASIC) - found.output(Level.DISABLE_ALL))
     return bool(moved.max() > max(-moved.min(), 0) + 1e-3)

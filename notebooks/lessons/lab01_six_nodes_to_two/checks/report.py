@@ -19,7 +19,7 @@ from .markdown import (
     normalised,
     sections,
 )
-from .matching import About, AnyOrder, Mismatch, mismatch
+from .matching import AnyOrder, Approx, Mismatch, mismatch
 from .probes import probe
 from .unaided import call_unaided
 
@@ -30,19 +30,19 @@ MEASURED_BY = ("levels", "fusion", "equal", "portable")
 
 def report(work: Work, seed: int) -> str:
     if folder := Folder.of(work):
-        return _files(folder)
+        return _check_files(folder)
     # The measurements are the reference's, so that a broken command costs only its own point.
     probes = probe("fusing", seed, run=True), probe("portable", seed, run=True)
     for found, tolerance in zip(probes, (2e-5, 5e-5), strict=True):
         measured = {name: getattr(objects, name)(found.study) for name in MEASURED_BY}
         given = f"the measurements of {found.description}"
         measured["tolerance"] = tolerance
-        as_json, markdown = reports(work, measured, given)
+        as_json, markdown = make_reports(work, measured, given)
         _check_json(json.loads(as_json), found.study, given)
         text = normalised(markdown)
         check_markdown(text, found.study, given)
         check_count(text, [len(found.study.at(Level.ALL).graph.nodes)], "after", given)
-        _check_own_words(work, text, tolerance, given)
+        _check_reason_and_tolerance(work, text, tolerance, given)
         _check_difference(work, measured, given)
     _check_verdict_varies(work, measured, given)
     remark = _remark_on_answers(work, measured, given) or _remark_on_domains(text, measured)
@@ -53,7 +53,7 @@ def report(work: Work, seed: int) -> str:
     )
 
 
-def reports(work: Work, measured: dict[str, Any], given: str) -> tuple[str, str]:
+def make_reports(work: Work, measured: dict[str, Any], given: str) -> tuple[str, str]:
     """The text of both files, from a notebook's two functions. Each gets its own copy."""
     plain = json.dumps(measured)
     data = call_unaided(work, "report_json", json.loads(plain), given=given)
@@ -67,14 +67,14 @@ def reports(work: Work, measured: dict[str, Any], given: str) -> tuple[str, str]
         raise Wrong("`report_json` returns what JSON cannot hold.", got=str(error)) from None
 
 
-def _files(folder: Folder) -> str:
+def _check_files(folder: Folder) -> str:
     as_json, markdown = (_read(folder.file(f"opt_report.{ext}")) for ext in ("json", "md"))
     try:
-        data = json.loads(_decoded(as_json))
+        data = json.loads(_decode(as_json))
     except (ValueError, RecursionError) as error:
         rule = "Write it with `json.dump`."
         raise Wrong("`opt_report.json` is not JSON.", got=str(error), reminder=rule) from None
-    seed, rows = (_at(data, "equality", key) for key in ("seed", "rows"))
+    seed, rows = (_lookup(data, "equality", key) for key in ("seed", "rows"))
     if type(seed) is not int or type(rows) is not int or rows > MAX_ROWS:
         message = f"The report's seed and rows should be whole numbers, rows at most {MAX_ROWS:,}."
         raise Wrong(message, got={"seed": seed, "rows": rows})
@@ -85,7 +85,7 @@ def _files(folder: Folder) -> str:
     except LabkitError as error:
         raise Wrong("The report's measurement cannot be repeated.", got=str(error)) from None
     # Release 0.1.0 passed reports in Windows' Korean and Japanese code pages, so those still pass.
-    readings = [_decoded(markdown, encoding) for encoding in ("", "cp949", "cp932")]
+    readings = [_decode(markdown, encoding) for encoding in ("", "cp949", "cp932")]
     check_markdown(min(readings, key=lambda text: len(missing_headings(text))), study, given)
     return (
         "The JSON agrees with a fresh measurement of your graph.onnx. The Markdown gives the node "
@@ -99,11 +99,11 @@ def _read(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _decoded(content: bytes, encoding: str = "") -> str:
+def _decode(content: bytes, encoding: str = "") -> str:
     return normalised(content.decode(encoding or json.detect_encoding(content), errors="replace"))
 
 
-def _at(data: Any, *path: str) -> Any:
+def _lookup(data: Any, *path: str) -> Any:
     for depth, key in enumerate(path, 1):
         if not isinstance(data, dict) or key not in data:
             place = "".join(f'["{part}"]' for part in path[:depth])
@@ -119,7 +119,7 @@ def _check_json(data: Any, study: Study, given: str) -> None:
     expected: dict[tuple[str, ...], Any] = {}
     for level in Level:
         saved, at = study.at(level).graph, ("levels", level.value)
-        if isinstance(_at(data, *at), list):
+        if isinstance(_lookup(data, *at), list):
             expected[at] = AnyOrder(saved.op_types)
         else:
             expected |= {(*at, "nodes"): AnyOrder(saved.op_types), (*at, "count"): saved.count}
@@ -129,10 +129,10 @@ def _check_json(data: Any, study: Study, given: str) -> None:
         ("portable",): portable["portable"],
         ("equality", "seed"): equal["seed"],
         ("equality", "rows"): equal["rows"],
-        ("equality", "max_abs_diff"): About(equal["max_abs_diff"], magnitude),
+        ("equality", "max_abs_diff"): Approx(equal["max_abs_diff"], magnitude),
     }
     for path, value in expected.items():
-        if mismatch(value, got := _at(data, *path)):
+        if mismatch(value, got := _lookup(data, *path)):
             raise Mismatch(path, value, got).wrong(given, reminder=FROM_MEASUREMENT, whole="report")
 
 
@@ -141,7 +141,7 @@ def _with_difference(work: Work, measured: dict[str, Any], difference: float, gi
     equal, gap = measured["equal"], {"max_abs_diff": difference}
     levels = {level: entry | gap for level, entry in equal["levels"].items()}
     return normalised(
-        reports(work, measured | {"equal": equal | gap | {"levels": levels}}, given)[1]
+        make_reports(work, measured | {"equal": equal | gap | {"levels": levels}}, given)[1]
     )
 
 
@@ -178,7 +178,7 @@ def _check_verdict_varies(work: Work, measured: dict[str, Any], given: str) -> N
     for domains in (vendor, []):
         found = measured["portable"] | {"nondefault_domains": domains, "portable": not domains}
         moved.append(
-            sections(normalised(reports(work, measured | {"portable": found}, given)[1]))[3]
+            sections(normalised(make_reports(work, measured | {"portable": found}, given)[1]))[3]
         )
     if claims.says_the_same(moved[0], moved[1], vendor):
         raise Wrong(
@@ -200,7 +200,7 @@ def _check_difference(work: Work, measured: dict[str, Any], given: str) -> None:
         )
 
 
-def _check_own_words(work: Work, text: str, tolerance: float, given: str) -> None:
+def _check_reason_and_tolerance(work: Work, text: str, tolerance: float, given: str) -> None:
     if re.search(r"^## .*\s*(\n## |\Z)", text, re.MULTILINE):
         raise Wrong("One of the four sections of the Markdown report is empty.")
     reason = work.value("REASON")

@@ -14,7 +14,7 @@ from labkit.course.exercise import attempt
 
 T = TypeVar("T")
 
-BORROWED = "The work must be done with onnx, onnxruntime and numpy alone, without labkit."
+USES_LABKIT = "The work must be done with onnx, onnxruntime and numpy alone, without labkit."
 # Everything that knows an answer. The rest, such as the capture of output, is plumbing.
 OFF_LIMITS = tuple(f"labkit.{part}" for part in ("cli", "labs", "measure", "report", "views"))
 DECOY = 'open(__file__ + ".used", "w").close()\nraise ImportError("No module named \'labkit\'")\n'
@@ -22,11 +22,11 @@ DECOY = 'open(__file__ + ".used", "w").close()\nraise ImportError("No module nam
 
 def call_unaided(work: Work, name: str, *args: Any, **options: Any) -> Any:
     """`work.call`, watching whether the function calls into labkit by any route."""
-    borrowed: list[str] = []
+    labkit_calls: list[str] = []
 
     def watch(frame: FrameType, event: str, _: object) -> None:
         if event == "call" and str(frame.f_globals.get("__name__")).startswith(OFF_LIMITS):
-            borrowed.append(f"{frame.f_globals['__name__']}.{frame.f_code.co_qualname}")
+            labkit_calls.append(f"{frame.f_globals['__name__']}.{frame.f_code.co_qualname}")
 
     previous, collecting = sys.getprofile(), gc.isenabled()
     gc.disable()  # collecting our own garbage meanwhile would look like a call
@@ -37,12 +37,14 @@ def call_unaided(work: Work, name: str, *args: Any, **options: Any) -> Any:
         sys.setprofile(previous)
         if collecting:
             gc.enable()
-    if borrowed:
-        raise Wrong("Your code calls labkit.", got=f"a call of `{borrowed[0]}`", cause=BORROWED)
+    if labkit_calls:
+        raise Wrong(
+            "Your code calls labkit.", got=f"a call of `{labkit_calls[0]}`", cause=USES_LABKIT
+        )
     return result
 
 
-def produce(make: Callable[[Work], T], namespace: Mapping[str, Any]) -> tuple[T | None, str]:
+def run_guarded(make: Callable[[Work], T], namespace: Mapping[str, Any]) -> tuple[T | None, str]:
     """What `make` gets from a learner's work under a check's guards, or None and why not."""
     made: list[T] = []
 
@@ -65,7 +67,7 @@ def hidden_from_children(folder: Path) -> Iterator[None]:
             yield
     except Wrong:
         if decoy.with_suffix(".py.used").exists():
-            raise Wrong("Your code runs labkit.", cause=BORROWED) from None
+            raise Wrong("Your code runs labkit.", cause=USES_LABKIT) from None
         raise
 
 

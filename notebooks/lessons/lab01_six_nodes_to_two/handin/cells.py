@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from .statements import Names, split
+from .statements import NameUsage, split_statements
 
 IMPORTS = ast.Import | ast.ImportFrom
 DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -24,10 +24,12 @@ class Statement:
 
     text: str
     node: ast.stmt = field(repr=False)
-    names: Names = field(repr=False)
+    names: NameUsage = field(repr=False)
 
 
-def needed(cells: Sequence[str], names: Sequence[str], wide: bool = False) -> list[Statement]:
+def required_statements(
+    cells: Sequence[str], names: Sequence[str], wide: bool = False
+) -> list[Statement]:
     """The statements behind the last values of `names`, in an order that runs.
 
     A name that no cell defines is passed over, as are magics and cells that are not Python.
@@ -36,11 +38,11 @@ def needed(cells: Sequence[str], names: Sequence[str], wide: bool = False) -> li
     found: list[Statement] = []
     for cell in cells:
         with suppress(SyntaxError):
-            found += [Statement(*parts) for parts in split(cell)]
-    return _Notebook(found, set(names), wide).behind()
+            found += [Statement(*parts) for parts in split_statements(cell)]
+    return _Dependencies(found, set(names), wide).select()
 
 
-def script(statements: Sequence[Statement]) -> str:
+def join_statements(statements: Sequence[Statement]) -> str:
     """The statements as the text of one file, spaced as a person would."""
     parts = [statements[0].text] if statements else []
     for above, below in pairwise(statements):
@@ -50,33 +52,33 @@ def script(statements: Sequence[Statement]) -> str:
     return "".join(parts) + "\n"
 
 
-class _Notebook:
+class _Dependencies:
     """Statements are known by their place in the list."""
 
     def __init__(self, statements: list[Statement], wanted: set[str], wide: bool) -> None:
         self.statements, self.wanted, self.wide = statements, wanted, wide
         self.end = len(statements)
-        self.binders: dict[str, list[int]] = {}
-        self.changers: dict[str, list[int]] = {}
-        for place, statement in enumerate(statements):
+        self.bindings: dict[str, list[int]] = {}
+        self.mutations: dict[str, list[int]] = {}
+        for index, statement in enumerate(statements):
             for name in statement.names.binds:
-                self.binders.setdefault(name, []).append(place)
-        for place in range(self.end):
-            for name in self._changed_by(place):
-                self.changers.setdefault(name, []).append(place)
+                self.bindings.setdefault(name, []).append(index)
+        for index in range(self.end):
+            for name in self._mutated_by(index):
+                self.mutations.setdefault(name, []).append(index)
 
-    def behind(self) -> list[Statement]:
+    def select(self) -> list[Statement]:
         first: dict[int, set[int]] = {}  # each chosen statement, and those that run before it
-        pending = list(self._reach(self.wanted, self.end))
+        pending = list(self._providers(self.wanted, self.end))
         while pending:
-            place = pending.pop()
-            if place not in first:
-                first[place] = self._before(place)
-                pending += [*first[place], *self._through_aliases(place)]
+            index = pending.pop()
+            if index not in first:
+                first[index] = self._prerequisites(index)
+                pending += [*first[index], *self._mutations_through_aliases(index)]
         order: dict[int, None] = {}
-        for place in sorted(first):
-            self._arrange(place, first, order, set())
-        chosen = [self.statements[place] for place in order]
+        for index in sorted(first):
+            self._arrange(index, first, order, set())
+        chosen = [self.statements[index] for index in order]
         future = [s for s in self.statements if getattr(s.node, "module", "") == "__future__"]
         imported: set[str] = set()
         kept = []
@@ -89,20 +91,20 @@ class _Notebook:
         return kept
 
     def _arrange(
-        self, place: int, first: dict[int, set[int]], order: dict[int, None], visiting: set[int]
+        self, index: int, first: dict[int, set[int]], order: dict[int, None], visiting: set[int]
     ) -> None:
         """Keep the notebook's order, but bring forward whatever was used before it was defined."""
-        if place not in order and place not in visiting:
-            visiting.add(place)
-            for earlier in sorted(first[place]):
+        if index not in order and index not in visiting:
+            visiting.add(index)
+            for earlier in sorted(first[index]):
                 self._arrange(earlier, first, order, visiting)
-            order[place] = None
+            order[index] = None
 
-    def _before(self, place: int) -> set[int]:
-        return self._reach(self.statements[place].names.reads, place) - {place}
+    def _prerequisites(self, index: int) -> set[int]:
+        return self._providers(self.statements[index].names.reads, index) - {index}
 
-    def _reach(self, names: Iterable[str], place: int) -> set[int]:
-        """What gives `names` their values at `place`, and whatever their functions read."""
+    def _providers(self, names: Iterable[str], index: int) -> set[int]:
+        """What gives `names` their values at `index`, and whatever their functions read."""
         found: set[int] = set()
         pending, seen = list(names), set()
         while pending:
@@ -112,52 +114,54 @@ class _Notebook:
             seen.add(name)
             if name in ("globals", "eval"):  # a look-up by text could mean any function
                 pending += [s.node.name for s in self.statements if isinstance(s.node, DEFINITIONS)]
-            for source in self._sources(name, place):
+            for source in self._sources(name, index):
                 found.add(source)
-                pending += self._read_later(source, set())
+                pending += self._deferred_reads(source, set())
         return found
 
-    def _read_later(self, place: int, seen: set[int]) -> set[str]:
+    def _deferred_reads(self, index: int, seen: set[int]) -> set[str]:
         """What a statement's functions read when called, and the functions that it holds."""
-        seen.add(place)
-        names = self.statements[place].names
-        later = set(names.later)
+        seen.add(index)
+        names = self.statements[index].names
+        deferred_reads = set(names.deferred_reads)
         for name in names.reads:
-            for source in self._sources(name, place):
-                later |= self._read_later(source, seen) if source not in seen else set()
-        return later
+            for source in self._sources(name, index):
+                deferred_reads |= (
+                    self._deferred_reads(source, seen) if source not in seen else set()
+                )
+        return deferred_reads
 
-    def _sources(self, name: str, place: int) -> list[int]:
-        """The binding of `name` that holds at `place`, and the changes made to it since."""
-        binders = self.binders.get(name, [])
-        if not binders:
-            return [] if hasattr(builtins, name) else self.binders.get("*", [])
-        earlier = [binder for binder in binders if binder < place]
+    def _sources(self, name: str, index: int) -> list[int]:
+        """The binding of `name` that holds at `index`, and the changes made to it since."""
+        bindings = self.bindings.get(name, [])
+        if not bindings:
+            return [] if hasattr(builtins, name) else self.bindings.get("*", [])
+        earlier = [binding for binding in bindings if binding < index]
         if not earlier and hasattr(builtins, name):
             return []
         found = []
-        for binder in reversed(earlier or binders):  # none earlier: the cells are out of order
-            found.append(binder)
+        for binding in reversed(earlier or bindings):  # none earlier: the cells are out of order
+            found.append(binding)
             # `import onnx` and `import onnx.reference` add up.
-            if not isinstance(self.statements[binder].node, BRANCHES | ast.Import):
+            if not isinstance(self.statements[binding].node, BRANCHES | ast.Import):
                 break
-        start, stop = min(found), place if earlier else self.end
+        start, stop = min(found), index if earlier else self.end
         if len(found) > 1 and isinstance(self.statements[found[0]].node, ast.Import):
             found = [b for b in found if isinstance(self.statements[b].node, ast.Import)]
-        since = start if binders[0] < start else -1  # a change above the only binding is meant
-        changes = [c for c in self.changers.get(name, ()) if since < c < stop and c != place]
+        since = start if bindings[0] < start else -1  # a change above the only binding is meant
+        changes = [c for c in self.mutations.get(name, ()) if since < c < stop and c != index]
         return [*found, *changes]
 
-    def _through_aliases(self, place: int) -> Iterator[int]:
+    def _mutations_through_aliases(self, index: int) -> Iterator[int]:
         """After `graph = model.graph`, a change to `graph` is a change to `model`."""
-        if self._changed_by(place):
-            for name in self.statements[place].names.binds:
-                stop = next((b for b in self.binders[name] if b > place), self.end)
-                yield from (c for c in self.changers.get(name, ()) if place < c < stop)
+        if self._mutated_by(index):
+            for name in self.statements[index].names.binds:
+                stop = next((b for b in self.bindings[name] if b > index), self.end)
+                yield from (c for c in self.mutations.get(name, ()) if index < c < stop)
 
-    def _changed_by(self, place: int) -> set[str]:
+    def _mutated_by(self, index: int) -> set[str]:
         """What a statement assigns into; if `wide`, also every value that it or its callees use."""
-        statement = self.statements[place]
+        statement = self.statements[index]
         names = statement.names
         only_defines = isinstance(statement.node, IMPORTS | DEFINITIONS) and not getattr(
             statement.node, "decorator_list", None
@@ -169,11 +173,11 @@ class _Notebook:
         while pending:
             if (name := pending.pop()) not in used:
                 used.add(name)
-                for binder in self.binders.get(name, ()):
-                    pending += self.statements[binder].names.later
+                for binding in self.bindings.get(name, ()):
+                    pending += self.statements[binding].names.deferred_reads
         return (names.assigns_into | set(filter(self._is_value, used))) - names.binds
 
     def _is_value(self, name: str) -> bool:
         """False of a module or a function, which a mere use does not change."""
-        last = [self.statements[binder].node for binder in self.binders.get(name, [])[-1:]]
+        last = [self.statements[binding].node for binding in self.bindings.get(name, [])[-1:]]
         return any(not isinstance(node, IMPORTS | ast.FunctionDef) for node in last)

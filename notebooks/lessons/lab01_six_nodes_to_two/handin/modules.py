@@ -11,15 +11,15 @@ MAX_BYTES = 2**22  # of one file in a package
 SCRIPTS = ("optlevel", "build_graph")  # a module of this name goes in as `my_NAME`
 
 
-def carried(script: str, home: Path) -> tuple[str, dict[str, bytes]]:
+def with_local_modules(script: str, home: Path) -> tuple[str, dict[str, bytes]]:
     """The script, and what it imports from under `home`, by each file's path beside it."""
     searched = dict.fromkeys((home / path).resolve() for path in ("", *sys.path))
     folders = [f for f in searched if f.is_relative_to(home.resolve()) and not _is_installed(f)]
     found: dict[str, bytes] = {}
     pending = [script.encode()]
     while pending:
-        for module in _imported(pending.pop()):
-            for name, path in _files(module, folders):
+        for module in _imported_modules(pending.pop()):
+            for name, path in _module_files(module, folders):
                 name = f"my_{name}" if module in SCRIPTS else name
                 if name not in found:
                     found[name] = path.read_bytes()
@@ -37,7 +37,7 @@ def _is_installed(folder: Path) -> bool:
     return any(folder.is_relative_to(Path(p).resolve()) for p in (sys.prefix, sys.base_prefix))
 
 
-def _imported(code: bytes) -> Iterator[str]:
+def _imported_modules(code: bytes) -> Iterator[str]:
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(code)):
             if isinstance(node, ast.Import):
@@ -46,7 +46,7 @@ def _imported(code: bytes) -> Iterator[str]:
                 yield node.module.partition(".")[0]
 
 
-def _files(module: str, folders: list[Path]) -> list[tuple[str, Path]]:
+def _module_files(module: str, folders: list[Path]) -> list[tuple[str, Path]]:
     for folder in () if module == "labkit" or module in sys.stdlib_module_names else folders:
         if (path := folder / f"{module}.py").is_file():
             return [(path.name, path)]

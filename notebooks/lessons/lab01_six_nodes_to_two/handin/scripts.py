@@ -10,12 +10,12 @@ from .cells import (
     DEFINITIONS,
     IMPORTS,
     Statement,
-    needed,
-    script,
+    join_statements,
+    required_statements,
 )
 
 COMMANDS = ("nodes", "optimize", "levels", "fusion", "equal", "portable")
-OPENING = '''"""{purpose}"""
+HEADER = '''"""{purpose}"""
 {future}
 import os
 import sys
@@ -40,9 +40,9 @@ GUARD = "with contextlib.suppress(Exception, SystemExit), contextlib.redirect_st
 MARKERS = re.compile(r"^ *(### (BEGIN|END) SOLUTION|# Your code here)\n", re.MULTILINE)
 
 
-def started(cells: Sequence[str], name: str) -> bool:
+def is_implemented(cells: Sequence[str], name: str) -> bool:
     """Whether `name` is defined, and no longer stops at the starter's `raise`."""
-    own = [s.node for s in needed(cells, [name]) if s.names.binds & {name, "*"}]
+    own = [s.node for s in required_statements(cells, [name]) if s.names.binds & {name, "*"}]
     for line in own[-1].body if own and isinstance(own[-1], ast.FunctionDef) else ():
         returns = any(isinstance(part, ast.Return) for part in ast.walk(line))
         if returns and not isinstance(line, DEFINITIONS):
@@ -52,53 +52,59 @@ def started(cells: Sequence[str], name: str) -> bool:
     return bool(own)
 
 
-def lacking(cells: Sequence[str], names: Sequence[str]) -> list[str]:
+def undefined_names(cells: Sequence[str], names: Sequence[str]) -> list[str]:
     """The names that a script of `names` reads, but that only the notebook has."""
-    statements = _standalone(cells, names)
+    statements = _without_labkit(cells, names)
     known = {name for statement in statements for name in statement.names.binds}
     if "*" in known:
         return []
     known |= {*names, "__file__", "os", "sys", *vars(builtins)} - {"display", "get_ipython"}
-    return sorted({name for s in statements for name in s.names.reads | s.names.later} - known)
+    return sorted(
+        {name for s in statements for name in s.names.reads | s.names.deferred_reads} - known
+    )
 
 
 def drafts(file: str, cells: Sequence[str], names: Sequence[str]) -> list[str]:
     """Texts for one script, from the tidiest to the one that carries the most over."""
-    wide = _standalone(cells, names, wide=True)
-    choices = [_standalone(cells, names), wide, list(map(_guarded, wide))]
-    return list(dict.fromkeys(_text(file, statements) for statements in choices))
+    wide = _without_labkit(cells, names, wide=True)
+    choices = [_without_labkit(cells, names), wide, list(map(_with_guard, wide))]
+    return list(dict.fromkeys(_script_text(file, statements) for statements in choices))
 
 
-def _guarded(statement: Statement) -> Statement:
+def _with_guard(statement: Statement) -> Statement:
     """If it is a mere experiment, it must neither print nor stop the script."""
-    acts = any(isinstance(part, ast.Call) for part in ast.walk(statement.node))
-    if not acts or isinstance(statement.node, IMPORTS | DEFINITIONS):
+    has_call = any(isinstance(part, ast.Call) for part in ast.walk(statement.node))
+    if not has_call or isinstance(statement.node, IMPORTS | DEFINITIONS):
         return statement
     block = ast.parse(GUARD).body[0]
     block.body = [statement.node]  # type: ignore[attr-defined]
     return replace(statement, text=ast.unparse(block))
 
 
-def _text(file: str, statements: Sequence[Statement]) -> str:
+def _script_text(file: str, statements: Sequence[Statement]) -> str:
     purpose, action = SCRIPTS[file]
     future = [s for s in statements if getattr(s.node, "module", "") == "__future__"]
     rest = [s for s in statements if s not in future and s.text not in ("import os", "import sys")]
-    opening = OPENING.format(purpose=purpose, future="".join(f"\n{s.text}\n" for s in future))
-    if "sys." not in action and not any("sys" in s.names.reads | s.names.later for s in rest):
-        opening = opening.replace("import sys\n", "")
+    header = HEADER.format(purpose=purpose, future="".join(f"\n{s.text}\n" for s in future))
+    if "sys." not in action and not any(
+        "sys" in s.names.reads | s.names.deferred_reads for s in rest
+    ):
+        header = header.replace("import sys\n", "")
     if any(s.text.startswith("with contextlib.") for s in rest):
-        opening = opening.replace("import os\n", "import contextlib\nimport os\n")
-    return f'{opening}{MARKERS.sub("", script(rest))}\n\nif __name__ == "__main__":\n    {action}\n'
+        header = header.replace("import os\n", "import contextlib\nimport os\n")
+    return f'{header}{MARKERS.sub("", join_statements(rest))}\n\nif __name__ == "__main__":\n    {action}\n'
 
 
-def _standalone(cells: Sequence[str], names: Sequence[str], wide: bool = False) -> list[Statement]:
+def _without_labkit(
+    cells: Sequence[str], names: Sequence[str], wide: bool = False
+) -> list[Statement]:
     """Without labkit's imports and what is made from them, which then cost only their users."""
-    kept, gone = [], {"display", "get_ipython"}
-    for statement in needed(cells, names, wide):
+    kept, unavailable = [], {"display", "get_ipython"}
+    for statement in required_statements(cells, names, wide):
         imports_labkit = re.match(r"(import|from) labkit\b", ast.unparse(statement.node))
-        if imports_labkit or gone & statement.names.reads:
-            gone |= statement.names.binds
+        if imports_labkit or unavailable & statement.names.reads:
+            unavailable |= statement.names.binds
         else:
-            gone -= statement.names.binds
+            unavailable -= statement.names.binds
             kept.append(statement)
     return kept

@@ -9,23 +9,25 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 MAGIC = re.compile(r"(\s*)(?:%time\s+(.*)|[%!?].*|[\w.]+\?\??\s*|[\w, ]+=\s*[%!].*|pip .*)")
-RUN = re.compile(r"%run\s+(?:-i\s+)?(?:\./)?([^\W\d]\w*)(?:\.py)?")
-PYTHON_INSIDE = re.compile(r"%%(time|capture|prun)\b")  # cell magics whose names outlive them
+RUN_MAGIC = re.compile(r"%run\s+(?:-i\s+)?(?:\./)?([^\W\d]\w*)(?:\.py)?")
+PYTHON_CELL_MAGIC = re.compile(r"%%(time|capture|prun)\b")  # cell magics whose names outlive them
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 @dataclass
-class Names(ast.NodeVisitor):
+class NameUsage(ast.NodeVisitor):
     """What some code does with names, found by visiting it in the order that it runs."""
 
     binds: set[str] = field(default_factory=set)
     reads: set[str] = field(default_factory=set)  # when it runs
-    later: set[str] = field(default_factory=set)  # when a function that it defines is called
+    deferred_reads: set[str] = field(
+        default_factory=set
+    )  # when a function that it defines is called
     assigns_into: set[str] = field(default_factory=set)  # `a`, in `a.b = 1` or `a[0] = 1`
     calls: set[str] = field(default_factory=set)  # when it runs
-    declared: set[str] = field(default_factory=set)  # by `global`
+    declared_global: set[str] = field(default_factory=set)  # by `global`
 
     def visit_Name(self, node: ast.Name) -> None:
         if isinstance(node.ctx, ast.Store):
@@ -42,14 +44,14 @@ class Names(ast.NodeVisitor):
             self.visit(part)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
-        self.reads |= _root(node.target) - self.binds
+        self.reads |= _root_name(node.target) - self.binds
         self.generic_visit(node)
 
     def visit_alias(self, node: ast.alias) -> None:
         self.binds.add(node.asname or node.name.partition(".")[0])
 
     def visit_Global(self, node: ast.Global) -> None:
-        self.declared.update(node.names)
+        self.declared_global.update(node.names)
 
     def visit_Call(self, node: ast.Call) -> None:
         if isinstance(node.func, ast.Name):
@@ -58,44 +60,44 @@ class Names(ast.NodeVisitor):
 
     def generic_visit(self, node: ast.AST) -> None:
         if isinstance(node, Function | ast.ClassDef):
-            self._definition(node)
+            self._visit_definition(node)
         elif isinstance(node, Comprehension):
-            inner = Names()
+            inner = NameUsage()
             for part in (*node.generators, *ast.iter_child_nodes(node)):
                 inner.visit(part)
-            self._absorb(inner, self.reads)
+            self._merge_scope(inner, self.reads)
             self.calls |= inner.calls
         else:
             if isinstance(node, ast.Attribute | ast.Subscript) and type(node.ctx) is not ast.Load:
-                self.assigns_into |= _root(node)
+                self.assigns_into |= _root_name(node)
             elif isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
                 self.binds.add(node.name)
             super().generic_visit(node)
 
-    def _absorb(self, inner: "Names", reads: set[str]) -> None:
+    def _merge_scope(self, inner: "NameUsage", reads: set[str]) -> None:
         reads |= inner.reads - (self.binds if reads is self.reads else set())
-        self.later |= inner.later - inner.binds
+        self.deferred_reads |= inner.deferred_reads - inner.binds
 
-    def _definition(self, node: Function | ast.ClassDef) -> None:
+    def _visit_definition(self, node: Function | ast.ClassDef) -> None:
         body = node.body if isinstance(node.body, list) else [node.body]
         for part in ast.iter_child_nodes(node):  # decorators, defaults, annotations and bases
             if not any(part is line for line in body):
                 self.visit(part)
-        inner = Names(binds=set() if isinstance(node, ast.ClassDef) else _parameters(node))
+        inner = NameUsage(binds=set() if isinstance(node, ast.ClassDef) else _parameters(node))
         for line in body:
             inner.visit(line)
         if isinstance(node, ast.ClassDef):
             inner.binds.clear()  # a method does not see the names of its class
-            self._absorb(inner, self.reads)
+            self._merge_scope(inner, self.reads)
         else:
-            inner.binds -= inner.declared
-            inner.reads = inner.reads - inner.binds | inner.declared
-            self._absorb(inner, self.later)
+            inner.binds -= inner.declared_global
+            inner.reads = inner.reads - inner.binds | inner.declared_global
+            self._merge_scope(inner, self.deferred_reads)
         if not isinstance(node, ast.Lambda):
             self.binds.add(node.name)
 
 
-def _root(node: ast.AST) -> set[str]:
+def _root_name(node: ast.AST) -> set[str]:
     """`{"a"}` for `a.b[0].c()`."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value
@@ -107,12 +109,12 @@ def _parameters(node: Function) -> set[str]:
 
 
 @lru_cache(maxsize=1024)
-def split(cell: str) -> tuple[tuple[str, ast.stmt, Names], ...]:
+def split_statements(cell: str) -> tuple[tuple[str, ast.stmt, NameUsage], ...]:
     """Each statement's text with its comments, its tree and its names. Raises SyntaxError."""
     found = []
     try:
-        for text, node in _statements(*_parse(cell)):
-            names = Names()
+        for text, node in _with_source_text(*_parse(cell)):
+            names = NameUsage()
             names.visit(node)
             found.append((text, node, names))
     except (ValueError, RecursionError, MemoryError) as error:
@@ -124,7 +126,7 @@ def _parse(cell: str) -> tuple[list[str], ast.Module]:
     """Only a line that Python refuses can be a magic, so `%` in a string or a sum is safe."""
     lines = textwrap.dedent(re.sub(r"\r\n?", "\n", cell).lstrip("\ufeff")).split("\n")
     first = next((line for line in lines if line.strip()), "")
-    if first.startswith("%%") and not PYTHON_INSIDE.match(first):
+    if first.startswith("%%") and not PYTHON_CELL_MAGIC.match(first):
         lines = []
     while True:
         try:
@@ -135,12 +137,12 @@ def _parse(cell: str) -> tuple[list[str], ast.Module]:
             magic = MAGIC.fullmatch(lines[number]) if 0 <= number < len(lines) else None
             if magic is None:
                 raise
-            script = RUN.fullmatch(lines[number].strip())
+            script = RUN_MAGIC.fullmatch(lines[number].strip())
             python = f"from {script[1]} import *" if script else magic[2]
             lines[number] = magic[1] + (python or "pass")
 
 
-def _statements(lines: list[str], tree: ast.Module) -> Iterator[tuple[str, ast.stmt]]:
+def _with_source_text(lines: list[str], tree: ast.Module) -> Iterator[tuple[str, ast.stmt]]:
     top = 0
     for node, following in zip(tree.body, [*tree.body[1:], None], strict=False):
         end = node.end_lineno or node.lineno

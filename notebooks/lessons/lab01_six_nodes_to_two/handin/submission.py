@@ -13,9 +13,9 @@ from labkit.course import Work
 from labkit.course import Wrong
 from labkit.course import LabkitError
 from labkit.course import for_show
-from ..checks.graph import built
-from ..checks.report import MEASURED_BY, reports
-from ..checks.unaided import call_unaided, produce
+from ..checks.graph import build_learner_graph
+from ..checks.report import MEASURED_BY, make_reports
+from ..checks.unaided import call_unaided, run_guarded
 from . import scripts, trial
 from .folder import HAND_IN
 from .writer import FOLDER, ZIP, Writer
@@ -23,7 +23,7 @@ from ..predictions import ROWS
 from labkit.progress import working
 from labkit.course import Table
 
-TOOL = ("main", *scripts.COMMANDS)
+TOOL_FUNCTIONS = ("main", *scripts.COMMANDS)
 REPORTS = ("opt_report.json", "opt_report.md")
 
 
@@ -44,12 +44,12 @@ def hand_in() -> None:
         home / FOLDER / n for n in ("optlevel.py", "graph.onnx", "opt_report.md")
     )
     if report.is_file():
-        display(Markdown(_quoted(report.read_text(encoding="utf-8", errors="replace"))))
+        display(Markdown(_block_quote(report.read_text(encoding="utf-8", errors="replace"))))
     if tool.is_file() and graph.is_file():
         display(Card("Try your tool in a terminal", code=needs.python(tool, "fusion", graph)))
 
 
-def _quoted(markdown: str) -> str:
+def _block_quote(markdown: str) -> str:
     """The report as a block quote, in which HTML stays text."""
     text = re.sub(r"(`[^`\n]*`)|<", lambda found: found[1] or "&lt;", markdown)
     return "\n".join(f"> {line}" for line in ["**opt_report.md**", "", *text.splitlines()])
@@ -57,90 +57,90 @@ def _quoted(markdown: str) -> str:
 
 def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Table:
     """Write whichever files the learner's work gives so far, grade them, and say how it went."""
-    folder, notes = Writer(home), list[str]()
-    graph, why = produce(lambda work: _graph(work, cells), namespace)
+    writer, notes = Writer(home), list[str]()
+    graph, why = run_guarded(lambda work: _graph_bytes(work, cells), namespace)
     if graph:
-        notes += _lacking("build_graph.py", cells, ["build_graph"])
-        notes += _write_builder(folder, cells, graph)
-        folder.put("graph.onnx", graph)
+        notes += _undefined_name_notes("build_graph.py", cells, ["build_graph"])
+        notes += _write_builder(writer, cells, graph)
+        writer.put("graph.onnx", graph)
     else:
-        folder.skip(["build_graph.py", "graph.onnx"], why)
-    to_do = [name for name in TOOL if not scripts.started(cells, name)]
-    tools = []
-    if len(to_do) == len(TOOL):
-        folder.skip(["optlevel.py"], "No command is written yet.")
-    elif lost := _written_before(folder.path / "optlevel.py", to_do):
-        folder.skip(
+        writer.skip(["build_graph.py", "graph.onnx"], why)
+    to_do = [name for name in TOOL_FUNCTIONS if not scripts.is_implemented(cells, name)]
+    tool_drafts = []
+    if len(to_do) == len(TOOL_FUNCTIONS):
+        writer.skip(["optlevel.py"], "No command is written yet.")
+    elif lost := _implemented_in(writer.path / "optlevel.py", to_do):
+        writer.skip(
             ["optlevel.py"], f"A new one would lose {', '.join(lost)}; run their cells first."
         )
     else:
         notes += [f"optlevel.py still lacks {', '.join(to_do)}."] if to_do else []
-        notes += _lacking("optlevel.py", cells, TOOL)
-        tools = scripts.drafts("optlevel.py", cells, TOOL)
-        folder.put_script("optlevel.py", tools[0])
-    texts, why = produce(lambda work: _reports(work, folder.path / "graph.onnx"), namespace)
+        notes += _undefined_name_notes("optlevel.py", cells, TOOL_FUNCTIONS)
+        tool_drafts = scripts.drafts("optlevel.py", cells, TOOL_FUNCTIONS)
+        writer.put_script("optlevel.py", tool_drafts[0])
+    texts, why = run_guarded(lambda work: _report_texts(work, writer.path / "graph.onnx"), namespace)
     for name, text in zip(REPORTS, texts or (), strict=False):
-        folder.put(name, text)
-    folder.skip([] if texts else REPORTS, why)
-    title = f"{len(folder.present())} of {len(HAND_IN)} files are in {FOLDER}/"
-    if folder.originals:
+        writer.put(name, text)
+    writer.skip([] if texts else REPORTS, why)
+    title = f"{len(writer.present())} of {len(HAND_IN)} files are in {FOLDER}/"
+    if writer.originals:
         try:
-            mark = _best_mark(folder, tools, namespace)
+            mark = _best_mark(writer, tool_drafts, namespace)
         except LabkitError as error:
             notes.append(f"The files could not be graded here. {error}")
         else:
             title += f", and {ZIP} scores {mark.score} of {mark.max_score}"
-            notes += mark.explained()
-    return Table(["File", "State"], list(folder.states.items()), title, notes)
+            notes += mark.notes()
+    return Table(["File", "State"], list(writer.states.items()), title, notes)
 
 
-def _graph(work: Work, cells: Sequence[str]) -> bytes:
-    content: bytes = built(work).SerializeToString()
-    if not scripts.started(cells, "build_graph"):
+def _graph_bytes(work: Work, cells: Sequence[str]) -> bytes:
+    content: bytes = build_learner_graph(work).SerializeToString()
+    if not scripts.is_implemented(cells, "build_graph"):
         raise NotAttempted("Define `build_graph` in a cell, so that it can be copied.")
     return content
 
 
-def _lacking(file: str, cells: Sequence[str], names: Sequence[str]) -> Iterator[str]:
-    if lacking := scripts.lacking(cells, names):
-        yield f"{file} must do without {', '.join(lacking)}; the part that uses it will fail."
+def _undefined_name_notes(file: str, cells: Sequence[str], names: Sequence[str]) -> Iterator[str]:
+    if undefined_names := scripts.undefined_names(cells, names):
+        yield f"{file} must do without {', '.join(undefined_names)}; the part that uses it will fail."
 
 
-def _write_builder(folder: Writer, cells: Sequence[str], graph: bytes) -> list[str]:
+def _write_builder(writer: Writer, cells: Sequence[str], graph: bytes) -> list[str]:
     """Write the first draft that builds the same graph. If none does, say why."""
     drafts = scripts.drafts("build_graph.py", cells, ["build_graph"])
     for draft in drafts:
-        if not folder.put_script("build_graph.py", draft):
+        if not writer.put_script("build_graph.py", draft):
             return []
-        if not (why := trial.builds_otherwise(folder.path / "build_graph.py", graph)):
+        if not (why := trial.rebuild_failure(writer.path / "build_graph.py", graph)):
             return []
-    folder.put_script("build_graph.py", drafts[0])
+    writer.put_script("build_graph.py", drafts[0])
     return [f"build_graph.py does not rebuild graph.onnx outside the notebook: {why}"]
 
 
-def _best_mark(folder: Writer, tools: Sequence[str], namespace: Mapping[str, Any]) -> trial.Mark:
+def _best_mark(writer: Writer, tool_drafts: Sequence[str], namespace: Mapping[str, Any]) -> trial.Mark:
     """Grade the zip, with each draft of the tool in turn until it does as well as the notebook."""
-    best, chosen = trial.grade(folder.put_zip(), namespace), 0
-    for number in range(1, len(tools)):
-        if best.not_carried.isdisjoint(scripts.COMMANDS):
+    best, chosen = trial.grade(writer.put_zip(), namespace), 0
+    for number in range(1, len(tool_drafts)):
+        if best.lost_in_export.isdisjoint(scripts.COMMANDS):
             break
-        if folder.put_script("optlevel.py", tools[number]):
-            mark = trial.grade(folder.put_zip(), namespace)
+        if writer.put_script("optlevel.py", tool_drafts[number]):
+            mark = trial.grade(writer.put_zip(), namespace)
             if mark.score > best.score:
-                best, chosen = mark.improving_on(best), number
-    if tools:
-        folder.put_script("optlevel.py", tools[chosen])
-        folder.put_zip()
+                best, chosen = mark.with_errors_of(best), number
+    if tool_drafts:
+        writer.put_script("optlevel.py", tool_drafts[chosen])
+        writer.put_zip()
     return best
 
 
-def _written_before(script: Path, names: Sequence[str]) -> list[str]:
+def _implemented_in(script: Path, names: Sequence[str]) -> list[str]:
     """Those of `names` that the script has already, as it may after a restart of the kernel."""
     text = script.read_text(encoding="utf-8", errors="replace") if script.is_file() else ""
-    return [name for name in names if scripts.started([text], name)]
+    return [name for name in names if scripts.is_implemented([text], name)]
 
 
-def _reports(work: Work, graph: Path) -> tuple[str, str]:
+def _report_texts(work: Work, graph: Path) -> tuple[str, str]:
     """From the learner's own commands, on a copy of the graph that is being handed in."""
     if not graph.is_file():
         raise Wrong("It is about graph.onnx, which is not written yet.")
@@ -152,4 +152,4 @@ def _reports(work: Work, graph: Path) -> tuple[str, str]:
     if not isinstance(tolerance := work.value("TOLERANCE"), Real):
         raise Wrong("`TOLERANCE` should be a number.")
     work.value("REASON")
-    return reports(work, measured | {"tolerance": float(tolerance)}, "your graph")
+    return make_reports(work, measured | {"tolerance": float(tolerance)}, "your graph")

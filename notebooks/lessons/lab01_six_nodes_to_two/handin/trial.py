@@ -22,28 +22,34 @@ SECONDS = 60  # for build_graph.py; the grader has limits of its own
 
 @dataclass(frozen=True)
 class Mark:
-    """`lost` has the feedback on each exercise lost. Those `not_carried` pass in the notebook."""
+    """The grade of a submission.
+
+    Args:
+        max_score: The number of exercises.
+        lost: The feedback on each exercise that failed.
+        lost_in_export: Those of them that pass in the notebook, so that copying the code broke it.
+    """
 
     max_score: int
     lost: Mapping[str, str]
-    not_carried: set[str]
+    lost_in_export: set[str]
 
     @property
     def score(self) -> int:
         return self.max_score - len(self.lost)
 
-    def improving_on(self, earlier: "Mark") -> "Mark":
+    def with_errors_of(self, earlier: "Mark") -> "Mark":
         """A draft that passes over a failing line hides its error, which the earlier one shows."""
         before = {n: f" At first: {t}" for n, t in earlier.lost.items() if t != self.lost.get(n)}
         return replace(self, lost={n: text + before.get(n, "") for n, text in self.lost.items()})
 
-    def explained(self) -> Iterator[str]:
+    def notes(self) -> Iterator[str]:
         for name, feedback in self.lost.items():
-            if name in self.not_carried:
+            if name in self.lost_in_export:
                 yield f"{name} passes in the notebook, but not from the files. {feedback}"
-        if self.not_carried:
+        if self.lost_in_export:
             yield "Put that right, or hand in the notebook itself, with any files that it reads."
-        if rest := [name for name in self.lost if name not in self.not_carried]:
+        if rest := [name for name in self.lost if name not in self.lost_in_export]:
             yield f"Not passing in the notebook either: {', '.join(rest)}."
 
 
@@ -71,17 +77,17 @@ def grade(submission: Path, namespace: Mapping[str, Any]) -> Mark:
         if ran.returncode:
             raise LabkitError(_last_line(ran.stderr))
         tests = json.loads((out / submission.stem / "results.json").read_bytes())["tests"]
-    lost = {test["name"]: _gist(**test["extra_data"]) for test in tests if not test["score"]}
+    lost = {test["name"]: _summary(**test["extra_data"]) for test in tests if not test["score"]}
     passing = {name for name in lost if attempt(labs.find(LAB).exercise(name), namespace, 0)}
     return Mark(len(tests), lost, passing)
 
 
-def _gist(message: str, got: str | None, **_: object) -> str:
+def _summary(message: str, got: str | None, **_: object) -> str:
     """The likely cause is left out, since the check meant it for the notebook."""
     return one_line((message if got is None else f"{message} Got: {got}").replace("`", ""))
 
 
-def builds_otherwise(script: Path, graph: bytes) -> str:
+def rebuild_failure(script: Path, graph: bytes) -> str:
     """Why the script does not write a graph of the same nodes and weights' names, or ""."""
     with worker.scratch() as folder:
         try:
@@ -96,11 +102,11 @@ def builds_otherwise(script: Path, graph: bytes) -> str:
             return f"it was still running after {SECONDS} seconds."
         if ran.returncode or not (folder / "graph.onnx").is_file():
             return _last_line(ran.stderr) or "it writes no graph."
-        same = _outline((folder / "graph.onnx").read_bytes()) == _outline(graph)
+        same = _structure((folder / "graph.onnx").read_bytes()) == _structure(graph)
     return "" if same else "it writes another graph."
 
 
-def _outline(content: bytes) -> list[object]:
+def _structure(content: bytes) -> list[object]:
     """Without the weights' values, which may be drawn at random."""
     graph = onnx.load_from_string(content).graph
     return [*graph.node, *graph.input, *graph.output, *(t.name for t in graph.initializer)]

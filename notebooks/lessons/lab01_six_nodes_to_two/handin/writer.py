@@ -43,7 +43,7 @@ class Writer:
 
     def put_script(self, name: str, text: str) -> bool:
         """`put`, along with the learner's own modules that the script imports."""
-        text, imported = modules.carried(text, self.home)
+        text, imported = modules.with_local_modules(text, self.home)
         written = self.put(name, text)
         for helper, content in imported.items():
             self.put(helper, content)

@@ -20,7 +20,7 @@ def _blocks() -> list[int]:
     return [own, *others] if own else others
 
 
-def _judge() -> str:
+def _reference_description() -> str:
     if block := machine.block_size():
         return f"the real optimiser for blocks of {block}, and the known rule for the other size"
     return "the known rule for blocks of 8 and of 16 (this CPU has no NCHWc to ask)"
@@ -42,12 +42,12 @@ def blocked(work: Work, seed: int) -> str:
                         given=given,
                         expected=count in truth,
                         got=got,
-                        reminder=_clue(op, count, block),
+                        reminder=_rule_reminder(op, count, block),
                     )
-    return f"For 1 to {COUNTS[-1]} channels it agrees with {_judge()}."
+    return f"For 1 to {COUNTS[-1]} channels it agrees with {_reference_description()}."
 
 
-def _clue(op: str, count: int, block: int) -> str:
+def _rule_reminder(op: str, count: int, block: int) -> str:
     if op == "MaxPool":
         return "A MaxPool has a stricter rule than a Conv, and it depends on `block`."
     if count < block:
@@ -88,4 +88,5 @@ def width(work: Work, seed: int) -> str:
                     reminder="Look both ways from the width itself, never below 1; in a tie take "
                     "the narrower.",
                 )
-    return f"On {len(widths)} widths from {min(widths)} to {max(widths)} it agrees with {_judge()}."
+    tried = f"{len(widths)} widths from {min(widths)} to {max(widths)}"
+    return f"On {tried} it agrees with {_reference_description()}."

@@ -35,7 +35,7 @@ from labkit.timing import layout
 from labkit.timing.profiler import kernels
 
 from ..models import rule
-from ..models.networks import assorted, cnn, feeds, network
+from ..models.networks import cnn, feeds, network, random_network
 from .timing import require_one_thread
 
 ROUNDING = 1e-4
@@ -55,7 +55,7 @@ def macs(work: Work, seed: int) -> str:
         (f"cnn({width})", network(width), positions),
         (
             "a network where one Conv halves the image, and one's filters each read one channel",
-            assorted(rng),
+            random_network(rng),
             "Take the positions from the output's shape, and the rest from the weight's own.",
         ),
     ]
@@ -63,9 +63,9 @@ def macs(work: Work, seed: int) -> str:
         got = work.call("count_macs", net.proto, given=given)
         require_type(got, Real, "count_macs", "one number")
         if got != net.macs:
-            slips = {
-                "The Gemm nodes are left out.": net.work["Conv"],
-                "The Conv nodes are left out.": net.work["Gemm"],
+            mistakes = {
+                "The Gemm nodes are left out.": net.macs_by_op["Conv"],
+                "The Conv nodes are left out.": net.macs_by_op["Gemm"],
                 "That counts multiplications and additions apart; a MAC is the pair.": 2 * net.macs,
             }
             raise Wrong(
@@ -73,14 +73,14 @@ def macs(work: Work, seed: int) -> str:
                 given=given,
                 expected=f"{net.macs:,}",
                 got=f"{float(got):,.0f}",
-                cause=matching_cause(got, slips),
+                cause=matching_cause(got, mistakes),
                 reminder=reminder,
             )
     return f"cnn({width}) has {cases[0][1].macs:,} MACs, and two rarer Convs count rightly too."
 
 
 def saved(work: Work, seed: int) -> str:
-    proto = assorted(np.random.default_rng(seed)).proto
+    proto = random_network(np.random.default_rng(seed)).proto
     model = load(proto)
     for disabled in ([], [layout.PASS], ["GemmActivationFusion"]):
         given = f"a small CNN, disabled={disabled}"
@@ -89,12 +89,12 @@ def saved(work: Work, seed: int) -> str:
         if isinstance(got, onnx.GraphProto):
             raise Wrong("Return the whole ModelProto, not only its `.graph`.", given=given)
         require_type(got, onnx.ModelProto, "saved_graph", "the ModelProto that `onnx.load` gives")
-        found, expected = _operators(Graph.of(got)), _saved(model, Level.ALL, disabled)
+        found, expected = _operators(Graph.of(got)), _saved_operators(model, Level.ALL, disabled)
         if found != expected:
             cause = ""
             if got == proto:
                 cause = "That is the model you were given, not the file that the runtime saved."
-            elif disabled and not _disabled(opened):
+            elif disabled and not _disabled_passes(opened):
                 cause = "No pass is off; give `InferenceSession` `disabled_optimizers=disabled`."
             elif level := _level_that_saves(found, model):
                 cause = f"That is what {level} saves, not ORT_ENABLE_ALL."
@@ -109,7 +109,7 @@ def saved(work: Work, seed: int) -> str:
     return "It returns the graph saved at ORT_ENABLE_ALL, with and without a pass."
 
 
-def _disabled(opened: list[Call]) -> list[str]:
+def _disabled_passes(opened: list[Call]) -> list[str]:
     """The passes that these calls of `InferenceSession` switched off."""
     return [name for call in opened for name in call.keywords.get("disabled_optimizers") or ()]
 
@@ -127,14 +127,14 @@ def _operators(graph: Graph) -> Counter[str]:
     return Counter(node.label for node in graph.nodes)
 
 
-def _saved(model: Model, level: Level, disabled: Collection[str] = ()) -> Counter[str]:
+def _saved_operators(model: Model, level: Level, disabled: Collection[str] = ()) -> Counter[str]:
     return _operators(optimise(model, level, disabled)[0].graph)
 
 
 def _level_that_saves(found: Counter[str], model: Model) -> str:
     """The levels below ORT_ENABLE_ALL that leave these operators, in words."""
     lower = (Level.DISABLE_ALL, Level.BASIC, Level.EXTENDED)
-    return " or ".join(level.value for level in lower if _saved(model, level) == found)
+    return " or ".join(level.value for level in lower if _saved_operators(model, level) == found)
 
 
 def layouts(work: Work, seed: int) -> str:
@@ -176,7 +176,7 @@ def layouts(work: Work, seed: int) -> str:
 
 def profile(work: Work, seed: int) -> str:
     rng = np.random.default_rng(seed)
-    model, runs = assorted(rng).proto, int(rng.integers(3, 7))
+    model, runs = random_network(rng).proto, int(rng.integers(3, 7))
     given = f"a small CNN, {runs} runs"
     expected = {op: count * runs for op, count in rule.saved_at_all(model).count.items()}
     with calls_to(ort.InferenceSession, "end_profiling") as ended:
@@ -223,7 +223,7 @@ def profile(work: Work, seed: int) -> str:
 
 
 def web(work: Work, seed: int) -> str:
-    proto = assorted(np.random.default_rng(seed)).proto
+    proto = random_network(np.random.default_rng(seed)).proto
     model, inputs, path = load(proto), feeds(proto, seed), work.folder / "web.onnx"
     with calls_to(ort.InferenceSession, "__init__") as opened:
         work.call("save_for_web", proto, str(path), given="a small CNN")
@@ -234,24 +234,24 @@ def web(work: Work, seed: int) -> str:
         raise Wrong("There is no model at `path`.", reminder=reminder) from None
     try:
         got = wasm.run(written, inputs)
-    except SessionError as refusal:
+    except SessionError as error:
         blocked = any(node.domain == layout.DOMAIN for node in written.graph.nodes)
         cause = (
             "It holds NCHWc nodes, which suit this CPU only; stop short of the "
             "level that adds them."
         )
         raise Wrong(
-            "onnxruntime-web refuses it.", got=refusal.cause, cause=cause if blocked else ""
+            "onnxruntime-web refuses it.", got=error.cause, cause=cause if blocked else ""
         ) from None
     expected = run(open_session(model, Level.DISABLE_ALL), inputs)
     require_same(
         list(expected.values()), list(got.values()), ROUNDING, given="your file, on the web"
     )
     ran = f"onnxruntime-web {wasm.version()} ran your fused file and gave the model's answers."
-    found, wanted = _operators(written.graph), _saved(model, Level.EXTENDED)
+    found, wanted = _operators(written.graph), _saved_operators(model, Level.EXTENDED)
     if found == wanted:
         return ran
-    if found != _saved(model, Level.ALL, [layout.PASS]):
+    if found != _saved_operators(model, Level.ALL, [layout.PASS]):
         level = _level_that_saves(found, model)
         raise Wrong(
             "It runs, but it is not fused as ORT_ENABLE_EXTENDED would fuse it.",
@@ -260,7 +260,7 @@ def web(work: Work, seed: int) -> str:
             cause=level and f"That is what {level} saves; onnxruntime-web can take a higher level.",
         )
     # A CPU with NCHWc saves this graph only with the pass off, and any other CPU always does.
-    if machine.block_size() is None and layout.PASS not in _disabled(opened):
+    if machine.block_size() is None and layout.PASS not in _disabled_passes(opened):
         raise Wrong(
             "It runs, but only because this CPU has no NCHWc.",
             cause="On x86, ORT_ENABLE_ALL adds nodes that the web lacks; stop one level short.",

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from labkit.course import Level, Work, Wrong, matching_cause, require_type
 
-from ..models.networks import assorted, feeds
+from ..models.networks import feeds, random_network
 from .simulation import COLD_RUNS, Machine
 
 Rounds = dict[str, NDArray[np.float64]]
 
 Z95 = 1.96  # standard deviations on each side of a 95% interval
-CLOSE = 0.09  # a 90% interval is 16% narrower
+WIDTH_TOLERANCE = 0.09  # a 90% interval is 16% narrower
 BOOTSTRAP = (
     "Each draw holds as many ratios as there are rounds, taken with replacement. `low` and `high` "
     "are the percentiles 2.5 and 97.5 of the draws' medians."
@@ -40,7 +40,7 @@ def require_one_thread(options: ort.SessionOptions) -> None:
 def session(work: Work, seed: int) -> str:
     rng = np.random.default_rng(seed)
     for level in (Level.ALL, Level.EXTENDED, Level.BASIC):
-        model, wanted = assorted(rng).proto, getattr(ort.GraphOptimizationLevel, level.value)
+        model, wanted = random_network(rng).proto, getattr(ort.GraphOptimizationLevel, level.value)
         given = f"a small CNN, {level}"
         opened = work.call("one_thread_session", model, wanted, given=given)
         require_type(opened, ort.InferenceSession, "one_thread_session", "the session")
@@ -86,7 +86,7 @@ def timer(work: Work, seed: int) -> str:
         ),
     ]
     for machine, given, reminder in trials:
-        for name, times in _time(work, machine, rounds, given).items():
+        for name, times in _call_timer(work, machine, rounds, given).items():
             if not np.allclose(times, costs[name], rtol=0.01, atol=0):
                 raise Wrong(
                     f"The times of job {name} are not what it really takes.",
@@ -98,7 +98,7 @@ def timer(work: Work, seed: int) -> str:
                     else "Call the job between two readings of `clock`.",
                 )
     drifting, given = Machine(costs, drift=0.02), "a machine that gets steadily slower"
-    found = _time(work, drifting, rounds, given)
+    found = _call_timer(work, drifting, rounds, given)
     for name in "BC":
         ratios, truth = found[name] / found["A"], costs[name] / costs["A"]
         if not np.allclose(ratios, truth, rtol=0.01):
@@ -107,7 +107,7 @@ def timer(work: Work, seed: int) -> str:
                 given=given,
                 expected=f"{truth:.3f} in every round",
                 got=ratios.round(3).tolist(),
-                reminder=_against_drift(drifting.order),
+                reminder=_drift_reminder(drifting.order),
             )
     before_last_round = len(drifting.order) * (rounds - 1) / rounds
     if found["A"][-1] < costs["A"] * (1 + drifting.drift * before_last_round):
@@ -119,7 +119,7 @@ def timer(work: Work, seed: int) -> str:
     return "It found the true times through a cold start and stalls, and the true ratios in drift."
 
 
-def _time(work: Work, machine: Machine, rounds: int, given: str) -> Rounds:
+def _call_timer(work: Work, machine: Machine, rounds: int, given: str) -> Rounds:
     found = work.call("time_rounds", machine.jobs, rounds, machine.clock, given=given)
     if not machine.order or not machine.readings:
         raise Wrong(
@@ -142,7 +142,7 @@ def _time(work: Work, machine: Machine, rounds: int, given: str) -> Rounds:
     return times
 
 
-def _against_drift(order: list[str]) -> str:
+def _drift_reminder(order: list[str]) -> str:
     turns = "".join(name for name, _ in groupby(order))
     if "CBA" in turns:
         return "Use both of a job's turns alike: take the median of its ten runs in the round."
@@ -154,7 +154,7 @@ def interval(work: Work, seed: int) -> str:
     # One bootstrap is too rough to tell a 95% interval from a 90% one, and six together are not.
     tried = [_try_interval(work, rng, count) for count in range(101, 352, 50)]
     sides = np.mean(tried, axis=0)
-    if not all(abs(side - 1) < CLOSE for side in sides):
+    if not all(abs(side - 1) < WIDTH_TOLERANCE for side in sides):
         # The level of a normal interval of that width.
         level = 2 * NormalDist().cdf(Z95 * sides.mean()) - 1
         low, high = sides
@@ -167,7 +167,7 @@ def interval(work: Work, seed: int) -> str:
         )
     return (
         f"On {len(tried)} sets of rounds the ratio ignored drift and stalls, and the interval's "
-        f"width was within {CLOSE:.0%} of a 95% interval's."
+        f"width was within {WIDTH_TOLERANCE:.0%} of a 95% interval's."
     )
 
 
@@ -187,7 +187,7 @@ def _try_interval(work: Work, rng: np.random.Generator, count: int) -> tuple[flo
         raise Wrong("Return three numbers.", expected="(ratio, low, high)", got=found)
     ratio, low, high = map(float, found)
     if not math.isclose(ratio, truth, rel_tol=1e-3):
-        slips = {
+        mistakes = {
             "It is upside down: divide b by a.": 1 / truth,
             "A mean lets the stalls in; take the median.": ratios.mean(),
             "That is a ratio of medians; divide round by round.": np.median(b) / np.median(a),
@@ -197,11 +197,11 @@ def _try_interval(work: Work, rng: np.random.Generator, count: int) -> tuple[flo
             given=given,
             expected=f"{truth:.3f}",
             got=f"{ratio:.3f}",
-            cause=matching_cause(ratio, slips, 1e-6),
+            cause=matching_cause(ratio, mistakes, 1e-6),
             reminder="It comes first of the three, and is the median of b over a, round by round.",
         )
-    reach = truth * noise * Z95 * math.sqrt(math.pi / 2 / count)  # of a median's interval
-    sides = ((ratio - low) / reach, (high - ratio) / reach)
+    half_width = truth * noise * Z95 * math.sqrt(math.pi / 2 / count)  # of a median's interval
+    sides = ((ratio - low) / half_width, (high - ratio) / half_width)
     if not all(0.6 < side < 1.5 for side in sides):
         spread = {
             "Those are percentiles of the ratios, not of the resampled medians.": np.percentile(
@@ -214,7 +214,7 @@ def _try_interval(work: Work, rng: np.random.Generator, count: int) -> tuple[flo
         raise Wrong(
             "The interval is not a 95% interval for the median.",
             given=given,
-            expected=f"about {truth - reach:.3f} to {truth + reach:.3f}",
+            expected=f"about {truth - half_width:.3f} to {truth + half_width:.3f}",
             got=f"{low:.3f} to {high:.3f}",
             cause=matching_cause(np.array([low, high]), spread, 0.02),
             reminder=below + BOOTSTRAP,

@@ -56,7 +56,7 @@ def sweep(seconds: float) -> list[dict[str, Any]]:
         found: dict[str, Any] = {"width": width, "macs": network(width).macs, "ratios": {}}
         for level in levels:
             name = f"{width} {level}"
-            found[level.value] = [unit * end for end in astuple(timing.ratio(name))]
+            found[level.value] = [unit * bound for bound in astuple(timing.ratio(name))]
             found["ratios"][level.value] = list(astuple(timing.ratio(name, f"{PAIR[0]} {level}")))
         return found
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-LOOKS = {"blocked": "blue", "plain": "orange", "reorder": "red"}
+LAYOUT_COLOURS = {"blocked": "blue", "plain": "orange", "reorder": "red"}
 RUNS = 400
 DRIFT = 0.6  # how much slower the simulated laptop is by its last run
 
@@ -70,7 +70,7 @@ def show_drift() -> StaticImage:
     return plot(paint, f"One model against itself as the machine slows. {'. '.join(titles)}.")
 
 
-def _saved(evidence: Evidence, width: int) -> onnx.ModelProto:
+def _saved_model(evidence: Evidence, width: int) -> onnx.ModelProto:
     nodes = [
         onnx.helper.make_node(op_type, inputs, outputs, name, domain=domain)
         for op_type, domain, name, inputs, outputs in evidence.result("graphs")[str(width)]
@@ -83,11 +83,11 @@ def show_graphs(evidence: Evidence) -> StaticImage:
     """The two graphs saved at ORT_ENABLE_ALL, coloured by layout."""
     panels = []
     for width in PAIR:
-        model = _saved(evidence, width)
+        model = _saved_model(evidence, width)
         groups = [layout_of(node) for node in Graph.of(model).nodes]
         caption = f"Width {width}{' (recorded)' if evidence.recorded else ''}"
         panels.append(Panel(model, caption, groups=groups))
-    return draw(*panels, colours=LOOKS)
+    return draw(*panels, colours=LAYOUT_COLOURS)
 
 
 @for_show
@@ -95,7 +95,7 @@ def show_profile(evidence: Evidence) -> StaticImage:
     """Where the time goes in each of the two, layer by layer."""
     profiles = evidence.result("profile", afresh=True)
     narrow, wide = (profiles[str(width)] for width in PAIR)
-    saved = Graph.of(_saved(evidence, PAIR[1]))
+    saved = Graph.of(_saved_model(evidence, PAIR[1]))
     kinds = {rule.layer_name(node.name): layout_of(node) for node in saved.nodes}
     extra = {name: wide[name] - narrow[name] for name in wide}
     plain = sum(more for name, more in extra.items() if kinds.get(name) == "plain")
@@ -110,10 +110,10 @@ def show_profile(evidence: Evidence) -> StaticImage:
         axes, names = figure.subplots(), list(wide)
         left = [i - 0.2 for i in range(len(names))]
         axes.bar(left, list(narrow.values()), 0.38, color=colour("line"), label=f"width {PAIR[0]}")
-        for kind, look in (LOOKS | {"other": "purple"}).items():
+        for kind, ink in (LAYOUT_COLOURS | {"other": "purple"}).items():
             chosen = [name for name in names if kinds.get(name, "other") == kind]
             places, heights = [names.index(n) + 0.2 for n in chosen], [wide[n] for n in chosen]
-            axes.bar(places, heights, 0.38, color=colour(look), label=f"width {PAIR[1]}, {kind}")
+            axes.bar(places, heights, 0.38, color=colour(ink), label=f"width {PAIR[1]}, {kind}")
         axes.set(title=title, ylabel="Median microseconds")
         axes.set_xticks(range(len(names)), names)
         axes.grid(axis="y")
@@ -156,7 +156,7 @@ def show_targets(evidence: Evidence) -> StaticImage:
     if WEB.present():
         labels["web"] = "WebAssembly, ALL (here)" if evidence.recorded else "WebAssembly, ALL"
     ratios = {label: evidence.ratio(name) for name, label in labels.items()}
-    work = network(PAIR[1]).macs / network(PAIR[0]).macs
+    mac_ratio = network(PAIR[1]).macs / network(PAIR[0]).macs
     title = f"Time of width {PAIR[1]} over width {PAIR[0]}"
 
     def paint(figure: "Figure") -> None:
@@ -164,12 +164,12 @@ def show_targets(evidence: Evidence) -> StaticImage:
         for row, ratio in enumerate(ratios.values()):
             axes.barh(row, ratio.value, 0.6, color=colour("blue-tint"), edgecolor=colour("blue"))
             axes.plot([ratio.low, ratio.high], [row, row], "|-", color=colour("ink"))
-            axes.text(max(ratio.high, work) + 0.04, row, str(ratio), va="center")
-        axes.axvline(work, ls="--", color=colour("orange"))
+            axes.text(max(ratio.high, mac_ratio) + 0.04, row, str(ratio), va="center")
+        axes.axvline(mac_ratio, ls="--", color=colour("orange"))
         axes.set_yticks(range(len(ratios)), list(ratios))
         axes.invert_yaxis()
-        axes.set(title=title, xlim=(0, 1.55 * max(work, *(r.high for r in ratios.values()))))
-        footnote(figure, f"{evidence.source()}. Dashed: the ratio of the MACs, {work:.2f}.")
+        axes.set(title=title, xlim=(0, 1.55 * max(mac_ratio, *(r.high for r in ratios.values()))))
+        footnote(figure, f"{evidence.source()}. Dashed: the ratio of the MACs, {mac_ratio:.2f}.")
 
     said = "; ".join(f"{label}: {ratio}" for label, ratio in ratios.items())
     return plot(paint, f"{title}. {said}. {evidence.source()}.", (8, 2.7))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-LOOKS = {Level.ALL: ("blue", "o-"), Level.EXTENDED: ("orange", "s--")}
+STYLES = {Level.ALL: ("blue", "o-"), Level.EXTENDED: ("orange", "s--")}
 
 
 @for_show
@@ -24,7 +24,7 @@ def show_sweep(evidence: Evidence, extended: bool = False) -> None:
     """The sweep at ORT_ENABLE_ALL, and at ORT_ENABLE_EXTENDED too if asked."""
     from IPython.display import display
 
-    levels = list(LOOKS) if extended else [Level.ALL]
+    levels = list(STYLES) if extended else [Level.ALL]
     evidence.result("sweep", afresh=not extended)  # the second picture adds to the first
     first = picture(evidence, levels, PAIR[1])
     if not is_interactive():
@@ -59,12 +59,12 @@ def picture(evidence: Evidence, levels: Sequence[Level], width: int) -> StaticIm
     def paint(figure: "Figure") -> None:
         axes = figure.subplots()
         for level in levels:
-            look, style = LOOKS[level]
+            ink, style = STYLES[level]
             line = zip(*(place(point, level) for point in points.values()), strict=True)
-            axes.plot(*line, style, ms=4, lw=1.2, color=colour(look), label=level.value)
+            axes.plot(*line, style, ms=4, lw=1.2, color=colour(ink), label=level.value)
             for point in points.values():
-                ends = [1e3 * end for end in point[level][1:]]
-                axes.vlines(point["macs"] / 1e6, *ends, color=colour(look), alpha=0.5)
+                bounds = [1e3 * bound for bound in point[level][1:]]
+                axes.vlines(point["macs"] / 1e6, *bounds, color=colour(ink), alpha=0.5)
             axes.plot(*place(chosen, level), "o", ms=12, mfc="none", mec=colour("ink"), mew=1.5)
         for size in (size for size in points if size % 4 == 0):
             spot = place(points[size], Level.ALL)

@@ -21,11 +21,11 @@ class Network:
     """A model, and its multiply-accumulates by operator, counted as it was built."""
 
     proto: onnx.ModelProto
-    work: dict[str, int]
+    macs_by_op: dict[str, int]
 
     @property
     def macs(self) -> int:
-        return sum(self.work.values())
+        return sum(self.macs_by_op.values())
 
 
 class _Chain(Builder):
@@ -34,14 +34,14 @@ class _Chain(Builder):
     def __init__(self, rng: np.random.Generator, channels: int, side: int, last: str = "x") -> None:
         super().__init__()
         self.rng, self.channels, self.side, self.last = rng, channels, side, last
-        self.work = {"Conv": 0, "Gemm": 0}
+        self.macs_by_op = {"Conv": 0, "Gemm": 0}
         self.input = self.declaration()
 
     def declaration(self) -> str:
         """The last tensor, as a graph's signature writes it."""
         return f"float[1,{self.channels},{self.side},{self.side}] {self.last}"
 
-    def then(self, op: str, name: str, *more: str, relu: bool = False, **attributes: Any) -> None:
+    def append(self, op: str, name: str, *more: str, relu: bool = False, **attributes: Any) -> None:
         output = f"{name}_sum" if relu else name
         self.add(node(op, " ".join([self.last, *more]), output, name=name, **attributes))
         if relu:
@@ -53,24 +53,28 @@ class _Chain(Builder):
     ) -> None:
         shape = (out, self.channels // group, kernel, kernel)
         padding = {"pads": [kernel // 2] * 4, "strides": [stride] * 2}
-        self.then("Conv", name, *self._learnt(name, shape), relu=relu, group=group, **padding)
+        self.append(
+            "Conv", name, *self._add_weights(name, shape), relu=relu, group=group, **padding
+        )
         self.channels, self.side = out, math.ceil(self.side / stride)
-        self.work["Conv"] += math.prod(shape) * self.side**2
+        self.macs_by_op["Conv"] += math.prod(shape) * self.side**2
 
     def pool(self, name: str) -> None:
-        self.then("MaxPool", name, kernel_shape=[2, 2], strides=[2, 2])
+        self.append("MaxPool", name, kernel_shape=[2, 2], strides=[2, 2])
         self.side //= 2
 
     def head(self, hidden: int, classes: int) -> Network:
-        self.then("GlobalAveragePool", "average")
-        self.then("Flatten", "flatten")
-        dense = self._learnt("dense", (hidden, self.channels))
-        self.then("Gemm", "dense", *dense, relu=True, transB=1)
-        self.then("Gemm", "y", *self._learnt("y", (classes, hidden)), transB=1)
-        self.work["Gemm"] = (self.channels + classes) * hidden
-        return Network(self.model(f"network ({self.input}) => (float[1,{classes}] y)"), self.work)
+        self.append("GlobalAveragePool", "average")
+        self.append("Flatten", "flatten")
+        dense = self._add_weights("dense", (hidden, self.channels))
+        self.append("Gemm", "dense", *dense, relu=True, transB=1)
+        self.append("Gemm", "y", *self._add_weights("y", (classes, hidden)), transB=1)
+        self.macs_by_op["Gemm"] = (self.channels + classes) * hidden
+        return Network(
+            self.model(f"network ({self.input}) => (float[1,{classes}] y)"), self.macs_by_op
+        )
 
-    def _learnt(self, name: str, shape: tuple[int, ...]) -> list[str]:
+    def _add_weights(self, name: str, shape: tuple[int, ...]) -> list[str]:
         # He's scale keeps values near 1. Tiny ones would be denormal, and slow for that reason.
         weight = normal(self.rng, *shape, scale=math.sqrt(2 / math.prod(shape[1:])))
         arrays = {f"{name}_W": weight, f"{name}_B": normal(self.rng, shape[0], scale=0.1)}
@@ -112,7 +116,7 @@ def layers(width: int) -> list[tuple[str, str, int]]:
     return found
 
 
-def assorted(rng: np.random.Generator) -> Network:
+def random_network(rng: np.random.Generator) -> Network:
     """A random small network with a stride, a grouped Conv and a skip connection.
 
     ORT_ENABLE_ALL folds the skip's Add into a Conv even on a CPU with no NCHWc, so the graph
@@ -123,11 +127,11 @@ def assorted(rng: np.random.Generator) -> Network:
     net.conv("stem", channels, 3, stride=2, relu=True)
     net.conv("depthwise", channels, 3, group=channels, relu=True)
     net.conv("mix", channels, 1)
-    net.then("Add", "skip", "stem", relu=True)
+    net.append("Add", "skip", "stem", relu=True)
     return net.head(int(rng.integers(8, 40)), int(rng.integers(3, 8)))
 
 
-def lone_layers(op_type: str, counts: Sequence[int]) -> onnx.ModelProto:
+def single_layers(op_type: str, counts: Sequence[int]) -> onnx.ModelProto:
     """One unconnected Conv or MaxPool for each number of input channels N, named `layerN`."""
     nets = [_Chain(np.random.default_rng(0), count, 4, f"x{count}") for count in counts]
     together = Builder()

@@ -9,7 +9,7 @@ from labkit.measure.model.graph import Graph
 from labkit.measure.sessions.snapshot import optimise
 from labkit.timing.layout import layout_of
 
-from .networks import cnn, layers, lone_layers
+from .networks import cnn, layers, single_layers
 
 BLOCKS = (8, 16)  # AVX2 and AVX-512
 OPERATORS = ("Conv", "MaxPool")
@@ -32,7 +32,7 @@ def measured_plain(width: int) -> list[str]:
 
 def measured_blocked(op_type: str, counts: Sequence[int]) -> list[int]:
     """Those numbers of input channels at which this machine converts a lone layer."""
-    blocked = _blocked(lone_layers(op_type, counts))
+    blocked = _blocked(single_layers(op_type, counts))
     return [count for count in counts if f"layer{count}" in blocked]
 
 

@@ -10,10 +10,10 @@ from labkit.course import Work, Wrong, calls_to, matching_cause
 
 from ..models import conv, pictures, quantised, random_network, running
 from ..models.tflite_writer import Array, Layer, Network, encode
-from .support import fields, require_output, saved
+from .support import require_keys, require_output, save_model
 
 
-def _int8_slips(interpreter: Any, image: Array) -> dict[str, Array]:
+def _int8_mistakes(interpreter: Any, image: Array) -> dict[str, Array]:
     """What each usual mistake would return, by its cause."""
     scale, zero = interpreter.get_input_details()[0]["quantization"]
     out_scale, out_zero = interpreter.get_output_details()[0]["quantization"]
@@ -21,16 +21,18 @@ def _int8_slips(interpreter: Any, image: Array) -> dict[str, Array]:
     def raw(steps: Array) -> Array:
         return running.infer(interpreter, steps.astype(np.int32).astype(np.int8))
 
-    def widened(steps: Array) -> Array:
+    def dequantised(steps: Array) -> Array:
         return np.asarray((raw(steps).astype(np.float32) - out_zero) * out_scale)
 
     exact = image / scale + zero
     right = np.clip(np.round(exact), -128, 127)
     return {
         "The output is still in whole steps; dequantise it.": raw(right).astype(np.float32),
-        "Values beyond the range wrap round; clip to -128..127 first.": widened(np.round(exact)),
-        "`astype` cuts towards zero; round first.": widened(np.clip(exact, -128, 127)),
-        "Add the input's zero point.": widened(np.clip(np.round(image / scale), -128, 127)),
+        "Values beyond the range wrap round; clip to -128..127 first.": dequantised(
+            np.round(exact)
+        ),
+        "`astype` cuts towards zero; round first.": dequantised(np.clip(exact, -128, 127)),
+        "Add the input's zero point.": dequantised(np.clip(np.round(image / scale), -128, 127)),
         "Subtract the output's zero point.": raw(right) * out_scale,
         "Subtracting the zero point overflows in int8; convert to float32 first.": (
             (raw(right) - np.int8(out_zero)) * out_scale
@@ -44,7 +46,7 @@ def check_int8(work: Work, seed: int) -> str:
     # A final Relu and images off centre keep both zero points far from 0, where they would hide.
     network = Network((1, 8, 8, 3), [conv(random, 3, 8), conv(random, 8, 8)])
     calibration = [image + np.float32(0.6) for image in pictures(random, network.shape, 8)]
-    path = saved(work, "model", quantised(network, calibration))
+    path = save_model(work, "model", quantised(network, calibration))
     reference = running.open_model(path)
     scale, zero = reference.get_input_details()[0]["quantization"]
     # No value lies half-way between two steps, where right ways of rounding may disagree.
@@ -53,10 +55,10 @@ def check_int8(work: Work, seed: int) -> str:
     given = "a random int8 model, and an image that goes beyond the calibrated range"
     got = work.call("infer_any", running.open_model(path), image.copy(), given=given)
     reminder = "`real = (whole - zero_point) * scale` at each end, with `whole` from -128 to 127."
-    slips = _int8_slips(reference, image)
-    require_output("infer_any", running.infer_any(reference, image), got, given, reminder, slips)
+    mistakes = _int8_mistakes(reference, image)
+    require_output("infer_any", running.infer_any(reference, image), got, given, reminder, mistakes)
 
-    path, given = saved(work, "other", encode(network)), "a random float32 model"
+    path, given = save_model(work, "other", encode(network)), "a random float32 model"
     got = work.call("infer_any", running.open_model(path), image.copy(), given=given)
     reminder = "A float32 model has a scale of 0; give it the image as it is."
     require_output(
@@ -65,7 +67,7 @@ def check_int8(work: Work, seed: int) -> str:
     return "It rounded, clipped and dequantised for int8, and left float32 alone."
 
 
-def _pairs(
+def _build_pairs(
     random: np.random.Generator, network: Network, images: list[Array]
 ) -> Iterator[tuple[bytes, bytes, str]]:
     """A reference, a build of it, and what that build is."""
@@ -81,7 +83,7 @@ def _pairs(
         yield exact, shifted, f"a model with {word} answers, and a build that shifts them"
 
 
-def _error_slips(expected: Array, answers: Array) -> dict[str, float]:
+def _error_mistakes(expected: Array, answers: Array) -> dict[str, float]:
     """The cause of each usual mistake, with the error that it would give."""
     apart, size = np.abs(answers - expected), np.abs(expected).max()
     return {
@@ -99,14 +101,14 @@ def check_assess(work: Work, seed: int) -> str:
     network = random_network(random)
     images = pictures(random, network.shape, 5)
     images[2] *= 4  # so that the worst image is neither the first nor the last
-    for number, (original, build, given) in enumerate(_pairs(random, network, images)):
-        reference = saved(work, f"reference{number}", original)
-        path = saved(work, f"build{number}", build)
+    for number, (original, build, given) in enumerate(_build_pairs(random, network, images)):
+        reference = save_model(work, f"reference{number}", original)
+        path = save_model(work, f"build{number}", build)
         with calls_to(Interpreter, "invoke") as runs:
             report = work.call("assess", path, reference, images, given=given)
         if not all(running.delegated(call.args[0]) for call in runs):
             raise Wrong("Both models should run with XNNPACK on, and one ran with it off.")
-        size, error = fields("assess", report, "bytes", "error")
+        size, error = require_keys("assess", report, "bytes", "error")
         if size != len(build):
             raise Wrong("`bytes` should be the size of `path`.", expected=len(build), got=size)
         expected, answers = (
@@ -120,7 +122,7 @@ def check_assess(work: Work, seed: int) -> str:
                 given=given,
                 expected=right,
                 got=error,
-                cause=matching_cause(error, _error_slips(expected, answers), 1e-3),
+                cause=matching_cause(error, _error_mistakes(expected, answers), 1e-3),
                 reminder=(
                     "Take `np.abs`, then each of the two maxima over all the images, then divide."
                 ),

@@ -9,13 +9,13 @@ from labkit.course import Work, Wrong, calls_to, require_type
 
 from ..models import conv, pictures, quantised, running
 from ..models.tflite_writer import Array, Layer, Network, encode
-from .support import require_interpreter, same, saved
+from .support import require_interpreter, same_output, save_model
 
 FALLBACK = "built-in"
 INT8_INPUT = "expected type INT8"
 USE_INFER_ANY = "A candidate may be an int8 build; run it with `infer_any`."
 # Words in an error that got out of the loader, and the slip behind them.
-ESCAPES = {
+UNCAUGHT_ERRORS = {
     "tflite_plugin_create_delegate": "Call `load_delegate` only when `library` is not `None`.",
     INT8_INPUT: USE_INFER_ANY,
     **dict.fromkeys(
@@ -31,7 +31,7 @@ class _Candidate:
     name: str
     path: str
     library: str | None
-    nature: str  # what it is really like, for feedback
+    description: str  # what it is really like, for feedback
     reminder: str = ""  # for a loader that accepts it all the same
 
 
@@ -39,7 +39,7 @@ def _candidates(
     work: Work, random: np.random.Generator, network: Network, image: Array
 ) -> list[_Candidate]:
     """Seven that really fail, each in its own way, then an int8 build and a float16 build."""
-    sound = encode(network)
+    intact = encode(network)
     custom = encode(replace(network, layers=[*network.layers, Layer("npu-program")]))
     *body, last = network.layers
     # Infinities of both signs, as from weights too large for float16, add up to NaN.
@@ -52,8 +52,8 @@ def _candidates(
         "the difference, over the largest `np.abs` of the reference."
     )
     kinds = [
-        (sound, "needs a library that is missing", "Pass its library to `load_delegate`."),
-        (sound[:200], "is a damaged file", ""),
+        (intact, "needs a library that is missing", "Pass its library to `load_delegate`."),
+        (intact[:200], "is a damaged file", ""),
         (custom, "uses an operator that LiteRT lacks", ""),
         (quantised(network, [image / 50]), "gives wrong answers", unchecked),
         (low, "gives answers that are all too low", unchecked),
@@ -73,12 +73,14 @@ def _candidates(
     names = [f"build-{number}" for number in random.choice(900, len(kinds), replace=False) + 100]
     missing = str(work.folder / "libmissing_delegate.so")
     return [
-        _Candidate(name, saved(work, name, content), missing if content is sound else None, *words)
+        _Candidate(
+            name, save_model(work, name, content), missing if content is intact else None, *words
+        )
         for name, (content, *words) in zip(names, kinds, strict=True)
     ]
 
 
-def _loud_network(random: np.random.Generator) -> Network:
+def _large_output_network(random: np.random.Generator) -> Network:
     """Answers in the hundreds tell a share from a difference; negative ones, a missing `abs`."""
     head = Layer("CONV_2D", random.uniform(-100, -20, (4, 1, 1, 8)), np.full(4, -1.0))
     return Network((1, 8, 8, 3), [conv(random, 3, 8), head])
@@ -88,9 +90,9 @@ def check_loader(work: Work, seed: int) -> str:
     from ai_edge_litert.interpreter import Delegate
 
     random = np.random.default_rng(seed)
-    network = _loud_network(random)
+    network = _large_output_network(random)
     (image,) = pictures(random, network.shape, 1)
-    reference = saved(work, "reference", encode(network))
+    reference = save_model(work, "reference", encode(network))
     running.silence_startup(reference)
     *bad, int8, half = _candidates(work, random, network, image)
     bad = [bad[index] for index in random.permutation(len(bad))]
@@ -105,20 +107,28 @@ def check_loader(work: Work, seed: int) -> str:
         ([], coarse * 2, None),
     ]
     for candidates, tolerance, winner in trials:
-        listed = "; ".join(f"{c.name} {c.nature}" for c in candidates) or "no candidates"
+        listed = "; ".join(f"{c.name} {c.description}" for c in candidates) or "no candidates"
         given = f"tolerance {tolerance:.2g}; {listed}"
         offered = [(c.name, c.path, c.library) for c in candidates]
         with calls_to(Delegate, "__init__") as loads:
             got = work.call(
-                "load_first", offered, reference, image, tolerance, given=given, causes=ESCAPES
+                "load_first",
+                offered,
+                reference,
+                image,
+                tolerance,
+                given=given,
+                causes=UNCAUGHT_ERRORS,
             )
         if others := {str(call.args[1]) for call in loads} - {c.library for c in candidates}:
             raise Wrong(
                 "`load_delegate` was given something other than a `library`.", got=others.pop()
             )
-        interpreter = _judge_choice(got, candidates, winner, given)
+        interpreter = _check_choice(got, candidates, winner, given)
         require_interpreter("load_first", interpreter)
-        if not same(answers[winner] if winner else expected, running.infer_any(interpreter, image)):
+        if not same_output(
+            answers[winner] if winner else expected, running.infer_any(interpreter, image)
+        ):
             raise Wrong(f"The interpreter is not the one for {got[0]}.", given=given)
         if running.delegated(interpreter) != bool(winner):
             reminder = (
@@ -131,7 +141,7 @@ def check_loader(work: Work, seed: int) -> str:
     )
 
 
-def _judge_choice(
+def _check_choice(
     got: Any, candidates: list[_Candidate], winner: _Candidate | None, given: str
 ) -> Any:
     wanted = "a name, an interpreter and a dict"

@@ -13,18 +13,18 @@ from labkit.course import Work, Wrong, matching_cause, plural, require_type
 
 from ..models import pictures, quantised, random_network, running
 from ..models.tflite_writer import FLOAT_ONLY, Layer, encode
-from .support import fields, saved
+from .support import require_keys, save_model
 
-BREAKS = ("LOG_SOFTMAX", "CUMSUM", "L2_NORMALIZATION")
+CPU_ONLY_OPS = ("LOG_SOFTMAX", "CUMSUM", "L2_NORMALIZATION")
 
 
 def _cases(work: Work, seed: int) -> Iterator[tuple[str, Placement, str]]:
     """Random models, each with XNNPACK's real answer and a description for feedback."""
     random = np.random.default_rng(seed)
-    split = random_network(random, random.choice(BREAKS, random.integers(2, 5)).tolist())
+    split = random_network(random, random.choice(CPU_ONLY_OPS, random.integers(2, 5)).tolist())
     short = random_network(random, ["CUMSUM"])
     # The input goes straight to the CPU, and two operators there pass a tensor between them.
-    ends = [Layer("CUMSUM"), *short.layers[:-1], Layer("LOG_SOFTMAX"), Layer("CUMSUM")]
+    cpu_at_both_ends = [Layer("CUMSUM"), *short.layers[:-1], Layer("LOG_SOFTMAX"), Layer("CUMSUM")]
     # Two partitions both read what the one CPU operator before them made.
     cumsum = [layer.op for layer in short.layers].index("CUMSUM") + 1
     forked = [*short.layers, Layer("LOG_SOFTMAX"), Layer("ADD", skip=cumsum)]
@@ -32,12 +32,12 @@ def _cases(work: Work, seed: int) -> Iterator[tuple[str, Placement, str]]:
     contents = [
         encode(split),
         encode(whole),
-        encode(replace(short, layers=ends)),
+        encode(replace(short, layers=cpu_at_both_ends)),
         encode(replace(short, layers=forked)),
         quantised(whole, pictures(random, whole.shape, 2)),
     ]
     for number, content in enumerate(contents):
-        path = saved(work, f"model{number}", content)
+        path = save_model(work, f"model{number}", content)
         placement = litert.place_trusted(Path(path))
         kind = "an int8" if content is contents[-1] else "a float32"
         yield path, placement, f"{kind} model: {', '.join(placement.graph.op_types)}"
@@ -69,7 +69,9 @@ def check_delegation(work: Work, seed: int) -> str:
                 ),
             )
         report = work.call("delegation", interpreter, given=given)
-        partitions, on_cpu, share = fields("delegation", report, "partitions", "on_cpu", "share")
+        partitions, on_cpu, share = require_keys(
+            "delegation", report, "partitions", "on_cpu", "share"
+        )
         if partitions != count:
             reminder = "There is one partition for each DELEGATE node."
             raise Wrong(
@@ -106,7 +108,7 @@ def check_crossing(work: Work, seed: int) -> str:
         expected = sum(size for _, size in crossings)
         got = work.call("crossing_bytes", running.open_model(path), given=given)
         if require_type(got, Real, "crossing_bytes", "one number") != expected:
-            slips = {
+            mistakes = {
                 "It counts elements; multiply by the size of one.": sum(
                     size // c.type.itemsize for c, size in crossings
                 ),
@@ -127,7 +129,7 @@ def check_crossing(work: Work, seed: int) -> str:
                 given=given,
                 expected=f"{expected}, in {plural(len(crossings), 'tensor')}",
                 got=got,
-                cause=matching_cause(got, slips),
+                cause=matching_cause(got, mistakes),
                 reminder=reminder,
             )
     return "It counted the right bytes on five random models."
@@ -135,13 +137,13 @@ def check_crossing(work: Work, seed: int) -> str:
 
 def check_vela(work: Work, seed: int) -> str:
     random = np.random.default_rng(seed)
-    breaks = [*random.choice(FLOAT_ONLY, random.integers(2, 4)).tolist(), "GELU"]
-    network = random_network(random, breaks)
+    extra_ops = [*random.choice(FLOAT_ONLY, random.integers(2, 4)).tolist(), "GELU"]
+    network = random_network(random, extra_ops)
     name = f"model{random.integers(1000)}"
-    path = saved(work, name, quantised(network, pictures(random, network.shape, 4)))
+    path = save_model(work, name, quantised(network, pictures(random, network.shape, 4)))
     folder = work.folder / "compiled"
     folder.mkdir()
-    given = f"{name}.tflite, a random int8 model with {', '.join(breaks)}"
+    given = f"{name}.tflite, a random int8 model with {', '.join(extra_ops)}"
     got = work.call("left_by_vela", path, str(folder), given=given)
     require_type(got, list | tuple, "left_by_vela", "a list of operators' names")
     if not all(isinstance(op, str) for op in got):

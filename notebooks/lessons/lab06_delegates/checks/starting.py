@@ -9,7 +9,7 @@ from labkit.course import Work, Wrong, calls_to, plural
 
 from ..models import pictures, random_network, running
 from ..models.tflite_writer import Network, encode
-from .support import require_interpreter, require_output, saved
+from .support import require_interpreter, require_output, save_model
 
 STATES = {True: "on", False: "off"}
 
@@ -18,7 +18,7 @@ def _cases(work: Work, random: np.random.Generator) -> Iterator[tuple[bool, Netw
     """For XNNPACK on and off, a random model, its path, and a description for feedback."""
     for xnnpack, state in STATES.items():
         network = random_network(random)
-        path = saved(work, state, encode(network))
+        path = save_model(work, state, encode(network))
         yield xnnpack, network, path, f"a random model, xnnpack={xnnpack}"
 
 
@@ -83,7 +83,7 @@ def check_starts(work: Work, seed: int) -> str:
                 calls_to(Interpreter, "invoke") as runs,
             ):
                 got = timed.call(name, given=given)
-            _judge_calls(name, bool(prepared), [call.args[0] for call in runs], used)
+            _check_calls(name, bool(prepared), [call.args[0] for call in runs], used)
             used.append(runs[0].args[0])
             if running.delegated(used[-1]) != xnnpack:
                 raise Wrong(f"`{name}` should run with XNNPACK {STATES[xnnpack]}.", given=given)
@@ -93,7 +93,7 @@ def check_starts(work: Work, seed: int) -> str:
     return "`cold` opened the model afresh each time, and `warm` ran one that was already open."
 
 
-def _judge_calls(name: str, prepared: bool, ran: list[Any], used: list[Any]) -> None:
+def _check_calls(name: str, prepared: bool, ran: list[Any], used: list[Any]) -> None:
     if len(ran) != 1:
         raise Wrong(
             f"Each call of `{name}` should run the model once.",

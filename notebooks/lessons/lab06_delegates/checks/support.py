@@ -12,17 +12,17 @@ from ..models.tflite_writer import Array
 ROUNDING = 1e-4  # XNNPACK and the built-in kernels add up in different orders
 
 
-def saved(work: Work, name: str, content: bytes) -> str:
+def save_model(work: Work, name: str, content: bytes) -> str:
     path = work.folder / f"{name}.tflite"
     path.write_bytes(content)
     return str(path)
 
 
-def same(expected: Array, got: object) -> bool:
+def same_output(expected: Array, got: object) -> bool:
     return isinstance(got, np.ndarray) and gap_between(expected, got).within(ROUNDING)
 
 
-def fields(function: str, got: object, *keys: str) -> list[Any]:
+def require_keys(function: str, got: object, *keys: str) -> list[Any]:
     found = require_type(got, Mapping, function, "a dict")
     if not all(key in found for key in keys):
         raise Wrong(
@@ -51,9 +51,9 @@ def require_output(
     got: object,
     given: str,
     reminder: str,
-    slips: Mapping[str, Array] | None = None,
+    mistakes: Mapping[str, Array] | None = None,
 ) -> None:
     if require_type(got, np.ndarray, function, "the output array").shape != expected.shape:
         reminder = "Return what `get_tensor` gives for the output's index, with its batch axis."
     given = f"`{function}` on {given}"
-    require_same(expected, got, ROUNDING, given=given, reminder=reminder, slips=slips)
+    require_same(expected, got, ROUNDING, given=given, reminder=reminder, slips=mistakes)

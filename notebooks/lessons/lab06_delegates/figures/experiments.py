@@ -26,16 +26,16 @@ T = TypeVar("T")
 
 STATES = {"XNNPACK off": False, "XNNPACK on": True}
 BUILDS = ("float32", "float16", "int8")
-BOXES = 11  # a longer chain is drawn in stretches, to fit a screen
+MAX_BOXES = 11  # a longer chain is drawn in stretches, to fit a screen
 
 
 @dataclass(frozen=True, repr=False)
-class Raced(ImageAndTable):
+class RaceResult(ImageAndTable):
     timing: Timing
 
 
 @dataclass(frozen=True, repr=False)
-class Sustained(ImageAndTable):
+class LoadResult(ImageAndTable):
     """For each setting, the milliseconds of every run, and the share of the core it had."""
 
     traces: Mapping[str, Sequence[float]]
@@ -70,10 +70,10 @@ def placed(model: str, target: str = "xnnpack") -> Placement:
 @for_show
 def show_placement(*models: str, target: str = "xnnpack") -> StaticImage | Card:
     """Draw where `target` puts each model's operators. A model is a name in `MODELS`, or a path."""
-    if lacking := not_run(target):
-        return lacking
+    if missing := not_run(target):
+        return missing
     found = [placed(model, target) for model in models]
-    return picture(*found, titles=[Path(model).stem for model in models], limit=BOXES)
+    return picture(*found, titles=[Path(model).stem for model in models], limit=MAX_BOXES)
 
 
 def _warm_job(model: str, xnnpack: bool = True) -> running.Job:
@@ -93,7 +93,7 @@ def _milliseconds(timing: Timing, names: Sequence[str]) -> list[float]:
 def time_starts(
     cold_and_warm: Callable[[str, bool, Array], Sequence[running.Job]] | None = None,
     seconds: float = 3,
-) -> Raced:
+) -> RaceResult:
     """Race cold and warm runs, XNNPACK off and on, made by `cold_and_warm` or else by ours."""
     make, (image,) = cold_and_warm or running.cold_and_warm, sample_images(1)
     pairs = {state: make(MODELS["float32"], on, image) for state, on in STATES.items()}
@@ -106,7 +106,7 @@ def time_starts(
     names = list(timing.rounds)
     panels = {"Time, ms": _milliseconds(timing, names)}
     alt = "Warm and cold times with XNNPACK off and on."
-    return Raced(bars(names, panels, alt), timing.table(), timing)
+    return RaceResult(bars(names, panels, alt), timing.table(), timing)
 
 
 def _trace(name: str, job: running.Job, seconds: float) -> list[float]:
@@ -132,7 +132,7 @@ def drift(times: Sequence[float]) -> tuple[float, float]:
 
 @for_show
 @_if_installed
-def sustain(seconds: float = 4) -> Sustained:
+def sustain(seconds: float = 4) -> LoadResult:
     """Run the float32 model without a pause for `seconds`, with XNNPACK off and then on."""
     traces, had_core, rows = {}, {}, []
     for state, xnnpack in STATES.items():
@@ -145,7 +145,7 @@ def sustain(seconds: float = 4) -> Sustained:
         figures = [duration(ms / 1000) for ms in (*drift(times), np.percentile(times, 95))]
         rows.append((state, f"{len(times):,}", *figures, f"{ours:.0%}"))
     header = ["", "Runs", "First fifth", "Last fifth", "95th percentile", "Had the core"]
-    return Sustained(over_time(traces), Table(header, rows), traces, had_core)
+    return LoadResult(over_time(traces), Table(header, rows), traces, had_core)
 
 
 def _placement_cells(model: str) -> tuple[str, int]:
@@ -156,7 +156,7 @@ def _placement_cells(model: str) -> tuple[str, int]:
 
 @for_show
 @_if_installed
-def compare_splits(seconds: float = 2) -> Raced:
+def compare_splits(seconds: float = 2) -> RaceResult:
     """Race the two models with the same share, and their convolutions alone."""
     names = ["together", "scattered", "convolutions"]
     timing = race({name: _warm_job(name) for name in names}, seconds, thread_clock())
@@ -171,7 +171,9 @@ def compare_splits(seconds: float = 2) -> Raced:
         "Time, ms": _milliseconds(timing, names),
     }
     alt = "Bytes that cross, and time, for the three models."
-    return Raced(bars(names, panels, alt), Table(header, rows, notes=timing.table().notes), timing)
+    return RaceResult(
+        bars(names, panels, alt), Table(header, rows, notes=timing.table().notes), timing
+    )
 
 
 def _error(model: str, xnnpack: bool = True) -> float:
@@ -184,7 +186,7 @@ def _error(model: str, xnnpack: bool = True) -> float:
 
 @for_show
 @_if_installed
-def compare_builds(seconds: float = 2) -> Raced:
+def compare_builds(seconds: float = 2) -> RaceResult:
     """Size, error, time and delegation of the float32, float16 and int8 builds."""
     timing = race({name: _warm_job(name) for name in BUILDS}, seconds, thread_clock())
     sizes = [Path(MODELS[name]).stat().st_size for name in BUILDS]
@@ -200,7 +202,9 @@ def compare_builds(seconds: float = 2) -> Raced:
         "Time, ms": _milliseconds(timing, BUILDS),
     }
     alt = "Size, error and time of the three builds."
-    return Raced(bars(BUILDS, panels, alt), Table(header, rows, notes=timing.table().notes), timing)
+    return RaceResult(
+        bars(BUILDS, panels, alt), Table(header, rows, notes=timing.table().notes), timing
+    )
 
 
 @for_show

@@ -36,13 +36,17 @@ def over_time(traces: Mapping[str, Sequence[float]]) -> StaticImage:
     def paint(figure: "Figure") -> None:
         row = figure.subplots(1, len(traces), squeeze=False)[0]
         for axes, (name, times), ink in zip(row, traces.items(), ("blue", "orange"), strict=True):
-            stretches = np.array_split(np.asarray(times), min(WINDOWS, len(times)))
-            ends = np.cumsum([stretch.sum() for stretch in stretches]) / 1000
-            middle, slow = np.transpose([np.percentile(s, [50, 95]) for s in stretches])
+            windows = np.array_split(np.asarray(times), min(WINDOWS, len(times)))
+            seconds = np.cumsum([window.sum() for window in windows]) / 1000
+            middle, slow = np.transpose([np.percentile(s, [50, 95]) for s in windows])
             axes.fill_between(
-                ends, middle, slow, color=colour(f"{ink}-tint"), label="up to the 95th percentile"
+                seconds,
+                middle,
+                slow,
+                color=colour(f"{ink}-tint"),
+                label="up to the 95th percentile",
             )
-            axes.plot(ends, middle, color=colour(ink), label="median")
+            axes.plot(seconds, middle, color=colour(ink), label="median")
             axes.set(title=name, xlabel="seconds without a pause", ylabel="ms per run")
             axes.set_ylim(0, slow.max() * 1.4)
             axes.legend(loc="upper left", ncols=2, fontsize=9)

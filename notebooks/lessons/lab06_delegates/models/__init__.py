@@ -50,18 +50,18 @@ def calibrate(network: Network, images: Sequence[Array]) -> list[Range]:
         interpreter.invoke()
         values = [image, *map(interpreter.get_tensor, outputs)]
         seen.append([(value.min(), value.max()) for value in values])
-    return [(float(ends.min()), float(ends.max())) for ends in np.swapaxes(seen, 0, 1)]
+    return [(float(extremes.min()), float(extremes.max())) for extremes in np.swapaxes(seen, 0, 1)]
 
 
 def quantised(network: Network, images: Sequence[Array]) -> bytes:
     return encode(network, ranges=calibrate(network, images))
 
 
-def random_network(random: Random, breaks: Sequence[str] = ()) -> Network:
-    """A small network of a random size, with each of `breaks` between two convolutions."""
+def random_network(random: Random, extra_ops: Sequence[str] = ()) -> Network:
+    """A small network of a random size, with each of `extra_ops` between two convolutions."""
     height, width, channels = (int(size) for size in random.integers(5, 12, 3))
     layers = [conv(random, 3, channels)]
-    for op in breaks:
+    for op in extra_ops:
         layers += [conv(random, channels, channels, 1) for _ in range(random.integers(3))]
         layers += [Layer(op), conv(random, channels, channels, 1, relu=False)]
     layers += [conv(random, channels, channels, relu=False), Layer("ADD", skip=1)]
@@ -90,14 +90,14 @@ def shipped() -> dict[str, bytes]:
     model = _image_model(random)
     calibration = pictures(random, IMAGE, 64)
     convs = [conv(random, 16, 16, 1, relu=False) for _ in range(17)]
-    plain, odd = Network((1, 48, 48, 16), convs), Layer("LOG_SOFTMAX")
-    scattered = [*convs[:4], odd, *convs[4:8], odd, *convs[8:12], odd, *convs[12:]]
+    plain, cpu_op = Network((1, 48, 48, 16), convs), Layer("LOG_SOFTMAX")
+    scattered = [*convs[:4], cpu_op, *convs[4:8], cpu_op, *convs[8:12], cpu_op, *convs[12:]]
     return {
         "float32": encode(model),
         "float16": encode(model, half=True),
         "int8": quantised(model, calibration),
         "int8_rushed": quantised(model, [image / 10 for image in calibration]),
-        "together": encode(replace(plain, layers=[*convs, odd, odd, odd])),
+        "together": encode(replace(plain, layers=[*convs, cpu_op, cpu_op, cpu_op])),
         "scattered": encode(replace(plain, layers=scattered)),
         "convolutions": encode(plain),
     }

@@ -32,13 +32,13 @@ def open_model(path: str | Path, xnnpack: bool = True) -> Any:
 def silence_startup(path: str) -> None:
     """Get LiteRT's two unasked-for messages out of the way, since graders count stderr."""
     LITERT.require()
-    _mend_delegate()
+    _patch_delegate_destructor()
     with captured_log():  # XNNPACK announces itself once in each process
         open_model(path)
 
 
 @cache
-def _mend_delegate() -> None:
+def _patch_delegate_destructor() -> None:
     """A delegate that failed to load still tries to free itself, and prints a traceback."""
     from ai_edge_litert.interpreter import Delegate
 

@@ -42,14 +42,14 @@ def encode(
 
     `expose` makes every activation an output, which is how the ranges are measured.
     """
-    file = _File(half, ranges)
-    file.activation("image", network.shape)
+    writer = _ModelWriter(half, ranges)
+    writer.activation("image", network.shape)
     for layer in network.layers:
-        file.add(layer)
-    return file.finish(file.activations[1:] if expose else file.activations[-1:])
+        writer.add(layer)
+    return writer.finish(writer.activations[1:] if expose else writer.activations[-1:])
 
 
-class _File:
+class _ModelWriter:
     def __init__(self, half: bool, ranges: Sequence[Range]) -> None:
         from ai_edge_litert import schema_py_generated
 
@@ -65,26 +65,28 @@ class _File:
         self.graph.tensors.append(self.schema.TensorT(list(shape), kind, name=name, **fields))
         return len(self.graph.tensors) - 1
 
-    def constant(self, name: str, values: Array, grid: Any = None) -> int:
+    def constant(self, name: str, values: Array, quantization: Any = None) -> int:
         self.buffers.append(self.schema.BufferT(np.frombuffer(values.tobytes(), np.uint8)))
         buffer = len(self.buffers) - 1
-        return self.tensor(name, values.shape, values.dtype.name, buffer=buffer, quantization=grid)
+        return self.tensor(
+            name, values.shape, values.dtype.name, buffer=buffer, quantization=quantization
+        )
 
-    def grid(self, scales: Any, zero: int = 0, axis: int = 0) -> Any:
+    def quantization(self, scales: Any, zero: int = 0, axis: int = 0) -> Any:
         scales = np.atleast_1d(scales).tolist()
         return self.schema.QuantizationParametersT(
             scale=scales, zeroPoint=[zero] * len(scales), quantizedDimension=axis
         )
 
     def activation(self, name: str, shape: Sequence[int]) -> int:
-        grid = None
+        quantization = None
         if self.ranges:
             low, high = self.ranges[len(self.activations)]
             low, high = min(low, 0.0), max(high, 0.0)  # padding needs an exact zero
             scale = (high - low) / 255 or 1.0
-            grid = self.grid(scale, round(-128 - low / scale))
+            quantization = self.quantization(scale, round(-128 - low / scale))
         dtype = "int8" if self.ranges else "float32"
-        self.activations.append(self.tensor(name, shape, dtype, quantization=grid))
+        self.activations.append(self.tensor(name, shape, dtype, quantization=quantization))
         return self.activations[-1]
 
     def floats(self, name: str, values: Array) -> int:
@@ -104,11 +106,13 @@ class _File:
         scales = np.abs(weights).max(axis=others, keepdims=True) / 127
         source = self.graph.tensors[self.activations[-1]]
         products = scales.ravel() * source.quantization.scale[0]
-        whole_weights = np.round(weights / scales).astype(np.int8)
-        whole_bias = np.round(bias / products).astype(np.int32)
+        int8_weights = np.round(weights / scales).astype(np.int8)
+        int32_bias = np.round(bias / products).astype(np.int32)
         return [
-            self.constant(f"{name}_weights", whole_weights, self.grid(scales.ravel(), axis=axis)),
-            self.constant(f"{name}_bias", whole_bias, self.grid(products)),
+            self.constant(
+                f"{name}_weights", int8_weights, self.quantization(scales.ravel(), axis=axis)
+            ),
+            self.constant(f"{name}_bias", int32_bias, self.quantization(products)),
         ]
 
     def add(self, layer: Layer) -> None:
