@@ -1,4 +1,8 @@
-"""A submission of five files, as the checks see it."""
+"""Lets the checks read a folder of five files in place of a notebook.
+
+A check gets the learner's names as `work.namespace`. For a folder, that namespace holds only a
+`Folder`, which the check finds with `Folder.of(work)`.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,5 +32,5 @@ class Folder:
 
 
 def from_folder(folder: Path, run_script: RunScript) -> dict[str, Any]:
-    """What to give the checks in place of a notebook's names."""
+    """The namespace to give the checks for a submitted folder."""
     return {KEY: Folder(folder.absolute(), run_script)}

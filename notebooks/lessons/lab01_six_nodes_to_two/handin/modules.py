@@ -1,4 +1,4 @@
-"""The learner's own modules and packages that a script imports, to be handed in beside it."""
+"""Finds the learner's own modules that a script imports, so that they are handed in with it."""
 
 import ast
 import re
@@ -8,11 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 MAX_BYTES = 2**22  # of one file in a package
-SCRIPTS = ("optlevel", "build_graph")  # a module of this name goes in as `my_NAME`
+# A learner's module with one of these names would collide with a script, so it becomes `my_NAME`.
+SCRIPTS = ("optlevel", "build_graph")
 
 
 def with_local_modules(script: str, home: Path) -> tuple[str, dict[str, bytes]]:
-    """The script, and what it imports from under `home`, by each file's path beside it."""
+    """The script, and the files under `home` that it imports, directly or through each other.
+
+    The files are keyed by their paths relative to the script. The script is changed only where it
+    imports a module that had to be renamed.
+    """
     searched = dict.fromkeys((home / path).resolve() for path in ("", *sys.path))
     folders = [f for f in searched if f.is_relative_to(home.resolve()) and not _is_installed(f)]
     found: dict[str, bytes] = {}
@@ -33,7 +38,7 @@ def with_local_modules(script: str, home: Path) -> tuple[str, dict[str, bytes]]:
 
 
 def _is_installed(folder: Path) -> bool:
-    """The environment itself may lie in the workbook's folder."""
+    """Whether `folder` is part of the Python environment, as `workbook/.venv` may be."""
     return any(folder.is_relative_to(Path(p).resolve()) for p in (sys.prefix, sys.base_prefix))
 
 
@@ -47,6 +52,7 @@ def _imported_modules(code: bytes) -> Iterator[str]:
 
 
 def _module_files(module: str, folders: list[Path]) -> list[tuple[str, Path]]:
+    """The file of a module, or the files of a package, from the first folder that has it."""
     for folder in () if module == "labkit" or module in sys.stdlib_module_names else folders:
         if (path := folder / f"{module}.py").is_file():
             return [(path.name, path)]

@@ -1,4 +1,4 @@
-"""The hand-in: five files made from a learner's own work, and graded as a teacher would."""
+"""`hand_in()`: writes the five files from the learner's work, and grades them."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -57,31 +57,11 @@ def _block_quote(markdown: str) -> str:
 
 def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Table:
     """Write whichever files the learner's work gives so far, grade them, and say how it went."""
-    writer, notes = Writer(home), list[str]()
-    graph, why = run_guarded(lambda work: _graph_bytes(work, cells), namespace)
-    if graph:
-        notes += _undefined_name_notes("build_graph.py", cells, ["build_graph"])
-        notes += _write_builder(writer, cells, graph)
-        writer.put("graph.onnx", graph)
-    else:
-        writer.skip(["build_graph.py", "graph.onnx"], why)
-    to_do = [name for name in TOOL_FUNCTIONS if not scripts.is_implemented(cells, name)]
-    tool_drafts = []
-    if len(to_do) == len(TOOL_FUNCTIONS):
-        writer.skip(["optlevel.py"], "No command is written yet.")
-    elif lost := _implemented_in(writer.path / "optlevel.py", to_do):
-        writer.skip(
-            ["optlevel.py"], f"A new one would lose {', '.join(lost)}; run their cells first."
-        )
-    else:
-        notes += [f"optlevel.py still lacks {', '.join(to_do)}."] if to_do else []
-        notes += _undefined_name_notes("optlevel.py", cells, TOOL_FUNCTIONS)
-        tool_drafts = scripts.drafts("optlevel.py", cells, TOOL_FUNCTIONS)
-        writer.put_script("optlevel.py", tool_drafts[0])
-    texts, why = run_guarded(lambda work: _report_texts(work, writer.path / "graph.onnx"), namespace)
-    for name, text in zip(REPORTS, texts or (), strict=False):
-        writer.put(name, text)
-    writer.skip([] if texts else REPORTS, why)
+    writer = Writer(home)
+    notes = _write_graph(writer, cells, namespace)
+    tool_drafts, tool_notes = _write_tool(writer, cells)
+    notes += tool_notes
+    _write_reports(writer, namespace)
     title = f"{len(writer.present())} of {len(HAND_IN)} files are in {FOLDER}/"
     if writer.originals:
         try:
@@ -94,20 +74,27 @@ def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Tab
     return Table(["File", "State"], list(writer.states.items()), title, notes)
 
 
-def _graph_bytes(work: Work, cells: Sequence[str]) -> bytes:
-    content: bytes = build_learner_graph(work).SerializeToString()
-    if not scripts.is_implemented(cells, "build_graph"):
-        raise NotAttempted("Define `build_graph` in a cell, so that it can be copied.")
-    return content
+def _write_graph(writer: Writer, cells: Sequence[str], namespace: Mapping[str, Any]) -> list[str]:
+    """Write `build_graph.py` and `graph.onnx`, and return any notes for the learner."""
 
+    def build(work: Work) -> bytes:
+        content: bytes = build_learner_graph(work).SerializeToString()
+        if not scripts.is_implemented(cells, "build_graph"):
+            raise NotAttempted("Define `build_graph` in a cell, so that it can be copied.")
+        return content
 
-def _undefined_name_notes(file: str, cells: Sequence[str], names: Sequence[str]) -> Iterator[str]:
-    if undefined_names := scripts.undefined_names(cells, names):
-        yield f"{file} must do without {', '.join(undefined_names)}; the part that uses it will fail."
+    graph, why = run_guarded(build, namespace)
+    if not graph:
+        writer.skip(["build_graph.py", "graph.onnx"], why)
+        return []
+    notes = [*_undefined_name_notes("build_graph.py", cells, ["build_graph"])]
+    notes += _write_builder(writer, cells, graph)
+    writer.put("graph.onnx", graph)
+    return notes
 
 
 def _write_builder(writer: Writer, cells: Sequence[str], graph: bytes) -> list[str]:
-    """Write the first draft that builds the same graph. If none does, say why."""
+    """Write the first draft that builds the same graph. If none does, return a note on why."""
     drafts = scripts.drafts("build_graph.py", cells, ["build_graph"])
     for draft in drafts:
         if not writer.put_script("build_graph.py", draft):
@@ -118,8 +105,45 @@ def _write_builder(writer: Writer, cells: Sequence[str], graph: bytes) -> list[s
     return [f"build_graph.py does not rebuild graph.onnx outside the notebook: {why}"]
 
 
+def _write_tool(writer: Writer, cells: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Write the first draft of `optlevel.py`. Return all its drafts, and notes for the learner."""
+    to_do = [name for name in TOOL_FUNCTIONS if not scripts.is_implemented(cells, name)]
+    if len(to_do) == len(TOOL_FUNCTIONS):
+        writer.skip(["optlevel.py"], "No command is written yet.")
+        return [], []
+    # After a restart of the kernel, the old script may have more than the cells run so far.
+    path = writer.path / "optlevel.py"
+    old = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+    if lost := ", ".join(name for name in to_do if scripts.is_implemented([old], name)):
+        writer.skip(["optlevel.py"], f"A new one would lose {lost}; run their cells first.")
+        return [], []
+    notes = [f"optlevel.py still lacks {', '.join(to_do)}."] if to_do else []
+    notes += _undefined_name_notes("optlevel.py", cells, TOOL_FUNCTIONS)
+    drafts = scripts.drafts("optlevel.py", cells, TOOL_FUNCTIONS)
+    writer.put_script("optlevel.py", drafts[0])
+    return drafts, notes
+
+
+def _write_reports(writer: Writer, namespace: Mapping[str, Any]) -> None:
+    graph = writer.path / "graph.onnx"
+    texts, why = run_guarded(lambda work: _report_texts(work, graph), namespace)
+    if not texts:
+        writer.skip(REPORTS, why)
+        return
+    for name, text in zip(REPORTS, texts, strict=True):
+        writer.put(name, text)
+
+
+def _undefined_name_notes(file: str, cells: Sequence[str], names: Sequence[str]) -> Iterator[str]:
+    if undefined := scripts.undefined_names(cells, names):
+        yield f"{file} must do without {', '.join(undefined)}; the part that uses it will fail."
+
+
 def _best_mark(writer: Writer, tool_drafts: Sequence[str], namespace: Mapping[str, Any]) -> trial.Mark:
-    """Grade the zip, with each draft of the tool in turn until it does as well as the notebook."""
+    """Grade the zip, and leave the best draft of `optlevel.py` in it.
+
+    A later draft is tried only while a command passes in the notebook but fails in the script.
+    """
     best, chosen = trial.grade(writer.put_zip(), namespace), 0
     for number in range(1, len(tool_drafts)):
         if best.lost_in_export.isdisjoint(scripts.COMMANDS):
@@ -134,14 +158,10 @@ def _best_mark(writer: Writer, tool_drafts: Sequence[str], namespace: Mapping[st
     return best
 
 
-def _implemented_in(script: Path, names: Sequence[str]) -> list[str]:
-    """Those of `names` that the script has already, as it may after a restart of the kernel."""
-    text = script.read_text(encoding="utf-8", errors="replace") if script.is_file() else ""
-    return [name for name in names if scripts.is_implemented([text], name)]
 
 
 def _report_texts(work: Work, graph: Path) -> tuple[str, str]:
-    """From the learner's own commands, on a copy of the graph that is being handed in."""
+    """The two reports, from the learner's own commands run on a copy of `graph.onnx`."""
     if not graph.is_file():
         raise Wrong("It is about graph.onnx, which is not written yet.")
     Path(graph.name).write_bytes(graph.read_bytes())

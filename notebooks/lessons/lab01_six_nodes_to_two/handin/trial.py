@@ -1,10 +1,10 @@
-"""Trying a hand-in outside the notebook: with `labkit grade` itself, and with plain Python."""
+"""Tries the written files outside the notebook: grades them, and runs `build_graph.py`."""
 
 import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ class Mark:
         return self.max_score - len(self.lost)
 
     def with_errors_of(self, earlier: "Mark") -> "Mark":
-        """A draft that passes over a failing line hides its error, which the earlier one shows."""
+        """This mark, plus the earlier draft's feedback, since a guard can hide the real error."""
         before = {n: f" At first: {t}" for n, t in earlier.lost.items() if t != self.lost.get(n)}
         return replace(self, lost={n: text + before.get(n, "") for n, text in self.lost.items()})
 
@@ -54,26 +54,10 @@ class Mark:
 
 
 def grade(submission: Path, namespace: Mapping[str, Any]) -> Mark:
-    """The mark that a teacher's command gives. Raises LabkitError if it gives none."""
-    ours = [str(Path(labs.__file__).parents[2]), os.environ.get("PYTHONPATH")]
+    """The mark that `labkit grade` gives. Raises LabkitError if it gives none."""
+    command = ["-P", "-m", "labkit", "grade", submission, "--one", "--lab", LAB]
     with worker.scratch() as out:
-        ran = subprocess.run(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "labkit",
-                "grade",
-                submission,
-                "--one",
-                "--lab",
-                LAB,
-                "--out",
-                out,
-            ],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, ours))},
-            capture_output=True,
-        )
+        ran = _run_python([*command, "--out", out], import_from=Path(labs.__file__).parents[2])
         if ran.returncode:
             raise LabkitError(_last_line(ran.stderr))
         tests = json.loads((out / submission.stem / "results.json").read_bytes())["tests"]
@@ -83,21 +67,15 @@ def grade(submission: Path, namespace: Mapping[str, Any]) -> Mark:
 
 
 def _summary(message: str, got: str | None, **_: object) -> str:
-    """The likely cause is left out, since the check meant it for the notebook."""
+    """One line of feedback. It omits the likely cause, which was written for the notebook."""
     return one_line((message if got is None else f"{message} Got: {got}").replace("`", ""))
 
 
 def rebuild_failure(script: Path, graph: bytes) -> str:
-    """Why the script does not write a graph of the same nodes and weights' names, or ""."""
+    """Why running the script does not write `graph` again, or "" if it does."""
     with worker.scratch() as folder:
         try:
-            ran = subprocess.run(
-                [sys.executable, "-B", script],
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=SECONDS,
-            )
+            ran = _run_python(["-B", script], cwd=folder, timeout=SECONDS)
         except subprocess.TimeoutExpired:
             return f"it was still running after {SECONDS} seconds."
         if ran.returncode or not (folder / "graph.onnx").is_file():
@@ -107,9 +85,34 @@ def rebuild_failure(script: Path, graph: bytes) -> str:
 
 
 def _structure(content: bytes) -> list[object]:
-    """Without the weights' values, which may be drawn at random."""
+    """A graph without its weights' values, which the learner may draw at random."""
     graph = onnx.load_from_string(content).graph
     return [*graph.node, *graph.input, *graph.output, *(t.name for t in graph.initializer)]
+
+
+def _run_python(
+    args: Sequence[str | Path],
+    *,
+    import_from: Path | None = None,
+    cwd: Path | None = None,
+    timeout: float | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """Run `python *args` as a teacher would in a terminal, and capture its output.
+
+    A `Worker` would not do. It inherits the notebook's `sys.path`, and imports onnx to load the
+    function that it calls, so a script that lacks an import could pass here and fail elsewhere.
+    """
+    env = dict(os.environ)
+    if import_from:
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(import_from), env.get("PYTHONPATH")]))
+    return subprocess.run(
+        [sys.executable, *args],
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=timeout,
+    )
 
 
 def _last_line(stderr: bytes) -> str:

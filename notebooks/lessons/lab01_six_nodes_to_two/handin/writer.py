@@ -1,4 +1,4 @@
-"""Writing `submission/` and its zip, never over a hand edit."""
+"""Writes `submission/` and its zip, and never overwrites a file that the learner has edited."""
 
 import hashlib
 import io
@@ -18,9 +18,15 @@ FOLDER, ZIP = "submission", "submission.zip"
 
 
 class Writer:
-    """Remembers the digest of each file that it writes: any other content is the learner's edit.
+    """Writes the files of a submission.
 
-    `states` says what became of each file, and `originals` what those that were put held before.
+    The digest of each written file is stored in `.progress/`. If a file on disk has another
+    digest, the learner has edited it, and it is kept.
+
+    Attributes:
+        states: What happened to each file, in words for the learner.
+        originals: What each file held before this run first tried to write it, or None. A script
+            is written once for each draft, and only the last draft is compared with this.
     """
 
     def __init__(self, home: Path) -> None:
@@ -37,12 +43,12 @@ class Writer:
         return [name for name in HAND_IN if (self.path / name).is_file()]
 
     def put(self, name: str, content: str | bytes) -> bool:
-        """Write a file of the folder. False if the learner's own edit of it was kept."""
+        """Write a file in `submission/`. Returns False if the learner's edit was kept instead."""
         new = content.encode(errors="replace") if isinstance(content, str) else content
         return self._put(f"{FOLDER}/{name}", new)
 
     def put_script(self, name: str, text: str) -> bool:
-        """`put`, along with the learner's own modules that the script imports."""
+        """Like `put`, but also writes the learner's own modules that the script imports."""
         text, imported = modules.with_local_modules(text, self.home)
         written = self.put(name, text)
         for helper, content in imported.items():
@@ -50,7 +56,7 @@ class Writer:
         return written
 
     def put_zip(self) -> Path:
-        """The five files, and the modules beside them."""
+        """Zip the five files and the modules beside them, and return the zip's path."""
         beside = (path.relative_to(self.path).as_posix() for path in self.path.rglob("*"))
         more = [n for n in beside if n.endswith(".py") or f"{FOLDER}/{n}" in self._digests]
         content = io.BytesIO()
@@ -63,6 +69,7 @@ class Writer:
         return self.home / ZIP
 
     def skip(self, names: Sequence[str], why: str) -> None:
+        """Record why these files are not written this time."""
         for name in names:
             state = "An earlier one is kept." if (self.path / name).exists() else "Not written."
             self.states[f"{FOLDER}/{name}"] = f"{state} {why.replace('`', '')}"
