@@ -1,4 +1,4 @@
-"""What the notebook shows between the exercises, and the files that it shows it on."""
+"""The figures that the notebook shows between exercises, and the model files behind them."""
 
 import re
 import sys

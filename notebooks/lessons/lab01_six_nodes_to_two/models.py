@@ -9,7 +9,7 @@ from labkit.course.builder import six_nodes as six_nodes
 
 
 def wide_layer() -> onnx.ModelProto:
-    """`x @ W + b`, with enough terms in each sum for their order to show."""
+    """`x @ W + b`, with sums so long that the order of addition changes the rounding."""
     rng = np.random.RandomState(0)
     nodes = [node("MatMul", "x W", "product"), node("Add", "product b", "y")]
     weights = {"W": normal(rng, 1024, 256), "b": normal(rng, 256)}

@@ -11,7 +11,7 @@ from .figures.evidence import Evidence
 from .figures.experiments import PAIR, UNSEEN
 from .models.networks import network
 
-CLIFF = 1.3  # lesson.toml words these limits
+CLIFF = 1.3  # the choices in lesson.toml state these limits in words
 
 
 def _outcome(

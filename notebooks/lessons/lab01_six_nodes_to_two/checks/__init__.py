@@ -1,1 +1,6 @@
-"""The checks of the eight steps, on a notebook or on a folder, and the code that they share."""
+"""The eight checks. Each works on a notebook's functions, or on a submitted folder of files.
+
+`graph`, `commands`, `equal` and `report` hold the checks themselves. A command's check makes a
+random model (`probes`), runs the learner's command on it (`command_line`) while watching that it
+does not use labkit (`unaided`), and compares its JSON with labkit's own (`matching`).
+"""

@@ -11,7 +11,7 @@ SHAPES = {"W": (6, 5), "b": (5,), "gain": (5,), "scale": (5,)}
 
 
 def compare_with_numpy(model: onnx.ModelProto, seed: int) -> tuple[bool, str]:
-    """Whether its `y` was seen to be wrong, and a sentence on what was compared."""
+    """Whether the model's `y` is wrong, and a sentence that says what was compared."""
     stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     if any(name not in stored or stored[name].shape != shape for name, shape in SHAPES.items()):
         return False, "Its weights are not the four given, so `y` was not compared with numpy's."
@@ -27,12 +27,12 @@ def compare_with_numpy(model: onnx.ModelProto, seed: int) -> tuple[bool, str]:
 
 
 def _first_differing_node(model: onnx.ModelProto) -> str:
-    """The node to look at, if the learner kept the names of the numpy lines."""
-    theirs = {node.output[0]: node for node in model.graph.node}
+    """A sentence on the first node that differs from its numpy line, if the names match."""
+    learner_nodes = {node.output[0]: node for node in model.graph.node}
     lines = {node.output[0]: node for node in six_nodes().graph.node}
-    if theirs.keys() == lines.keys():
+    if learner_nodes.keys() == lines.keys():
         for name, line in lines.items():
-            node = theirs[name]
+            node = learner_nodes[name]
             if (node.op_type, sorted(node.input)) != (line.op_type, sorted(line.input)):
                 got, expected = _format_call(node), _format_call(line)
                 return f" Your `{name}` is {got}, and the line has {expected}."

@@ -43,7 +43,7 @@ UNSAVED = (
     "The file is read when it is not there. Set `optimized_model_filepath`, create the session "
     "with those options, and then read it"
 )
-# The slips of this lab alone, by words in the error. `course.causes` has the common ones.
+# Likely causes in this lab, by words in the error. `course.causes` has the common ones.
 CAUSES = {
     "labkit'": USES_LABKIT,
     "labkit halted": USES_LABKIT,
@@ -69,12 +69,12 @@ CAUSES = {
 
 @dataclass(frozen=True)
 class CommandResult:
-    """What a command printed, the command in words, and the files that it left behind."""
+    """The JSON that a command printed, the command in words, and the files that it left behind."""
 
     value: dict[str, Any]
     given: str
     folder: Path
-    left: list[str]
+    leftover_files: list[str]
 
 
 def run_command(work: Work, command: str, probe: Probe, *rest: str | int) -> CommandResult:
@@ -95,7 +95,7 @@ def run_command(work: Work, command: str, probe: Probe, *rest: str | int) -> Com
         before = _list_files(watched)
         try:
             value = _parse_json(_command_output(work, command, args, given, causes | CAUSES), given)
-        finally:  # this explains any error that follows from it
+        finally:  # an overwritten model is the real cause of any error that was raised
             if not model.is_file() or model.read_bytes() != probe.content:
                 cause = "A model is saved under `path`, which is the source. Use another name."
                 message = f"`{command}` changed the file that it was given."
@@ -107,7 +107,7 @@ def run_command(work: Work, command: str, probe: Probe, *rest: str | int) -> Com
 def dispatch(
     work: Work, args: list[str], given: str, causes: Causes = CAUSES
 ) -> tuple[object, str, str]:
-    """The exit code, stdout and stderr of a whole command line."""
+    """Run a command line through `main` or `optlevel.py`. Returns exit code, stdout and stderr."""
     if folder := Folder.of(work):
         return folder.run_script(folder.file("optlevel.py"), args, Path.cwd())
     code = call_unaided(work, "main", args, given=given, causes=causes, exits=True)
@@ -117,6 +117,7 @@ def dispatch(
 def _command_output(
     work: Work, command: str, args: tuple[str | int, ...], given: str, causes: Causes
 ) -> str:
+    """What the command prints. In a notebook with no `main` yet, it is called directly."""
     in_notebook = Folder.of(work) is None
     try:
         code, out, err = dispatch(work, [command, *map(str, args)], given, causes)
@@ -126,13 +127,11 @@ def _command_output(
         return _output_without_main(work, command, args, given, causes)
     except Wrong:
         if in_notebook:
-            work.function(command)  # its cell may not have run, or its name may be reused
+            work.function(command)  # says so if the command is undefined, or no longer a function
         raise
     if code != 0:
-        if in_notebook:
-            _output_without_main(
-                work, command, args, given, causes
-            )  # `main` may have hidden the real error
+        if in_notebook:  # `main` may have caught the real error, and a direct call shows it
+            _output_without_main(work, command, args, given, causes)
         last_error = _last_error(err)
         if isinstance(code, str | dict) and "{" in str(code):
             cause = "`main` returns the result. It should `print` that, and then return 0."
@@ -162,7 +161,7 @@ def _last_error(stderr: str) -> str:
 def _output_without_main(
     work: Work, command: str, args: tuple[str | int, ...], given: str, causes: Causes
 ) -> str:
-    """What a right `main` would print, so that one missing step does not cost the others."""
+    """What a correct `main` would print, so that a missing `main` costs only its own point."""
     value = call_unaided(work, command, *args, given=given, causes=causes)
     try:
         return work.printed + json.dumps(value)

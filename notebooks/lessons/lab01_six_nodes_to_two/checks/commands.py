@@ -1,24 +1,32 @@
 """The checks of the five commands that describe a graph's structure."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import onnx
 import onnxruntime as ort
 
-from labkit.course import LabkitError, Level, NotAttempted, Study, Work, Wrong, load, require_type
+from labkit.course import (
+    LabkitError,
+    Level,
+    NotAttempted,
+    Study,
+    Work,
+    Wrong,
+    load,
+    require_equal,
+    require_type,
+)
 from labkit.measure.shipping.portability import assess
 from labkit.report import objects
 
 from ..handin.folder import Folder
 from .command_line import CAUSES, dispatch, run_command
-from .matching import AnyOrder, require_match
+from .matching import AnyOrder, Mistakes, require_match
 from .probes import Probe, ProbeKind, probe
 from .unaided import call_unaided
-
-Mistakes = Iterator[tuple[Any, str]]
 
 DESCRIBES_SOURCE = (
     "That describes the source file. A session never changes the model that it is given; read "
@@ -67,10 +75,8 @@ def _require_code_2(work: Work, args: list[str], case: str) -> None:
         raise NotAttempted(f"`nodes` is right, and `main` is still to do. {error}") from None
     except Wrong as error:
         code = error.feedback.got or str(error)
-    if code != 2:
-        rule = "First test that there is a word and that it is in `COMMANDS`; if not, return 2."
-        message = f"{case} should give exit code 2."
-        raise Wrong(message, given=given, expected=2, got=code, reminder=rule)
+    rule = "First test that there is a word and that it is in `COMMANDS`; if not, return 2."
+    require_equal(2, code, f"{case} should give exit code 2.", given=given, reminder=rule)
 
 
 def optimize(work: Work, seed: int) -> str:
@@ -95,15 +101,14 @@ def optimize(work: Work, seed: int) -> str:
         session = _call_helper(
             work, "open_session", found, level, ort.InferenceSession, "the session"
         )
-        if session and (at := session.get_session_options().graph_optimization_level.name) != level:
-            raise Wrong(
-                "`open_session` gives a session at another level.", expected=level.value, got=at
-            )
+        if session:
+            got = session.get_session_options().graph_optimization_level.name
+            require_equal(level.value, got, "`open_session` gives a session at another level.")
     return "It saved random graphs at all four levels, and described the files that it saved."
 
 
 def _call_helper(work: Work, name: str, found: Probe, level: Level, kind: type, wanted: str) -> Any:
-    """What a function that later steps call returns, or None if the learner does without it."""
+    """Call a helper that later steps rely on. Returns None if the learner has not written it."""
     if Folder.of(work):
         return None
     path = work.folder / found.file_name
@@ -117,14 +122,18 @@ def _call_helper(work: Work, name: str, found: Probe, level: Level, kind: type, 
 
 
 def _listing(study: Study, level: Level) -> dict[str, Any]:
-    """The runtime saves an unchanged graph in one of two orders, depending on its options."""
+    """The nodes and counts expected at a level.
+
+    The runtime saves an unchanged graph in one of two orders, depending on the session's options,
+    so for such a graph any order is accepted.
+    """
     saved = study.at(level).graph
     unchanged = saved.count == study.model.graph.count
     return objects.listing(saved) | ({"nodes": AnyOrder(saved.op_types)} if unchanged else {})
 
 
 def _other_graphs(study: Study) -> Mistakes:
-    """The graphs that get described by mistake."""
+    """The graphs that a learner may describe by mistake: the source, or another level's."""
     yield objects.listing(study.model.graph), DESCRIBES_SOURCE
     for level in reversed(Level):
         yield (
@@ -142,11 +151,11 @@ def levels(work: Work, seed: int) -> str:
         )
         expected = {level.value: _listing(found.study, level) for level in Level}
         require_match(expected, reply.value, reply.given, mistakes, RULES)
-        if reply.left:
+        if reply.leftover_files:
             raise Wrong(
                 "The answer is right, but `levels` should leave no file behind.",
                 given=reply.given,
-                got=reply.left,
+                got=reply.leftover_files,
                 reminder="Save inside `with tempfile.TemporaryDirectory() as folder:`.",
             )
     _call_helper(work, "model_at", found, Level.ALL, onnx.ModelProto, "the whole model")

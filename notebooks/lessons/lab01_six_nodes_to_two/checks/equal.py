@@ -12,10 +12,10 @@ from labkit.report import objects
 
 from ..handin.folder import Folder
 from .command_line import run_command
-from .matching import Approx, require_match
+from .matching import Approx, Mistakes, require_match
 from .probes import Probe, probe
 
-TIGHTEST, WIDEST = 1e-6, 1e-4  # float32's last digit, times ten and times a thousand
+TIGHTEST, WIDEST = 1e-6, 1e-4  # about 10 and 1,000 times float32's precision
 RECIPE = "`np.random.RandomState(seed).standard_normal((rows, width)).astype(np.float32)`"
 RULES = {
     "seed": "Return the seed that was given, as a whole number.",
@@ -61,7 +61,7 @@ def equal(work: Work, seed: int) -> str:
 
 
 def _expected(study: Study) -> dict[str, Any]:
-    """The reference's object, with room for rounding."""
+    """The JSON that `labkit equal` prints, with each number allowed to differ by rounding."""
     exact = objects.equal(study)
     size = np.abs(*study.answers(Level.DISABLE_ALL)[0].values())
     scales = {"sum": float(size.sum()), "max": float(size.max()), "max_abs_diff": float(size.max())}
@@ -74,7 +74,7 @@ def _expected(study: Study) -> dict[str, Any]:
     }
 
 
-def _mistakes(found: Probe) -> Iterator[tuple[Any, str]]:
+def _mistakes(found: Probe) -> Mistakes:
     y = {level: found.output(level) for level in Level}
     base = y[Level.DISABLE_ALL]
 
@@ -116,6 +116,7 @@ def _mistakes(found: Probe) -> Iterator[tuple[Any, str]]:
 
 
 def _other_inputs(seed: int, shape: tuple[int, int]) -> Iterator[tuple[NDArray[Any], str]]:
+    """The inputs that a learner may draw by mistake, each with its cause."""
     another = f"`default_rng` draws other numbers than `RandomState` does. Use {RECIPE}."
     yield np.random.default_rng(seed).standard_normal(shape), another
     yield np.random.default_rng(seed).standard_normal(shape, dtype=np.float32), another

@@ -7,6 +7,7 @@ from labkit.course.builder import PRODUCER
 from labkit.course.causes import likely_cause
 from labkit.explain.why import why
 from labkit.measure.model import ModelLike
+from labkit.measure.model.tensor_types import TensorType
 
 from ..handin.folder import Folder
 from .calculation import compare_with_numpy
@@ -14,7 +15,7 @@ from .unaided import USES_LABKIT, call_unaided
 
 OPERATORS = ("MatMul", "Add", "Relu", "Identity", "Mul")
 VERSIONS = 'Give `make_model` `opset_imports=[helper.make_opsetid("", 17)]` and `ir_version=8`.'
-# What the checker or the runtime says: what usually lies behind it.
+# Likely causes, by words in the error of the checker or the runtime.
 CAUSES = {
     "topologically sorted": (
         "A node reads a name that nothing before it provides. Check the spelling, put each node "
@@ -71,7 +72,7 @@ def build_learner_graph(work: Work) -> onnx.ModelProto:
 
 
 def require_valid_graph(model: ModelLike) -> Study:
-    """Everything that is asked of `graph.onnx`. Raises `Wrong` at the first thing missing."""
+    """Raise `Wrong` at the first requirement of `graph.onnx` that the model does not meet."""
     try:
         _check_brackets(load(model).outline.graph)
         study = Study(model, run=False)
@@ -113,7 +114,7 @@ def require_valid_graph(model: ModelLike) -> Study:
 
 
 def _check_brackets(proto: onnx.GraphProto) -> None:
-    """`make_node` takes a string for a list of its letters, and says nothing."""
+    """Catch `make_node("Relu", "bias", ...)`, which silently reads the inputs b, i, a and s."""
     known = {value.name for value in proto.input} | {weight.name for weight in proto.initializer}
     for node in proto.node:
         for role, names in (("inputs", node.input), ("outputs", node.output)):
@@ -136,15 +137,16 @@ def _wrong_from_error(message: str, error: Exception) -> Wrong:
 def _check_signature(proto: onnx.GraphProto, fed: tuple[str, ...]) -> None:
     inputs = [value for value in proto.input if value.name in fed]
     for role, values, name, width in (("input", inputs, "x", 6), ("output", proto.output, "y", 5)):
-        kind = values[0].type.tensor_type if values else onnx.TypeProto.Tensor()
-        dims = kind.shape.dim
+        is_tensor = bool(values) and values[0].type.HasField("tensor_type")
+        declared = TensorType.of(values[0]) if is_tensor else TensorType()
+        axes = declared.axes
         if [value.name for value in values] != [name]:
             rule = f'Name it "{name}". Weights go in the initializers, and not in this list.'
-        elif kind.elem_type != onnx.TensorProto.FLOAT:
+        elif declared.element != onnx.TensorProto.FLOAT:
             rule = "Its type is `TensorProto.FLOAT`."
-        elif len(dims) == 2 and dims[1].dim_param == str(width):
+        elif axes[1:] == (str(width),):
             rule = f"Write the {width} without quotes: in quotes it is a name, and not a size."
-        elif len(dims) != 2 or not dims[0].dim_param or dims[1].dim_value != width:
+        elif axes[1:] != (width,) or not isinstance(axes[0], str):
             rule = f'Its shape is `["rows", {width}]`: a name lets any number of rows through.'
         else:
             continue
@@ -157,6 +159,7 @@ def _check_signature(proto: onnx.GraphProto, fed: tuple[str, ...]) -> None:
 
 
 def _format_value(value: onnx.ValueInfoProto) -> str:
+    """As the learner wrote it. `TensorType` would show a size of -1 as unknown."""
     kind = value.type.tensor_type
     sizes = [dim.dim_param or dim.dim_value or None for dim in kind.shape.dim]
     names = {number: name for name, number in onnx.TensorProto.DataType.items()}
@@ -164,7 +167,7 @@ def _format_value(value: onnx.ValueInfoProto) -> str:
 
 
 def why_unsuitable(study: Study) -> str:
-    """Why a valid graph will not show what the later steps are about; empty if it will."""
+    """Why a valid graph will not show the folding and fusion of the later steps, or ""."""
     source = study.model.graph
     for node in source.nodes:
         if not any(name == "y" or source.consumers.get(name) for name in node.outputs):

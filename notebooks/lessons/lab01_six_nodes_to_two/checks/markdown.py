@@ -1,4 +1,4 @@
-"""What is asked of the Markdown report's text, whether it is from a notebook or a folder."""
+"""The checks on the Markdown report's text, which may come from a notebook or a folder."""
 
 import re
 import unicodedata
@@ -21,13 +21,13 @@ NUMBER_WORDS = {
 
 
 def normalised(text: str) -> str:
-    """Composed Hangul and kana, plain digits and spaces, and one kind of line end."""
+    """The text in Unicode's NFKC form, without invisible characters, and with plain line ends."""
     visible = re.sub("[\ufeff\u200b\x1a]", "", text)
     return "\n".join(unicodedata.normalize("NFKC", visible).splitlines())
 
 
 def missing_headings(text: str) -> list[str]:
-    """The headings that the text lacks, in the language that it comes nearest to."""
+    """The headings that the text lacks, in the language in which it lacks the fewest."""
     return [f"## {heading}" for heading, body in _sections(text).items() if body is None]
 
 
@@ -103,6 +103,7 @@ def _body(text: str) -> str:
 
 
 def check_count(text: str, counts: Sequence[int], when: str, given: str) -> None:
+    """Require one of `counts` in the text, as a word or a number. The 6 in 1e-6 does not count."""
     words = "|".join(filter(None, [*map(str, counts), *map(NUMBER_WORDS.get, counts)]))
     if not re.search(rf"(?<![a-z\d.])(?<!\de[-+])({words})(?![a-z\d]|\.\d)", _body(text), re.I):
         raise Wrong(

@@ -9,6 +9,9 @@ from typing import Any
 
 from labkit.course import Wrong
 
+# What each known mistake would give, for the keys that it affects, paired with its cause.
+Mistakes = Iterable[tuple[Any, str]]
+
 ROUNDING = 1e-5  # allowed both absolutely, and as a share of the magnitudes involved
 
 
@@ -38,6 +41,8 @@ class AnyOrder(list[str]):
 
 @dataclass(frozen=True)
 class Mismatch:
+    """One place where two JSON values differ. `path` is the keys and indices that lead to it."""
+
     path: tuple[str | int, ...]
     expected: Any
     got: Any
@@ -69,7 +74,7 @@ def mismatch(expected: Any, got: Any) -> Mismatch | None:
 
 
 def require_match(
-    expected: Any, got: Any, given: str, mistakes: Iterable[tuple[Any, str]], rules: dict[str, str]
+    expected: Any, got: Any, given: str, mistakes: Mistakes, rules: dict[str, str]
 ) -> None:
     """Raise `Wrong` unless they match.
 
@@ -77,14 +82,13 @@ def require_match(
         expected: The reference's result.
         got: The learner's.
         given: The input, in words.
-        slips: What known mistakes give, for the keys that they touch, each with its cause. They
-            are only read after a mismatch, so they may be slow to make.
-        rules: What the task asks for, by key. It is shown if no slip gives the learner's result.
+        mistakes: They are read only after a mismatch, so a generator may be slow to make them.
+        rules: What the task asks for, by key. It is shown if no mistake gives the learner's result.
     """
     if found := mismatch(expected, got):
         for mistake, cause in mistakes:
             with suppress(LookupError, TypeError):
-                reduce(getitem, found.path, mistake)  # it must touch the key that is wrong
+                reduce(getitem, found.path, mistake)  # skips one that lacks the wrong key
                 if _is_part_of(mistake, got):
                     raise found.wrong(given, cause)
         raise found.wrong(given, reminder=rules.get(found.key, ""))

@@ -1,7 +1,7 @@
 """Random graphs for the checks, each measured once.
 
-A seed changes the topology, the widths, the weights and every name, but never what a graph is
-there to catch, so that a slip fails for all seeds alike.
+A seed changes the topology, the widths, the weights and every name. It never changes the property
+that a kind of graph is there to test, so a wrong answer fails for every seed.
 """
 
 from collections.abc import Callable
@@ -63,7 +63,7 @@ class _Chain:
         return self.store(self.rng.standard_normal(shape or self.width) / 2)
 
     def branch(self, op_type: str, *inputs: str, **more: Any) -> str:
-        """Add a node, leave the tip where it is, and return the name of the node's output."""
+        """Add a node and return its output's name, without changing `last`."""
         output = self.name()
         self.nodes.append(node(op_type, " ".join(inputs), output, name=self.name(), **more))
         return output
@@ -86,7 +86,7 @@ class _Chain:
             self.append(self.pick("Sin", "Cos", "Neg", "Softsign", "Identity"))
 
     def requantise(self) -> None:
-        """Two roundings in a row, which BASIC turns into one: the answers really differ."""
+        """Two QDQ pairs in a row. BASIC merges them into one, which really changes the answers."""
         zero = np.array(0, np.int8)
         for step in (self.rng.uniform(0.04, 0.06), self.rng.uniform(0.11, 0.15)):
             grid = self.store(step), self.store(zero)
@@ -104,7 +104,7 @@ class _Chain:
 
 
 def _fusing(rng: np.random.RandomState) -> onnx.ModelProto:
-    """Changes at every level, and ends in two domains on a CPU with a blocked layout."""
+    """A graph that changes at every level. With NCHWc, it ends up using two vendor domains."""
     chain = _Chain(rng, rng.randint(7, 20))
     for _ in range(rng.randint(1, 3)):
         chain.dense()
@@ -119,7 +119,7 @@ def _fusing(rng: np.random.RandomState) -> onnx.ModelProto:
 
 
 def _portable(rng: np.random.RandomState) -> onnx.ModelProto:
-    """Shrinks and changes its answers, but only standard operators remain."""
+    """A graph that shrinks and changes its answers, but keeps only standard operators."""
     chain = _Chain(rng, rng.randint(7, 13))
     chain.requantise()
     chain.append("Identity")
@@ -130,7 +130,7 @@ def _portable(rng: np.random.RandomState) -> onnx.ModelProto:
 
 
 def _invalid(rng: np.random.RandomState) -> onnx.ModelProto:
-    """Has a vendor's node from the start, and gains an operator that its opset lacks."""
+    """A graph with a vendor's node from the start, which also fails the checker once optimised."""
     chain = _Chain(rng, rng.randint(13, 20))
     chain.requantise()
     chain.filler()
@@ -140,13 +140,14 @@ def _invalid(rng: np.random.RandomState) -> onnx.ModelProto:
 
 
 def _too_new(rng: np.random.RandomState) -> onnx.ModelProto:
-    """Only the checker sees what is wrong: a standard operator that its opset lacks."""
+    """A graph that keeps only standard operators, but fails the checker once optimised."""
     chain = _Chain(rng, rng.randint(7, 13))
     chain.project()
     return _finish_with_layer_norm(chain)
 
 
 def _finish_with_layer_norm(chain: _Chain) -> onnx.ModelProto:
+    """End with primitives that fuse into LayerNormalization, an operator that opset 13 lacks."""
     chain.append("Sub", chain.branch("ReduceMean", chain.last, axes=[-1]))
     squares = chain.branch("Pow", chain.last, chain.store(2.0))
     variance = chain.branch("ReduceMean", squares, axes=[-1])
@@ -156,7 +157,8 @@ def _finish_with_layer_norm(chain: _Chain) -> onnx.ModelProto:
     return chain.finish(opset=13)
 
 
-# Kind: (its maker, the sign of its largest difference). Without `abs`, one sign would be missed.
+# For each kind, its builder and the sign that its largest difference between levels must have.
+# Both signs occur, so that an answer that forgets `abs` fails on one of the two graphs.
 KINDS: dict[ProbeKind, tuple[Callable[[np.random.RandomState], onnx.ModelProto], int]] = {
     "fusing": (_fusing, 0),
     "portable": (_portable, 1),
@@ -167,10 +169,10 @@ KINDS: dict[ProbeKind, tuple[Callable[[np.random.RandomState], onnx.ModelProto],
 
 @lru_cache(maxsize=6)
 def probe(kind: ProbeKind, seed: int, run: bool = False) -> Probe:
-    """With `run`, its answers are measured too, which takes several times as long."""
+    """A random graph of this kind. `run` also measures its answers, which is much slower."""
     make, sign = KINDS[kind]
     rng = np.random.RandomState([seed % 2**32, list(KINDS).index(kind)])
-    for _ in range(40):  # about half are fit; a runtime that never differs gets the last
+    for _ in range(40):  # about half have the right sign; if none has, the last one is used
         model = make(rng)
         content = model.SerializeToString()
         # The two graphs that `equal` gets never share ROWS.

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from labkit.course import LabkitError, Level, Study, Work, Wrong
+from labkit.course import LabkitError, Level, Study, Work, Wrong, require_type
 from labkit.report import objects
 
 from ..handin.folder import Folder
@@ -54,13 +54,12 @@ def report(work: Work, seed: int) -> str:
 
 
 def make_reports(work: Work, measured: dict[str, Any], given: str) -> tuple[str, str]:
-    """The text of both files, from a notebook's two functions. Each gets its own copy."""
-    plain = json.dumps(measured)
-    data = call_unaided(work, "report_json", json.loads(plain), given=given)
-    markdown = call_unaided(work, "report_markdown", json.loads(plain), given=given)
-    for name, value, kind in (("report_json", data, dict), ("report_markdown", markdown, str)):
-        if not isinstance(value, kind):
-            raise Wrong(f"`{name}` should return a {kind.__name__}.", got=type(value).__name__)
+    """The text of both reports. Each of the learner's functions gets its own copy of `measured`."""
+    serialised = json.dumps(measured)
+    data = call_unaided(work, "report_json", json.loads(serialised), given=given)
+    markdown = call_unaided(work, "report_markdown", json.loads(serialised), given=given)
+    require_type(data, dict, "report_json", "a dict")
+    require_type(markdown, str, "report_markdown", "a str")
     try:
         return json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n", markdown
     except (TypeError, ValueError) as error:
@@ -114,7 +113,7 @@ def _lookup(data: Any, *path: str) -> Any:
 
 
 def _check_json(data: Any, study: Study, given: str) -> None:
-    """Only the keys that are asked for. Nodes may come in any order, as versions differ in it."""
+    """Check the required keys. Nodes may be in any order, which varies with the runtime."""
     equal, portable = objects.equal(study), objects.portable(study)
     expected: dict[tuple[str, ...], Any] = {}
     for level in Level:
@@ -137,7 +136,7 @@ def _check_json(data: Any, study: Study, given: str) -> None:
 
 
 def _with_difference(work: Work, measured: dict[str, Any], difference: float, given: str) -> str:
-    """The Markdown report, had the answers differed by this much."""
+    """The Markdown report that the learner's code writes if the answers differ by this much."""
     equal, gap = measured["equal"], {"max_abs_diff": difference}
     levels = {level: entry | gap for level, entry in equal["levels"].items()}
     return normalised(
@@ -148,7 +147,7 @@ def _with_difference(work: Work, measured: dict[str, Any], difference: float, gi
 def _remark_on_answers(work: Work, measured: dict[str, Any], given: str) -> str:
     size = measured["equal"]["levels"][Level.DISABLE_ALL]["max"]
     for share, same in ((0.1, True), (0.0, False)):
-        with suppress(Wrong):  # no real measurement asked this of it
+        with suppress(Wrong):  # the measurement is made up, so an error on it costs nothing
             section = sections(_with_difference(work, measured, share * size, given))[2]
             if claims.sameness_claim(section) == same:
                 return (
@@ -162,7 +161,7 @@ def _remark_on_domains(text: str, measured: dict[str, Any]) -> str:
     found, moved = measured["portable"], sections(text)[3]
     unused = set(found["opset_domains"]) - {"", "ai.onnx", *found["nondefault_domains"]}
     named = sorted(domain for domain in unused if domain in moved)
-    # A report may name one to explain the rule, or list them all as what they are.
+    # A report may name one or two to explain the rule, or list them all as unused imports.
     if len(named) < 3 or re.search(r"import|opset|unused|declare", moved, re.IGNORECASE):
         return ""
     return (
@@ -190,7 +189,7 @@ def _check_verdict_varies(work: Work, measured: dict[str, Any], given: str) -> N
 
 
 def _check_difference(work: Work, measured: dict[str, Any], given: str) -> None:
-    """It may be rounded in any way, so ask only that another difference gives another report."""
+    """A report may round the difference in any way, so only require that the text varies."""
     # Both are far over any tolerance, so that a verdict stays the same.
     if len({_with_difference(work, measured, difference, given) for difference in (2.0, 7.0)}) == 1:
         raise Wrong(

@@ -1,4 +1,4 @@
-"""Calling a learner's code so that labkit cannot do the work for it."""
+"""Calls a learner's code, and fails it if it uses labkit to get its answer."""
 
 import gc
 import os
@@ -15,13 +15,13 @@ from labkit.course.exercise import attempt
 T = TypeVar("T")
 
 USES_LABKIT = "The work must be done with onnx, onnxruntime and numpy alone, without labkit."
-# Everything that knows an answer. The rest, such as the capture of output, is plumbing.
+# The packages that can compute an answer. The others also run during a call, to capture output.
 OFF_LIMITS = tuple(f"labkit.{part}" for part in ("cli", "labs", "measure", "report", "views"))
 DECOY = 'open(__file__ + ".used", "w").close()\nraise ImportError("No module named \'labkit\'")\n'
 
 
 def call_unaided(work: Work, name: str, *args: Any, **options: Any) -> Any:
-    """`work.call`, watching whether the function calls into labkit by any route."""
+    """`work.call`, with a profiler hook that notices any call into labkit, however imported."""
     labkit_calls: list[str] = []
 
     def watch(frame: FrameType, event: str, _: object) -> None:
@@ -29,7 +29,7 @@ def call_unaided(work: Work, name: str, *args: Any, **options: Any) -> Any:
             labkit_calls.append(f"{frame.f_globals['__name__']}.{frame.f_code.co_qualname}")
 
     previous, collecting = sys.getprofile(), gc.isenabled()
-    gc.disable()  # collecting our own garbage meanwhile would look like a call
+    gc.disable()  # a finaliser of one of labkit's objects would look like a call
     sys.setprofile(watch)
     try:
         result = work.call(name, *args, **options)
@@ -45,7 +45,10 @@ def call_unaided(work: Work, name: str, *args: Any, **options: Any) -> Any:
 
 
 def run_guarded(make: Callable[[Work], T], namespace: Mapping[str, Any]) -> tuple[T | None, str]:
-    """What `make` gets from a learner's work under a check's guards, or None and why not."""
+    """Run `make` on the learner's work, with a check's scratch folder and time limit.
+
+    Returns its result, or None and the reason why it failed.
+    """
     made: list[T] = []
 
     def keep(work: Work, seed: int) -> str:
@@ -58,7 +61,10 @@ def run_guarded(make: Callable[[Work], T], namespace: Mapping[str, Any]) -> tupl
 
 @contextmanager
 def hidden_from_children(folder: Path) -> Iterator[None]:
-    """A process started meanwhile finds a decoy, in `folder`, where it looks for labkit."""
+    """Stop child processes, such as `python -m labkit nodes`, from importing labkit.
+
+    They find a decoy `labkit.py` in `folder`, which leaves a marker file and raises ImportError.
+    """
     decoy = folder / "labkit.py"
     decoy.write_text(DECOY, encoding="utf-8")
     search = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))

@@ -55,7 +55,7 @@ class Mark:
 
 def grade(submission: Path, namespace: Mapping[str, Any]) -> Mark:
     """The mark that `labkit grade` gives. Raises LabkitError if it gives none."""
-    command = ["-P", "-m", "labkit", "grade", submission, "--one", "--lab", LAB]
+    command = ["-P", "-m", "labkit", "grade", str(submission), "--one", "--lab", LAB]
     with worker.scratch() as out:
         ran = _run_python([*command, "--out", out], import_from=Path(labs.__file__).parents[2])
         if ran.returncode:

@@ -1,16 +1,18 @@
-"""Checks of the NCHWc rule, for both block sizes, so that a verdict holds on any grader's CPU.
+"""Checks of the NCHWc rule. They try both block sizes, so that the mark is the same on any CPU.
 
-The real optimiser is the judge for this machine's block size, and the rule for the other.
+For this machine's block size the expected answer comes from the real optimiser. For the other size
+it comes from the known rule.
 """
 
 import numpy as np
 
-from labkit.course import Work, Wrong
+from labkit.course import Work, Wrong, require_equal
 from labkit.measure.sessions import machine
 
 from ..models import rule
 
 COUNTS = range(1, 65)
+NEAREST_WIDTH = "Look both ways from the width itself, never below 1; in a tie take the narrower."
 
 
 def _blocks() -> list[int]:
@@ -36,14 +38,9 @@ def blocked(work: Work, seed: int) -> str:
             for count in COUNTS:
                 given = f"stays_blocked({op!r}, {count}, {block})"
                 got = work.call("stays_blocked", op, count, block, given=given)
-                if got not in (True, False) or got != (count in truth):
-                    raise Wrong(
-                        f"The rule is wrong for a {op} with {count} input channels.",
-                        given=given,
-                        expected=count in truth,
-                        got=got,
-                        reminder=_rule_reminder(op, count, block),
-                    )
+                message = f"The rule is wrong for a {op} with {count} input channels."
+                reminder = _rule_reminder(op, count, block)
+                require_equal(count in truth, got, message, given=given, reminder=reminder)
     return f"For 1 to {COUNTS[-1]} channels it agrees with {_reference_description()}."
 
 
@@ -79,14 +76,8 @@ def width(work: Work, seed: int) -> str:
             good = (w for w in range(block, size + block + 1) if w % block == 0)
             best = min(good, key=lambda w: abs(w - size))
             given = f"better_width({size}, {block})"
-            if (got := work.call("better_width", size, block, given=given)) != best:
-                raise Wrong(
-                    "That is not the nearest width with no plain layer.",
-                    given=given,
-                    expected=best,
-                    got=got,
-                    reminder="Look both ways from the width itself, never below 1; in a tie take "
-                    "the narrower.",
-                )
+            got = work.call("better_width", size, block, given=given)
+            message = "That is not the nearest width with no plain layer."
+            require_equal(best, got, message, given=given, reminder=NEAREST_WIDTH)
     tried = f"{len(widths)} widths from {min(widths)} to {max(widths)}"
     return f"On {tried} it agrees with {_reference_description()}."

@@ -1,4 +1,4 @@
-"""Checks of the exercises about graphs. Each judges alike with blocks of 8, of 16 or none."""
+"""Checks of the exercises about graphs. The mark does not depend on the CPU's block size."""
 
 import json
 from collections import Counter
@@ -14,6 +14,7 @@ from labkit.backends import web as wasm
 from labkit.course import (
     LabkitError,
     Level,
+    SessionError,
     Work,
     Wrong,
     build,
@@ -21,15 +22,16 @@ from labkit.course import (
     load,
     matching_cause,
     node,
+    require_equal,
     require_same,
     require_type,
+    run_model,
     tally,
 )
 from labkit.course.asserts import Call
 from labkit.measure.model import Model
 from labkit.measure.model.graph import Graph
 from labkit.measure.sessions import machine
-from labkit.measure.sessions.runtime import SessionError, open_session, run
 from labkit.measure.sessions.snapshot import optimise
 from labkit.timing import layout
 from labkit.timing.profiler import kernels
@@ -164,7 +166,7 @@ def layouts(work: Work, seed: int) -> str:
         got = work.call("count_layouts", model, given=given)
         if not set(require_type(got, Mapping, "count_layouts", "a dict")) <= set(expected):
             raise Wrong("Return a dict with these three keys.", expected=expected, got=got)
-        # Some ARM CPUs save this kind, and the task has not always named it.
+        # Some ARM CPUs save this operator. Older notebooks do not name it, so either count passes.
         unnamed = graph.count.get("NhwcFusedConv", 0)
         for key, reminder in reminders.items():
             right = [expected[key], expected[key] - unnamed] if key == "plain" else [expected[key]]
@@ -188,35 +190,27 @@ def profile(work: Work, seed: int) -> str:
         raise Wrong("The events are not from a session of this call: `end_profiling` never ran.")
     options = ended[-1].args[0].get_session_options()
     require_one_thread(options)
-    if (level := options.graph_optimization_level.name) != Level.ALL:
-        raise Wrong("The session has another level.", expected=Level.ALL.value, got=level)
+    level = options.graph_optimization_level.name
+    require_equal(Level.ALL.value, level, "The session has another level.")
     trace = json.loads(json.dumps(trace))
     seen = Counter(kernel.op_type for kernel in kernels(trace))
-    if seen != expected:
-        raise Wrong(
-            "The profile does not hold each node once for each run.",
-            given=given,
-            expected=expected,
-            got=dict(seen),
-            reminder="Run exactly `runs` times, and return every event.",
-        )
+    message = "The profile does not hold each node once for each run."
+    reminder = "Run exactly `runs` times, and return every event."
+    require_equal(expected, dict(seen), message, given=given, reminder=reminder)
     _require_no_files(work, "profile")
-    for event in trace:  # known durations, so that the verdict owes nothing to real ones
+    for event in trace:  # made-up durations, so that the mark does not depend on real timing
         event["dur"] = int(rng.integers(1, 1000))
     totals: Counter[str] = Counter()
     for kernel in kernels(trace):
         totals[kernel.op_type] += int(kernel.microseconds)
     got = work.call("time_by_operator", trace, given="that profile, with made-up durations")
-    if dict(require_type(got, Mapping, "time_by_operator", "a dict")) != dict(totals):
-        alike = set(got) == set(totals)
-        raise Wrong(
-            "`time_by_operator` has other totals.",
-            expected=dict(totals),
-            got=got,
-            reminder="Add up every event's `dur`, and leave it in microseconds."
-            if alike
-            else 'Keep the events whose name ends in _kernel_time; group by `["args"]["op_name"]`.',
+    if set(require_type(got, Mapping, "time_by_operator", "a dict")) == set(totals):
+        reminder = "Add up every event's `dur`, and leave it in microseconds."
+    else:
+        reminder = (
+            'Keep the events whose name ends in _kernel_time; group by `["args"]["op_name"]`.'
         )
+    require_equal(dict(totals), got, "`time_by_operator` has other totals.", reminder=reminder)
     return (
         f"It profiled {runs} runs on one thread, and added up the time of {len(totals)} operators."
     )
@@ -243,7 +237,7 @@ def web(work: Work, seed: int) -> str:
         raise Wrong(
             "onnxruntime-web refuses it.", got=error.cause, cause=cause if blocked else ""
         ) from None
-    expected = run(open_session(model, Level.DISABLE_ALL), inputs)
+    expected = run_model(model, inputs)
     require_same(
         list(expected.values()), list(got.values()), ROUNDING, given="your file, on the web"
     )

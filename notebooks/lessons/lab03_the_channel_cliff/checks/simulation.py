@@ -1,4 +1,4 @@
-"""Machines that misbehave on purpose, so that a timer can be judged without real timing."""
+"""A simulated machine with drift and stalls, to test a timer without real timing."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -11,10 +11,13 @@ SPIKE_EVERY = 11  # of a job's runs, so that no block or round has a majority of
 
 @dataclass
 class Machine:
-    """Jobs that only move a clock. `costs` are their true seconds.
+    """Provides jobs that do nothing but advance a simulated clock.
 
-    Each run takes `drift` of its cost longer than the one before. A job's first runs take `cold`
-    times as long, and now and then one takes `spike` times as long.
+    Args:
+        costs: The true seconds of each job.
+        drift: Each run takes this share of its cost longer than the run before it.
+        cold: A job's first runs take this many times as long.
+        spike: Every so often, one run takes this many times as long.
     """
 
     costs: dict[str, float]

@@ -151,7 +151,7 @@ def _drift_reminder(order: list[str]) -> str:
 
 def interval(work: Work, seed: int) -> str:
     rng = np.random.default_rng(seed)
-    # One bootstrap is too rough to tell a 95% interval from a 90% one, and six together are not.
+    # One bootstrap is too noisy to tell a 95% interval from a 90% one, so six are averaged.
     tried = [_try_interval(work, rng, count) for count in range(101, 352, 50)]
     sides = np.mean(tried, axis=0)
     if not all(abs(side - 1) < WIDTH_TOLERANCE for side in sides):
@@ -172,9 +172,9 @@ def interval(work: Work, seed: int) -> str:
 
 
 def _try_interval(work: Work, rng: np.random.Generator, count: int) -> tuple[float, float]:
-    """How far the learner's interval reaches on each side, as a share of the right distance."""
+    """The lower and upper half-widths of the learner's interval, as shares of the right one."""
     truth, noise = float(rng.uniform(1.3, 2)), float(rng.uniform(0.04, 0.1))
-    # Even quantiles, not draws, so that the right interval is the same for every seed.
+    # Evenly spaced quantiles, not random draws, so every seed has the same right interval.
     scatter = np.array([NormalDist().inv_cdf((i + 0.5) / count) for i in range(count)])
     ratios = truth * (1 + noise * scatter)
     ratios[-3:] *= 10
@@ -200,7 +200,7 @@ def _try_interval(work: Work, rng: np.random.Generator, count: int) -> tuple[flo
             cause=matching_cause(ratio, mistakes, 1e-6),
             reminder="It comes first of the three, and is the median of b over a, round by round.",
         )
-    half_width = truth * noise * Z95 * math.sqrt(math.pi / 2 / count)  # of a median's interval
+    half_width = truth * noise * Z95 * math.sqrt(math.pi / 2 / count)  # for a median
     sides = ((ratio - low) / half_width, (high - ratio) / half_width)
     if not all(0.6 < side < 1.5 for side in sides):
         spread = {

@@ -72,7 +72,7 @@ class Evidence(Displayed):
 
 
 def record(seconds: float, script: str) -> dict[str, Any]:
-    """Every experiment that the recording stands in for, with what is needed to label it."""
+    """Run the experiments that need NCHWc, and label the results with this machine."""
     results = {name: run(seconds) for name, run in EXPERIMENTS.items() if name != "web"}
     return {
         "schema": 1,

@@ -31,7 +31,7 @@ def duel(
     target: str = "cpu",
     disabled: Collection[str] = (),
 ) -> dict[str, Any]:
-    """The second width's time over the first's."""
+    """Time two widths against each other. `ratio` is the second one's time over the first's."""
     entries = {str(i): _entry(width, level, target, disabled) for i, width in enumerate(widths)}
     timing = time_entries(entries, seconds)
     return {
@@ -41,10 +41,10 @@ def duel(
 
 
 def sweep(seconds: float) -> list[dict[str, Any]]:
-    """Every width at both levels in one race, so that any two points can be compared.
+    """Time every width at both levels in one benchmark, so that any two points can be compared.
 
-    A point has each level's seconds and, under `ratios`, its time over that of the pair's first
-    width at the same level. Each comes with the two ends of its interval.
+    A point has its seconds at each level. Under `ratios`, it has its time divided by that of
+    `PAIR[0]` at the same level. Each figure is `[value, low, high]`, with a 95% interval.
     """
     levels = (Level.ALL, Level.EXTENDED)
     entries = {f"{width} {level}": _entry(width, level) for width in WIDTHS for level in levels}
@@ -64,7 +64,7 @@ def sweep(seconds: float) -> list[dict[str, Any]]:
 
 
 def graphs(_: float) -> dict[str, list[list[Any]]]:
-    """For each of the pair, the nodes saved at ORT_ENABLE_ALL, without their weights."""
+    """For each width in `PAIR`, the nodes saved at ORT_ENABLE_ALL, without their weights."""
     saved = {str(width): rule.saved_at_all(cnn(width)) for width in PAIR}
     return {
         width: [[n.op_type, n.domain, n.name, [n.inputs[0]], list(n.outputs)] for n in graph.nodes]
@@ -73,7 +73,7 @@ def graphs(_: float) -> dict[str, list[list[Any]]]:
 
 
 def profile(_: float) -> dict[str, dict[str, float]]:
-    """For each of the pair, the median microseconds of each layer, the reorders and the rest."""
+    """For each width in `PAIR`, the median microseconds by layer, reorders and the rest."""
     jobs = [(load(proto), feeds(proto)) for proto in map(cnn, PAIR)]
     profiles = profiler.record(jobs, Level.ALL, PROFILED_RUNS)
     return {str(width): _by_layer(runs, width) for width, runs in zip(PAIR, profiles, strict=True)}
@@ -93,7 +93,7 @@ def probe(_: float) -> dict[str, list[int]]:
     return {"tried": list(PROBED), **found}
 
 
-# Each takes the seconds that a race of two may last.
+# Each takes a time budget: the seconds to spend on timing one pair of models.
 EXPERIMENTS: dict[str, Callable[[float], Any]] = {
     "all": duel,
     "extended": partial(duel, level=Level.EXTENDED),

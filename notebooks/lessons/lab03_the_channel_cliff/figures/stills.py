@@ -1,4 +1,4 @@
-"""The lab's still pictures. Each says where its numbers come from."""
+"""The lab's static figures. Each says where its numbers come from."""
 
 import statistics
 from functools import partial
@@ -41,7 +41,7 @@ def show_drift() -> StaticImage:
     session = open_session(load(proto), Level.ALL, threads=1)
     watch = stopwatch(partial(session.run, None, feeds(proto)), thread_clock())
     watch(20)
-    real = np.random.default_rng(0).permutation(watch(RUNS))  # so that the only drift is ours
+    real = np.random.default_rng(0).permutation(watch(RUNS))  # shuffled, to remove real drift
     times = [1000 * t * (1 + DRIFT * i / len(real)) for i, t in enumerate(real)]
     orders = {
         "All of A, then all of B": "A" * (RUNS // 2) + "B" * (RUNS // 2),

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
 from labkit.course import Builder, LabkitError, node, normal
+from labkit.measure.model.tensor_types import TensorType
 
 MAX_WIDTH = 512
 SIDE = 64
@@ -29,7 +30,11 @@ class Network:
 
 
 class _Chain(Builder):
-    """A chain of layers. A layer's last tensor bears its name, which is all that NCHWc keeps."""
+    """Builds a chain of layers.
+
+    A layer's output tensor has the layer's name, because the NCHWc pass discards node names and
+    names each converted node after its output.
+    """
 
     def __init__(self, rng: np.random.Generator, channels: int, side: int, last: str = "x") -> None:
         super().__init__()
@@ -75,7 +80,7 @@ class _Chain(Builder):
         )
 
     def _add_weights(self, name: str, shape: tuple[int, ...]) -> list[str]:
-        # He's scale keeps values near 1. Tiny ones would be denormal, and slow for that reason.
+        # He initialisation keeps activations near 1. Tiny ones would be denormal, and so slow.
         weight = normal(self.rng, *shape, scale=math.sqrt(2 / math.prod(shape[1:])))
         arrays = {f"{name}_W": weight, f"{name}_B": normal(self.rng, shape[0], scale=0.1)}
         self.add(**arrays)
@@ -148,5 +153,5 @@ def single_layers(op_type: str, counts: Sequence[int]) -> onnx.ModelProto:
 
 def feeds(model: onnx.ModelProto, seed: int = 0) -> dict[str, NDArray[np.float32]]:
     """A random input for one of these networks."""
-    shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
+    shape = cast(tuple[int, ...], TensorType.of(model.graph.input[0]).axes)
     return {"x": np.random.default_rng(seed).standard_normal(shape, np.float32)}

@@ -41,7 +41,7 @@ def saved_at_all(model: onnx.ModelProto) -> Graph:
 
 
 def layer_name(node_name: str) -> str:
-    """The runtime names a converted node after the tensor that it makes, plus this ending."""
+    """The layer of a saved node. A converted node is named after its output, plus `_nchwc`."""
     return node_name.removesuffix("_nchwc").removesuffix("_sum")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course import Work, Wrong, calls_to, matching_cause
+from labkit.course import Work, Wrong, calls_to, matching_cause, require_equal
 
 from ..models import conv, pictures, quantised, random_network, running
 from ..models.tflite_writer import Array, Layer, Network, encode
@@ -43,7 +43,7 @@ def _int8_mistakes(interpreter: Any, image: Array) -> dict[str, Array]:
 
 def check_int8(work: Work, seed: int) -> str:
     random = np.random.default_rng(seed)
-    # A final Relu and images off centre keep both zero points far from 0, where they would hide.
+    # A final Relu and shifted images keep both zero points far from 0, so forgetting one shows.
     network = Network((1, 8, 8, 3), [conv(random, 3, 8), conv(random, 8, 8)])
     calibration = [image + np.float32(0.6) for image in pictures(random, network.shape, 8)]
     path = save_model(work, "model", quantised(network, calibration))
@@ -70,11 +70,11 @@ def check_int8(work: Work, seed: int) -> str:
 def _build_pairs(
     random: np.random.Generator, network: Network, images: list[Array]
 ) -> Iterator[tuple[bytes, bytes, str]]:
-    """A reference, a build of it, and what that build is."""
+    """Test cases: a reference model, a build of it, and a description for feedback."""
     yield encode(network), encode(network, half=True), "the float16 build of a random model"
     yield encode(network), quantised(network, images[:2]), "the int8 build of a random model"
-    # Rounding goes both ways and grows with the answer, which hides a missing `abs` and a ratio
-    # taken image by image. Here the answers have one sign, and all are off by the same amount.
+    # Rounding errors have both signs and grow with the answer. That hides two mistakes: a missing
+    # `abs`, and dividing image by image. So these answers have one sign and a constant error.
     first = conv(random, 3, 8)
     for sign, word in ((1, "positive"), (-1, "negative")):
         head = Layer("CONV_2D", sign * random.uniform(0.5, 1, (4, 1, 1, 8)), np.zeros(4))
@@ -109,8 +109,7 @@ def check_assess(work: Work, seed: int) -> str:
         if not all(running.delegated(call.args[0]) for call in runs):
             raise Wrong("Both models should run with XNNPACK on, and one ran with it off.")
         size, error = require_keys("assess", report, "bytes", "error")
-        if size != len(build):
-            raise Wrong("`bytes` should be the size of `path`.", expected=len(build), got=size)
+        require_equal(len(build), size, "`bytes` should be the size of `path`.")
         expected, answers = (
             np.array([running.infer_any(interpreter, image) for image in images])
             for interpreter in map(running.open_model, (reference, path))

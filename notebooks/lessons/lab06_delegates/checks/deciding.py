@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course import Work, Wrong, calls_to, require_type
+from labkit.course import Work, Wrong, calls_to, require_equal, require_type
 
 from ..models import conv, pictures, quantised, running
 from ..models.tflite_writer import Array, Layer, Network, encode
@@ -14,7 +14,7 @@ from .support import require_interpreter, same_output, save_model
 FALLBACK = "built-in"
 INT8_INPUT = "expected type INT8"
 USE_INFER_ANY = "A candidate may be an int8 build; run it with `infer_any`."
-# Words in an error that got out of the loader, and the slip behind them.
+# Likely causes, by words in an error that the learner's loader did not catch.
 UNCAUGHT_ERRORS = {
     "tflite_plugin_create_delegate": "Call `load_delegate` only when `library` is not `None`.",
     INT8_INPUT: USE_INFER_ANY,
@@ -31,14 +31,14 @@ class _Candidate:
     name: str
     path: str
     library: str | None
-    description: str  # what it is really like, for feedback
-    reminder: str = ""  # for a loader that accepts it all the same
+    description: str  # what is wrong with it, for feedback
+    reminder: str = ""  # shown if the loader wrongly accepts it
 
 
 def _candidates(
     work: Work, random: np.random.Generator, network: Network, image: Array
 ) -> list[_Candidate]:
-    """Seven that really fail, each in its own way, then an int8 build and a float16 build."""
+    """Seven candidates that each fail in a different way, then an int8 and a float16 build."""
     intact = encode(network)
     custom = encode(replace(network, layers=[*network.layers, Layer("npu-program")]))
     *body, last = network.layers
@@ -81,7 +81,10 @@ def _candidates(
 
 
 def _large_output_network(random: np.random.Generator) -> Network:
-    """Answers in the hundreds tell a share from a difference; negative ones, a missing `abs`."""
+    """A network whose outputs are negative and in the hundreds.
+
+    Their size exposes a missing division by the reference, and their sign a missing `abs`.
+    """
     head = Layer("CONV_2D", random.uniform(-100, -20, (4, 1, 1, 8)), np.full(4, -1.0))
     return Network((1, 8, 8, 3), [conv(random, 3, 8), head])
 
@@ -144,6 +147,7 @@ def check_loader(work: Work, seed: int) -> str:
 def _check_choice(
     got: Any, candidates: list[_Candidate], winner: _Candidate | None, given: str
 ) -> Any:
+    """Check the name and the reasons that `load_first` returned, and return its interpreter."""
     wanted = "a name, an interpreter and a dict"
     require_type(got, tuple | list, "load_first", wanted)
     if len(got) != 3 or not isinstance(got[0], str) or not isinstance(got[2], dict):
@@ -176,57 +180,56 @@ def _check_choice(
     return interpreter
 
 
-# Each kind of option: its usual time and its slow time as shares of the budget, the number of slow
-# runs in 200, and its error as a share of the tolerance. Every definition of the 95th percentile
-# agrees on 12 slow runs and on 8, and the 94th and the 96th each get one of them wrong.
-OPTIONS = {
-    "is always too slow": (1.5, 2.0, 20, 0.1),
-    "slows down when hot": (0.4, 1.5, 12, 0.1),
-    "is quick but inaccurate": (0.2, 0.3, 20, 3.0),
-    "has a few spikes": (0.7, 30.0, 8, 0.5),
-    "is the quickest": (0.1, 0.2, 20, 0.5),
-}
-REMINDERS = {
-    "is always too slow": "An option's times must be within `budget`.",
-    "slows down when hot": (
-        "Go by `np.percentile(ms, 95)`: a mean or a lower percentile hides slow runs."
-    ),
-    "is quick but inaccurate": "An option must also keep its error within `tolerance`.",
-    "is the quickest": "Take the first whose 95th percentile, and no higher one, is good enough.",
-}
+@dataclass(frozen=True)
+class _Option:
+    """An option for `choose`. Times are shares of the budget, and `error` of the tolerance."""
+
+    description: str
+    usual_time: float
+    slow_time: float
+    slow_runs: int  # out of RUNS
+    error: float
+    reminder: str  # shown if it is wrongly chosen
+
+    def measured(
+        self, random: np.random.Generator, name: str, budget: float, tolerance: float
+    ) -> dict[str, Any]:
+        counts = [RUNS - self.slow_runs, self.slow_runs]
+        times = np.repeat([self.usual_time, self.slow_time], counts)
+        ms = random.permutation(times * random.uniform(0.9, 1.1, RUNS) * budget)
+        return {"name": name, "ms": ms.tolist(), "error": self.error * tolerance}
+
+
+RUNS = 200
+FIRST_GOOD = "Return the first good option's name, or None if none is good."
+WITHIN_BUDGET = "An option's times must be within `budget`."
+PERCENTILE = "Go by `np.percentile(ms, 95)`: a mean or a lower percentile hides slow runs."
+WITHIN_TOLERANCE = "An option must also keep its error within `tolerance`."
+NO_HIGHER = "Take the first whose 95th percentile, and no higher one, is good enough."
+# By every definition of the 95th percentile, 12 slow runs in 200 fail and 8 pass. The 94th and the
+# 96th percentile each get one of the two wrong.
+FAILING = (
+    _Option("is always too slow", 1.5, 2.0, 20, 0.1, WITHIN_BUDGET),
+    _Option("slows down when hot", 0.4, 1.5, 12, 0.1, PERCENTILE),
+    _Option("is quick but inaccurate", 0.2, 0.3, 20, 3.0, WITHIN_TOLERANCE),
+)
+SPIKY = _Option("has a few spikes", 0.7, 30.0, 8, 0.5, FIRST_GOOD)
+QUICKEST = _Option("is the quickest", 0.1, 0.2, 20, 0.5, NO_HIGHER)
 
 
 def check_budget(work: Work, seed: int) -> str:
     random = np.random.default_rng(seed)
-    *failing, spiky, quickest = OPTIONS
-    for tail in ([spiky, quickest], [quickest, spiky], []):
+    for passing in ([SPIKY, QUICKEST], [QUICKEST, SPIKY], []):
         budget, tolerance = round(random.uniform(2, 40), 1), round(random.uniform(0.01, 0.1), 3)
-        kinds = [*random.permutation(failing).tolist(), *tail]
-        names = [f"option-{number}" for number in random.choice(90, len(kinds), replace=False) + 10]
-        options = []
-        for name, kind in zip(names, kinds, strict=True):
-            usual, slow, count, error = OPTIONS[kind]
-            times = np.repeat([usual, slow], [200 - count, count]) * random.uniform(0.9, 1.1, 200)
-            options.append(
-                {
-                    "name": name,
-                    "ms": random.permutation(times * budget).tolist(),
-                    "error": error * tolerance,
-                }
-            )
-        listed = "; ".join(map(" ".join, zip(names, kinds, strict=True)))
+        order = [*(FAILING[index] for index in random.permutation(len(FAILING))), *passing]
+        names = [f"option-{number}" for number in random.choice(90, len(order), replace=False) + 10]
+        named = list(zip(names, order, strict=True))
+        options = [option.measured(random, name, budget, tolerance) for name, option in named]
+        listed = "; ".join(f"{name} {option.description}" for name, option in named)
         given = f"budget {budget}, tolerance {tolerance}; {listed}"
         got = work.call("choose", options, budget, tolerance, given=given)
-        if got != (expected := names[len(failing)] if tail else None):
-            kind = kinds[names.index(got)] if got in names else ""
-            reminder = REMINDERS.get(
-                kind, "Return the first good option's name, or None if none is good."
-            )
-            raise Wrong(
-                "That is not the simplest option that is good enough.",
-                given=given,
-                expected=expected,
-                got=got,
-                reminder=reminder,
-            )
+        expected = names[len(FAILING)] if passing else None
+        reminder = next((option.reminder for name, option in named if name == got), FIRST_GOOD)
+        message = "That is not the simplest option that is good enough."
+        require_equal(expected, got, message, given=given, reminder=reminder)
     return "It went by the 95th percentile and the error, and took the first that met both."

@@ -9,7 +9,7 @@ import numpy as np
 
 from labkit.backends import litert
 from labkit.backends.placement import Placement
-from labkit.course import Work, Wrong, matching_cause, plural, require_type
+from labkit.course import Work, Wrong, matching_cause, plural, require_equal, require_type
 
 from ..models import pictures, quantised, random_network, running
 from ..models.tflite_writer import FLOAT_ONLY, Layer, encode
@@ -72,24 +72,11 @@ def check_delegation(work: Work, seed: int) -> str:
         partitions, on_cpu, share = require_keys(
             "delegation", report, "partitions", "on_cpu", "share"
         )
-        if partitions != count:
-            reminder = "There is one partition for each DELEGATE node."
-            raise Wrong(
-                "`partitions` is off.",
-                given=given,
-                expected=count,
-                got=partitions,
-                reminder=reminder,
-            )
-        if sorted(on_cpu) != sorted(placement.on_cpu):
-            reminder = "List the `op_name` of every running node but DELEGATE, repeats included."
-            raise Wrong(
-                "`on_cpu` is off.",
-                given=given,
-                expected=placement.on_cpu,
-                got=on_cpu,
-                reminder=reminder,
-            )
+        reminder = "There is one partition for each DELEGATE node."
+        require_equal(count, partitions, "`partitions` is off.", given=given, reminder=reminder)
+        reminder = "List the `op_name` of every running node but DELEGATE, repeats included."
+        left = sorted(placement.on_cpu)
+        require_equal(left, sorted(on_cpu), "`on_cpu` is off.", given=given, reminder=reminder)
         if not np.isclose(share, placement.share, atol=0.0051):
             reminder = "It runs from 0 to 1, and DELEGATE nodes are not operators of the file."
             raise Wrong(

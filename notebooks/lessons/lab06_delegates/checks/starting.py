@@ -77,7 +77,7 @@ def check_starts(work: Work, seed: int) -> str:
         timed = Work(dict(zip(("cold", "warm"), jobs, strict=True)), work.folder)
         used: list[Any] = []
         for name in ("cold", "warm", "cold", "warm"):
-            # Counting the real interpreter's calls judges a timed job without a clock.
+            # Count the interpreter's calls, so that the mark does not depend on real timing.
             with (
                 calls_to(Interpreter, "allocate_tensors") as prepared,
                 calls_to(Interpreter, "invoke") as runs,

@@ -1,4 +1,4 @@
-"""What the checks share: saving a model, and judging an interpreter, an output or a dict."""
+"""Helpers for the checks: saving a model, and checking an interpreter, an output or a dict."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,6 +23,7 @@ def same_output(expected: Array, got: object) -> bool:
 
 
 def require_keys(function: str, got: object, *keys: str) -> list[Any]:
+    """The values of `keys` in the dict that the learner's `function` returned."""
     found = require_type(got, Mapping, function, "a dict")
     if not all(key in found for key in keys):
         raise Wrong(

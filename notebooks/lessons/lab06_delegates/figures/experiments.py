@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 STATES = {"XNNPACK off": False, "XNNPACK on": True}
 BUILDS = ("float32", "float16", "int8")
-MAX_BOXES = 11  # a longer chain is drawn in stretches, to fit a screen
+MAX_BOXES = 11  # in a longer chain, neighbouring operators share a box, to fit a screen
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +43,7 @@ class LoadResult(ImageAndTable):
 
 
 def not_run(target: str = "xnnpack") -> Card | None:
-    """A card that says what `target` lacks here; or None, with LiteRT started quietly."""
+    """A card that names the missing package, or None after starting LiteRT quietly."""
     needs = [litert.LITERT, vela.VELA] if target == "vela" else [litert.LITERT]
     for need in needs:
         if not need.present():
@@ -77,7 +77,7 @@ def show_placement(*models: str, target: str = "xnnpack") -> StaticImage | Card:
 
 
 def _warm_job(model: str, xnnpack: bool = True) -> running.Job:
-    """One run, with the input already in the model's own type."""
+    """A function that runs the model once, on an input that is already of the right type."""
     interpreter = running.open_model(MODELS[model], xnnpack)
     entry = interpreter.get_input_details()[0]
     (image,) = pictures(np.random.default_rng(0), entry["shape"], 1)
@@ -139,7 +139,7 @@ def sustain(seconds: float = 4) -> LoadResult:
         job = _warm_job("float32", xnnpack)
         started, worked = time.perf_counter(), time.thread_time()
         times = traces[state] = _trace(state, job, seconds)
-        # A throttled core is still ours all the time; one shared with other programs is not.
+        # CPU time over wall time stays near 1 under throttling, but falls if the core is shared.
         ours = min((time.thread_time() - worked) / (time.perf_counter() - started), 1)
         had_core[state] = ours
         figures = [duration(ms / 1000) for ms in (*drift(times), np.percentile(times, 95))]

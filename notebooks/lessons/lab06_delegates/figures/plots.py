@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-WINDOWS = 20  # points on a line; each sums up the runs of its stretch of time
+WINDOWS = 20  # points on a line; each summarises a window of consecutive runs
 
 
 def bars(names: Sequence[str], panels: Mapping[str, Sequence[float]], alt: str) -> StaticImage:
@@ -31,7 +31,7 @@ def bars(names: Sequence[str], panels: Mapping[str, Sequence[float]], alt: str) 
 
 
 def over_time(traces: Mapping[str, Sequence[float]]) -> StaticImage:
-    """How each trace of milliseconds went: its median, and a band up to its 95th percentile."""
+    """Plot each trace of milliseconds: its median, and a band up to its 95th percentile."""
 
     def paint(figure: "Figure") -> None:
         row = figure.subplots(1, len(traces), squeeze=False)[0]

@@ -17,7 +17,7 @@ Random = np.random.Generator
 
 
 def pictures(random: Random, shape: Sequence[int], count: int) -> list[Array]:
-    """Stand-ins for photographs, from -1 to 1: each has a colour of its own, and grain."""
+    """Random images with values from -1 to 1. Each is one colour plus noise."""
     colours = random.uniform(-0.5, 0.5, (count, shape[-1]))
     return [(colour + random.uniform(-0.5, 0.5, shape)).astype(np.float32) for colour in colours]
 

@@ -1,4 +1,4 @@
-"""Running a .tflite file on the real interpreter: what the checks and the figures compare with."""
+"""Runs a .tflite file with LiteRT. The checks and figures take their answers from here."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,7 +30,7 @@ def open_model(path: str | Path, xnnpack: bool = True) -> Any:
 
 
 def silence_startup(path: str) -> None:
-    """Get LiteRT's two unasked-for messages out of the way, since graders count stderr."""
+    """Keep two of LiteRT's messages off stderr, because nbgrader fails a cell that writes there."""
     LITERT.require()
     _patch_delegate_destructor()
     with captured_log():  # XNNPACK announces itself once in each process
@@ -39,7 +39,7 @@ def silence_startup(path: str) -> None:
 
 @cache
 def _patch_delegate_destructor() -> None:
-    """A delegate that failed to load still tries to free itself, and prints a traceback."""
+    """Stop a delegate that failed to load from printing a traceback when it is collected."""
     from ai_edge_litert.interpreter import Delegate
 
     free = Delegate.__del__

@@ -38,9 +38,12 @@ class Network:
 def encode(
     network: Network, *, half: bool = False, ranges: Sequence[Range] = (), expose: bool = False
 ) -> bytes:
-    """The file: float32, or with `half` float16 weights, or with each activation's range int8.
+    """The content of a .tflite file. It is float32 unless `half` or `ranges` is given.
 
-    `expose` makes every activation an output, which is how the ranges are measured.
+    Args:
+        half: Store the weights as float16.
+        ranges: The lowest and highest value of each activation. The model is then int8.
+        expose: Make every activation an output, which is how the ranges are measured.
     """
     writer = _ModelWriter(half, ranges)
     writer.activation("image", network.shape)
@@ -166,7 +169,7 @@ class _ModelWriter:
         """A name that is not a built-in operator's makes a custom operator."""
         known = self.schema.BuiltinOperator
         number, custom = (getattr(known, op), None) if hasattr(known, op) else (known.CUSTOM, op)
-        # The format's first field for the number is one byte, where 127 means "see the other".
+        # The deprecated first field is one byte, in which 127 means "read builtinCode".
         return self.schema.OperatorCodeT(min(number, 127), custom, builtinCode=number)
 
     def finish(self, outputs: list[int]) -> bytes:
