@@ -10,6 +10,7 @@ from labkit.measure.model import ModelLike, load
 from labkit.measure.sessions.runtime import Feeds, SessionError, captured_log
 from labkit.measure.study import Study
 from labkit.measure.verdict.baseline import Baseline
+from labkit.measure.verdict.decision import decide
 from labkit.measure.verdict.distance import Outputs
 from labkit.progress import working
 from labkit.text import Displayed, Table
@@ -66,15 +67,16 @@ def verify(model: ModelLike, source: Study | None = None, apart: bool = False) -
 def _weigh(name: str, result: Outputs | str, baseline: Baseline) -> Opinion:
     if isinstance(result, str):
         return Opinion(name, "refuses", result)
-    gap, tolerance = baseline.weigh([result])
-    message = (
-        f"The largest difference is {gap.difference:.3g} on a magnitude of {gap.magnitude:.3g}."
+    decision = decide(baseline, [result])
+    if decision.verdict == "undecided":
+        return Opinion(name, "undecided", f"It runs. {decision.doubt}")
+    gap = decision.finding.gap
+    return Opinion(
+        name,
+        "agrees" if decision.verdict == "same" else "differs",
+        f"The largest difference is {gap.difference:.3g} on a magnitude of {gap.magnitude:.3g}.",
+        gap.difference,
     )
-    if not gap.within(tolerance.relative):
-        return Opinion(name, "differs", message, gap.difference)
-    if doubt := baseline.doubt(tolerance):
-        return Opinion(name, "undecided", f"It runs. {doubt}")
-    return Opinion(name, "agrees", message, gap.difference)
 
 
 def _ask(name: str, path: Path, feeds: Feeds) -> Outputs | str:

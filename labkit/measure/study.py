@@ -85,13 +85,8 @@ class Study(Displayed):
         return result
 
     def results(self, level: Level | str) -> Results | SessionError:
-        """Like `answers`, but with each failure in its place, or the refusal to load at all."""
-        found = self._level(Level.parse(level))
-        return (
-            found.snapshot.result
-            if isinstance(found.snapshot.result, SessionError)
-            else found.results
-        )
+        """Like `answers`, but a trial that failed has its error. A failed load is one error."""
+        return self._level(Level.parse(level)).outcome
 
     def error(self, level: Level | str) -> str | None:
         """The runtime's message, if the model fails to load or to run at `level`."""

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import labkit
+from labkit.backends import verify
 from labkit.measure.verdict import distance
 from tests.cases import int4_matmul, model, normal, one
 
@@ -69,6 +70,45 @@ def test_a_random_output_does_not_excuse_a_steady_one():
     text = f"g (float[N,6] x) => (float[N,6] y, float[N,6] z) {{ y = RandomNormalLike(x) {TWICE} z = Neg(d) }}"
     equality = labkit.Study(model(text, **SCALES)).equality
     assert (equality.verdict, equality.pass_name) == ("different", "DoubleQDQPairsRemover")
+
+
+@pytest.mark.parametrize(
+    ("body", "given", "verdict"),
+    [
+        ("y = Relu(x)  z = Neg(x)", False, "same"),
+        ("n = RandomNormalLike(x)  y = Add(x, n)  z = Neg(y)", False, "undecided"),
+        ("i = Identity(x)  y = RandomNormalLike(i)  z = Neg(x)", False, "undecided"),
+        ("n = RandomNormalLike(x)  y = Mul(n, zero)  z = Neg(x)", False, "undecided"),
+        ("n = RandomNormalLike(x)  y = Mul(n, zero)  z = Neg(x)", True, "same"),
+        ("d = Sub(x, x)  y = Div(d, d)  z = Neg(y)", False, "undecided"),
+    ],
+)
+def test_every_command_gives_one_verdict(body, given, verdict, saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(verify, "RUNTIMES", {"onnx.reference": verify.RUNTIMES["onnx.reference"]})
+    text = f"g (float[N,6] x) => (float[N,6] y, float[N,6] z) {{ {body} }}"
+    path = saved(model(text, zero=one(0)))
+    study = labkit.Study(path, inputs={"x": normal(2, 6)} if given else None)
+    (opinion,) = verify.verify(path, study).opinions
+    verdicts = {
+        "report": study.equality.verdict,
+        "compare": labkit.compare(study).verdict,
+        "compare two files": labkit.compare(study, path).verdict,
+        "check": labkit.check(study).verdict,
+        "ship": labkit.ship(study, tmp_path / "shipped.onnx").verdict,
+        "verify": "same" if opinion.result == "agrees" else opinion.result,
+    }
+    assert verdicts == dict.fromkeys(verdicts, verdict)
+
+
+def test_every_command_sees_a_difference_beside_a_random_output(tmp_path, monkeypatch):
+    monkeypatch.setattr(verify, "RUNTIMES", {"onnx.reference": verify.RUNTIMES["onnx.reference"]})
+    start = "g (float[N,6] x) => (float[N,6] y, float[N,6] z) { y = RandomNormalLike(x)"
+    study = labkit.Study(model(f"{start} {TWICE} z = Neg(d) }}", **SCALES))
+    assert labkit.compare(study).verdict == labkit.check(study).verdict == "different"
+    assert verify.verify(model(f"{start} z = Neg(x) }}"), study).opinions[0].result == "differs"
+    # The verdict of `ship` is about the file that it wrote, which avoids the fault.
+    shipment = labkit.ship(study, tmp_path / "shipped.onnx")
+    assert (shipment.verdict, shipment.disabled) == ("undecided", ("DoubleQDQPairsRemover",))
 
 
 def test_nothing_but_nan_is_undecided():

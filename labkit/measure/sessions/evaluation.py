@@ -31,11 +31,17 @@ class Evaluation:
     results: Sequence[Outputs | SessionError] = ()
 
     @property
+    def outcome(self) -> Sequence[Outputs | SessionError] | SessionError:
+        """The results, or the error if the model did not load."""
+        loaded = self.snapshot.result
+        return loaded if isinstance(loaded, SessionError) else self.results
+
+    @property
     def answers(self) -> list[Outputs] | SessionError:
-        """Every set of outputs, or else the first refusal, to load or to run."""
+        """Every set of outputs, or else the first error in loading or running."""
+        if isinstance(self.outcome, SessionError):
+            return self.outcome
         answers = []
-        if isinstance(self.snapshot.result, SessionError):
-            return self.snapshot.result
         for result in self.results:
             if isinstance(result, SessionError):
                 return result

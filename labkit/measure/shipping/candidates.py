@@ -18,7 +18,8 @@ from labkit.measure.shipping.cleaning import cleaned, element_types
 from labkit.measure.shipping.folds import holds_for, released
 from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study
-from labkit.measure.verdict.agreement import weigh_results
+from labkit.measure.verdict.agreement import reason_for
+from labkit.measure.verdict.decision import decide
 from labkit.measure.verdict.distance import PRECISIONS
 from labkit.measure.verdict.remedy import find_remedy
 from labkit.measure.verdict.stale import stale_shapes, without_shapes
@@ -71,8 +72,8 @@ class Candidates:
         """How a session fails, or departs from the source's answers."""
         if found.error:
             return note("ship_fails", error=found.error)
-        if self.feeds and not (weighed := weigh_results(self.study.baseline, found.results)).agrees:
-            return weighed.reason
+        if self.feeds and not (decision := decide(self.study.baseline, found.results)).faultless:
+            return reason_for(decision, self.study.baseline)
         return None
 
     def unfit(self, outline: onnx.ModelProto) -> Note | None:

@@ -17,8 +17,8 @@ from labkit.measure.shipping.candidates import Candidate, Candidates
 from labkit.measure.shipping.portability import assess, tied_to_a_cpu
 from labkit.measure.shipping.saving import draft, publish
 from labkit.measure.study import Study, as_study
+from labkit.measure.verdict.decision import Verdict, decide, overall
 from labkit.measure.verdict.distance import Gap
-from labkit.measure.verdict.equality import Verdict
 from labkit.measure.verdict.remedy import Remedy, find_remedy
 from labkit.no_model import needs_model
 from labkit.progress import working
@@ -95,12 +95,13 @@ def ship(
     room = math.inf if allow_growth else GROWTH_SHARE * source.stored_bytes + GROWTH_BYTES
     with working(f"Shipping {source.name}"), files.staging(out) as folder:
         study.measure()
-        doubt = study.equality.reason if study.cannot_run else None  # bad inputs are refused here
+        if study.cannot_run:
+            _ = study.equality  # raises if the user's own inputs are at fault
         candidates = Candidates(study, room)
         for candidate in candidates:
             drafted = draft(candidate.proto, folder / out.name)
             if checked := _check(candidates, candidate.level, drafted):
-                shipment = _shipment(candidates, candidate, drafted, out, doubt, *checked)
+                shipment = _shipment(candidates, candidate, drafted, out, *checked)
                 publish(drafted, out, source)
                 return shipment
     raise LabkitError(
@@ -136,17 +137,21 @@ def _shipment(
     candidate: Candidate,
     drafted: Model,
     out: Path,
-    doubt: Note | None,
     plain: Evaluation,
     default: Evaluation,
 ) -> Shipment:
     study, feeds = candidates.study, candidates.feeds
     remedy = find_remedy(drafted, feeds, lambda got: study.baseline.agrees(got), known=default)
-    gap = Gap("", 0, 0)
+    doubt: Note | None
     if feeds:
-        as_it_stands, reopened = (study.baseline.examine(run.results) for run in (plain, default))
-        gap = as_it_stands.gap
-        doubt = study.baseline.doubt(as_it_stands.tolerance, reopened.tolerance)
+        # A default session that goes wrong gets a remedy, and does not count against the file. But
+        # its first trial may show that the model magnifies rounding too far for any verdict.
+        as_saved = decide(study.baseline, plain.results)
+        reopened = decide(study.baseline, default.results[:1])
+        decision = overall([as_saved, reopened]) if reopened.faultless else as_saved
+        verdict, doubt, gap = decision.verdict, decision.doubt, as_saved.finding.gap
+    else:
+        verdict, doubt, gap = study.equality.verdict, study.equality.reason, Gap("", 0, 0)
     warnings = [*_warnings(candidates, candidate, drafted), *filter(None, [doubt])]
     if remedy:
         fault = "fails" if default.error else "gives other answers"
@@ -156,7 +161,7 @@ def _shipment(
     return Shipment(
         out=out,
         level=candidate.level,
-        verdict="undecided" if doubt else "same",
+        verdict=verdict,
         nodes=len(drafted.graph.nodes),
         gap=gap,
         disabled=candidate.disabled,

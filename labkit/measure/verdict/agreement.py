@@ -16,8 +16,8 @@ from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.study import Study, as_study
 from labkit.measure.verdict import distance
 from labkit.measure.verdict.baseline import Baseline, Results
+from labkit.measure.verdict.decision import Decision, Verdict, decide
 from labkit.measure.verdict.distance import Gap, Outputs, Tolerance
-from labkit.measure.verdict.equality import Verdict, first_error
 from labkit.text import plural
 
 
@@ -41,7 +41,7 @@ class Agreement:
 
     @property
     def agrees(self) -> bool:
-        """Whether everything ran and nothing moved. This can be true of a random model too."""
+        """Whether everything ran and no difference was seen. The verdict may yet be `undecided`."""
         return self.verdict != "different" and self.error is None
 
 
@@ -73,7 +73,7 @@ def agreement(
         raise LabkitError(f"The tolerance cannot be {tolerance}; give a number from 0 up.")
     baseline = replace(study.baseline, precision=precision, fixed=tolerance is not None)
     if other is None:
-        return weigh_results(baseline, study.results(level))
+        return _agreement(baseline, study.results(level))
     answers = zip(baseline.trials, study.answers(level), strict=True)
     baseline = replace(baseline, trials=[replace(trial, outputs=got) for trial, got in answers])
     types = {value.name: value.type for value in model.outline.graph.input}
@@ -81,35 +81,33 @@ def agreement(
         {name: fit(name, value, types[name]) for name, value in each.items() if name in types}
         for each in baseline.feeds
     ]
-    ran = evaluate(model, level, feeds=feeds, save=False)
-    refused = ran.snapshot.result
-    return weigh_results(baseline, refused if isinstance(refused, SessionError) else ran.results)
+    return _agreement(baseline, evaluate(model, level, feeds=feeds, save=False).outcome)
 
 
-def weigh_results(baseline: Baseline, results: Results | SessionError) -> Agreement:
-    """The verdict on one session's results, or on its refusal to load."""
-    ran = [] if isinstance(results, SessionError) else results
-    finding = baseline.examine(ran)
-    gap, index, error = finding.gap, finding.trial, None
-    verdict: Verdict = "undecided"
-    if finding.differs:
-        verdict, reason = "different", _difference(gap)
-    elif failure := first_error(results):
-        index, error = failure[0] or 0, failure[1].cause
-        reason = note("other_fails", error=error)
-    elif doubt := baseline.doubt(finding.tolerance):
-        reason = doubt
-    else:
-        verdict = "same"
-        reason = note("other_agrees", sets=plural(len(ran), "set"))
-    trial, got = baseline.trials[index], None if error else ran[index]
-    assert not isinstance(got, SessionError)
+def _agreement(baseline: Baseline, results: Results | SessionError) -> Agreement:
+    decision = decide(baseline, results)
+    index, error, finding = decision.trial or 0, decision.error, decision.finding
+    got = results if isinstance(results, SessionError) else results[index]
     return Agreement(
-        verdict, reason, gap, finding.tolerance, index, trial.feeds, trial.outputs, got, error
+        decision.verdict,
+        reason_for(decision, baseline),
+        finding.gap,
+        finding.tolerance,
+        index,
+        baseline.feeds[index],
+        baseline.answers[index],
+        None if isinstance(got, SessionError) else got,
+        error.cause if error else None,
     )
 
 
-def _difference(gap: Gap) -> Note:
+def reason_for(decision: Decision, baseline: Baseline) -> Note:
+    """A decision in one sentence, which names no level."""
+    gap = decision.finding.gap
+    if decision.error:
+        return note("other_fails", error=decision.error.cause)
+    if decision.faultless:
+        return decision.doubt or note("other_agrees", sets=plural(len(baseline.trials), "set"))
     if gap.shapes:
         return note("other_reshapes", output=gap.output, before=gap.shapes[0], after=gap.shapes[1])
     if math.isinf(gap.difference):

@@ -110,12 +110,12 @@ class Baseline:
         steady = {n: value for n, value in trial.outputs.items() if n not in self._random.outputs}
         return distance.gaps(steady, outputs, finite_only=not trial.ordinary)
 
-    def doubt(self, *used: Tolerance) -> Note | None:
-        """Why agreement, within the tolerances that were `used`, would prove nothing."""
+    def doubt(self, tolerance: Tolerance | None = None) -> Note | None:
+        """Why matching answers, within this `tolerance` if one is given, would prove nothing."""
         if self._random.outputs:
             return note("random", operators=", ".join(self._random.operators))
-        if wide := [tolerance for tolerance in used if tolerance.too_wide]:
-            return wide[0].reason
+        if tolerance and tolerance.too_wide:
+            return tolerance.reason
         return note("no_values") if all(map(distance.vacuous, self.answers)) else None
 
     def _examine(self, index: int, outputs: Outputs) -> Finding:

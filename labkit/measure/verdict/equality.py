@@ -2,9 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
 
@@ -15,11 +14,11 @@ from labkit.measure.model import Outline
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict import distance
-from labkit.measure.verdict.baseline import Baseline, Finding, Results
+from labkit.measure.verdict.baseline import Baseline, Results
+from labkit.measure.verdict.decision import Verdict as Verdict
+from labkit.measure.verdict.decision import decide, overall
 from labkit.measure.verdict.distance import Gap, Tolerance
 from labkit.text import Displayed, Table
-
-Verdict = Literal["same", "different", "undecided"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,55 +67,45 @@ def judge(
     results: Mapping[Level, Results | SessionError],
     blame: Callable[[Level], str | None],
 ) -> Equality:
-    """Weigh every level. `blame` names a level's guilty pass, and is asked only if one differs."""
+    """Judge every level. `blame` names the pass at fault, and is called only if a level differs."""
+    decisions = {level: decide(baseline, got) for level, got in results.items()}
     loaded = {level: got for level, got in results.items() if not isinstance(got, SessionError)}
-    failures = {level: found for level, got in results.items() if (found := first_error(got))}
-    findings = {level: baseline.examine(got) for level, got in loaded.items()}
-    findings = {level: f for level, f in findings.items() if f.differs or level not in failures}
+    findings = {level: each.finding for level, each in decisions.items() if not each.error}
     largest = 0.0
     for level, finding in findings.items():
         if not isinstance(outputs := loaded[level][finding.trial], SessionError):
             gaps = distance.gaps(baseline.answers[finding.trial], outputs)
             largest = max([largest, *(gap.difference for gap in gaps)])
-    measured = Equality(
-        "same",
+    decision = overall(decisions.values())
+    level = next(level for level in decisions if decisions[level] is decision)
+    tolerance = max((finding.tolerance for finding in findings.values()), key=lambda t: t.relative)
+    equality = Equality(
+        decision.verdict,
         note("identical"),
-        max((finding.tolerance for finding in findings.values()), key=lambda t: t.relative),
+        tolerance,
         {level: finding.gap for level, finding in findings.items()},
         largest,
-        tried=tuple(_tried(baseline)),
+        tried=tuple(_tried(baseline, decision.trial)),
+        trial=decision.trial,
+        witness=None if decision.trial is None else baseline.feeds[decision.trial],
     )
-    for level, finding in findings.items():
-        if finding.differs:
-            ordinary = baseline.trials[finding.trial].ordinary
-            return replace(
-                _shown_by(measured, baseline, finding.trial),
-                verdict="different",
-                reason=_difference(finding, level),
-                first_level=level,
-                pass_name=blame(level),
-                warnings=(note("magnified"),) if baseline.quantises and ordinary else (),
-            )
-    for level, (trial, refusal) in failures.items():
-        reason = note("fails", level=level, error=refusal.cause)
-        return replace(_shown_by(measured, baseline, trial), verdict="undecided", reason=reason)
-    if doubt := baseline.doubt(measured.tolerance):
-        return replace(measured, verdict="undecided", reason=doubt)
-    share = max(
-        (
-            gap.relative
-            for got in loaded.values()
-            for index, outputs in enumerate(got)
-            if not isinstance(outputs, SessionError)
-            and outputs is not baseline.trials[index].outputs
-            for gap in baseline.steady_gaps(index, outputs)
-        ),
-        default=0,
-    )
-    if share:
-        key = "rounding" if share <= measured.tolerance.relative else "rounding_magnified"
-        measured = replace(measured, reason=note(key, relative=f"{share:.2g}"))
-    return replace(measured, warnings=tuple(_uniform(baseline)))
+    if decision.verdict == "different":
+        magnified = baseline.quantises and baseline.trials[decision.finding.trial].ordinary
+        return replace(
+            equality,
+            reason=_difference(decision.finding.gap, level),
+            first_level=level,
+            pass_name=blame(level),
+            warnings=(note("magnified"),) if magnified else (),
+        )
+    if decision.error:
+        return replace(equality, reason=note("fails", level=level, error=decision.error.cause))
+    if decision.doubt:
+        return replace(equality, reason=decision.doubt)
+    if share := _largest_share(baseline, loaded.values()):
+        key = "rounding" if share <= tolerance.relative else "rounding_magnified"
+        equality = replace(equality, reason=note(key, relative=f"{share:.2g}"))
+    return replace(equality, warnings=tuple(_uniform(baseline)))
 
 
 def unrun(model: Outline, error: LabkitError) -> Equality:
@@ -125,15 +114,19 @@ def unrun(model: Outline, error: LabkitError) -> Equality:
     return Equality("undecided", reason, distance.tolerance_for(model.outline), {}, 0.0)
 
 
-def first_error(results: Results | SessionError) -> tuple[int | None, SessionError] | None:
-    """The first trial that failed, or None for it if the model did not even load, and why."""
-    if isinstance(results, SessionError):
-        return None, results
-    return next(((i, got) for i, got in enumerate(results) if isinstance(got, SessionError)), None)
+def _largest_share(baseline: Baseline, sessions: Iterable[Results]) -> float:
+    """The largest relative gap of any session on any trial."""
+    shares = (
+        gap.relative
+        for results in sessions
+        for index, outputs in enumerate(results)
+        if not isinstance(outputs, SessionError) and outputs is not baseline.trials[index].outputs
+        for gap in baseline.steady_gaps(index, outputs)
+    )
+    return max(shares, default=0)
 
 
-def _difference(finding: Finding, level: Level) -> Note:
-    gap = finding.gap
+def _difference(gap: Gap, level: Level) -> Note:
     if gap.shapes:
         before, after = gap.shapes
         return note("reshaped", output=gap.output, before=before, after=after, level=level)
@@ -146,15 +139,6 @@ def _difference(finding: Finding, level: Level) -> Note:
     )
 
 
-def _shown_by(equality: Equality, baseline: Baseline, trial: int | None) -> Equality:
-    if trial is None:
-        return equality
-    feeds, tried = baseline.trials[trial].feeds, equality.tried
-    if trial > 0:
-        tried += (note("shown_by", number=trial + 1, inputs=_described(feeds)),)
-    return replace(equality, trial=trial, witness=feeds, tried=tried)
-
-
 def _described(feeds: Feeds) -> str:
     """`x [1, 6], start = -1`: each input's shape, or its value if it has only one."""
     words = [
@@ -164,11 +148,13 @@ def _described(feeds: Feeds) -> str:
     return ", ".join([*words[:6], "..."] if len(words) > 6 else words)
 
 
-def _tried(baseline: Baseline) -> Iterator[Note]:
+def _tried(baseline: Baseline, witness: int | None) -> Iterator[Note]:
     purposes = Counter(trial.purpose for trial in baseline.trials[1:])
     yield note("tried_many", count=len(baseline.trials)) if purposes else note("tried_one")
     for purpose, count in purposes.items():
         yield note(f"tried_{purpose}", count=count)
+    if witness:  # the report describes the first trial anyway
+        yield note("shown_by", number=witness + 1, inputs=_described(baseline.feeds[witness]))
 
 
 def _uniform(baseline: Baseline) -> Iterator[Note]:
