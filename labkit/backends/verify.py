@@ -16,7 +16,7 @@ from labkit.progress import working
 from labkit.text import Displayed, Table
 from labkit.worker import Stopped, Worker, scratch
 
-PATIENCE = 300  # seconds that a runtime gets in a process of its own
+TIMEOUT = 300  # seconds that a runtime gets in a process of its own
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,12 @@ def verify(model: ModelLike, source: Study | None = None, apart: bool = False) -
             path = file.source
         for name in installed:
             with working(f"Running {file.name} on {name}"):
-                result = (_ask_in_worker if apart else _ask)(name, path, baseline.feeds[0])
-            opinions.append(_weigh(name, result, baseline))
+                result = (_run_in_worker if apart else _run_on)(name, path, baseline.feeds[0])
+            opinions.append(_opinion(name, result, baseline))
     return Opinions(file.name, tuple(opinions), tuple(n for n in RUNTIMES if n not in installed))
 
 
-def _weigh(name: str, result: Outputs | str, baseline: Baseline) -> Opinion:
+def _opinion(name: str, result: Outputs | str, baseline: Baseline) -> Opinion:
     if isinstance(result, str):
         return Opinion(name, "refuses", result)
     decision = decide(baseline, [result])
@@ -79,13 +79,13 @@ def _weigh(name: str, result: Outputs | str, baseline: Baseline) -> Opinion:
     )
 
 
-def _ask(name: str, path: Path, feeds: Feeds) -> Outputs | str:
+def _run_on(name: str, path: Path, feeds: Feeds) -> Outputs | str:
     """The outputs, or the runtime's own words for why there are none."""
     try:
         with captured_log():
             return RUNTIMES[name].run(path, feeds)
-    except SessionError as refusal:
-        return refusal.cause
+    except SessionError as error:
+        return error.cause
     except Exception as error:  # every runtime has exceptions of its own
         # OpenVINO opens with a line for each C++ frame that the error passed through.
         lines = [
@@ -98,7 +98,7 @@ def _ask(name: str, path: Path, feeds: Feeds) -> Outputs | str:
         )
 
 
-def _ask_in_worker(name: str, path: Path, feeds: Feeds) -> Outputs | str:
+def _run_in_worker(name: str, path: Path, feeds: Feeds) -> Outputs | str:
     with Worker() as worker:
-        result = worker.call(_ask, name, path, dict(feeds), seconds=PATIENCE)
+        result = worker.call(_run_on, name, path, dict(feeds), seconds=TIMEOUT)
     return f"It stopped: {result.cause}." if isinstance(result, Stopped) else result

@@ -21,7 +21,7 @@ from labkit.measure.sessions.snapshot import Snapshot
 from labkit.measure.shipping.portability import Portability, assess, tied_to_a_cpu
 from labkit.measure.verdict.baseline import Answers, Baseline, Results
 from labkit.measure.verdict.diagnosis import Diagnosis
-from labkit.measure.verdict.equality import Equality, judge, unrun
+from labkit.measure.verdict.equality import Equality, judge, verdict_without_inputs
 from labkit.measure.verdict.remedy import Remedy
 from labkit.progress import working
 from labkit.text import Displayed, Table, tally
@@ -73,7 +73,7 @@ class Study(Displayed):
         """The graph at `level`. If the model fails to load there, the error names the pass."""
         level = Level.parse(level)
         if isinstance(saved := self.at(level).result, SessionError):
-            raise self._failure(level, saved)
+            raise self._error_with_pass(level, saved)
         return self.at(level).require()
 
     def answers(self, level: Level | str) -> Answers:
@@ -81,7 +81,7 @@ class Study(Displayed):
         level = Level.parse(level)
         result = self._result(level)
         if isinstance(result, SessionError):
-            raise self._failure(level, result)
+            raise self._error_with_pass(level, result)
         return result
 
     def results(self, level: Level | str) -> Results | SessionError:
@@ -106,18 +106,18 @@ class Study(Displayed):
         # A search keeps every core busy with its runs, so a second session would only add memory.
         searching = self.recipe.search and not (self.recipe.given or self._cannot_run)
         at_once = 1 if searching else sessions_at_once(self.model)
-        with ExitStack() as everything:
+        with ExitStack() as all_sessions:
             loading: list[tuple[Level, Session, ExitStack]] = []
             while waiting or loading:
                 while waiting and len(loading) < at_once:
-                    level, own = waiting.pop(0), everything.enter_context(ExitStack())
-                    loading.append((level, own.enter_context(opened(self.model, level)), own))
-                level, session, own = loading.pop(0)
-                with own:
+                    level, stack = waiting.pop(0), all_sessions.enter_context(ExitStack())
+                    loading.append((level, stack.enter_context(opened(self.model, level)), stack))
+                level, session, stack = loading.pop(0)
+                with stack:
                     self._levels[level] = (
-                        self._first_run(session)
+                        self._find_trials(session)
                         if level is Level.DISABLE_ALL
-                        else session.evaluate(self._feeds, self._seconds)
+                        else session.evaluate(self._feeds, self._run_timeout)
                     )
 
     @cached_property
@@ -133,7 +133,7 @@ class Study(Displayed):
         with working(f"Comparing the answers of {self.model.name}"):
             self.measure()
             if self._no_input:
-                return unrun(self.model, self._no_input)
+                return verdict_without_inputs(self.model, self._no_input)
             return judge(self.baseline, {level: self.results(level) for level in Level}, self.blame)
 
     @cached_property
@@ -170,7 +170,7 @@ class Study(Displayed):
         """What stands behind `history`, `remedy` and `blame`."""
         self.measure()
         baseline = None if self.cannot_run else self.baseline
-        return Diagnosis(self.model, self._levels, baseline, self._seconds)
+        return Diagnosis(self.model, self._levels, baseline, self._run_timeout)
 
     def table(self) -> Table:
         self.measure()
@@ -191,7 +191,7 @@ class Study(Displayed):
             self.measure([level])
         return self._levels[level]
 
-    def _first_run(self, session: Session) -> Evaluation:
+    def _find_trials(self, session: Session) -> Evaluation:
         """Find inputs that the model accepts. Failing that, its structure can still be studied."""
         outline = session.snapshot.outline  # with functions inlined, and Constants as initializers
         if self._cannot_run:
@@ -212,7 +212,7 @@ class Study(Displayed):
         return [trial.feeds for trial in self._trials]
 
     @property
-    def _seconds(self) -> float:
+    def _run_timeout(self) -> float:
         """How long an optimised run may take before it counts as a hang."""
         return timeout(round(20 + 50 * self._longest_run))
 
@@ -222,15 +222,15 @@ class Study(Displayed):
             raise LabkitError(self._cannot_run)
         return answers
 
-    def _failure(self, level: Level, refusal: SessionError) -> SessionError:
-        does = "load" if self.at(level).error else "run"
+    def _error_with_pass(self, level: Level, error: SessionError) -> SessionError:
+        action = "load" if self.at(level).error else "run"
         name = self.blame(level)
         after = f", first after the pass {name}" if name else ""
         return SessionError(
-            f"{self.model.name} fails to {does} at {level} ({refusal.cause}){after}; "
+            f"{self.model.name} fails to {action} at {level} ({error.cause}){after}; "
             "`labkit report` looks for a remedy.",
-            refusal.cause,
-            refusal.stopped,
+            error.cause,
+            error.stopped,
         )
 
 

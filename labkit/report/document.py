@@ -15,7 +15,7 @@ from labkit.no_model import needs_model
 from labkit.report import findings, objects
 from labkit.report.findings import Code
 from labkit.report.folder import JSON, MARKDOWN, PAGE, witness_name, write_all
-from labkit.report.sections import Block, Section, fed, remarks, rows_run, sections
+from labkit.report.sections import Block, Section, all_warnings, describe_inputs, rows_run, sections
 from labkit.report.wording import say
 from labkit.text import Displayed, Table, markdown_text, strict_json
 
@@ -61,11 +61,11 @@ class Report(Displayed):
             "checker": portability.checker,
             "portable": portability.portable,
             "reasons": list(map(str, portability.reasons)),
-            "warnings": list(map(str, remarks(study))),
+            "warnings": list(map(str, all_warnings(study))),
             "equality": {
                 "seed": study.recipe.seed,
                 "rows": rows_run(study),
-                "inputs": fed(study),
+                "inputs": describe_inputs(study),
                 "max_abs_diff": equality.max_abs_diff,
                 **objects.verdict(equality),
                 "pass_is_cause": cures,

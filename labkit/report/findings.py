@@ -30,11 +30,11 @@ def failure(study: Study, lang: str) -> list[str]:
     level = next((level for level in Level if study.error(level)), None)
     if level is None:
         return []
-    said = [say(lang, "failure", level=level, error=study.error(level)), *blame(study, level, lang)]
-    refusal = study.diagnosis.levels[level].answers
-    if isinstance(refusal, SessionError) and refusal.stopped and refusal.stopped.kind == "hang":
-        said.append(say(lang, "wait_longer"))
-    return said
+    text = [say(lang, "failure", level=level, error=study.error(level)), *blame(study, level, lang)]
+    error = study.diagnosis.levels[level].answers
+    if isinstance(error, SessionError) and error.stopped and error.stopped.kind == "hang":
+        text.append(say(lang, "wait_longer"))
+    return text
 
 
 def stale(study: Study) -> list[Note]:
@@ -42,7 +42,7 @@ def stale(study: Study) -> list[Note]:
     if not found:
         return []
     first = found[0]
-    shapes = {"declared": _shape(first.declared), "actual": _shape(first.actual)}
+    shapes = {"declared": _describe_shape(first.declared), "actual": _describe_shape(first.actual)}
     return [note("stale_shapes", tensor=first.tensor, count=len(found), **shapes)]
 
 
@@ -59,17 +59,17 @@ def remedy(study: Study, lang: str, path: str | None = None) -> Iterator[str | C
     if found.level is not Level.ALL:
         changes.insert(0, say(lang, "lower_level", level=found.level))
     compared = not study.cannot_run and not study.baseline.doubt()
-    said = say(lang, "remedy" if compared else "remedy_unproved", changes="; ".join(changes))
+    text = say(lang, "remedy" if compared else "remedy_unproved", changes="; ".join(changes))
     rules = [(name, pass_of(name)) for name in found.disabled if pass_of(name) != name]
-    yield " ".join([said, *(say(lang, "rule", name=name, bundle=inside) for name, inside in rules)])
+    yield " ".join([text, *(say(lang, "rule", name=name, bundle=inside) for name, inside in rules)])
     yield Code(tuple(found.lines(path)))
     gives_up_passes = found.disabled or found.level is not Level.ALL
     if study.equality.verdict == "different" and study.baseline.quantises and gives_up_passes:
         yield say(lang, "quantised")
-    if relief := study.diagnosis.relief:
-        sizes = {"before": f"{relief.before:.3g}", "after": f"{relief.after:.3g}"}
-        yield say(lang, "relief", name=relief.key, value=relief.value, **sizes)
+    if mitigation := study.diagnosis.mitigation:
+        sizes = {"before": f"{mitigation.before:.3g}", "after": f"{mitigation.after:.3g}"}
+        yield say(lang, "relief", name=mitigation.key, value=mitigation.value, **sizes)
 
 
-def _shape(axes: tuple[int | str | None, ...]) -> str:
+def _describe_shape(axes: tuple[int | str | None, ...]) -> str:
     return f"[{', '.join('?' if axis is None else str(axis) for axis in axes)}]"

@@ -71,8 +71,8 @@ def equal(study: Study, full: bool = False) -> Json:
         outputs = study.answers(level)[0]
         total, largest = distance.totals(outputs)
         gaps = distance.gaps(study.answers(Level.DISABLE_ALL)[0], outputs)
-        apart = max((gap.difference for gap in gaps), default=0.0)
-        found[level.value] = {"sum": total, "max": largest, "max_abs_diff": apart}
+        difference = max((gap.difference for gap in gaps), default=0.0)
+        found[level.value] = {"sum": total, "max": largest, "max_abs_diff": difference}
     return {
         "seed": study.recipe.seed,
         "rows": recipe.rows if rows is None else rows,
@@ -117,7 +117,10 @@ def passes(history: History) -> Json:
             "explanation": stage.explanation,
             "total_with_bodies": stage.size,
             "bodies": [
-                {"name": names.get(body, body.model.name), **_change(body, _first(body).graph)}
+                {
+                    "name": names.get(body, body.model.name),
+                    **_change(body, _first_stage(body).graph),
+                }
                 for body in changed
             ],
         }
@@ -131,8 +134,8 @@ def passes(history: History) -> Json:
     }
 
 
-def _first(stage: Stage) -> Stage:
-    return _first(stage.previous) if stage.previous else stage
+def _first_stage(stage: Stage) -> Stage:
+    return _first_stage(stage.previous) if stage.previous else stage
 
 
 def _change(stage: Stage, source: Graph) -> Json:

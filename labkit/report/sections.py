@@ -29,10 +29,10 @@ class Section:
 def sections(study: Study, lang: str, witness: str | None = None) -> list[Section]:
     """The four sections. `witness` names the file of inputs that shows what went wrong."""
     parts = (
-        _shrank(study, lang),
-        _changes(study, lang),
-        _answers(study, lang, witness),
-        _moving(study, lang),
+        _size_section(study, lang),
+        _levels_section(study, lang),
+        _answers_section(study, lang, witness),
+        _portability_section(study, lang),
     )
     return [
         Section(heading, tuple(filter(None, blocks)))
@@ -40,13 +40,13 @@ def sections(study: Study, lang: str, witness: str | None = None) -> list[Sectio
     ]
 
 
-def remarks(study: Study) -> list[Note]:
+def all_warnings(study: Study) -> list[Note]:
     """Everything worth knowing that is not a reason against portability."""
     warnings = [*study.portability.warnings, *study.equality.warnings]
-    return [*warnings, *_loading(study), *findings.stale(study)]
+    return [*warnings, *_loading_notes(study), *findings.stale(study)]
 
 
-def fed(study: Study) -> dict[str, str]:
+def describe_inputs(study: Study) -> dict[str, str]:
     """Each input of the first set, as `float32[4, 6]`."""
     feeds = {} if study.cannot_run else study.baseline.feeds[0]
     return {
@@ -64,43 +64,43 @@ def rows_run(study: Study) -> int:
     return next(fixed, 1) if rows is None else rows
 
 
-def _loading(study: Study) -> list[Note]:
+def _loading_notes(study: Study) -> list[Note]:
     stored, loaded = study.model.size, study.require(Level.DISABLE_ALL).size
     return [note("loading_changes", stored=stored, loaded=loaded)] if stored != loaded else []
 
 
-def _loadable(study: Study) -> dict[Level, Outline]:
+def _saved_outlines(study: Study) -> dict[Level, Outline]:
     return {level: study.require(level) for level in Level if not study.at(level).error}
 
 
-def _labels(model: Outline) -> Counter[str]:
+def _operator_counts(model: Outline) -> Counter[str]:
     return Counter(node.label for node in model.graph.nodes) + model.nested
 
 
-def _shrank(study: Study, lang: str) -> Iterator[Block]:
-    saved = _loadable(study)
+def _size_section(study: Study, lang: str) -> Iterator[Block]:
+    saved = _saved_outlines(study)
     sizes = {level: model.size for level, model in saved.items()}
     first, last = Level.DISABLE_ALL, list(saved)[-1]
-    said = [say(lang, "shrank", before=sizes[first], after=sizes[last], level=last)]
+    sentences = [say(lang, "shrank", before=sizes[first], after=sizes[last], level=last)]
     if study.model.nested or saved[first].nested:
         top = [len(saved[level].graph.nodes) for level in (first, last)]
-        said.append(say(lang, "bodies", before=top[0], after=top[1]))
-    yield " ".join(said)
-    yield from (translate(lang, remark) for remark in _loading(study))
-    before, after = _labels(study.model), _labels(saved[last])
+        sentences.append(say(lang, "bodies", before=top[0], after=top[1]))
+    yield " ".join(sentences)
+    yield from (translate(lang, remark) for remark in _loading_notes(study))
+    before, after = _operator_counts(study.model), _operator_counts(saved[last])
     rows = [(name, before[name], after[name]) for name, _ in (before | after).most_common()]
     yield Table([say(lang, "operator"), say(lang, "stored"), last], rows)
     grew = sizes.get(Level.ALL, 0) > sizes.get(Level.EXTENDED, 0)
     yield " ".join(say(lang, key) for key in (["grew", "not_speed"] if grew else ["not_speed"]))
 
 
-def _changes(study: Study, lang: str) -> Iterator[Block]:
-    saved, previous, rows = _loadable(study), _labels(study.model), []
+def _levels_section(study: Study, lang: str) -> Iterator[Block]:
+    saved, previous, rows = _saved_outlines(study), _operator_counts(study.model), []
     for level in Level:
         if level not in saved:
             rows.append([level, say(lang, "fails"), "", ""])
             continue
-        now = _labels(saved[level])
+        now = _operator_counts(saved[level])
         changes = (tally(change.elements()) for change in (previous - now, now - previous))
         rows.append([level, str(now.total()), *(text or say(lang, "none") for text in changes)])
         previous = now
@@ -109,7 +109,7 @@ def _changes(study: Study, lang: str) -> Iterator[Block]:
     yield " ".join(findings.failure(study, lang))
 
 
-def _answers(study: Study, lang: str, witness: str | None) -> Iterator[Block]:
+def _answers_section(study: Study, lang: str, witness: str | None) -> Iterator[Block]:
     equality, source = study.equality, study.model.source
     blame = findings.blame(study, equality.first_level, lang)
     yield " ".join([say(lang, equality.verdict), translate(lang, equality.reason), *blame])
@@ -127,16 +127,16 @@ def _figures(study: Study, lang: str) -> Iterator[Block]:
     def figure(value: float) -> str:
         return f"{value:.3g}" if math.isfinite(value) else say(lang, "no_number")
 
-    equality, inputs = study.equality, fed(study)
+    equality, inputs = study.equality, describe_inputs(study)
     listed = ", ".join(f"{name} {kind}" for name, kind in list(inputs.items())[:12])
     key = "given" if inputs and inputs.keys() <= study.recipe.given.keys() else "drawn"
     first = {"seed": study.recipe.seed, "rows": rows_run(study)}
-    said = [say(lang, key, inputs=listed or say(lang, "none"), **first)]
+    sentences = [say(lang, key, inputs=listed or say(lang, "none"), **first)]
     different, has_figure = equality.verdict == "different", math.isfinite(equality.max_abs_diff)
     if has_figure:
         key = "measured_later" if different and equality.trial else "measured"
-        said.append(say(lang, key, difference=figure(equality.max_abs_diff)))
-    yield " ".join(said)
+        sentences.append(say(lang, key, difference=figure(equality.max_abs_diff)))
+    yield " ".join(sentences)
     rows = [
         (at, figure(gap.difference), figure(gap.relative)) for at, gap in equality.levels.items()
     ]
@@ -147,7 +147,7 @@ def _figures(study: Study, lang: str) -> Iterator[Block]:
         yield say(lang, "baseline")
 
 
-def _moving(study: Study, lang: str) -> Iterator[Block]:
+def _portability_section(study: Study, lang: str) -> Iterator[Block]:
     found = study.portability
     yield say(lang, "portable" if found.portable else "not_portable")
     if found.portable and Level.ALL in study.diagnosis.wrong:

@@ -39,8 +39,8 @@ def operators(path):
     "name", ["stale_batch", "negative_start", "width_one", "saturates_on_pixels", "loses_an_axis"]
 )
 def test_the_search_finds_what_goes_wrong(name, fault, report, shipped, tmp_path):
-    path, telling = fault(name)
-    wrong = [level for level in LEVELS if not oracle.right(path, path, telling, level)]
+    path, revealing_inputs = fault(name)
+    wrong = [level for level in LEVELS if not oracle.right(path, path, revealing_inputs, level)]
     found = report(path)
     if not wrong:  # this CPU has VNNI, or this runtime lacks the faulty pass
         assert name != "stale_batch"
@@ -53,12 +53,12 @@ def test_the_search_finds_what_goes_wrong(name, fault, report, shipped, tmp_path
     assert {k: list(v.shape) for k, v in feeds.items()} in found["equality"]["trials"]
     out, said = shipped(path)
     assert said["verdict"] == "same"
-    for inputs in (feeds, telling):
+    for inputs in (feeds, revealing_inputs):
         assert not oracle.right(path, path, inputs, wrong[0])
         assert oracle.right(path, path, inputs, **found["remedy"])
         assert oracle.right(path, out, inputs, NONE)
         assert oracle.right(path, out, inputs, **(said["remedy"] or {"level": ALL}))
-    assert (said["remedy"] is None) == oracle.right(path, out, telling, ALL)
+    assert (said["remedy"] is None) == oracle.right(path, out, revealing_inputs, ALL)
     np.savez(tmp_path / "witness.npz", **feeds)
     again = report(path, "--inputs", tmp_path / "witness.npz")["equality"]
     assert (again["verdict"], len(again["trials"])) == (found["equality"]["verdict"], 1)
@@ -76,10 +76,12 @@ def test_the_search_finds_what_goes_wrong(name, fault, report, shipped, tmp_path
     ],
 )
 def test_the_remedy_is_the_least_one(name, disabled, config, fault, report):
-    path, telling = fault(name)
+    path, revealing_inputs = fault(name)
     least = {"level": ALL, "disabled_optimizers": disabled, "config": config}
-    assert oracle.right(path, path, telling, **least)
-    assert report(path)["remedy"] == (None if oracle.right(path, path, telling, ALL) else least)
+    assert oracle.right(path, path, revealing_inputs, **least)
+    assert report(path)["remedy"] == (
+        None if oracle.right(path, path, revealing_inputs, ALL) else least
+    )
 
 
 def test_a_stale_batch_is_named_and_not_shipped(fault, report, shipped, tmp_path):
@@ -92,7 +94,7 @@ def test_a_stale_batch_is_named_and_not_shipped(fault, report, shipped, tmp_path
 
 
 def test_a_crash_is_a_finding(fault, report, shipped):
-    path, telling = fault("crashes_at_all")
+    path, revealing_inputs = fault("crashes_at_all")
 
     def survives(file, **how):
         script = f"from tests.core import oracle; oracle.session({str(file)!r}, **{how!r})"
@@ -105,28 +107,30 @@ def test_a_crash_is_a_finding(fault, report, shipped):
         assert survives(path, level=ALL, disabled_optimizers=[found["levels"][ALL]["pass"]])
     out, said = shipped(path)
     assert survives(out, **(said["remedy"] or {"level": ALL}))
-    assert oracle.right(path, out, telling, NONE)
+    assert oracle.right(path, out, revealing_inputs, NONE)
 
 
 def test_a_failure_to_load_is_not_blamed_on_the_inputs(fault, report):
-    path, telling = fault("shape_from_input")
+    path, revealing_inputs = fault("shape_from_input")
     found = report(path)
-    loads = oracle.right(path, path, telling, BASIC)
+    loads = oracle.right(path, path, revealing_inputs, BASIC)
     assert found["levels"][BASIC].get("pass") == (None if loads else "ReshapeFusion")
     assert found["equality"]["trials"]
 
 
 def test_shipping_gives_up_only_the_guilty_rule(fault, shipped):
-    path, telling = fault("relu_clip_double")
+    path, revealing_inputs = fault("relu_clip_double")
     out, said = shipped(path)
     assert operators(out) == ["Conv", "Cast", "Relu", "Clip"]
     assert said["disabled_passes"] == said["remedy"]["disabled_optimizers"] == ["FuseReluClip"]
-    assert oracle.right(path, out, telling, **said["remedy"])
+    assert oracle.right(path, out, revealing_inputs, **said["remedy"])
 
 
 def test_both_shapes_are_given(fault, report):
-    path, telling = fault("loses_an_axis")
-    before, after = (list(oracle.answers(path, telling, level)[0].shape) for level in (NONE, BASIC))
+    path, revealing_inputs = fault("loses_an_axis")
+    before, after = (
+        list(oracle.answers(path, revealing_inputs, level)[0].shape) for level in (NONE, BASIC)
+    )
     assert f"from {before} to {after}" in report(path)["equality"]["reason"]
 
 
@@ -136,8 +140,8 @@ HEALTHY += ["half_precision", "constant_bloat", "tied_weights", "needlessly_new_
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_model_is_the_same_and_ships_no_worse(name, fault, report, shipped):
-    path, telling = fault(name)
-    assert oracle.right(path, path, telling, ALL)
+    path, revealing_inputs = fault(name)
+    assert oracle.right(path, path, revealing_inputs, ALL)
     found = report(path)
     assert (found["equality"]["verdict"], found["equality"]["witness"]) == ("same", None)
     out, said = shipped(path)
@@ -146,7 +150,7 @@ def test_a_healthy_model_is_the_same_and_ships_no_worse(name, fault, report, shi
     assert said["bytes"] <= 1.1 * said["source_bytes"] + 64_000
     assert said["level"] != NONE
     onnx.checker.check_model(out, full_check=True)
-    assert oracle.right(path, out, telling, ALL)
+    assert oracle.right(path, out, revealing_inputs, ALL)
 
 
 def test_a_cache_is_also_filled_and_its_mask_added_up(fault, report):
@@ -175,8 +179,8 @@ def test_noise_that_is_turned_off_is_judged(fault, report, shipped, tmp_path):
 
 
 def test_rows_that_were_not_run_are_not_reported(fault, report):
-    path, telling = fault("one_row_only")
-    assert oracle.answers(path, telling)
+    path, revealing_inputs = fault("one_row_only")
+    assert oracle.answers(path, revealing_inputs)
     assert not oracle.right(path, path, {"x": faults.normal(50, 6)}, NONE)
     assert "50" in cli("equal", path, 0, 50).refusal()
     assert cli("equal", path, 0, 1).json["rows"] == 1

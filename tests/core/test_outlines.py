@@ -22,8 +22,8 @@ def test_only_the_source_claims_to_be_runnable(lab_graph):
 
 
 def test_a_refusal_and_a_baseline_pickle(lab_graph):
-    refusal = pickle.loads(pickle.dumps(SessionError("It fails.", "no kernel")))
-    assert (str(refusal), refusal.cause) == ("It fails.", "no kernel")
+    error = pickle.loads(pickle.dumps(SessionError("It fails.", "no kernel")))
+    assert (str(error), error.cause) == ("It fails.", "no kernel")
     study = labkit.Study(lab_graph)
     baseline = pickle.loads(pickle.dumps(study.baseline))
     assert baseline.agrees(study.answers("all"))

@@ -156,7 +156,7 @@ def test_keys_combine_and_one_that_only_helps_is_offered_with_its_figures(saved,
     monkeypatch.delitem(KEYS, "session.qdq_matmulnbits_accuracy_level")
     diagnosis = labkit.Study(path, inputs=inputs).diagnosis
     assert diagnosis.remedy.disabled == ("QDQSelectorActionTransformer",)
-    figures = diagnosis.relief and (diagnosis.relief.before, diagnosis.relief.after)
+    figures = diagnosis.mitigation and (diagnosis.mitigation.before, diagnosis.mitigation.after)
     assert figures == (pytest.approx((saturation, rounding)) if saturates else None)
 
 

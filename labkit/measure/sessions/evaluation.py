@@ -154,20 +154,20 @@ class Session:
         self._snapshot: Snapshot | None = None
         self.cpu_seconds = 0.0  # of the last run
         self.longest = 0.0  # seconds on the clock, of any run that gave an answer
-        self._begin(request)
+        self._start_loading(request)
 
     @property
     def snapshot(self) -> Snapshot:
         if self._snapshot is None:
-            self._snapshot = self._finish()
+            self._snapshot = self._finish_loading()
         return self._snapshot
 
     def run(self, feeds: Feeds, seconds: float | None = None) -> Outputs:
         """Every output of one run, by name. A failure of any kind is raised as a `SessionError`."""
         loaded = self.snapshot
         if not loaded.error and not self._worker.running:
-            self._begin(replace(self._request, save=False))
-            loaded = self._finish()
+            self._start_loading(replace(self._request, save=False))
+            loaded = self._finish_loading()
         if isinstance(loaded.result, SessionError):
             raise loaded.result
         started = time.monotonic()
@@ -186,8 +186,8 @@ class Session:
                 continue
             try:
                 results.append(self.run(one, seconds))
-            except SessionError as refusal:
-                results.append(refusal.with_traceback(None))
+            except SessionError as error:
+                results.append(error.with_traceback(None))
         return Evaluation(self.snapshot, results)
 
     def close(self) -> None:
@@ -196,21 +196,21 @@ class Session:
         elif self._worker.running:
             self._worker.call(_close)
 
-    def _begin(self, request: _Request) -> None:
+    def _start_loading(self, request: _Request) -> None:
         # A copy of the model, which leaves its cached graph behind.
         self._worker.begin(_open, replace(request, model=replace(request.model)))
 
-    def _finish(self) -> Snapshot:
+    def _finish_loading(self) -> Snapshot:
         model, level, log_to = self._request.model, self._request.level, self._request.log_to
         with working(f"Optimising {model.name} at {level}"):
-            result: Snapshot | Stopped = self._worker.finish(timeout(_time_to_load(model)))
+            result: Snapshot | Stopped = self._worker.finish(timeout(_load_timeout(model)))
         if isinstance(result, Stopped):
             log = runtime.log_text(log_to.read_bytes()) if log_to.exists() else ""
             return Snapshot(level, runtime.load_error(model, level, result), log)
         return result
 
 
-def _time_to_load(model: Model) -> float:
+def _load_timeout(model: Model) -> float:
     """Seconds. MiniLM, of 90 MB and 637 nodes, needs 0.2 and gets about 50."""
     nodes = model.size + sum(len(function.node) for function in model.outline.functions)
     return round(20 + model.stored_bytes / 5e6 + nodes / 50 + (nodes / 1000) ** 2)

@@ -15,7 +15,7 @@ from labkit.measure.model import Model, load
 from labkit.measure.sessions.snapshot import Snapshot, optimise
 
 
-def _one_conv() -> Model:
+def _probe_model() -> Model:
     image = [1, 1, 4, 4]
     graph = onnx.helper.make_graph(
         [onnx.helper.make_node("Conv", ["x", "W"], ["y"])],
@@ -34,7 +34,7 @@ def block_size() -> int | None:
 
     The runtime has no call for this, but pads a one-channel Conv's weights to one block.
     """
-    saved, _ = optimise(_one_conv(), Level.ALL)
+    saved, _ = optimise(_probe_model(), Level.ALL)
     size = int(saved.outline.graph.initializer[0].dims[0])
     return size if size > 1 else None
 
@@ -42,7 +42,7 @@ def block_size() -> int | None:
 @cache
 def passes_at(level: Level) -> tuple[str, ...]:
     """The passes that this runtime tries at `level`, in order."""
-    return optimise(_one_conv(), level)[0].tried
+    return optimise(_probe_model(), level)[0].tried
 
 
 def optional_passes(level: Level) -> tuple[str, ...]:

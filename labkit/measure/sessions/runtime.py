@@ -44,7 +44,7 @@ class SessionError(LabkitError):
 
 def load_error(model: Model, level: Level, why: Exception | Stopped) -> SessionError:
     cause, stopped = _cause(why)
-    return SessionError(_explain(model, level, cause, stopped), cause, stopped)
+    return SessionError(_load_error_message(model, level, cause, stopped), cause, stopped)
 
 
 def run_error(why: Exception | Stopped) -> SessionError:
@@ -70,11 +70,11 @@ def open_session(
     `save_to` gets the optimised graph; with `weights_apart`, large tensors go in `NAME.data`.
     `configure` has the last word on the options; if it adds providers, pass `providers=[]`.
     """
-    options = _options(model, level, severity)
+    options = _session_options(model, level, severity)
     options.intra_op_num_threads = threads
     setting = options.add_session_config_entry
     if save_to is not None:
-        options.optimized_model_filepath = _native(save_to)
+        options.optimized_model_filepath = _runtime_path(save_to)
     if save_to is not None and weights_apart:
         external = "session.optimized_model_external_initializers"
         setting(f"{external}_file_name", f"{save_to.name}.data")
@@ -83,7 +83,7 @@ def open_session(
         configure(options)
     try:
         return ort.InferenceSession(
-            _native(model.source) if isinstance(model.source, Path) else model.source,
+            _runtime_path(model.source) if isinstance(model.source, Path) else model.source,
             options,
             providers=["CPUExecutionProvider"] if providers is None else providers or None,
             disabled_optimizers=list(disabled),
@@ -98,29 +98,31 @@ def save_before_casts(model: Model, disabled: Collection[str], path: Path) -> No
 
     A session saves it after Casts have gone in around float16 nodes. The compiler stops sooner.
     """
-    options = _options(model, Level.BASIC, FATAL)
+    options = _session_options(model, Level.BASIC, FATAL)
     options.add_session_config_entry(
         "optimization.disable_specified_optimizers", ";".join(disabled)
     )
     try:
         ort.ModelCompiler(
             options,
-            _native(model.source) if isinstance(model.source, Path) else model.source,
+            _runtime_path(model.source) if isinstance(model.source, Path) else model.source,
             external_initializers_file_path=f"{path.name}.data",
             graph_optimization_level=options.graph_optimization_level,
-        ).compile_to_file(_native(path))
+        ).compile_to_file(_runtime_path(path))
     except Exception as error:
         raise load_error(model, Level.BASIC, error) from None
 
 
-def _options(model: Model, level: Level, severity: int) -> ort.SessionOptions:
+def _session_options(model: Model, level: Level, severity: int) -> ort.SessionOptions:
     options = ort.SessionOptions()
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level.value)
     options.log_severity_level = severity
     setting = options.add_session_config_entry
     setting("session.load_model_format", "ONNX")  # or the file's extension would decide
     if isinstance(model.source, bytes) and model.data_folder:
-        setting("session.model_external_initializers_file_folder_path", _native(model.data_folder))
+        setting(
+            "session.model_external_initializers_file_folder_path", _runtime_path(model.data_folder)
+        )
     return options
 
 
@@ -134,7 +136,7 @@ def run(session: Session, feeds: Feeds) -> dict[str, Any]:
     return {output.name: value for output, value in zip(session.get_outputs(), values, strict=True)}
 
 
-def _native(path: Path) -> str:
+def _runtime_path(path: Path) -> str:
     """The runtime encodes a path as UTF-8 whatever the locale, so give it one that survives."""
     return str(path) if os.name == "nt" else os.fsencode(path).decode(errors="replace")
 
@@ -156,7 +158,7 @@ def _tidy(error: Exception) -> str:
     return one_line(message.replace(". ", "; "), 400).rstrip(".")
 
 
-def _explain(model: Model, level: Level, cause: str, stopped: Stopped | None) -> str:
+def _load_error_message(model: Model, level: Level, cause: str, stopped: Stopped | None) -> str:
     runtime = f"ONNX Runtime {ort.__version__}"
     if level is not Level.DISABLE_ALL:
         return (

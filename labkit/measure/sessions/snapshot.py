@@ -85,7 +85,7 @@ def optimise(
             options.add_session_config_entry(key, value)
 
     with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as scratch:
-        for weights in _ways_to_save(model, save_to is not None) if save else ["unsaved"]:
+        for weights in _weight_storage_options(model, save_to is not None) if save else ["unsaved"]:
             path = save_to or Path(scratch, f"{weights}.onnx")
             if weights == "discarded":
                 path.with_suffix(".onnx.data").symlink_to(os.devnull)
@@ -101,19 +101,19 @@ def optimise(
                         weights_apart=apart,
                         configure=configure,
                     )
-            except SessionError as refusal:
-                failed = Snapshot(level, refusal.with_traceback(None), log.text)
+            except SessionError as error:
+                failed = Snapshot(level, error.with_traceback(None), log.text)
                 continue
             if not save:
                 return Snapshot(level, None, log.text), session
             if apart and "modified: 1" not in log.text:
-                _keep_order(path, model)
+                _restore_node_order(path, model)
             saved = Outline("optimised.onnx", load(path, check_data=False).outline)
             return Snapshot(level, saved, log.text), session
     return failed, None
 
 
-def _ways_to_save(model: Model, keep: bool) -> list[str]:
+def _weight_storage_options(model: Model, keep: bool) -> list[str]:
     """Where the weights go, best first.
 
     Weights saved apart need not be read back, nor even written. But some versions cannot save
@@ -123,7 +123,7 @@ def _ways_to_save(model: Model, keep: bool) -> list[str]:
     return list(dict.fromkeys([first, "apart"] if model.data_files else [first, "apart", "inside"]))
 
 
-def _keep_order(path: Path, source: Model) -> None:
+def _restore_node_order(path: Path, source: Model) -> None:
     """Put an untouched graph's nodes back in the source's order, as a plain save leaves them.
 
     Saving with a data file sorts them, and our lists must match a learner's.

@@ -14,8 +14,8 @@ from labkit.measure.notes import Note, note
 from labkit.measure.sessions.evaluation import Evaluation, evaluate, optimised
 from labkit.measure.sessions.runtime import SessionError, load_error, save_before_casts
 from labkit.measure.sessions.snapshot import Snapshot
-from labkit.measure.shipping.cleaning import cleaned, element_types
-from labkit.measure.shipping.folds import holds_for, released
+from labkit.measure.shipping.cleaning import clean, element_types
+from labkit.measure.shipping.folds import choose_barriers, remove_barriers
 from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study
 from labkit.measure.verdict.agreement import reason_for
@@ -27,7 +27,7 @@ from labkit.text import tally
 from labkit.worker import pooled_worker, scratch
 
 # These compute float16 in float32 where this CPU has no kernel, and cannot be switched off.
-CASTING = {"CastFloat16Transformer", "FuseFp16InitializerToFp32NodeTransformer"}
+CASTING_PASSES = {"CastFloat16Transformer", "FuseFp16InitializerToFp32NodeTransformer"}
 WEIGHT_TYPES = {kind: name for kind, (name, _, _) in PRECISIONS.items()}
 WEIGHT_TYPES |= {onnx.TensorProto.INT8: "int8", onnx.TensorProto.UINT8: "uint8"}
 
@@ -45,28 +45,28 @@ class Candidate:
 class Candidates:
     """Iterate for the candidates. `gave_up` gathers why each level will not do.
 
-    `room` is how many bytes larger than its source a file may be. `source` is the study's model
+    `max_growth` is how many bytes larger than its source a file may be. `source` is the study's model
     without any `stale` shapes, which the optimiser would build into the file.
     """
 
-    def __init__(self, study: Study, room: float) -> None:
-        self.study, self.room = study, room
+    def __init__(self, study: Study, max_growth: float) -> None:
+        self.study, self.max_growth = study, max_growth
         self.gave_up: dict[Level, Note] = {}
         self.feeds = [] if study.cannot_run else study.baseline.feeds
         goes_wrong = self.feeds and study.diagnosis.wrong
         self.stale = stale_shapes(study.model, self.feeds) if goes_wrong else []
         self.source = without_shapes(study.model, self.stale) if self.stale else study.model
-        self._inherited = _faults(study.model.outline)
+        self._source_faults = _portability_faults(study.model.outline)
 
     def __iter__(self) -> Iterator[Candidate]:
         # What cannot be run cannot be checked, so it is not optimised.
         for level in (Level.ALL, Level.EXTENDED, Level.BASIC) if self.feeds else ():
             try:
-                if candidate := self._at(level):
+                if candidate := self._candidate_at(level):
                     yield candidate
-            except SessionError as refusal:
-                self.gave_up[level] = note("ship_fails", error=refusal.cause)
-        yield Candidate(Level.DISABLE_ALL, cleaned(self.source.whole(), self.source))
+            except SessionError as error:
+                self.gave_up[level] = note("ship_fails", error=error.cause)
+        yield Candidate(Level.DISABLE_ALL, clean(self.source.whole(), self.source))
 
     def wrong(self, found: Evaluation) -> Note | None:
         """How a session fails, or departs from the source's answers."""
@@ -76,52 +76,63 @@ class Candidates:
             return reason_for(decision, self.study.baseline)
         return None
 
-    def unfit(self, outline: onnx.ModelProto) -> Note | None:
+    def unportable(self, outline: onnx.ModelProto) -> Note | None:
         """Why a cleaned graph is less portable than its source, or not of the same types."""
-        reasons = [why for key, why in _faults(outline).items() if key not in self._inherited]
+        reasons = [
+            why
+            for key, why in _portability_faults(outline).items()
+            if key not in self._source_faults
+        ]
         if new := _weight_types(outline) - _element_types(self.source.outline):
             reasons.append(note("ship_retypes", types=", ".join(sorted(new))))
         return next(iter(reasons), None)
 
-    def _at(self, level: Level) -> Candidate | None:
-        plain = self._evaluate(level)
-        saved, disabled = plain.snapshot, tuple[str, ...]()
-        wrong = self.wrong(plain)
+    def _candidate_at(self, level: Level) -> Candidate | None:
+        default = self._evaluate(level)
+        saved, disabled = default.snapshot, tuple[str, ...]()
+        wrong = self.wrong(default)
         # A level that does not load has no graph, but it would start from the one below.
-        unfit = self._unfit_as_saved(self._evaluate(level.below).snapshot if saved.error else saved)
-        if wrong and not unfit:
+        unportable = self._unportable_as_saved(
+            self._evaluate(level.below).snapshot if saved.error else saved
+        )
+        if wrong and not unportable:
             agrees = self.study.baseline.agrees
-            remedy = find_remedy(self.source, self.feeds, agrees, level, keys=False, known=plain)
+            remedy = find_remedy(self.source, self.feeds, agrees, level, keys=False, known=default)
             if remedy and remedy.level is level:
                 disabled = remedy.disabled
                 saved = evaluate(self.source, level, disabled).snapshot
-                unfit = self._unfit_as_saved(saved)
-                wrong = wrong if unfit else None
-        if reason := wrong or unfit:
+                unportable = self._unportable_as_saved(saved)
+                wrong = wrong if unportable else None
+        if reason := wrong or unportable:
             self.gave_up[level] = reason
             return None
         return self._build(saved, disabled)
 
-    def _unfit_as_saved(self, saved: Snapshot) -> Note | None:
+    def _unportable_as_saved(self, saved: Snapshot) -> Note | None:
         if saved.error:
             return None
-        outline = cleaned(deepcopy(saved.outline), self.source)
-        if CASTING.isdisjoint(saved.acted):
-            return self.unfit(outline)
+        outline = clean(deepcopy(saved.outline), self.source)
+        if CASTING_PASSES.isdisjoint(saved.acted):
+            return self.unportable(outline)
         return None if saved.level is Level.BASIC else note("ship_adds_casts")
 
     def _build(self, saved: Snapshot, disabled: tuple[str, ...]) -> Candidate:
         level = saved.level
-        holds = holds_for(self.source, level, disabled, saved.outline, self.room)
-        if CASTING.isdisjoint(saved.acted):
-            proto = optimised(holds.model, level, disabled)
+        barriers = choose_barriers(self.source, level, disabled, saved.outline, self.max_growth)
+        if CASTING_PASSES.isdisjoint(saved.acted):
+            proto = optimised(barriers.model, level, disabled)
         else:
-            proto = _before_casts(holds.model, disabled)
+            proto = _optimised_before_casts(barriers.model, disabled)
         left_out = [note("skipped_pass", name=name) for name in disabled]
-        for key, held in (("ship_keeps_casts", holds.casts), ("ship_keeps_folds", holds.growing)):
+        for key, held in (
+            ("ship_keeps_casts", barriers.casts),
+            ("ship_keeps_folds", barriers.growing),
+        ):
             if held:
-                left_out.append(note(key, operators=tally(holds.operators(held))))
-        return Candidate(level, cleaned(released(proto), self.source), disabled, tuple(left_out))
+                left_out.append(note(key, operators=tally(barriers.operators(held))))
+        return Candidate(
+            level, clean(remove_barriers(proto), self.source), disabled, tuple(left_out)
+        )
 
     def _evaluate(self, level: Level) -> Evaluation:
         if self.stale:
@@ -132,7 +143,7 @@ class Candidates:
         )
 
 
-def _before_casts(model: Model, disabled: Collection[str]) -> onnx.ModelProto:
+def _optimised_before_casts(model: Model, disabled: Collection[str]) -> onnx.ModelProto:
     with pooled_worker() as worker, scratch() as folder:
         path = folder / "optimised.onnx"
         if stopped := worker.call(save_before_casts, model, disabled, path):
@@ -140,7 +151,7 @@ def _before_casts(model: Model, disabled: Collection[str]) -> onnx.ModelProto:
         return load(path).whole()
 
 
-def _faults(model: onnx.ModelProto) -> dict[tuple[str, str], Note]:
+def _portability_faults(model: onnx.ModelProto) -> dict[tuple[str, str], Note]:
     """Reasons against portability, by kind and operator, to match a copy's with its source's."""
     found = {}
     for reason in assess(model).reasons:

@@ -13,7 +13,7 @@ from labkit.measure.shipping.portability import unused_imports
 LAST_TYPES = {4: 16, 9: 20, 10: 22, 11: 23, 12: 24, 13: 26}
 
 
-def cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
+def clean(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
     """Give `proto` the source's inputs and outputs, and drop what nothing uses."""
     original, graph = source.outline, proto.graph
     stored = {tensor.name for tensor in graph.initializer}
@@ -22,19 +22,19 @@ def cleaned(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
     inputs = [
         v for v in original.graph.input if v.name in source.graph.inputs or v.name in optional
     ]
-    for values, ends in ((graph.input, inputs), (graph.output, original.graph.output)):
+    for values, declared in ((graph.input, inputs), (graph.output, original.graph.output)):
         del values[:]
-        values.extend(ends)
+        values.extend(declared)
     _sort_nodes(graph)
     _widen_sparse_indices(proto)
     _drop_repeated_weights(proto)
     _drop_inferred_shapes(proto, original)
     while True:
         called = {(node.domain, node.op_type) for node in all_nodes(proto)}
-        idle = [f for f in proto.functions if (f.domain, f.name) not in called]
-        if not idle:
+        uncalled = [f for f in proto.functions if (f.domain, f.name) not in called]
+        if not uncalled:
             break
-        for function in idle:
+        for function in uncalled:
             proto.functions.remove(function)
     unused = unused_imports(proto)
     # A model of ai.onnx.ml nodes alone would gain the standard import, at the newest opset.

@@ -20,14 +20,14 @@ from labkit.measure.sessions.evaluation import evaluate
 from labkit.measure.sessions.machine import optional_passes
 from labkit.measure.verdict.remedy import RULES
 
-UNKNOWN = "labkit.held"  # the input that stands for that shape
-MOST_ROUNDS = 8  # each holds the next node up a chain of constants
-NARROW = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
-NARROW |= {onnx.TensorProto.INT8, onnx.TensorProto.UINT8}
+BARRIER_SHAPE = "labkit.held"  # the input that stands for that shape
+MAX_ROUNDS = 8  # each holds the next node up a chain of constants
+NARROW_TYPES = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
+NARROW_TYPES |= {onnx.TensorProto.INT8, onnx.TensorProto.UINT8}
 
 
 @dataclass
-class Holds:
+class Barriers:
     """The nodes of `source` to hold back, by first output, each with the slot to make unknown."""
 
     source: Model
@@ -37,58 +37,64 @@ class Holds:
 
     @property
     def model(self) -> Model:
-        """A copy to optimise. Its saved graph is of no use until it is `released`."""
+        """A copy to optimise. Its saved graph is of no use until it is `remove_barriers`."""
         slots = self.casts | self.growing
-        return self.source.edited(partial(_hold, slots, self.folded)) if slots else self.source
+        return (
+            self.source.edited(partial(_insert_barriers, slots, self.folded))
+            if slots
+            else self.source
+        )
 
     def operators(self, outputs: Collection[str]) -> list[str]:
         nodes = all_nodes(self.source.outline)
         return [node.op_type for node in nodes if node.output and node.output[0] in outputs]
 
 
-def holds_for(
-    model: Model, level: Level, disabled: Collection[str], saved: onnx.ModelProto, room: float
-) -> Holds:
-    """What to hold back so that the file keeps its types, and grows by at most `room` bytes.
+def choose_barriers(
+    model: Model, level: Level, disabled: Collection[str], saved: onnx.ModelProto, max_growth: float
+) -> Barriers:
+    """What to hold back so that the file keeps its types, and grows by at most `max_growth` bytes.
 
     `saved` is the outline that the runtime saves at `level` with nothing held.
     """
-    limit = _size(model.outline) + room
-    if model.outline.functions and _size(saved) > limit:  # a hold cannot reach into a function
+    limit = _file_bytes(model.outline) + max_growth
+    if (
+        model.outline.functions and _file_bytes(saved) > limit
+    ):  # a hold cannot reach into a function
         model = model.edited(lambda p: p.CopyFrom(onnx.inliner.inline_local_functions(p)))
-    holds = Holds(model, dict.fromkeys(_widening_casts(model.outline), 0))
-    if _size(saved) <= limit:
-        return holds
+    barriers = Barriers(model, dict.fromkeys(_widening_casts(model.outline), 0))
+    if _file_bytes(saved) <= limit:
+        return barriers
     # With nothing else at work, each folded tensor still has the name that its node gave it.
     others = {*optional_passes(Level.BASIC), *RULES["Level1_RuleBasedTransformer"]}
     others -= {"ConstantFolding", "Level1_RuleBasedTransformer", "EliminateIdentity"}
-    for _ in range(MOST_ROUNDS):
-        folded = evaluate(holds.model, Level.BASIC, {*others, *disabled}).snapshot
+    for _ in range(MAX_ROUNDS):
+        folded = evaluate(barriers.model, Level.BASIC, {*others, *disabled}).snapshot
         if folded.error:
-            return holds
-        excess = _size(folded.outline) - limit
-        if not (guilty := list(_largest_folds(model.outline, folded.outline, excess))):
+            return barriers
+        excess = _file_bytes(folded.outline) - limit
+        if not (largest := list(_largest_folds(model.outline, folded.outline, excess))):
             break
-        holds.growing |= {node.output[0]: 0 for node, _ in guilty}
-        holds.folded |= {tensor.name: tensor for _, tensor in guilty}
-    if sharing := _sharing_weights(model.outline, saved):
-        again = evaluate(holds.model, level, disabled).snapshot
-        if not again.error and _size(again.outline) > limit:
-            holds.growing |= sharing
-    return holds
+        barriers.growing |= {node.output[0]: 0 for node, _ in largest}
+        barriers.folded |= {tensor.name: tensor for _, tensor in largest}
+    if sharing := _consumers_of_copied_weights(model.outline, saved):
+        again = evaluate(barriers.model, level, disabled).snapshot
+        if not again.error and _file_bytes(again.outline) > limit:
+            barriers.growing |= sharing
+    return barriers
 
 
-def released(proto: onnx.ModelProto) -> onnx.ModelProto:
+def remove_barriers(proto: onnx.ModelProto) -> onnx.ModelProto:
     """Take the holds out of a saved graph, in place."""
     sources = {}
     for graph in list(all_graphs(proto)):
-        ends = {value.name for value in graph.output}
+        graph_outputs = {value.name for value in graph.output}
         for index in reversed(range(len(graph.node))):
             node = graph.node[index]
-            if node.input[1:] == [UNKNOWN] and node.output[0] in ends:
+            if node.input[1:] == [BARRIER_SHAPE] and node.output[0] in graph_outputs:
                 node.op_type = "Identity"
                 del node.input[1]
-            elif node.input[1:] == [UNKNOWN]:
+            elif node.input[1:] == [BARRIER_SHAPE]:
                 sources[node.output[0]] = node.input[0]
                 del graph.node[index]
     for node in all_nodes(proto) if sources else ():
@@ -96,12 +102,12 @@ def released(proto: onnx.ModelProto) -> onnx.ModelProto:
     return proto
 
 
-def _hold(
+def _insert_barriers(
     slots: dict[str, int], folded: dict[str, onnx.TensorProto], proto: onnx.ModelProto
 ) -> None:
     describe = onnx.helper.make_tensor_value_info
     # Expanding by a shape of no axes changes nothing, so the shapes after it are still known.
-    proto.graph.input.append(describe(UNKNOWN, onnx.TensorProto.INT64, [0]))
+    proto.graph.input.append(describe(BARRIER_SHAPE, onnx.TensorProto.INT64, [0]))
     for number, graph in enumerate(list(all_graphs(proto))):
         described = {value.name for value in (*graph.value_info, *graph.output)}
         for index in reversed(range(len(graph.node))):
@@ -110,8 +116,8 @@ def _hold(
                 continue
             for tensor in (folded[name] for name in folded.keys() & set(node.output) - described):
                 graph.value_info.append(describe(tensor.name, tensor.data_type, tensor.dims))
-            held = f"{UNKNOWN}.{number}.{index}"
-            barrier = onnx.helper.make_node("Expand", [node.input[slot], UNKNOWN], [held])
+            held = f"{BARRIER_SHAPE}.{number}.{index}"
+            barrier = onnx.helper.make_node("Expand", [node.input[slot], BARRIER_SHAPE], [held])
             node.input[slot] = held
             graph.node.insert(index, barrier)
 
@@ -120,9 +126,9 @@ def _widening_casts(model: onnx.ModelProto) -> Iterator[str]:
     stored = dict(_constants(model))
     for node in (node for graph in all_graphs(model) for node in graph.node):
         weight = stored.get(node.input[0]) if node.op_type == "Cast" else None
-        if weight is not None and weight.data_type in NARROW and math.prod(weight.dims) > 1:
+        if weight is not None and weight.data_type in NARROW_TYPES and math.prod(weight.dims) > 1:
             target = next((each.i for each in node.attribute if each.name == "to"), 0)
-            if target not in NARROW:
+            if target not in NARROW_TYPES:
                 yield node.output[0]
 
 
@@ -131,35 +137,35 @@ def _largest_folds(
 ) -> Iterator[tuple[onnx.NodeProto, onnx.TensorProto]]:
     """The folds that add the most, until they make up `excess` bytes."""
     before, after = dict(_constants(source)), list(_constants(folded))
-    makers = {name: node for node in all_nodes(source) for name in node.output if node.input}
+    producers = {name: node for node in all_nodes(source) for name in node.output if node.input}
     gone = before.keys() - {name for name, _ in after}
-    new = [tensor for name, tensor in after if name in makers and name not in before]
+    new = [tensor for name, tensor in after if name in producers and name not in before]
     # A fold is credited with its share of the weights that it made needless.
-    freed = [_upstream(tensor.name, makers) & gone for tensor in new]
+    freed = [_upstream(tensor.name, producers) & gone for tensor in new]
     sharers = Counter(name for names in freed for name in names)
     added = [
-        _bytes(tensor) - sum(_bytes(before[name]) / sharers[name] for name in names)
+        _tensor_bytes(tensor) - sum(_tensor_bytes(before[name]) / sharers[name] for name in names)
         for tensor, names in zip(new, freed, strict=True)
     ]
     for growth, tensor in sorted(zip(added, new, strict=True), key=lambda pair: -pair[0]):
         if excess > 0 and growth > 0:
             excess -= growth
-            yield makers[tensor.name], tensor
+            yield producers[tensor.name], tensor
 
 
-def _upstream(name: str, makers: dict[str, onnx.NodeProto]) -> set[str]:
+def _upstream(name: str, producers: dict[str, onnx.NodeProto]) -> set[str]:
     """The tensors whose values `name` is computed from."""
 
     def inputs_of(tensor: str) -> list[str]:
-        node = makers.get(tensor)
+        node = producers.get(tensor)
         return [] if node is None or node.op_type in ("Shape", "Size") else reads(node)
 
     return set(reachable([name], inputs_of))
 
 
-def _sharing_weights(source: onnx.ModelProto, saved: onnx.ModelProto) -> dict[str, int]:
+def _consumers_of_copied_weights(source: onnx.ModelProto, saved: onnx.ModelProto) -> dict[str, int]:
     """The nodes that share a large weight which a fusion has rewritten for each of them."""
-    large = {name for name, tensor in _constants(source) if _bytes(tensor) > SMALL_BYTES}
+    large = {name for name, tensor in _constants(source) if _tensor_bytes(tensor) > SMALL_BYTES}
     before, after = (
         Counter(n for node in all_nodes(m) for n in node.input) for m in (source, saved)
     )
@@ -181,12 +187,12 @@ def _constants(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]
                 )
 
 
-def _size(outline: onnx.ModelProto) -> int:
+def _file_bytes(outline: onnx.ModelProto) -> int:
     """About how many bytes the file of this outline has."""
-    return outline.ByteSize() + sum(_bytes(t) for t in all_tensors(outline) if is_hollow(t))
+    return outline.ByteSize() + sum(_tensor_bytes(t) for t in all_tensors(outline) if is_hollow(t))
 
 
-def _bytes(tensor: onnx.TensorProto) -> int:
+def _tensor_bytes(tensor: onnx.TensorProto) -> int:
     if not is_hollow(tensor):
         return tensor.ByteSize()
     return math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize

@@ -50,7 +50,7 @@ def assess(model: onnx.ModelProto) -> Portability:
             domain = "" if node.domain in STANDARD_DOMAINS else text(node.domain)
             used.setdefault(domain, set()).add(text(node.op_type))
     opset = max((i.version for i in model.opset_import if i.domain in STANDARD_DOMAINS), default=0)
-    strangers = [op for op in sorted(used.pop("", ())) if not onnx.defs.has(op, opset)]
+    unknown_operators = [op for op in sorted(used.pop("", ())) if not onnx.defs.has(op, opset)]
 
     reasons = [
         note(
@@ -62,18 +62,18 @@ def assess(model: onnx.ModelProto) -> Portability:
     ]
     if NCHWC in used:
         reasons.append(note("cpu_layout"))
-    for operator in strangers:
+    for operator in unknown_operators:
         since = _first_opsets().get(operator)
         key = "not_in_opset" if since else "in_no_opset"
         reasons.append(note(key, operator=operator, opset=opset, since=since))
-    complaint = _checker_complaint(model)
-    if complaint:
-        reasons.append(note("checker_fails", message=complaint))
+    checker_error = _checker_error(model)
+    if checker_error:
+        reasons.append(note("checker_fails", message=checker_error))
     unused = unused_imports(model)
     return Portability(
         tuple(sorted(used)),
         tuple(sorted(text(entry.domain) for entry in model.opset_import)),
-        not complaint,
+        not checker_error,
         tuple(reasons),
         (note("unused_imports", domains=", ".join(unused)),) if unused else (),
     )
@@ -94,7 +94,7 @@ def _first_opsets() -> dict[str, int]:
     return {s.name: s.since_version for s in sorted(schemas, key=lambda s: -s.since_version)}
 
 
-def _checker_complaint(model: onnx.ModelProto) -> str | None:
+def _checker_error(model: onnx.ModelProto) -> str | None:
     # The checker wants every tensor's values but never compares shapes, so a tensor that the
     # outline left hollow can stand in as an empty one.
     stand_in = onnx.ModelProto()

@@ -92,16 +92,16 @@ def ship(
             f"{source.name} is already tied to a CPU by its NCHWc layout, which cannot be undone; "
             "ship the source model that it was made from."
         )
-    room = math.inf if allow_growth else GROWTH_SHARE * source.stored_bytes + GROWTH_BYTES
+    max_growth = math.inf if allow_growth else GROWTH_SHARE * source.stored_bytes + GROWTH_BYTES
     with working(f"Shipping {source.name}"), files.staging(out) as folder:
         study.measure()
         if study.cannot_run:
             _ = study.equality  # raises if the user's own inputs are at fault
-        candidates = Candidates(study, room)
+        candidates = Candidates(study, max_growth)
         for candidate in candidates:
             drafted = draft(candidate.proto, folder / out.name)
-            if checked := _check(candidates, candidate.level, drafted):
-                shipment = _shipment(candidates, candidate, drafted, out, *checked)
+            if checked := _check_draft(candidates, candidate.level, drafted):
+                shipment = _make_shipment(candidates, candidate, drafted, out, *checked)
                 publish(drafted, out, source)
                 return shipment
     raise LabkitError(
@@ -110,34 +110,34 @@ def ship(
     )
 
 
-def _check(
+def _check_draft(
     candidates: Candidates, level: Level, drafted: Model
 ) -> tuple[Evaluation, Evaluation] | None:
     """The draft run as it stands and in a default session, or None if its level is given up."""
     study, feeds = candidates.study, candidates.feeds
     optimised = level is not Level.DISABLE_ALL
     growth = drafted.stored_bytes - study.model.stored_bytes
-    objection = candidates.unfit(drafted.outline)
-    if optimised and growth > candidates.room:
+    objection = candidates.unportable(drafted.outline)
+    if optimised and growth > candidates.max_growth:
         objection = note("ship_too_large", bytes=f"{growth:,}")
     if not objection:
-        plain = evaluate(drafted, Level.DISABLE_ALL, feeds=feeds, save=False)
-        objection = candidates.wrong(plain)
+        unoptimised = evaluate(drafted, Level.DISABLE_ALL, feeds=feeds, save=False)
+        objection = candidates.wrong(unoptimised)
     if not objection:
         default = evaluate(drafted, Level.ALL, feeds=feeds, save=False)
         if not optimised or study.diagnosis.wrong or not candidates.wrong(default):
-            return plain, default
+            return unoptimised, default
         objection = note("ship_reopens_worse")
     candidates.gave_up[level] = objection
     return None
 
 
-def _shipment(
+def _make_shipment(
     candidates: Candidates,
     candidate: Candidate,
     drafted: Model,
     out: Path,
-    plain: Evaluation,
+    unoptimised: Evaluation,
     default: Evaluation,
 ) -> Shipment:
     study, feeds = candidates.study, candidates.feeds
@@ -146,7 +146,7 @@ def _shipment(
     if feeds:
         # A default session that goes wrong gets a remedy, and does not count against the file. But
         # its first trial may show that the model magnifies rounding too far for any verdict.
-        as_saved = decide(study.baseline, plain.results)
+        as_saved = decide(study.baseline, unoptimised.results)
         reopened = decide(study.baseline, default.results[:1])
         decision = overall([as_saved, reopened]) if reopened.faultless else as_saved
         verdict, doubt, gap = decision.verdict, decision.doubt, as_saved.finding.gap
@@ -155,7 +155,7 @@ def _shipment(
     warnings = [*_warnings(candidates, candidate, drafted), *filter(None, [doubt])]
     if remedy:
         fault = "fails" if default.error else "gives other answers"
-        warnings.append(note("reopen", fault=fault, change=_change(remedy)))
+        warnings.append(note("reopen", fault=fault, change=_describe_remedy(remedy)))
         if feeds and study.baseline.quantises and not default.error and not remedy.config:
             warnings.append(note("ship_quantised"))
     return Shipment(
@@ -165,7 +165,7 @@ def _shipment(
         nodes=len(drafted.graph.nodes),
         gap=gap,
         disabled=candidate.disabled,
-        gave_up=(*_merged(candidates.gave_up), *candidate.left_out),
+        gave_up=(*_gave_up_notes(candidates.gave_up), *candidate.left_out),
         warnings=tuple(warnings),
         source=study.model.name,
         source_nodes=len(study.model.graph.nodes),
@@ -176,14 +176,14 @@ def _shipment(
     )
 
 
-def _change(remedy: Remedy) -> str:
+def _describe_remedy(remedy: Remedy) -> str:
     parts = [f"the key {key} set to {value}" for key, value in remedy.config.items()]
     if remedy.disabled:
         parts.insert(0, f"{', '.join(remedy.disabled)} switched off")
     return f"at {remedy.level} with {' and '.join(parts)}" if parts else f"at {remedy.level}"
 
 
-def _merged(gave_up: Mapping[Level, Note]) -> Iterator[Note]:
+def _gave_up_notes(gave_up: Mapping[Level, Note]) -> Iterator[Note]:
     """One sentence for the levels that were given up for one reason."""
     for reason in dict.fromkeys(gave_up.values()):
         levels = [level for level, why in gave_up.items() if why == reason]
@@ -214,8 +214,8 @@ def _growth_causes(study: Study, candidate: Candidate) -> Iterator[str]:
     if "EnsureUniqueDQForNodeUnit" in loaded.acted:  # the one pass of loading whose nodes remain
         yield "the pass EnsureUniqueDQForNodeUnit"
     gone = _operators(study.model) - _operators(loaded.require()) - {"Constant", "Cast"}
-    if spelt_out := ", ".join(sorted(gone)):  # a local function, or an operator with no kernel
-        yield f"spelling out {spelt_out} in simpler operators"
+    if expanded := ", ".join(sorted(gone)):  # a local function, or an operator with no kernel
+        yield f"spelling out {expanded} in simpler operators"
     last = study.history.at(candidate.level).number
     grown = (
         stage.name

@@ -75,7 +75,7 @@ class Baseline:
     def quantises(self) -> bool:
         return any(node.op_type in QUANTISERS for node in all_nodes(self.loaded))
 
-    def only(self, indices: Iterable[int]) -> "Baseline":
+    def subset(self, indices: Iterable[int]) -> "Baseline":
         """A baseline of the first trial and these, which is cheaper to check against."""
         return replace(self, trials=[self.trials[index] for index in sorted({0, *indices})])
 
@@ -104,11 +104,13 @@ class Baseline:
         index = self.examine(answers).trial
         return distance.gaps(self.trials[index].outputs, answers[index])
 
-    def steady_gaps(self, index: int, outputs: Outputs) -> list[Gap]:
+    def deterministic_gaps(self, index: int, outputs: Outputs) -> list[Gap]:
         """The gaps on one trial, among the outputs that are not random."""
         trial = self.trials[index]
-        steady = {n: value for n, value in trial.outputs.items() if n not in self._random.outputs}
-        return distance.gaps(steady, outputs, finite_only=not trial.ordinary)
+        deterministic = {
+            n: value for n, value in trial.outputs.items() if n not in self._random.outputs
+        }
+        return distance.gaps(deterministic, outputs, finite_only=not trial.ordinary)
 
     def doubt(self, tolerance: Tolerance | None = None) -> Note | None:
         """Why matching answers, within this `tolerance` if one is given, would prove nothing."""
@@ -119,7 +121,7 @@ class Baseline:
         return note("no_values") if all(map(distance.vacuous, self.answers)) else None
 
     def _examine(self, index: int, outputs: Outputs) -> Finding:
-        trial, gaps = self.trials[index], self.steady_gaps(index, outputs)
+        trial, gaps = self.trials[index], self.deterministic_gaps(index, outputs)
         tolerance = self._rounding.precision
         if not trial.ordinary:
             gaps = [gap for gap in gaps if not self._rounding.explains(trial, gap)]

@@ -41,12 +41,12 @@ class Diagnosis:
     seconds: float
     _replays: dict[Level, Steps] = field(default_factory=dict)
     _culprits: dict[Level, str | None] = field(default_factory=dict)
-    _causes: dict[Level, bool] = field(default_factory=dict)
+    _confirmed: dict[Level, bool] = field(default_factory=dict)
 
     @cached_property
     def wrong(self) -> list[Level]:
         """The levels at which the model fails, or gives other answers."""
-        return [level for level in Level if not _right(self.levels[level], self.baseline)]
+        return [level for level in Level if not _is_correct(self.levels[level], self.baseline)]
 
     @cached_property
     def history(self) -> History:
@@ -64,13 +64,13 @@ class Diagnosis:
         if Level.ALL not in self.wrong:
             return None
         found, source = (
-            self._remedy(Level.ALL, self.blame(self.wrong[0]), keys=True),
+            self._find_remedy(Level.ALL, self.blame(self.wrong[0]), keys=True),
             self.model.source,
         )
         return replace(found, path=str(source)) if found and isinstance(source, Path) else found
 
     @cached_property
-    def relief(self) -> Mitigation | None:
+    def mitigation(self) -> Mitigation | None:
         """What a key can do in place of a remedy that gives up the fast integer kernels."""
         baseline, answers = self.baseline, self.levels[Level.ALL].answers
         if not (baseline and self.remedy) or isinstance(answers, SessionError):
@@ -80,7 +80,7 @@ class Diagnosis:
         trial = baseline.examine(answers).trial
 
         def largest(outputs: Outputs) -> float:
-            return max(gap.difference for gap in baseline.steady_gaps(trial, outputs))
+            return max(gap.difference for gap in baseline.deterministic_gaps(trial, outputs))
 
         before, feeds = largest(answers[trial]), [baseline.feeds[trial]]
         for key, value in KEYS.items():
@@ -92,27 +92,27 @@ class Diagnosis:
     @cached_property
     def stale(self) -> list[StaleShape]:
         """Wrong shapes in the file, if a copy without them was seen to be right."""
-        found = stale_shapes(self.model, _feeds(self._telling)) if self.wrong else []
+        found = stale_shapes(self.model, _feeds(self._replay_baseline)) if self.wrong else []
         if not found:
             return []
-        mended, levels = without_shapes(self.model, found), {self.wrong[0], self.wrong[-1]}
-        return found if all(self._cures(mended, level) for level in levels) else []
+        repaired, levels = without_shapes(self.model, found), {self.wrong[0], self.wrong[-1]}
+        return found if all(self._cures(repaired, level) for level in levels) else []
 
     def blame(self, level: Level) -> str | None:
         """The pass after which `level` first fails or differs, or None if it cannot be found."""
         if level not in self._culprits:
-            self._culprits[level] = self._culprit(level) if level in self.wrong else None
+            self._culprits[level] = self._find_culprit(level) if level in self.wrong else None
         return self._culprits[level]
 
     def is_cause(self, level: Level) -> bool:
         """Whether `level` is right with nothing but the pass that `blame` names switched off."""
-        if level not in self._causes:
+        if level not in self._confirmed:
             name = self.blame(level)
-            self._causes[level] = name is not None and self._cures(self.model, level, [name])
-        return self._causes[level]
+            self._confirmed[level] = name is not None and self._cures(self.model, level, [name])
+        return self._confirmed[level]
 
     @cached_property
-    def _telling_trials(self) -> list[int]:
+    def _replay_trials(self) -> list[int]:
         """The first trial, and those that show each level's fault. A replay runs only these."""
         if self.baseline is None:
             return []
@@ -124,19 +124,19 @@ class Diagnosis:
         return sorted(found)
 
     @cached_property
-    def _telling(self) -> Baseline | None:
-        return self.baseline.only(self._telling_trials) if self.baseline else None
+    def _replay_baseline(self) -> Baseline | None:
+        return self.baseline.subset(self._replay_trials) if self.baseline else None
 
     def _replay(self, level: Level) -> Steps:
         def narrowed(at: Level) -> Evaluation:
             found = self.levels[at]
-            chosen = self._telling_trials if found.results else []
+            chosen = self._replay_trials if found.results else []
             return replace(found, results=[found.results[index] for index in chosen])
 
         if level is Level.DISABLE_ALL:
             return [(level.value, narrowed(level))]
         if level not in self._replays:
-            replay = Replay(self.model, _feeds(self._telling), self.seconds)
+            replay = Replay(self.model, _feeds(self._replay_baseline), self.seconds)
             self._replays[level] = replay.steps(narrowed(level.below), narrowed(level))
         return self._replays[level]
 
@@ -145,26 +145,26 @@ class Diagnosis:
         for lower in list(Level)[list(Level).index(level) :: -1]:
             yield from reversed(self._replay(lower))
 
-    def _culprit(self, level: Level) -> str | None:
+    def _find_culprit(self, level: Level) -> str | None:
         failing, culprit = self.levels[level].error is not None, None
         for name, step in self._steps_back(level):
             if not failing and not step.error and not step.results:
                 continue  # it was not run, so it says nothing of the answers
-            if not step.error and (failing or _right(step, self._telling)):
+            if not step.error and (failing or _is_correct(step, self._replay_baseline)):
                 break
             culprit = name
         if culprit is not None and culprit not in list(Level):
             return culprit
         # No pass of the replay is at fault, as when one throws on the optimiser's second round.
-        found = self._remedy(level, None, keys=False)
+        found = self._find_remedy(level, None, keys=False)
         return pass_of(found.disabled[-1]) if found and found.level is level else None
 
     def _cures(self, model: Model, level: Level, disabled: Collection[str] = ()) -> bool:
         feeds = _feeds(self.baseline)
         found = evaluate(model, level, disabled, feeds=feeds, save=False, seconds=self.seconds)
-        return _right(found, self.baseline)
+        return _is_correct(found, self.baseline)
 
-    def _remedy(self, level: Level, suspect: str | None, keys: bool) -> Remedy | None:
+    def _find_remedy(self, level: Level, suspect: str | None, keys: bool) -> Remedy | None:
         return find_remedy(
             self.model,
             _feeds(self.baseline),
@@ -181,9 +181,9 @@ class Diagnosis:
         answers = step.answers
         if isinstance(answers, SessionError):
             return replace(stage, agrees=False, error=f"It fails to run: {answers.cause}.")
-        if not answers or self._telling is None:
+        if not answers or self._replay_baseline is None:
             return stage
-        gap, tolerance = self._telling.weigh(answers)
+        gap, tolerance = self._replay_baseline.weigh(answers)
         return replace(stage, gap=gap, agrees=gap.within(tolerance.relative))
 
 
@@ -191,7 +191,7 @@ def _feeds(baseline: Baseline | None) -> list[Feeds]:
     return baseline.feeds if baseline else []
 
 
-def _right(found: Evaluation, baseline: Baseline | None) -> bool:
+def _is_correct(found: Evaluation, baseline: Baseline | None) -> bool:
     """Whether it loaded, and gave the baseline's answers if there are any."""
     answers = found.answers
     return not isinstance(answers, SessionError) and (baseline is None or baseline.agrees(answers))

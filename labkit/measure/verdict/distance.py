@@ -59,17 +59,17 @@ class Gap:
 def tolerance_for(model: onnx.ModelProto) -> Tolerance:
     """The tolerance of the coarsest float type that the model computes in."""
     weights = {tensor.name for tensor in model.graph.initializer}
-    ends = [
+    interface = [
         value for value in (*model.graph.input, *model.graph.output) if value.name not in weights
     ]
-    types = {value.type.tensor_type.elem_type for value in ends}
+    types = {value.type.tensor_type.elem_type for value in interface}
     for node in all_nodes(model):
         if node.op_type == "Cast":
             types.update(attribute.i for attribute in node.attribute if attribute.name == "to")
-    kinds = [value.type.tensor_type.elem_type for value in model.graph.output]
-    if all(kind and kind not in PRECISIONS for kind in kinds):
+    output_types = [value.type.tensor_type.elem_type for value in model.graph.output]
+    if all(kind and kind not in PRECISIONS for kind in output_types):
         return Tolerance(0.0, note("exact"))
-    if onnx.TensorProto.UNDEFINED in kinds:  # a sequence or a map
+    if onnx.TensorProto.UNDEFINED in output_types:  # a sequence or a map
         types.add(onnx.TensorProto.FLOAT)
     name, digits, share = next(row for kind, row in PRECISIONS.items() if kind in types)
     return Tolerance(share, note("precision", tolerance=f"{share:g}", type=name, digits=digits))
@@ -126,7 +126,9 @@ def gaps(expected: Outputs, got: Outputs, *, finite_only: bool = False) -> list[
     for name, value in expected.items():
         ours, theirs = list(arrays(value)), list(arrays(got.get(name)))
         if [array.shape for array in ours] != [array.shape for array in theirs]:
-            found.append(Gap(name, math.inf, 0.0, True, (_shape(ours), _shape(theirs))))
+            found.append(
+                Gap(name, math.inf, 0.0, True, (_describe_shape(ours), _describe_shape(theirs)))
+            )
         else:
             found += [_gap(name, a, b, finite_only) for a, b in zip(ours, theirs, strict=True)]
     return found
@@ -137,7 +139,7 @@ def worst(found: Sequence[Gap], tolerance: float) -> Gap:
     return max(found, key=lambda g: (not g.within(tolerance), g.relative), default=Gap("", 0, 0))
 
 
-def _shape(value: Sequence[NDArray[Any]]) -> str:
+def _describe_shape(value: Sequence[NDArray[Any]]) -> str:
     """`[4, 3]` for a tensor, and for a sequence its length and its first shapes."""
     shapes = [str(list(array.shape)) for array in value]
     if len(shapes) == 1:
@@ -149,14 +151,14 @@ def _gap(name: str, expected: NDArray[Any], got: NDArray[Any], finite_only: bool
     if expected.dtype.kind not in "fiub" or got.dtype.kind not in "fiub":
         return Gap(name, 0.0 if np.array_equal(expected, got) else math.inf, 0.0, exact=True)
     exact = expected.dtype.kind != "f"
-    moved = (expected != got) & ~(np.isnan(expected) & np.isnan(got))
+    changed = (expected != got) & ~(np.isnan(expected) & np.isnan(got))
     if finite_only:
-        moved &= np.isfinite(expected)
+        changed &= np.isfinite(expected)
     size = np.abs(expected.astype(np.float64) if exact else expected)
-    counted = np.isfinite(size) & (moved | (size < np.float32(MASK_FILL)))
+    counted = np.isfinite(size) & (changed | (size < np.float32(MASK_FILL)))
     largest = float(np.max(size, where=counted, initial=0))
     with np.errstate(invalid="ignore", over="ignore"):
-        apart = np.abs(expected[moved].astype(np.float64) - got[moved].astype(np.float64))
+        differences = np.abs(expected[changed].astype(np.float64) - got[changed].astype(np.float64))
     # Integers too large for float64 to tell apart still differ by at least one.
-    difference = float(apart.max(initial=1 if exact and moved.any() else 0))
+    difference = float(differences.max(initial=1 if exact and changed.any() else 0))
     return Gap(name, math.inf if math.isnan(difference) else difference, largest, exact)

@@ -85,7 +85,7 @@ def judge(
         tolerance,
         {level: finding.gap for level, finding in findings.items()},
         largest,
-        tried=tuple(_tried(baseline, decision.trial)),
+        tried=tuple(_trial_notes(baseline, decision.trial)),
         trial=decision.trial,
         witness=None if decision.trial is None else baseline.feeds[decision.trial],
     )
@@ -93,7 +93,7 @@ def judge(
         magnified = baseline.quantises and baseline.trials[decision.finding.trial].ordinary
         return replace(
             equality,
-            reason=_difference(decision.finding.gap, level),
+            reason=_difference_note(decision.finding.gap, level),
             first_level=level,
             pass_name=blame(level),
             warnings=(note("magnified"),) if magnified else (),
@@ -105,10 +105,10 @@ def judge(
     if share := _largest_share(baseline, loaded.values()):
         key = "rounding" if share <= tolerance.relative else "rounding_magnified"
         equality = replace(equality, reason=note(key, relative=f"{share:.2g}"))
-    return replace(equality, warnings=tuple(_uniform(baseline)))
+    return replace(equality, warnings=tuple(_uniform_output_warnings(baseline)))
 
 
-def unrun(model: Outline, error: LabkitError) -> Equality:
+def verdict_without_inputs(model: Outline, error: LabkitError) -> Equality:
     """The verdict on a model that accepts no input that we can make."""
     reason = note("no_input", error=error)
     return Equality("undecided", reason, distance.tolerance_for(model.outline), {}, 0.0)
@@ -121,12 +121,12 @@ def _largest_share(baseline: Baseline, sessions: Iterable[Results]) -> float:
         for results in sessions
         for index, outputs in enumerate(results)
         if not isinstance(outputs, SessionError) and outputs is not baseline.trials[index].outputs
-        for gap in baseline.steady_gaps(index, outputs)
+        for gap in baseline.deterministic_gaps(index, outputs)
     )
     return max(shares, default=0)
 
 
-def _difference(gap: Gap, level: Level) -> Note:
+def _difference_note(gap: Gap, level: Level) -> Note:
     if gap.shapes:
         before, after = gap.shapes
         return note("reshaped", output=gap.output, before=before, after=after, level=level)
@@ -139,7 +139,7 @@ def _difference(gap: Gap, level: Level) -> Note:
     )
 
 
-def _described(feeds: Feeds) -> str:
+def _describe_feeds(feeds: Feeds) -> str:
     """`x [1, 6], start = -1`: each input's shape, or its value if it has only one."""
     words = [
         f"{name} = {np.ravel(feeds[name])[0]}" if shape in ([], [1]) else f"{name} {shape}"
@@ -148,16 +148,16 @@ def _described(feeds: Feeds) -> str:
     return ", ".join([*words[:6], "..."] if len(words) > 6 else words)
 
 
-def _tried(baseline: Baseline, witness: int | None) -> Iterator[Note]:
+def _trial_notes(baseline: Baseline, witness: int | None) -> Iterator[Note]:
     purposes = Counter(trial.purpose for trial in baseline.trials[1:])
     yield note("tried_many", count=len(baseline.trials)) if purposes else note("tried_one")
     for purpose, count in purposes.items():
         yield note(f"tried_{purpose}", count=count)
     if witness:  # the report describes the first trial anyway
-        yield note("shown_by", number=witness + 1, inputs=_described(baseline.feeds[witness]))
+        yield note("shown_by", number=witness + 1, inputs=_describe_feeds(baseline.feeds[witness]))
 
 
-def _uniform(baseline: Baseline) -> Iterator[Note]:
+def _uniform_output_warnings(baseline: Baseline) -> Iterator[Note]:
     for name, value in baseline.trials[0].outputs.items():
         is_floats = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > 1
         if is_floats and (value == value.flat[0]).all():

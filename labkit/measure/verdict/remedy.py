@@ -86,7 +86,7 @@ class Remedy:
 
 def pass_of(name: str) -> str:
     """The pass that holds a rule. A pass is its own."""
-    return next((bundle for bundle, rules in RULES.items() if name in rules), name)
+    return next((rule_pass for rule_pass, rules in RULES.items() if name in rules), name)
 
 
 def find_remedy(
@@ -112,7 +112,7 @@ def find_remedy(
         seconds: How long each run may take.
     """
 
-    def right(found: Evaluation) -> bool:
+    def is_correct(found: Evaluation) -> bool:
         answers = found.answers
         return not isinstance(answers, SessionError) and (not feeds or accepts(answers))
 
@@ -122,19 +122,21 @@ def find_remedy(
 
     with working(f"Looking for a remedy for {model.name}"):
         for level in list(Level)[list(Level).index(top) :: -1]:
-            plain = known if known and level is top else measure(Remedy(level))
-            if right(plain):
+            default = known if known and level is top else measure(Remedy(level))
+            if is_correct(default):
                 return None if level is top else Remedy(level)
-            if found := _at(plain, suspect, keys, lambda remedy: right(measure(remedy))):
+            if found := _remedy_at_level(
+                default, suspect, keys, lambda remedy: is_correct(measure(remedy))
+            ):
                 return found
     return None
 
 
-def _at(
-    plain: Evaluation, suspect: str | None, keys: bool, works: Callable[[Remedy], bool]
+def _remedy_at_level(
+    default: Evaluation, suspect: str | None, keys: bool, works: Callable[[Remedy], bool]
 ) -> Remedy | None:
-    """The remedy that keeps the level of `plain`, if there is one."""
-    level = plain.snapshot.level
+    """The remedy that keeps the level of `default`, if there is one."""
+    level = default.snapshot.level
     passes = optional_passes(level)
 
     def cures(off: Collection[str]) -> bool:
@@ -142,20 +144,22 @@ def _at(
 
     # Start from the smallest set that is likely to work. A pass that does nothing in the plain
     # session may act once another is off, so the last resort is all of them.
-    hints = [name for name in (suspect, *suspects(plain.snapshot)[::-1]) if name and name in passes]
-    acted = [name for name in dict.fromkeys([*plain.snapshot.acted, *hints]) if name in passes]
+    hints = [
+        name for name in (suspect, *suspects(default.snapshot)[::-1]) if name and name in passes
+    ]
+    acted = [name for name in dict.fromkeys([*default.snapshot.acted, *hints]) if name in passes]
     starts = dict.fromkeys(map(tuple, [*([hint] for hint in hints), acted, passes]))
     start = next(filter(cures, starts), None)
     if start is None:
         return None
-    off = _shrink(start, start, cures)
+    off = _minimise(start, start, cures)
     if len(off) > 1:  # one earlier pass may be what sets all of these off
         off = next(filter(cures, [(name,) for name in reversed(acted) if name not in off]), off)
-    for bundle in [name for name in off if name in RULES]:
-        rules = RULES[bundle]
-        opened = (*(name for name in off if name not in (bundle, *rules)), *rules)
-        if cures(opened):
-            off = _shrink(opened, rules, cures)
+    for rule_pass in [name for name in off if name in RULES]:
+        rules = RULES[rule_pass]
+        expanded = (*(name for name in off if name not in (rule_pass, *rules)), *rules)
+        if cures(expanded):
+            off = _minimise(expanded, rules, cures)
     rest = tuple(name for name in off if not name.startswith("QDQ"))
     if keys and rest != off:
         for count in range(1, len(KEYS) + 1):
@@ -165,17 +169,17 @@ def _at(
     return Remedy(level, off)
 
 
-def _shrink(
-    off: tuple[str, ...], part: tuple[str, ...], cures: Callable[[Collection[str]], bool]
+def _minimise(
+    off: tuple[str, ...], candidates: tuple[str, ...], cures: Callable[[Collection[str]], bool]
 ) -> tuple[str, ...]:
-    """`off`, which cures, less all of `part` that it can do without, found by halving.
+    """`off`, which cures, less all of `candidates` that it can do without, found by halving.
 
     Earlier names are let go first: a later pass is more often the cause than its enabler is.
     """
-    fewer = tuple(name for name in off if name not in part)
+    fewer = tuple(name for name in off if name not in candidates)
     if cures(fewer):
         return fewer
-    if len(part) == 1:
+    if len(candidates) == 1:
         return off
-    half = len(part) // 2
-    return _shrink(_shrink(off, part[:half], cures), part[half:], cures)
+    half = len(candidates) // 2
+    return _minimise(_minimise(off, candidates[:half], cures), candidates[half:], cures)

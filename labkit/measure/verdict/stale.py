@@ -34,22 +34,22 @@ def stale_shapes(model: Model, feeds: Sequence[Feeds]) -> list[StaleShape]:
 
     A run sees past any operator, and inference sees inside bodies.
     """
-    found = {entry.tensor: entry for entry in _inferred(model.outline)}
-    found |= {entry.tensor: entry for entry in _seen(model, feeds)}
+    found = {entry.tensor: entry for entry in _stale_by_inference(model.outline)}
+    found |= {entry.tensor: entry for entry in _stale_by_running(model, feeds)}
     return list(found.values())
 
 
 def without_shapes(model: Model, stale: Sequence[StaleShape]) -> Model:
     ranks = {entry.tensor: len(entry.actual) for entry in stale}
 
-    def mend(proto: onnx.ModelProto) -> None:
-        _forget(ranks, proto)
+    def repair(proto: onnx.ModelProto) -> None:
+        _clear_shapes(ranks, proto)
         for value in proto.graph.output:
             if value.name in ranks:  # the checker wants an output to state its rank
                 axes = [onnx.TensorShapeProto.Dimension()] * ranks[value.name]
                 value.type.tensor_type.shape.CopyFrom(onnx.TensorShapeProto(dim=axes))
 
-    return model.edited(mend)
+    return model.edited(repair)
 
 
 def _shapes(values: Iterable[onnx.ValueInfoProto]) -> dict[str, Axes]:
@@ -57,28 +57,28 @@ def _shapes(values: Iterable[onnx.ValueInfoProto]) -> dict[str, Axes]:
     return {v.name: TensorType.of(v).axes for v in values if v.type.tensor_type.HasField("shape")}
 
 
-def _declared(proto: onnx.ModelProto) -> dict[str, Axes]:
+def _declared_shapes(proto: onnx.ModelProto) -> dict[str, Axes]:
     return _shapes(v for graph in all_graphs(proto) for v in (*graph.value_info, *graph.output))
 
 
-def _forget(names: Collection[str], proto: onnx.ModelProto) -> None:
+def _clear_shapes(names: Collection[str], proto: onnx.ModelProto) -> None:
     for graph in all_graphs(proto):
         for value in (*graph.value_info, *graph.output):
             if value.name in names:
                 value.type.tensor_type.ClearField("shape")
 
 
-def _inferred(outline: onnx.ModelProto) -> Iterator[StaleShape]:
-    declared, bare = _declared(outline), onnx.ModelProto()
+def _stale_by_inference(outline: onnx.ModelProto) -> Iterator[StaleShape]:
+    declared, bare = _declared_shapes(outline), onnx.ModelProto()
     bare.CopyFrom(outline)
-    _forget(declared, bare)
+    _clear_shapes(declared, bare)
     with pooled_worker() as worker:  # shape inference can crash on a damaged model
         inferred = worker.call(with_shapes, bare)
     if isinstance(inferred, Stopped):
         return
     # A fixed size is also wrong where the real one follows an open axis of an input.
     free = {axis for axes in _shapes(outline.graph.input).values() for axis in axes if axis}
-    for name, actual in _declared(inferred).items():
+    for name, actual in _declared_shapes(inferred).items():
         stated = declared.get(name, actual)
         if len(stated) != len(actual) or any(
             isinstance(ours, int) and ours != real and (isinstance(real, int) or real in free)
@@ -87,17 +87,17 @@ def _inferred(outline: onnx.ModelProto) -> Iterator[StaleShape]:
             yield StaleShape(name, stated, actual)
 
 
-def _seen(model: Model, feeds: Sequence[Feeds]) -> Iterator[StaleShape]:
+def _stale_by_running(model: Model, feeds: Sequence[Feeds]) -> Iterator[StaleShape]:
     graph = model.graph
     declared = {
         name: axes
-        for name, axes in _declared(model.outline).items()
+        for name, axes in _declared_shapes(model.outline).items()
         if name in graph.producers and name in graph.consumers
     }
     if not declared or not feeds:
         return
-    watched = model.edited(partial(_output_shapes, list(declared)))
-    results = evaluate(watched, Level.DISABLE_ALL, feeds=feeds, save=False).results
+    instrumented = model.edited(partial(_add_shape_outputs, list(declared)))
+    results = evaluate(instrumented, Level.DISABLE_ALL, feeds=feeds, save=False).results
     for given, outputs in zip(feeds, results, strict=True):
         if isinstance(outputs, SessionError):
             continue
@@ -108,7 +108,7 @@ def _seen(model: Model, feeds: Sequence[Feeds]) -> Iterator[StaleShape]:
                 yield StaleShape(name, axes, actual)
 
 
-def _output_shapes(names: Sequence[str], proto: onnx.ModelProto) -> None:
+def _add_shape_outputs(names: Sequence[str], proto: onnx.ModelProto) -> None:
     """Add each tensor's shape as an output, which costs far less memory than its values."""
     if not any(entry.domain in ("", "ai.onnx") for entry in proto.opset_import):
         proto.opset_import.add(domain="", version=13)
