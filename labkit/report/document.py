@@ -12,10 +12,9 @@ from labkit.measure.model import ModelLike, Outline
 from labkit.measure.sessions.machine import environment
 from labkit.measure.study import Study, as_study
 from labkit.no_model import needs_model
-from labkit.report import findings, objects
-from labkit.report.findings import Code
+from labkit.report import objects, sections
 from labkit.report.folder import JSON, MARKDOWN, PAGE, witness_name, write_all
-from labkit.report.sections import Block, Section, all_warnings, describe_inputs, rows_run, sections
+from labkit.report.sections import Block, Code, Section
 from labkit.report.wording import say
 from labkit.text import Displayed, Table, markdown_text, strict_json
 
@@ -44,7 +43,7 @@ class Report(Displayed):
 
     @property
     def sections(self) -> list[Section]:
-        return sections(self.study, self.lang, self.witness)
+        return sections.sections(self.study, self.lang, self.witness)
 
     def json(self) -> objects.Json:
         study = self.study
@@ -61,11 +60,11 @@ class Report(Displayed):
             "checker": portability.checker,
             "portable": portability.portable,
             "reasons": list(map(str, portability.reasons)),
-            "warnings": list(map(str, all_warnings(study))),
+            "warnings": list(map(str, sections.all_warnings(study))),
             "equality": {
                 "seed": study.recipe.seed,
-                "rows": rows_run(study),
-                "inputs": describe_inputs(study),
+                "rows": sections.rows_run(study),
+                "inputs": sections.describe_inputs(study),
                 "max_abs_diff": equality.max_abs_diff,
                 **objects.verdict(equality),
                 "pass_is_cause": cures,
@@ -109,13 +108,13 @@ class Report(Displayed):
         answers = [f"{equality.verdict}.", str(equality.reason)]
         if equality.verdict == "same":
             answers.append(f"Sets of inputs run: {len(study.baseline.feeds)}.")
-        cause = findings.blame(study, equality.first_level, "en")
-        failure = findings.failure(study, "en")
+        cause = sections.blame_sentences(study, equality.first_level, "en")
+        failure = sections.failure_sentences(study, "en")
         cause += failure[1:] if equality.reason.key == "fails" else failure
         rows = [
             ("Nodes", f"{nodes}, counting those in bodies" if study.model.nested else nodes),
             ("Answers", " ".join(answers)),
-            ("Cause", " ".join([*cause, *map(str, findings.stale(study))])),
+            ("Cause", " ".join([*cause, *map(str, sections.stale_notes(study))])),
             ("Remedy", " ".join(part for part in self._remedy if isinstance(part, str))),
             ("Portable", "yes" if portability.portable else f"no. {portability.reasons[0]}"),
         ]
@@ -136,7 +135,7 @@ class Report(Displayed):
 
     @property
     def _remedy(self) -> list[str | Code]:
-        return list(findings.remedy(self.study, "en"))
+        return list(sections.remedy_blocks(self.study, "en"))
 
     @property
     def _code(self) -> list[str]:

@@ -11,11 +11,19 @@ import numpy as np
 from labkit.measure.levels import Level
 from labkit.measure.model import Outline
 from labkit.measure.notes import Note, note
+from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.study import Study
-from labkit.report import findings
-from labkit.report.findings import Code
+from labkit.measure.verdict.remedy import pass_of
 from labkit.report.wording import HEADINGS, say, translate
 from labkit.text import Table, tally
+
+
+@dataclass(frozen=True)
+class Code:
+    """Python to paste."""
+
+    lines: tuple[str, ...]
+
 
 Block = str | list[str] | Table | Code  # a `str` is a paragraph and a list bullets; none is markup
 
@@ -43,7 +51,7 @@ def sections(study: Study, lang: str, witness: str | None = None) -> list[Sectio
 def all_warnings(study: Study) -> list[Note]:
     """Everything worth knowing that is not a reason against portability."""
     warnings = [*study.portability.warnings, *study.equality.warnings]
-    return [*warnings, *_loading_notes(study), *findings.stale(study)]
+    return [*warnings, *_loading_notes(study), *stale_notes(study)]
 
 
 def describe_inputs(study: Study) -> dict[str, str]:
@@ -106,17 +114,15 @@ def _levels_section(study: Study, lang: str) -> Iterator[Block]:
         previous = now
     yield say(lang, "each_row")
     yield Table([say(lang, key) for key in ("level", "nodes", "removed", "added")], rows)
-    yield " ".join(findings.failure(study, lang))
+    yield " ".join(failure_sentences(study, lang))
 
 
 def _answers_section(study: Study, lang: str, witness: str | None) -> Iterator[Block]:
     equality, source = study.equality, study.model.source
-    blame = findings.blame(study, equality.first_level, lang)
+    blame = blame_sentences(study, equality.first_level, lang)
     yield " ".join([say(lang, equality.verdict), translate(lang, equality.reason), *blame])
-    yield from (translate(lang, remark) for remark in findings.stale(study))
-    yield from findings.remedy(
-        study, lang, source.name if isinstance(source, Path) else "model.onnx"
-    )
+    yield from (translate(lang, remark) for remark in stale_notes(study))
+    yield from remedy_blocks(study, lang, source.name if isinstance(source, Path) else "model.onnx")
     if not study.cannot_run:
         saved = [say(lang, "witness", name=witness)] if witness else []
         yield " ".join([*(translate(lang, tried) for tried in equality.tried), *saved])
@@ -159,3 +165,66 @@ def _portability_section(study: Study, lang: str) -> Iterator[Block]:
     yield from (translate(lang, remark) for remark in found.warnings)
     if not found.portable and found.reasons[0].key != "already_tied":
         yield say(lang, "advice")
+
+
+# What is said when a level goes wrong. The short summary of a report uses these too.
+
+
+def blame_sentences(study: Study, level: Level | None, lang: str) -> list[str]:
+    """A pass is called the cause only if switching it off was seen to work."""
+    if level is None or (name := study.blame(level)) is None:
+        return []
+    return [say(lang, "blame" if study.diagnosis.is_cause(level) else "first_after", name=name)]
+
+
+def failure_sentences(study: Study, lang: str) -> list[str]:
+    """The lowest level that fails to load or to run, and its pass."""
+    level = next((level for level in Level if study.error(level)), None)
+    if level is None:
+        return []
+    text = [
+        say(lang, "failure", level=level, error=study.error(level)),
+        *blame_sentences(study, level, lang),
+    ]
+    error = study.diagnosis.levels[level].answers
+    if isinstance(error, SessionError) and error.stopped and error.stopped.kind == "hang":
+        text.append(say(lang, "wait_longer"))
+    return text
+
+
+def stale_notes(study: Study) -> list[Note]:
+    found = study.diagnosis.stale
+    if not found:
+        return []
+    first = found[0]
+    shapes = {"declared": _describe_shape(first.declared), "actual": _describe_shape(first.actual)}
+    return [note("stale_shapes", tensor=first.tensor, count=len(found), **shapes)]
+
+
+def remedy_blocks(study: Study, lang: str, path: str | None = None) -> Iterator[str | Code]:
+    """What to change, then lines that open the model at `path` with that change."""
+    found = study.remedy
+    if found is None:
+        if study.diagnosis.wrong and Level.ALL not in study.diagnosis.wrong:
+            yield say(lang, "default_right")
+        return
+    changes = [say(lang, "set_key", name=name, value=value) for name, value in found.config.items()]
+    if found.disabled:
+        changes.insert(0, say(lang, "switch_off", names=", ".join(found.disabled)))
+    if found.level is not Level.ALL:
+        changes.insert(0, say(lang, "lower_level", level=found.level))
+    compared = not study.cannot_run and not study.baseline.doubt()
+    text = say(lang, "remedy" if compared else "remedy_unproved", changes="; ".join(changes))
+    rules = [(name, pass_of(name)) for name in found.disabled if pass_of(name) != name]
+    yield " ".join([text, *(say(lang, "rule", name=name, bundle=inside) for name, inside in rules)])
+    yield Code(tuple(found.lines(path)))
+    gives_up_passes = found.disabled or found.level is not Level.ALL
+    if study.equality.verdict == "different" and study.baseline.quantises and gives_up_passes:
+        yield say(lang, "quantised")
+    if mitigation := study.diagnosis.mitigation:
+        sizes = {"before": f"{mitigation.before:.3g}", "after": f"{mitigation.after:.3g}"}
+        yield say(lang, "relief", name=mitigation.key, value=mitigation.value, **sizes)
+
+
+def _describe_shape(axes: tuple[int | str | None, ...]) -> str:
+    return f"[{', '.join('?' if axis is None else str(axis) for axis in axes)}]"
