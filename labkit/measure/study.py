@@ -79,10 +79,12 @@ class Study(Displayed):
     def answers(self, level: Level | str) -> Answers:
         """The outputs at `level`, by name: one set for each of `baseline.feeds`."""
         level = Level.parse(level)
-        result = self._result(level)
-        if isinstance(result, SessionError):
-            raise self._error_with_pass(level, result)
-        return result
+        answers = self._level(level).answers
+        if isinstance(answers, SessionError):
+            raise self._error_with_pass(level, answers)
+        if self._cannot_run:
+            raise LabkitError(self._cannot_run)
+        return answers
 
     def results(self, level: Level | str) -> Results | SessionError:
         """Like `answers`, but a trial that failed has its error. A failed load is one error."""
@@ -117,7 +119,7 @@ class Study(Displayed):
                     self._levels[level] = (
                         self._find_trials(session)
                         if level is Level.DISABLE_ALL
-                        else session.evaluate(self._feeds, self._run_timeout)
+                        else session.evaluate([t.feeds for t in self._trials], self._run_timeout)
                     )
 
     @cached_property
@@ -208,19 +210,9 @@ class Study(Displayed):
         return Evaluation(session.snapshot, [trial.outputs for trial in self._trials])
 
     @property
-    def _feeds(self) -> list[Feeds]:
-        return [trial.feeds for trial in self._trials]
-
-    @property
     def _run_timeout(self) -> float:
         """How long an optimised run may take before it counts as a hang."""
         return timeout(round(20 + 50 * self._longest_run))
-
-    def _result(self, level: Level) -> Answers | SessionError:
-        answers = self._level(level).answers
-        if self._cannot_run and not isinstance(answers, SessionError):
-            raise LabkitError(self._cannot_run)
-        return answers
 
     def _error_with_pass(self, level: Level, error: SessionError) -> SessionError:
         action = "load" if self.at(level).error else "run"

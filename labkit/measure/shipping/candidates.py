@@ -52,7 +52,8 @@ class Candidates:
     def __init__(self, study: Study, max_growth: float) -> None:
         self.study, self.max_growth = study, max_growth
         self.gave_up: dict[Level, Note] = {}
-        self.feeds = [] if study.cannot_run else study.baseline.feeds
+        self.baseline = None if study.cannot_run else study.baseline
+        self.feeds = self.baseline.feeds if self.baseline else []
         goes_wrong = self.feeds and study.diagnosis.wrong
         self.stale = stale_shapes(study.model, self.feeds) if goes_wrong else []
         self.source = without_shapes(study.model, self.stale) if self.stale else study.model
@@ -72,8 +73,8 @@ class Candidates:
         """How a session fails, or departs from the source's answers."""
         if found.error:
             return note("ship_fails", error=found.error)
-        if self.feeds and not (decision := decide(self.study.baseline, found.results)).faultless:
-            return reason_for(decision, self.study.baseline)
+        if self.baseline and not (decision := decide(self.baseline, found.results)).faultless:
+            return reason_for(decision, self.baseline)
         return None
 
     def unportable(self, outline: onnx.ModelProto) -> Note | None:
@@ -96,8 +97,7 @@ class Candidates:
             self._evaluate(level.below).snapshot if saved.error else saved
         )
         if wrong and not unportable:
-            agrees = self.study.baseline.agrees
-            remedy = find_remedy(self.source, self.feeds, agrees, level, keys=False, known=default)
+            remedy = find_remedy(self.source, self.baseline, level, keys=False, known=default)
             if remedy and remedy.level is level:
                 disabled = remedy.disabled
                 saved = evaluate(self.source, level, disabled).snapshot

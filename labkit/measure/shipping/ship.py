@@ -141,7 +141,7 @@ def _make_shipment(
     default: Evaluation,
 ) -> Shipment:
     study, feeds = candidates.study, candidates.feeds
-    remedy = find_remedy(drafted, feeds, lambda got: study.baseline.agrees(got), known=default)
+    remedy = find_remedy(drafted, candidates.baseline, known=default)
     doubt: Note | None
     if feeds:
         # A default session that goes wrong gets a remedy, and does not count against the file. But

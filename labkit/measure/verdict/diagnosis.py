@@ -12,8 +12,9 @@ from labkit.measure.passes.replay import Replay, Steps
 from labkit.measure.sessions.evaluation import Evaluation, evaluate
 from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict.baseline import Baseline
+from labkit.measure.verdict.decision import decide
 from labkit.measure.verdict.distance import Outputs
-from labkit.measure.verdict.remedy import KEYS, Remedy, find_remedy, pass_of
+from labkit.measure.verdict.remedy import KEYS, Remedy, find_remedy, is_correct, pass_of
 from labkit.measure.verdict.stale import StaleShape, stale_shapes, without_shapes
 from labkit.progress import working
 
@@ -46,7 +47,7 @@ class Diagnosis:
     @cached_property
     def wrong(self) -> list[Level]:
         """The levels at which the model fails, or gives other answers."""
-        return [level for level in Level if not _is_correct(self.levels[level], self.baseline)]
+        return [level for level in Level if not is_correct(self.levels[level], self.baseline)]
 
     @cached_property
     def history(self) -> History:
@@ -63,10 +64,8 @@ class Diagnosis:
     def remedy(self) -> Remedy | None:
         if Level.ALL not in self.wrong:
             return None
-        found, source = (
-            self._find_remedy(Level.ALL, self.blame(self.wrong[0]), keys=True),
-            self.model.source,
-        )
+        found = self._find_remedy(Level.ALL, suspect=self.blame(self.wrong[0]), keys=True)
+        source = self.model.source
         return replace(found, path=str(source)) if found and isinstance(source, Path) else found
 
     @cached_property
@@ -150,30 +149,24 @@ class Diagnosis:
         for name, step in self._steps_back(level):
             if not failing and not step.error and not step.results:
                 continue  # it was not run, so it says nothing of the answers
-            if not step.error and (failing or _is_correct(step, self._replay_baseline)):
+            if not step.error and (failing or is_correct(step, self._replay_baseline)):
                 break
             culprit = name
         if culprit is not None and culprit not in list(Level):
             return culprit
         # No pass of the replay is at fault, as when one throws on the optimiser's second round.
-        found = self._find_remedy(level, None, keys=False)
+        found = self._find_remedy(level, suspect=None, keys=False)
         return pass_of(found.disabled[-1]) if found and found.level is level else None
 
     def _cures(self, model: Model, level: Level, disabled: Collection[str] = ()) -> bool:
         feeds = _feeds(self.baseline)
         found = evaluate(model, level, disabled, feeds=feeds, save=False, seconds=self.seconds)
-        return _is_correct(found, self.baseline)
+        return is_correct(found, self.baseline)
 
     def _find_remedy(self, level: Level, suspect: str | None, keys: bool) -> Remedy | None:
+        known, limit = self.levels[level], self.seconds
         return find_remedy(
-            self.model,
-            _feeds(self.baseline),
-            lambda answers: self.baseline is None or self.baseline.agrees(answers),
-            level,
-            keys,
-            suspect=suspect,
-            known=self.levels[level],
-            seconds=self.seconds,
+            self.model, self.baseline, level, keys, suspect=suspect, known=known, seconds=limit
         )
 
     def _stage(self, name: str, step: Evaluation, previous: Stage) -> Stage:
@@ -183,15 +176,9 @@ class Diagnosis:
             return replace(stage, agrees=False, error=f"It fails to run: {answers.cause}.")
         if not answers or self._replay_baseline is None:
             return stage
-        gap, tolerance = self._replay_baseline.weigh(answers)
-        return replace(stage, gap=gap, agrees=gap.within(tolerance.relative))
+        decision = decide(self._replay_baseline, answers)
+        return replace(stage, gap=decision.finding.gap, agrees=decision.faultless)
 
 
 def _feeds(baseline: Baseline | None) -> list[Feeds]:
     return baseline.feeds if baseline else []
-
-
-def _is_correct(found: Evaluation, baseline: Baseline | None) -> bool:
-    """Whether it loaded, and gave the baseline's answers if there are any."""
-    answers = found.answers
-    return not isinstance(answers, SessionError) and (baseline is None or baseline.agrees(answers))

@@ -3,7 +3,7 @@
 Every candidate is a real session, run on every set of inputs, so what is found was seen to work.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from html import escape
 from itertools import combinations
@@ -13,8 +13,8 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.sessions.evaluation import Evaluation, evaluate
 from labkit.measure.sessions.machine import optional_passes, suspects
-from labkit.measure.sessions.runtime import Feeds, SessionError
-from labkit.measure.verdict.distance import Outputs
+from labkit.measure.verdict.baseline import Baseline
+from labkit.measure.verdict.decision import decide
 from labkit.progress import working
 
 # The runtime neither lists nor logs the rules inside these passes, but each can be switched off by
@@ -89,10 +89,14 @@ def pass_of(name: str) -> str:
     return next((rule_pass for rule_pass, rules in RULES.items() if name in rules), name)
 
 
+def is_correct(found: Evaluation, baseline: Baseline | None) -> bool:
+    """Whether a session loaded, and gave the baseline's answers if there is a baseline."""
+    return found.error is None and (baseline is None or decide(baseline, found.results).faultless)
+
+
 def find_remedy(
     model: Model,
-    feeds: Sequence[Feeds],
-    accepts: Callable[[Sequence[Outputs]], bool],
+    baseline: Baseline | None,
     top: Level = Level.ALL,
     keys: bool = True,
     *,
@@ -100,34 +104,33 @@ def find_remedy(
     known: Evaluation | None = None,
     seconds: float | None = None,
 ) -> Remedy | None:
-    """None if a plain session at `top` is right already, or if not even an unoptimised one is.
+    """Try `top` and then each lower level, and return the first change that makes it correct.
+
+    The result is None if no change is needed, or if not even an unoptimised session is correct.
 
     Args:
-        feeds: The sets of inputs. With none, a session is right if it loads.
-        accepts: Whether these answers, one for each set, are right.
+        baseline: The inputs and the right answers. Without one, a session only has to load.
         top: The level to keep, if any passes or keys can.
         keys: Whether session keys may be used. A saved file cannot carry them.
         suspect: A pass to try first.
-        known: The plain session at `top` on these inputs, if that has been measured.
+        known: The unchanged session at `top` on these inputs, if that has been measured.
         seconds: How long each run may take.
     """
-
-    def is_correct(found: Evaluation) -> bool:
-        answers = found.answers
-        return not isinstance(answers, SessionError) and (not feeds or accepts(answers))
+    feeds = baseline.feeds if baseline else []
 
     def measure(remedy: Remedy) -> Evaluation:
         level, off, config = remedy.level, remedy.disabled, remedy.config
         return evaluate(model, level, off, config, feeds, save=False, seconds=seconds)
 
+    def works(remedy: Remedy) -> bool:
+        return is_correct(measure(remedy), baseline)
+
     with working(f"Looking for a remedy for {model.name}"):
         for level in list(Level)[list(Level).index(top) :: -1]:
             default = known if known and level is top else measure(Remedy(level))
-            if is_correct(default):
+            if is_correct(default, baseline):
                 return None if level is top else Remedy(level)
-            if found := _remedy_at_level(
-                default, suspect, keys, lambda remedy: is_correct(measure(remedy))
-            ):
+            if found := _remedy_at_level(default, suspect, keys, works):
                 return found
     return None
 
