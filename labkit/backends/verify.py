@@ -1,4 +1,4 @@
-"""Proof by another runtime: does each one that is installed run this file, and agree?"""
+"""Running a file on every other installed runtime, to see whether it loads and agrees there."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ TIMEOUT = 300  # seconds that a runtime gets in a process of its own
 
 @dataclass(frozen=True)
 class Opinion:
-    """`undecided` is a file that ran, of a model whose answers cannot be compared."""
+    """One runtime's result. `undecided` means that it ran, but its answers prove nothing."""
 
     runtime: str
     result: Literal["agrees", "differs", "refuses", "undecided"]

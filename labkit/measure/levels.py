@@ -30,6 +30,6 @@ class Level(StrEnum):
 
     @property
     def below(self) -> "Level":
-        """The level before this one. The first is its own."""
+        """The level before this one. For DISABLE_ALL, that is DISABLE_ALL itself."""
         order = list(Level)
         return order[max(order.index(self) - 1, 0)]

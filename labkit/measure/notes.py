@@ -1,4 +1,4 @@
-"""Findings as a key and its values, so that a report can say them in any language."""
+"""Findings as a key and its values, so that a report can state them in any language."""
 
 import tomllib
 from dataclasses import dataclass

@@ -102,7 +102,7 @@ class Study(Displayed):
 
     def measure(self, levels: Iterable[Level] = Level) -> None:
         """Measure `levels` now. Where memory allows, that is quicker than one at a time."""
-        # The unoptimised level goes first: it settles the inputs, and refuses a bad model.
+        # The unoptimised level goes first: it settles the inputs, and rejects a bad model.
         wanted = {Level.DISABLE_ALL, *levels} - self._levels.keys()
         waiting = [level for level in Level if level in wanted]
         # A search keeps every core busy with its runs, so a second session would only add memory.
@@ -169,7 +169,7 @@ class Study(Displayed):
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        """What stands behind `history`, `remedy` and `blame`."""
+        """The further measurements that `history`, `remedy` and `blame` come from."""
         self.measure()
         baseline = None if self.cannot_run else self.baseline
         return Diagnosis(self.model, self._levels, baseline, self._run_timeout)

@@ -1,1 +1,6 @@
-"""One measurement as JSON, Markdown or HTML."""
+"""How is a study shown as JSON, Markdown or HTML?
+
+`objects` has the JSON that each command prints. `document` is the report on one model: `sections`
+chooses what it says, `wording` has the sentences in each language, `page` renders it as HTML, and
+`folder` writes its files.
+"""

@@ -117,10 +117,7 @@ def passes(history: History) -> Json:
             "explanation": stage.explanation,
             "total_with_bodies": stage.size,
             "bodies": [
-                {
-                    "name": names.get(body, body.model.name),
-                    **_change(body, _first_stage(body).graph),
-                }
+                {"name": names.get(body, body.model.name), **_change(body, _source_graph(body))}
                 for body in changed
             ],
         }
@@ -134,8 +131,8 @@ def passes(history: History) -> Json:
     }
 
 
-def _first_stage(stage: Stage) -> Stage:
-    return _first_stage(stage.previous) if stage.previous else stage
+def _source_graph(stage: Stage) -> Graph:
+    return _source_graph(stage.previous) if stage.previous else stage.graph
 
 
 def _change(stage: Stage, source: Graph) -> Json:

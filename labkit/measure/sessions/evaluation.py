@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What one session made of a model, and its outputs or refusal for each set of inputs."""
+    """What one session made of a model, and its outputs or error for each set of inputs."""
 
     snapshot: Snapshot
     results: Sequence[Outputs | SessionError] = ()
@@ -71,7 +71,7 @@ def evaluate(
     Args:
         disabled: Passes and rules to switch off.
         config: Session keys and their values.
-        feeds: Sets of inputs. Those after a crash or a hang are not run, and get its refusal.
+        feeds: Sets of inputs. Those after a crash or a hang are not run, and get its error.
         save: If false, the snapshot has no graph, which saves writing and reading it.
         save_to: Where to keep the optimised file. Its weights may be beside it.
         seconds: How long each run may take.
@@ -89,9 +89,9 @@ def optimised(model: Model, level: Level, disabled: Collection[str] = ()) -> onn
 
 
 def in_worker(doing: str, job: Callable[..., T], *args: object, seconds: float = 600) -> T:
-    """A whole `job` that needs live sessions, such as timing. If it dies, that is a `SessionError`.
+    """Call a `job` that needs live sessions, such as timing. If it dies, raise `SessionError`.
 
-    `doing` names it in the progress line and in the refusal, as in "Timing model.onnx".
+    `doing` names it in the progress line and in the error, as in "Timing model.onnx".
     """
     with working(doing), pooled_worker() as worker:
         result = worker.call(job, *args, seconds=timeout(seconds))
@@ -197,7 +197,7 @@ class Session:
             self._worker.call(_close)
 
     def _start_loading(self, request: _Request) -> None:
-        # A copy of the model, which leaves its cached graph behind.
+        # The model is copied so that its cached graph is not pickled and sent too.
         self._worker.begin(_open, replace(request, model=replace(request.model)))
 
     def _finish_loading(self) -> Snapshot:

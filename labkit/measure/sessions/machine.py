@@ -74,7 +74,7 @@ def suspects(saved: Snapshot) -> list[str]:
 
 
 def sessions_at_once(model: Model) -> int:
-    """Two, if the model is slow enough to load to repay a second worker, and light in memory."""
+    """Two if the model loads slowly enough to be worth a second worker and is small, else one."""
     return 2 if (os.cpu_count() or 1) > 1 and 2**24 < model.stored_bytes < 2**28 else 1
 
 

@@ -68,7 +68,7 @@ def open_session(
     """Open `model` at `level`, on the CPU unless `providers` says otherwise.
 
     `save_to` gets the optimised graph; with `weights_apart`, large tensors go in `NAME.data`.
-    `configure` has the last word on the options; if it adds providers, pass `providers=[]`.
+    `configure` is called last, to change the options; if it adds providers, pass `providers=[]`.
     """
     options = _session_options(model, level, severity)
     options.intra_op_num_threads = threads
@@ -137,7 +137,7 @@ def run(session: Session, feeds: Feeds) -> dict[str, Any]:
 
 
 def _runtime_path(path: Path) -> str:
-    """The runtime encodes a path as UTF-8 whatever the locale, so give it one that survives."""
+    """The runtime encodes a path as UTF-8 whatever the locale, so undo the locale first."""
     return str(path) if os.name == "nt" else os.fsencode(path).decode(errors="replace")
 
 

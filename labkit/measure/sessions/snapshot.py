@@ -20,7 +20,7 @@ PASS_LINE = re.compile(r"GraphTransformer (\S+) modified: ([01])")
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """The graph that the runtime made at one level, or its refusal, with what it logged."""
+    """The graph that the runtime made at one level, or its error, with what it logged."""
 
     level: Level
     result: Outline | SessionError | None  # None if it loaded, and was not asked to save
@@ -32,7 +32,7 @@ class Snapshot:
         return self.result.cause if isinstance(self.result, SessionError) else None
 
     def require(self) -> Outline:
-        """The saved graph. If there is none, the refusal is raised."""
+        """The saved graph. If there is none, the error from loading is raised."""
         if isinstance(self.result, SessionError):
             raise SessionError(str(self.result), self.result.cause, self.result.stopped)
         assert self.result is not None, "this session was opened with save=False"
@@ -116,8 +116,9 @@ def optimise(
 def _weight_storage_options(model: Model, keep: bool) -> list[str]:
     """Where the weights go, best first.
 
-    Weights saved apart need not be read back, nor even written. But some versions cannot save
-    every model that way, and the model must not get the blame, so a refusal is tried again.
+    Weights in a separate file ("apart") need not be read back, and that file can even be a link to
+    the null device ("discarded"). But some versions of the runtime cannot save every model that
+    way. That is not the model's fault, so after an error the next option is tried.
     """
     first = "discarded" if os.name == "posix" and not keep else "apart"
     return list(dict.fromkeys([first, "apart"] if model.data_files else [first, "apart", "inside"]))

@@ -1,1 +1,6 @@
-"""Can the file be moved? Judging portability, and writing a file that is safe to hand on."""
+"""Can this file be moved to another machine or runtime, and what is the best file that can?
+
+`portability` judges one file. `ship` writes the first of the `candidates` that passes its checks.
+To build a candidate, `folds` keeps the optimiser from making it larger, `cleaning` removes what
+only ONNX Runtime accepts, and `saving` writes it with its weights.
+"""

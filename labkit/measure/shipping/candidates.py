@@ -43,10 +43,10 @@ class Candidate:
 
 
 class Candidates:
-    """Iterate for the candidates. `gave_up` gathers why each level will not do.
+    """Yields a candidate for each usable level. `gave_up` collects why the others are not.
 
-    `max_growth` is how many bytes larger than its source a file may be. `source` is the study's model
-    without any `stale` shapes, which the optimiser would build into the file.
+    `max_growth` is how many bytes larger than its source a file may be. `source` is the study's
+    model without any `stale` shapes, which the optimiser would build into the file.
     """
 
     def __init__(self, study: Study, max_growth: float) -> None:
@@ -70,7 +70,7 @@ class Candidates:
         yield Candidate(Level.DISABLE_ALL, clean(self.source.whole(), self.source))
 
     def wrong(self, found: Evaluation) -> Note | None:
-        """How a session fails, or departs from the source's answers."""
+        """How a session fails or differs from the source's answers, or None if it does neither."""
         if found.error:
             return note("ship_fails", error=found.error)
         if self.baseline and not (decision := decide(self.baseline, found.results)).faultless:
@@ -79,11 +79,8 @@ class Candidates:
 
     def unportable(self, outline: onnx.ModelProto) -> Note | None:
         """Why a cleaned graph is less portable than its source, or not of the same types."""
-        reasons = [
-            why
-            for key, why in _portability_faults(outline).items()
-            if key not in self._source_faults
-        ]
+        faults = _portability_faults(outline)
+        reasons = [why for key, why in faults.items() if key not in self._source_faults]
         if new := _weight_types(outline) - _element_types(self.source.outline):
             reasons.append(note("ship_retypes", types=", ".join(sorted(new))))
         return next(iter(reasons), None)
@@ -93,9 +90,8 @@ class Candidates:
         saved, disabled = default.snapshot, tuple[str, ...]()
         wrong = self.wrong(default)
         # A level that does not load has no graph, but it would start from the one below.
-        unportable = self._unportable_as_saved(
-            self._evaluate(level.below).snapshot if saved.error else saved
-        )
+        graph = self._evaluate(level.below).snapshot if saved.error else saved
+        unportable = self._unportable_as_saved(graph)
         if wrong and not unportable:
             remedy = find_remedy(self.source, self.baseline, level, keys=False, known=default)
             if remedy and remedy.level is level:
@@ -124,23 +120,17 @@ class Candidates:
         else:
             proto = _optimised_before_casts(barriers.model, disabled)
         left_out = [note("skipped_pass", name=name) for name in disabled]
-        for key, held in (
-            ("ship_keeps_casts", barriers.casts),
-            ("ship_keeps_folds", barriers.growing),
-        ):
+        kept = {"ship_keeps_casts": barriers.casts, "ship_keeps_folds": barriers.growing}
+        for key, held in kept.items():
             if held:
                 left_out.append(note(key, operators=tally(barriers.operators(held))))
-        return Candidate(
-            level, clean(remove_barriers(proto), self.source), disabled, tuple(left_out)
-        )
+        proto = clean(remove_barriers(proto), self.source)
+        return Candidate(level, proto, disabled, tuple(left_out))
 
     def _evaluate(self, level: Level) -> Evaluation:
         if self.stale:
             return evaluate(self.source, level, feeds=self.feeds)
-        results = self.study.results(level)
-        return Evaluation(
-            self.study.at(level), () if isinstance(results, SessionError) else results
-        )
+        return self.study.diagnosis.levels[level]
 
 
 def _optimised_before_casts(model: Model, disabled: Collection[str]) -> onnx.ModelProto:

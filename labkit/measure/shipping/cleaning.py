@@ -29,7 +29,7 @@ def clean(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
     _widen_sparse_indices(proto)
     _drop_repeated_weights(proto)
     _drop_inferred_shapes(proto, original)
-    while True:
+    while True:  # removing one function can leave another with no caller
         called = {(node.domain, node.op_type) for node in all_nodes(proto)}
         uncalled = [f for f in proto.functions if (f.domain, f.name) not in called]
         if not uncalled:

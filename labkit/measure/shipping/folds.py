@@ -1,7 +1,12 @@
 """Keeping the optimiser from the few folds that would make a file larger or change its types.
 
-The runtime can only switch off all folding. To hold one node back, its input goes through an
-Expand by a shape that is not known until the model runs. That is taken out again afterwards.
+Constant folding can turn a ConstantOfShape into a huge tensor, or a Cast of float16 weights into
+float32 weights. The runtime can only switch off all folding. So to keep one node, we put a
+*barrier* on its input: an Expand whose shape is a graph input, and so is not a constant.
+
+    W -> Cast        becomes        W -> Expand(shape input) -> Cast
+
+The barriers are removed again from the graph that the runtime saves.
 """
 
 import math
@@ -20,15 +25,15 @@ from labkit.measure.sessions.evaluation import evaluate
 from labkit.measure.sessions.machine import optional_passes
 from labkit.measure.verdict.remedy import RULES
 
-BARRIER_SHAPE = "labkit.held"  # the input that stands for that shape
-MAX_ROUNDS = 8  # each holds the next node up a chain of constants
+BARRIER_SHAPE = "labkit.held"  # the graph input that every barrier takes its shape from
+MAX_ROUNDS = 8  # each round moves a barrier one node further up a chain of constants
 NARROW_TYPES = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
 NARROW_TYPES |= {onnx.TensorProto.INT8, onnx.TensorProto.UINT8}
 
 
 @dataclass
 class Barriers:
-    """The nodes of `source` to hold back, by first output, each with the slot to make unknown."""
+    """The nodes of `source` to keep: each one's first output, and the index of its barred input."""
 
     source: Model
     casts: dict[str, int] = field(default_factory=dict)  # that would widen a stored weight
@@ -37,13 +42,11 @@ class Barriers:
 
     @property
     def model(self) -> Model:
-        """A copy to optimise. Its saved graph is of no use until it is `remove_barriers`."""
+        """A copy to optimise. The graph that is saved from it needs `remove_barriers`."""
         slots = self.casts | self.growing
-        return (
-            self.source.edited(partial(_insert_barriers, slots, self.folded))
-            if slots
-            else self.source
-        )
+        if not slots:
+            return self.source
+        return self.source.edited(partial(_insert_barriers, slots, self.folded))
 
     def operators(self, outputs: Collection[str]) -> list[str]:
         nodes = all_nodes(self.source.outline)
@@ -53,14 +56,13 @@ class Barriers:
 def choose_barriers(
     model: Model, level: Level, disabled: Collection[str], saved: onnx.ModelProto, max_growth: float
 ) -> Barriers:
-    """What to hold back so that the file keeps its types, and grows by at most `max_growth` bytes.
+    """The barriers that keep the file's types, and its growth within `max_growth` bytes.
 
-    `saved` is the outline that the runtime saves at `level` with nothing held.
+    `saved` is the outline that the runtime saves at `level` with no barriers.
     """
     limit = _file_bytes(model.outline) + max_growth
-    if (
-        model.outline.functions and _file_bytes(saved) > limit
-    ):  # a hold cannot reach into a function
+    # A function's body cannot read the barriers' graph input, so functions are inlined first.
+    if model.outline.functions and _file_bytes(saved) > limit:
         model = model.edited(lambda p: p.CopyFrom(onnx.inliner.inline_local_functions(p)))
     barriers = Barriers(model, dict.fromkeys(_widening_casts(model.outline), 0))
     if _file_bytes(saved) <= limit:
@@ -85,7 +87,7 @@ def choose_barriers(
 
 
 def remove_barriers(proto: onnx.ModelProto) -> onnx.ModelProto:
-    """Take the holds out of a saved graph, in place."""
+    """Take the barriers out of a saved graph, in place."""
     sources = {}
     for graph in list(all_graphs(proto)):
         graph_outputs = {value.name for value in graph.output}
@@ -140,7 +142,7 @@ def _largest_folds(
     producers = {name: node for node in all_nodes(source) for name in node.output if node.input}
     gone = before.keys() - {name for name, _ in after}
     new = [tensor for name, tensor in after if name in producers and name not in before]
-    # A fold is credited with its share of the weights that it made needless.
+    # A fold adds its own bytes, less its share of the weights that are no longer needed.
     freed = [_upstream(tensor.name, producers) & gone for tensor in new]
     sharers = Counter(name for names in freed for name in names)
     added = [

@@ -42,7 +42,7 @@ class Portability(Displayed):
 
 
 def assess(model: onnx.ModelProto) -> Portability:
-    """Judge this very file, or its outline."""
+    """Judge a file, or its outline, as it stands and without optimising it."""
     functions = {(function.domain, function.name) for function in model.functions}
     used: dict[str, set[str]] = {}
     for node in all_nodes(model):

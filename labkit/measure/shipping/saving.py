@@ -10,7 +10,7 @@ from labkit.measure.model import MAX_FILE_BYTES, SMALL_BYTES, Model, load
 from labkit.measure.model.graph import Graph, all_tensors
 from labkit.measure.sessions.evaluation import optimised
 
-ONE_FILE_BYTES = MAX_FILE_BYTES - 2**27  # weights past this go in a data file; the rest is room
+ONE_FILE_BYTES = MAX_FILE_BYTES - 2**27  # more weights go in a data file; the rest is for nodes
 
 
 def draft(proto: onnx.ModelProto, path: Path) -> Model:

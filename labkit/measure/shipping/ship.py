@@ -1,4 +1,4 @@
-"""Writing the most optimised file that is safe to hand to someone else, and no worse a file."""
+"""Writing the most optimised file that is portable, gives the same answers and is not bloated."""
 
 import math
 import os
@@ -113,7 +113,7 @@ def ship(
 def _check_draft(
     candidates: Candidates, level: Level, drafted: Model
 ) -> tuple[Evaluation, Evaluation] | None:
-    """The draft run as it stands and in a default session, or None if its level is given up."""
+    """Run the draft unoptimised and in a default session. None means that it is rejected."""
     study, feeds = candidates.study, candidates.feeds
     optimised = level is not Level.DISABLE_ALL
     growth = drafted.stored_bytes - study.model.stored_bytes

@@ -1,4 +1,4 @@
-"""The unoptimised answers, and how far others may be from them and still be the same."""
+"""The unoptimised answers, and the comparison of other answers with them, trial by trial."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,10 +39,10 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """The trials of `model`, and the measure of any other answers against them.
+    """The inputs that `model` was run on, with its unoptimised outputs for each.
 
-    `loaded` is its outline as the runtime holds it. `precision` replaces the tolerance of the
-    model's own types; if it is `fixed`, nothing more is allowed for rounding.
+    `loaded` is its outline after the runtime has loaded it. `precision` replaces the tolerance of
+    the model's own types; if it is `fixed`, no allowance is added for the model's noise.
     """
 
     model: Model
@@ -80,7 +80,7 @@ class Baseline:
         return replace(self, trials=[self.trials[index] for index in sorted({0, *indices})])
 
     def examine(self, results: Results) -> Finding:
-        """Weigh the results, trial by trial. Those that failed are passed over."""
+        """Compare the results with the baseline, trial by trial, skipping those that failed."""
         findings = (
             self._examine(index, outputs)
             for index, outputs in enumerate(results)
@@ -92,7 +92,7 @@ class Baseline:
         return next((finding for finding in findings if finding.differs), first)
 
     def weigh(self, answers: Answers) -> tuple[Gap, Tolerance]:
-        """The gap of `examine`, and the tolerance that it gets."""
+        """The gap that `examine` finds, and the tolerance that applies to it."""
         finding = self.examine(answers)
         return finding.gap, finding.tolerance
 

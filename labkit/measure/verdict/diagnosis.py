@@ -21,7 +21,7 @@ from labkit.progress import working
 
 @dataclass(frozen=True)
 class Mitigation:
-    """A session key that cures nothing, but lowers the largest difference, on one set of inputs."""
+    """A session key that does not restore the answers, but lowers the largest difference."""
 
     key: str
     value: str
@@ -70,7 +70,7 @@ class Diagnosis:
 
     @cached_property
     def mitigation(self) -> Mitigation | None:
-        """What a key can do in place of a remedy that gives up the fast integer kernels."""
+        """An alternative to a remedy that switches off QDQ passes, and so the integer kernels."""
         baseline, answers = self.baseline, self.levels[Level.ALL].answers
         if not (baseline and self.remedy) or isinstance(answers, SessionError):
             return None
@@ -145,6 +145,7 @@ class Diagnosis:
             yield from reversed(self._replay(lower))
 
     def _find_culprit(self, level: Level) -> str | None:
+        """Walk back from `level` to the last good step, and name the step that follows it."""
         failing, culprit = self.levels[level].error is not None, None
         for name, step in self._steps_back(level):
             if not failing and not step.error and not step.results:
@@ -152,7 +153,7 @@ class Diagnosis:
             if not step.error and (failing or is_correct(step, self._replay_baseline)):
                 break
             culprit = name
-        if culprit is not None and culprit not in list(Level):
+        if culprit is not None and culprit not in list(Level):  # a pass, and not a level's own step
             return culprit
         # No pass of the replay is at fault, as when one throws on the optimiser's second round.
         found = self._find_remedy(level, suspect=None, keys=False)

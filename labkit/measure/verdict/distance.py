@@ -1,4 +1,4 @@
-"""How far apart two sets of outputs are, and whether that is more than rounding."""
+"""How far apart two sets of outputs are, and the tolerance that each float type starts with."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,14 +21,14 @@ PRECISIONS: dict[int, tuple[str, int, float]] = {
     onnx.TensorProto.FLOAT: ("float32", 7, 1e-5),
     onnx.TensorProto.DOUBLE: ("float64", 16, 1e-12),
 }
-MASK_FILL = 1e9  # unchanged values this large stand for minus infinity, not for a magnitude
+MASK_FILL = 1e9  # an unchanged value this large is a mask's minus infinity, and sets no scale
 
 
 @dataclass(frozen=True)
 class Tolerance:
     """The share of an output's largest magnitude that counts as rounding, and why.
 
-    One that is `too_wide` was needed to cover the model's own noise, and proves no agreement.
+    It is `too_wide` if the model's own noise made it so large that a fault could hide within it.
     """
 
     relative: float
@@ -38,7 +38,7 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Gap:
-    """How far one output moved. `difference` is infinite where no number can say it."""
+    """How far one output moved. `difference` is infinite for a change of shape, text or NaN."""
 
     output: str
     difference: float
@@ -120,7 +120,7 @@ def magnitude(value: Any) -> float:
 def gaps(expected: Outputs, got: Outputs, *, finite_only: bool = False) -> list[Gap]:
     """One gap for each array in `expected`, each with its own magnitude.
 
-    With `finite_only`, nothing is asked of the places where `expected` is infinite or NaN.
+    With `finite_only`, the places where `expected` is infinite or NaN are ignored.
     """
     found = []
     for name, value in expected.items():

@@ -25,8 +25,8 @@ from labkit.text import Displayed, Table
 class Equality(Displayed):
     """Whether the levels agree. `levels` has the worst gap at each level that ran.
 
-    `witness` is the set of inputs that shows a difference or a failure, and `trial` its place
-    among those that were run. `tried` says what those were.
+    `witness` is the set of inputs that shows a difference or a failure, and `trial` is its index
+    among the sets that were run. `tried` describes those sets.
     """
 
     verdict: Verdict

@@ -18,7 +18,7 @@ from labkit.measure.verdict.decision import decide
 from labkit.progress import working
 
 # The runtime neither lists nor logs the rules inside these passes, but each can be switched off by
-# name. It ignores a name that it lacks, and if the guilty rule is not here the pass is named.
+# name. It ignores a name that it lacks, and if the faulty rule is not here the pass is named.
 RULES = {
     "Level1_RuleBasedTransformer": (
         "EliminateIdentity",
@@ -85,7 +85,7 @@ class Remedy:
 
 
 def pass_of(name: str) -> str:
-    """The pass that holds a rule. A pass is its own."""
+    """The pass that contains the rule `name`, or `name` itself if it is not a known rule."""
     return next((rule_pass for rule_pass, rules in RULES.items() if name in rules), name)
 
 
@@ -147,22 +147,23 @@ def _remedy_at_level(
 
     # Start from the smallest set that is likely to work. A pass that does nothing in the plain
     # session may act once another is off, so the last resort is all of them.
-    hints = [
-        name for name in (suspect, *suspects(default.snapshot)[::-1]) if name and name in passes
-    ]
+    likely = (suspect, *reversed(suspects(default.snapshot)))
+    hints = [name for name in likely if name and name in passes]
     acted = [name for name in dict.fromkeys([*default.snapshot.acted, *hints]) if name in passes]
     starts = dict.fromkeys(map(tuple, [*([hint] for hint in hints), acted, passes]))
     start = next(filter(cures, starts), None)
     if start is None:
         return None
     off = _minimise(start, start, cures)
-    if len(off) > 1:  # one earlier pass may be what sets all of these off
+    if len(off) > 1:  # one earlier pass may be what enables all of these
         off = next(filter(cures, [(name,) for name in reversed(acted) if name not in off]), off)
+    # Narrow each rule-based pass down to the rules inside it that matter.
     for rule_pass in [name for name in off if name in RULES]:
         rules = RULES[rule_pass]
         expanded = (*(name for name in off if name not in (rule_pass, *rules)), *rules)
         if cures(expanded):
             off = _minimise(expanded, rules, cures)
+    # A key that lets the QDQ passes stay on is better, since it keeps the integer kernels.
     rest = tuple(name for name in off if not name.startswith("QDQ"))
     if keys and rest != off:
         for count in range(1, len(KEYS) + 1):
@@ -175,9 +176,10 @@ def _remedy_at_level(
 def _minimise(
     off: tuple[str, ...], candidates: tuple[str, ...], cures: Callable[[Collection[str]], bool]
 ) -> tuple[str, ...]:
-    """`off`, which cures, less all of `candidates` that it can do without, found by halving.
+    """Remove from `off` as many of `candidates` as possible while it still cures, by bisection.
 
-    Earlier names are let go first: a later pass is more often the cause than its enabler is.
+    Earlier names are removed first, since a later pass is more often the cause than the pass that
+    enabled it.
     """
     fewer = tuple(name for name in off if name not in candidates)
     if cures(fewer):

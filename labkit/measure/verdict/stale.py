@@ -32,7 +32,8 @@ class StaleShape:
 def stale_shapes(model: Model, feeds: Sequence[Feeds]) -> list[StaleShape]:
     """The declared shapes that shape inference contradicts, or an unoptimised run on `feeds` does.
 
-    A run sees past any operator, and inference sees inside bodies.
+    Both are needed: inference stops at an operator that it does not know, and a run cannot show
+    the tensors inside an If or a Loop.
     """
     found = {entry.tensor: entry for entry in _stale_by_inference(model.outline)}
     found |= {entry.tensor: entry for entry in _stale_by_running(model, feeds)}
@@ -77,7 +78,8 @@ def _stale_by_inference(outline: onnx.ModelProto) -> Iterator[StaleShape]:
     if isinstance(inferred, Stopped):
         return
     # A fixed size is also wrong where the real one follows an open axis of an input.
-    free = {axis for axes in _shapes(outline.graph.input).values() for axis in axes if axis}
+    input_shapes = _shapes(outline.graph.input).values()
+    free = {axis for axes in input_shapes for axis in axes if isinstance(axis, str)}
     for name, actual in _declared_shapes(inferred).items():
         stated = declared.get(name, actual)
         if len(stated) != len(actual) or any(
@@ -126,7 +128,7 @@ def _named_sizes(graph: onnx.GraphProto, feeds: Feeds) -> Iterator[tuple[str, in
 
 
 def _fits(declared: Axes, actual: tuple[int, ...], sizes: dict[str, int]) -> bool:
-    """`sizes` gains each name that is new, since one name must mean one size."""
+    """Whether the shapes match. A symbol must mean one size, so each new one is put in `sizes`."""
     return len(declared) == len(actual) and all(
         size == (sizes.setdefault(axis, size) if isinstance(axis, str) else axis)
         for axis, size in zip(declared, actual, strict=True)
