@@ -74,21 +74,21 @@ def check(
             sides[f"Against {other.name}"] = agreement(study, other, tolerance=tolerance)
         verdicts.update(found.verdict for found in sides.values())
         # A fault goes on through the levels above, so each is named only where it starts.
-        starts: dict[str, str] = {}
+        first_failures: dict[str, str] = {}
         for side, found in sides.items():
             if not found.agrees:
-                starts.setdefault(str(found.reason), f"{side}: {found.reason}")
+                first_failures.setdefault(str(found.reason), f"{side}: {found.reason}")
             elif found.verdict != "same":
                 warnings.append(str(found.reason))
-        failures += starts.values()
+        failures += first_failures.values()
 
-    failures += _missing(study, expect or {})
+    failures += _missing_operators(study, expect or {})
     verdict: Verdict = next(v for v in ("different", "undecided", "same") if v in verdicts)
-    said = tuple(failures), tuple(dict.fromkeys(warnings))
-    return Gate(study.model.name, portability.portable, verdict, *said)
+    messages = tuple(failures), tuple(dict.fromkeys(warnings))
+    return Gate(study.model.name, portability.portable, verdict, *messages)
 
 
-def _missing(study: Study, expect: Mapping[str, int]) -> list[str]:
+def _missing_operators(study: Study, expect: Mapping[str, int]) -> list[str]:
     if not expect:
         return []
     saved = study.at(Level.ALL)

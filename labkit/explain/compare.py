@@ -9,7 +9,7 @@ import onnx
 
 from labkit import worker
 from labkit.errors import LabkitError, one_line
-from labkit.explain.matching import counterparts, namesakes
+from labkit.explain.matching import match_by_name, match_tensors
 from labkit.explain.tensors import Optimised
 from labkit.measure.inputs.randomness import randomness
 from labkit.measure.inputs.spec import describe_inputs, shapes
@@ -24,7 +24,7 @@ from labkit.measure.verdict.equality import Verdict
 from labkit.text import Displayed, Table, plural
 
 HALF_MASK_FILL = -1e4  # the mildest stand-in for minus infinity that float16 models use
-SHOWN = 8  # tensors in the table, from just before the first that parts
+MAX_ROWS = 8  # tensors in the table, from just before the first that parts
 
 
 @dataclass(frozen=True)
@@ -80,19 +80,24 @@ class Divergence(Displayed):
             return f"No tensor that both have moves past {limit}, so there is none to name."
         if first is None:
             return f"None of them moves past {limit}."
-        maker = f"{first.op_type} {first.node}".rstrip()
-        found = f"The first past {limit} is {first.name}, made by {maker}"
+        producer = f"{first.op_type} {first.node}".rstrip()
+        found = f"The first past {limit} is {first.name}, made by {producer}"
         return f"{found}; the outputs stay within it." if self.verdict == "same" else f"{found}."
 
     def table(self) -> Table:
         start = max(self.tensors.index(self.first) - 2, 0) if self.first else len(self.tensors)
         rows = [
-            (gap.name, "output", *_figures(gap), "" if gap.top1 is None else f"{gap.top1:.0%}")
+            (gap.name, "output", *_format_gap(gap), "" if gap.top1 is None else f"{gap.top1:.0%}")
             for gap in self.outputs
         ]
         rows += [
-            (gap.name, gap.op_type + (" (first)" if gap is self.first else ""), *_figures(gap), "")
-            for gap in self.tensors[start : start + SHOWN]
+            (
+                gap.name,
+                gap.op_type + (" (first)" if gap is self.first else ""),
+                *_format_gap(gap),
+                "",
+            )
+            for gap in self.tensors[start : start + MAX_ROWS]
         ]
         fed = one_line(describe_inputs(self.inputs), 120)
         matched = f"Compared {len(self.tensors):,} of {plural(self.total, 'tensor')}"
@@ -108,7 +113,7 @@ class Divergence(Displayed):
         return {"schema": 1, **asdict(self), "first": first and first.name}
 
 
-def _figures(gap: OutputGap | TensorGap) -> tuple[str, str, str]:
+def _format_gap(gap: OutputGap | TensorGap) -> tuple[str, str, str]:
     cosine = "" if gap.cosine is None else f"{gap.cosine:.6f}"
     return f"{gap.max_abs_diff:.3g}", f"{gap.relative:.3g}", cosine
 
@@ -155,7 +160,7 @@ def _tensor_gaps(
 ) -> tuple[tuple[TensorGap, ...], int]:
     first = Optimised.of(model, level if other else Level.DISABLE_ALL, folder / "first.onnx")
     second = Optimised.of(other or model, level, folder / "second.onnx")
-    pairs = counterparts(first, second) if other else namesakes(first, second)
+    pairs = match_tensors(first, second) if other else match_by_name(first, second)
     pairs = {a: pairs[a] for a in first.names if a in pairs and first.names[a] not in random}
     ours, theirs = first.values(list(pairs), feeds), second.values(list(pairs.values()), feeds)
     found = []
@@ -163,20 +168,24 @@ def _tensor_gaps(
         if (first.padded(name) or second.padded(counterpart)) and a.ndim == b.ndim > 1:
             a, b = a[:, : b.shape[1]], b[:, : a.shape[1]]
         # Between two files, an inner tensor of another form is no counterpart after all.
-        if other and name not in first.graph.outputs and _form(a) != _form(b):
+        if (
+            other
+            and name not in first.graph.outputs
+            and _shapes_and_dtypes(a) != _shapes_and_dtypes(b)
+        ):
             continue
-        if other and _numbers(a, b) and a.dtype.kind == "f":
+        if other and _comparable_numbers(a, b) and a.dtype.kind == "f":
             # A mask's stand-in for minus infinity is the lowest number of each model's own type.
             masked = (np.minimum(a, b) < -np.float32(MASK_FILL)) & (
                 np.maximum(a, b) <= HALF_MASK_FILL
             )
             a, b = np.where(masked, 0, a), np.where(masked, 0, b)
-        known = first.names[name]
-        node = first.maker(name)
-        gap = worst(gaps({known: a}, {known: b}), 0)
+        source_name = first.names[name]
+        node = first.producer(name)
+        gap = worst(gaps({source_name: a}, {source_name: b}), 0)
         found.append(
             TensorGap(
-                known,
+                source_name,
                 node.op_type,
                 node.name,
                 second.names[counterpart],
@@ -188,19 +197,19 @@ def _tensor_gaps(
     return tuple(found), len(set(first.names.values()))
 
 
-def _form(value: Any) -> list[tuple[tuple[int, ...], str]]:
+def _shapes_and_dtypes(value: Any) -> list[tuple[tuple[int, ...], str]]:
     return [(array.shape, array.dtype.kind) for array in arrays(value)]
 
 
 def _output_gap(name: str, a: Any, b: Any) -> OutputGap:
     gap = worst(gaps({name: a}, {name: b}), 0)
     top1 = None
-    if _numbers(a, b) and a.dtype.kind == "f" and a.ndim and a.shape[-1] > 1:
+    if _comparable_numbers(a, b) and a.dtype.kind == "f" and a.ndim and a.shape[-1] > 1:
         top1 = float(np.mean(a.argmax(-1) == b.argmax(-1)))
     return OutputGap(name, gap.difference, gap.relative, _cosine(a, b), top1)
 
 
-def _numbers(a: Any, b: Any) -> bool:
+def _comparable_numbers(a: Any, b: Any) -> bool:
     """Whether both are arrays of numbers, of one shape and not empty."""
     numeric = all(isinstance(x, np.ndarray) and x.dtype.kind in "fiub" for x in (a, b))
     return numeric and a.shape == b.shape and a.size > 0
@@ -208,7 +217,7 @@ def _numbers(a: Any, b: Any) -> bool:
 
 def _cosine(a: Any, b: Any) -> float | None:
     """Over the places where both are finite. A tensor of zeros has no direction."""
-    if not _numbers(a, b):
+    if not _comparable_numbers(a, b):
         return None
     finite = np.isfinite(a) & np.isfinite(b)
     a, b = a[finite], b[finite]

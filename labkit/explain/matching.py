@@ -13,30 +13,32 @@ from labkit.measure.model.graph import Graph, Node
 
 Pairs = dict[str, str]  # a tensor of the first model, and its counterpart in the second
 
-DISTINCTIVE = 16  # values in a weight that can tell a node from all others
+MIN_DISTINCTIVE_SIZE = 16  # values in a weight that can tell a node from all others
 COMMUTATIVE = {"Add", "Mul", "Max", "Min", "Sum", "And", "Or"}
 FOLDABLE = {"BatchNormalization", "Add", "Mul"}  # an exporter may fold these into the node before
 
 
-def namesakes(first: Optimised, second: Optimised) -> Pairs:
+def match_by_name(first: Optimised, second: Optimised) -> Pairs:
     """The tensors that have one name in the two source files."""
-    theirs = {known: name for name, known in second.names.items()}
-    ours = {known: name for name, known in first.names.items()}
-    return {name: theirs[known] for known, name in ours.items() if known in theirs}
+    theirs = {source_name: name for name, source_name in second.names.items()}
+    ours = {source_name: name for name, source_name in first.names.items()}
+    return {
+        name: theirs[source_name] for source_name, name in ours.items() if source_name in theirs
+    }
 
 
-def counterparts(first: Optimised, second: Optimised) -> Pairs:
+def match_tensors(first: Optimised, second: Optimised) -> Pairs:
     """The same for two files, which may name their tensors differently, or number them anew."""
     ours, theirs = _Structure(first), _Structure(second)
     inputs = {name: name for name in first.graph.inputs}
-    found = _by_structure(ours, theirs, inputs)
-    named = namesakes(first, second)
+    found = _match_by_structure(ours, theirs, inputs)
+    named = match_by_name(first, second)
     inner = [name for name in found if name in named and name not in first.graph.outputs]
     if 2 * sum(named[name] == found[name] for name in inner) >= len(inner):
-        found = _by_structure(ours, theirs, inputs | named)
+        found = _match_by_structure(ours, theirs, inputs | named)
     found |= {name: name for name in first.graph.outputs}
     pairs = [
-        _as_quantised(first.graph, name, second.graph, found[name])
+        _align_quantisation(first.graph, name, second.graph, found[name])
         for name in first.names
         if found.get(name) in second.names
     ]
@@ -58,20 +60,24 @@ class _Structure:
         content = repr(values.tolist()).encode() if values.dtype.hasobject else values.tobytes()
         return values.shape, zlib.crc32(content)
 
-    def work(self, node: Node) -> Hashable:
+    def signature(self, node: Node) -> Hashable:
         """What a node does: its operator, attributes and weights."""
         weights = tuple(self.digests[name] for name in node.inputs if name in self.digests)
         return node.label, tuple(sorted(node.attributes.items())), weights
 
-    def place(self, node: Node, pairs: Mapping[str, str] | None = None) -> Hashable:
+    def position(self, node: Node, pairs: Mapping[str, str] | None = None) -> Hashable:
         """What a node reads, under the other model's names if `pairs` gives them."""
-        names = [name if pairs is None else pairs.get(name, "") for name in self.flowing(node)]
+        names = [
+            name if pairs is None else pairs.get(name, "") for name in self.activation_inputs(node)
+        ]
         return node.label, tuple(sorted(names) if node.op_type in COMMUTATIVE else names)
 
-    def flowing(self, node: Node) -> list[str]:
-        return [self._origin(name) for name in node.inputs if name and name not in self.digests]
+    def activation_inputs(self, node: Node) -> list[str]:
+        return [
+            self._skip_identities(name) for name in node.inputs if name and name not in self.digests
+        ]
 
-    def _origin(self, name: str) -> str:
+    def _skip_identities(self, name: str) -> str:
         while name in self.graph.producers:
             node = self.graph.nodes[self.graph.producers[name]]
             if node.op_type != "Identity":
@@ -80,90 +86,120 @@ class _Structure:
         return name
 
     @cached_property
-    def by_work(self) -> dict[Hashable, list[Node]]:
+    def by_signature(self) -> dict[Hashable, list[Node]]:
         found = defaultdict(list)
         for node in self.nodes:
-            found[self.work(node)].append(node)
+            found[self.signature(node)].append(node)
         return dict(found)
 
-    def readers(self, name: str) -> list[Node]:
+    def consumers(self, name: str) -> list[Node]:
         nodes = [self.graph.nodes[index] for index in self.graph.consumers.get(name, ())]
-        passed_on = [self.readers(n.outputs[0]) if n.op_type == "Identity" else [n] for n in nodes]
+        passed_on = [
+            self.consumers(n.outputs[0]) if n.op_type == "Identity" else [n] for n in nodes
+        ]
         return [node for found in passed_on for node in found]
 
     def with_folds(self, name: str) -> Iterator[tuple[str, set[str]]]:
         """A tensor and those that could be folded into it, each with its readers' operators."""
         while True:
-            readers = self.readers(name)
-            yield name, {node.label for node in readers}
-            if len(readers) != 1 or readers[0].op_type not in FOLDABLE:
+            consumers = self.consumers(name)
+            yield name, {node.label for node in consumers}
+            if len(consumers) != 1 or consumers[0].op_type not in FOLDABLE:
                 return
-            if self.flowing(readers[0]) != [name]:
+            if self.activation_inputs(consumers[0]) != [name]:
                 return
-            name = readers[0].outputs[0]
+            name = consumers[0].outputs[0]
 
 
-def _by_structure(ours: _Structure, theirs: _Structure, given: Pairs) -> Pairs:
+def _match_by_structure(ours: _Structure, theirs: _Structure, given: Pairs) -> Pairs:
     """Extend the `given` pairs from node to node."""
-    pairs = _by_weights(ours, theirs) | given
+    pairs = _match_by_weights(ours, theirs) | given
     at = defaultdict(list)
     for node in theirs.nodes:
-        at[theirs.place(node)].append(node)
+        at[theirs.position(node)].append(node)
     taken = set(pairs.values())
     for node in ours.nodes:
         if next(filter(None, node.outputs)) in given:
             continue
-        near = at[ours.place(node, pairs)]
-        if same := [twin for twin in near if theirs.work(twin) == ours.work(node)]:
-            twin = next((n for n in same if taken.isdisjoint(n.outputs)), same[0])
-            found = dict(zip(node.outputs, twin.outputs, strict=False))
+        near = at[ours.position(node, pairs)]
+        if same := [
+            candidate for candidate in near if theirs.signature(candidate) == ours.signature(node)
+        ]:
+            candidate = next((n for n in same if taken.isdisjoint(n.outputs)), same[0])
+            found = dict(zip(node.outputs, candidate.outputs, strict=False))
         else:
-            spare = [twin for twin in near if taken.isdisjoint(twin.outputs)]
-            spare.sort(key=lambda twin: theirs.work(twin) in ours.by_work)  # another node's twin
-            found = next(filter(None, (_changed(ours, node, theirs, twin) for twin in spare)), {})
+            unmatched = [candidate for candidate in near if taken.isdisjoint(candidate.outputs)]
+            unmatched.sort(
+                key=lambda candidate: theirs.signature(candidate) in ours.by_signature
+            )  # another node's twin
+            found = next(
+                filter(
+                    None,
+                    (
+                        _match_changed_nodes(ours, node, theirs, candidate)
+                        for candidate in unmatched
+                    ),
+                ),
+                {},
+            )
         found = {name: other for name, other in found.items() if name and name not in given}
         pairs |= found
         taken.update(found.values())
-    spoken_for = set(given.values())
-    return {name: other for name, other in pairs.items() if other not in spoken_for} | given
+    reserved = set(given.values())
+    return {name: other for name, other in pairs.items() if other not in reserved} | given
 
 
-def _by_weights(ours: _Structure, theirs: _Structure) -> Pairs:
+def _match_by_weights(ours: _Structure, theirs: _Structure) -> Pairs:
     """Nodes that alone have their weights, to pick up the trail after a part that was rewritten."""
     pairs: Pairs = {}
-    for work, (node, *others) in ours.by_work.items():
-        twins = theirs.by_work.get(work, [])
+    for signature, (node, *others) in ours.by_signature.items():
+        candidates = theirs.by_signature.get(signature, [])
         weights = [ours.model.weights[name] for name in node.inputs if name in ours.digests]
         sizes = [sum(weight.dims) for weight in weights]
-        if not others and len(twins) == 1 and max(sizes, default=0) >= DISTINCTIVE:
-            pairs.update(zip(ours.flowing(node), theirs.flowing(twins[0]), strict=False))
-            pairs.update(zip(node.outputs, twins[0].outputs, strict=False))
+        if not others and len(candidates) == 1 and max(sizes, default=0) >= MIN_DISTINCTIVE_SIZE:
+            pairs.update(
+                zip(
+                    ours.activation_inputs(node),
+                    theirs.activation_inputs(candidates[0]),
+                    strict=False,
+                )
+            )
+            pairs.update(zip(node.outputs, candidates[0].outputs, strict=False))
     return pairs
 
 
-def _changed(ours: _Structure, node: Node, theirs: _Structure, twin: Node) -> Pairs:
+def _match_changed_nodes(
+    ours: _Structure, node: Node, theirs: _Structure, candidate: Node
+) -> Pairs:
     """Two nodes in one place with other weights or attributes: a change, or a fold in one."""
     if len(node.outputs) > 1:
-        return dict(zip(node.outputs, twin.outputs, strict=False))
-    ends = product(ours.with_folds(node.outputs[0]), theirs.with_folds(twin.outputs[0]))
-    return next(({a: b} for (a, read_by), (b, also) in ends if read_by == also), {})
+        return dict(zip(node.outputs, candidate.outputs, strict=False))
+    options = product(ours.with_folds(node.outputs[0]), theirs.with_folds(candidate.outputs[0]))
+    return next(
+        (
+            {a: b}
+            for (a, our_consumers), (b, their_consumers) in options
+            if our_consumers == their_consumers
+        ),
+        {},
+    )
 
 
-def _as_quantised(first: Graph, a: str, second: Graph, b: str) -> tuple[str, str]:
+def _align_quantisation(first: Graph, a: str, second: Graph, b: str) -> tuple[str, str]:
     """Where only one model quantises a tensor, take it as dequantised.
 
     A quantiser drops a Relu and lets the range do its work, so only then are the two alike.
     """
-    after_a, after_b = _dequantised(first, a), _dequantised(second, b)
+    after_a, after_b = _dequantised_name(first, a), _dequantised_name(second, b)
     if bool(after_a) == bool(after_b):
         return a, b
     return after_a or a, after_b or b
 
 
-def _dequantised(graph: Graph, name: str) -> str | None:
+def _dequantised_name(graph: Graph, name: str) -> str | None:
     for op_type in ("QuantizeLinear", "DequantizeLinear"):
-        readers = [graph.nodes[index] for index in graph.consumers.get(name, ())]
-        if name in graph.outputs or {node.op_type for node in readers} != {op_type}:
+        consumers = [graph.nodes[index] for index in graph.consumers.get(name, ())]
+        if name in graph.outputs or {node.op_type for node in consumers} != {op_type}:
             return None
-        name = readers[0].outputs[0]
+        name = consumers[0].outputs[0]
     return name

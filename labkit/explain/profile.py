@@ -22,7 +22,7 @@ from labkit.timing.timer import Ratio, duration
 
 WARM_UP, RUNS, SECONDS = 2, 50, 1.5  # a slow model gets fewer runs
 SECONDS_A_PASS = 1.5
-SHOWN = 12
+MAX_ROWS = 12
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,10 @@ class Profile(Displayed):
         file = self.entry.model.graph
         slowest = sorted(self.nodes, key=lambda node: -node.seconds)
         rows = [
-            (f"{n.share:.1%}", duration(n.seconds), n.op_type, n.name, _made_of(n, file))
-            for n in slowest[:SHOWN]
+            (f"{n.share:.1%}", duration(n.seconds), n.op_type, n.name, _source_operators(n, file))
+            for n in slowest[:MAX_ROWS]
         ]
-        if rest := slowest[SHOWN:]:
+        if rest := slowest[MAX_ROWS:]:
             share, seconds = sum(n.share for n in rest), sum(n.seconds for n in rest)
             rows.append((f"{share:.1%}", duration(seconds), "", f"{len(rest):,} more", ""))
         operators = [f"{op} {share:.0%}" for op, share in self.operators.items() if share >= 0.01]
@@ -136,7 +136,7 @@ class Profile(Displayed):
         return found
 
 
-def _made_of(node: NodeTime, file: Graph) -> str:
+def _source_operators(node: NodeTime, file: Graph) -> str:
     return tally(file.nodes[index].op_type for index in node.sources) or "added by the optimiser"
 
 
@@ -161,12 +161,16 @@ def profile(
     total = sum(times) or 1
     nodes = []
     for index, (node, seconds) in enumerate(zip(graph.nodes, times, strict=True)):
-        place = stage.graph.producers.get(next(filter(None, node.outputs)), index)
-        sources = stage.origins[place].sources
+        position = stage.graph.producers.get(next(filter(None, node.outputs)), index)
+        sources = stage.origins[position].sources
         nodes.append(
             NodeTime(node.name, node.op_type, node.outputs, sources, seconds, seconds / total)
         )
-    worth = tuple(_worth(entry, name) for name in _switchable(study, level)) if passes else None
+    worth = (
+        tuple(_time_without_pass(entry, name) for name in _optional_passes(study, level))
+        if passes
+        else None
+    )
     return Profile(entry, runs, tuple(nodes), worth)
 
 
@@ -187,14 +191,14 @@ def _node_times(entry: Entry, path: Path) -> tuple[Graph, list[float], int]:
     return saved.graph, [typical.get(node.name, 0.0) for node in nodes], runs
 
 
-def _switchable(study: Study, level: Level) -> list[str]:
+def _optional_passes(study: Study, level: Level) -> list[str]:
     stages = study.history.stages[: study.history.at(level).number + 1]
     return list(dict.fromkeys(stage.name for stage in stages[2:] if stage.name != stage.level))
 
 
-def _worth(entry: Entry, name: str) -> PassWorth:
-    rivals = {"with": entry, "without": replace(entry, disabled=[name])}
+def _time_without_pass(entry: Entry, name: str) -> PassWorth:
+    entries = {"with": entry, "without": replace(entry, disabled=[name])}
     try:
-        return PassWorth(name, time_entries(rivals, SECONDS_A_PASS).ratio("without"))
+        return PassWorth(name, time_entries(entries, SECONDS_A_PASS).ratio("without"))
     except SessionError:
         return PassWorth(name, None)

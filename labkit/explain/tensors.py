@@ -57,15 +57,17 @@ class Optimised:
             before = optimise(self.source, Level.EXTENDED)[0].graph
             renamed = aliases(before, self.graph)[0]
         found = {}
-        for index in self._needed(self.graph.outputs):
+        for index in self._upstream_nodes(self.graph.outputs):
             for name in filter(None, self.graph.nodes[index].outputs):
-                known = renamed.get(name, name) if name in self._layouts else name
-                found[name] = known.removeprefix(CAST_PREFIX)
-        return {name: known for name, known in found.items() if name not in self._unreadable}
+                source_name = renamed.get(name, name) if name in self._layouts else name
+                found[name] = source_name.removeprefix(CAST_PREFIX)
+        return {
+            name: source_name for name, source_name in found.items() if name not in self._unreadable
+        }
 
     def values(self, wanted: Sequence[str], feeds: Feeds) -> Iterator[Any]:
         """The `wanted` tensors one after another, each in ONNX's own layout."""
-        nodes, order = self.graph.nodes, self._needed(wanted)
+        nodes, order = self.graph.nodes, self._upstream_nodes(wanted)
         uses = Counter(name for index in order for name in nodes[index].inputs) + Counter(wanted)
         types = {value.name: value.type for value in self.stored.graph.input}
         live = {name: fit(name, feeds[name], types[name]) for name in types if name in feeds}
@@ -74,16 +76,16 @@ class Optimised:
             while name not in live:
                 indices, outputs = self._next_slice(pending, uses)
                 read = {n: live[n] for index in indices for n in nodes[index].inputs if n in live}
-                part = self._part(indices, {n: types[n] for n in read}, outputs)
-                snapshot, session = optimise(part, Level.DISABLE_ALL, save=False)
+                sliced = self._slice_model(indices, {n: types[n] for n in read}, outputs)
+                snapshot, session = optimise(sliced, Level.DISABLE_ALL, save=False)
                 if session is None:
                     raise cast(SessionError, snapshot.result)
-                types |= {value.name: _parsed_type(value.type) for value in session.get_outputs()}
+                types |= {value.name: _parse_type(value.type) for value in session.get_outputs()}
                 live = {n: value for n, value in live.items() if uses[n]} | run(session, read)
             uses[name] -= 1
-            yield self._plain(name, live[name])
+            yield self._to_onnx_layout(name, live[name])
 
-    def _needed(self, tensors: Iterable[str]) -> list[int]:
+    def _upstream_nodes(self, tensors: Iterable[str]) -> list[int]:
         """The nodes upstream of `tensors`, each as late as it can run, so that little is kept."""
         graph = self.graph
 
@@ -114,7 +116,7 @@ class Optimised:
                 break
         return indices, outputs
 
-    def _part(
+    def _slice_model(
         self, indices: list[int], inputs: dict[str, onnx.TypeProto], outputs: list[str]
     ) -> Model:
         whole = self.stored
@@ -122,20 +124,20 @@ class Optimised:
         graph = helper.make_graph(
             [whole.graph.node[index] for index in indices],
             "slice",
-            [helper.make_value_info(name, kind) for name, kind in inputs.items()],
+            [helper.make_value_info(name, type_proto) for name, type_proto in inputs.items()],
             [onnx.ValueInfoProto(name=name) for name in outputs],
             [self.weights[name] for name in weights if name in self.weights],
             sparse_initializer=[
                 sparse for sparse in whole.graph.sparse_initializer if sparse.values.name in weights
             ],
         )
-        part = helper.make_model(
+        sliced = helper.make_model(
             graph,
             opset_imports=whole.opset_import,
             ir_version=max(whole.ir_version, 4),  # before that, every weight had to be an input
             functions=whole.functions,
         )
-        return replace(self.saved, name=self.source.name, source=part.SerializeToString())
+        return replace(self.saved, name=self.source.name, source=sliced.SerializeToString())
 
     @cached_property
     def weights(self) -> dict[str, TensorProto]:
@@ -151,7 +153,7 @@ class Optimised:
     def _layouts(self) -> dict[str, str]:
         """The tensors that a layout pass left `blocked`, or with their channels `last`."""
         found: dict[str, str] = {}
-        for index in self._needed(self.graph.outputs):
+        for index in self._upstream_nodes(self.graph.outputs):
             node = self.graph.nodes[index]
             layout = next((found[name] for name in node.inputs if name in found), None)
             if node.domain == NCHWC:
@@ -165,7 +167,7 @@ class Optimised:
                     found[name] = layout
         return found
 
-    def _plain(self, name: str, value: Any) -> Any:
+    def _to_onnx_layout(self, name: str, value: Any) -> Any:
         """A blocked tensor may keep the channels that pad its last block."""
         layout = self._layouts.get(name)
         if layout is None or np.ndim(value) < 3:
@@ -177,11 +179,11 @@ class Optimised:
         blocks = value.reshape(rows, channels // block, *space, block)
         return np.moveaxis(blocks, -1, 2).reshape(value.shape)
 
-    def maker(self, name: str) -> Node:
+    def producer(self, name: str) -> Node:
         """The source's node that makes a tensor, or the runtime's if the source has none."""
-        file, known = self.source.graph, self.names[name]
-        if known in file.producers:
-            return file.nodes[file.producers[known]]
+        file, source_name = self.source.graph, self.names[name]
+        if source_name in file.producers:
+            return file.nodes[file.producers[source_name]]
         return self.graph.nodes[self.graph.producers[name]]
 
     def padded(self, name: str) -> bool:
@@ -189,13 +191,13 @@ class Optimised:
         return self._layouts.get(name) == "blocked"
 
 
-def _parsed_type(text: str) -> onnx.TypeProto:
+def _parse_type(text: str) -> onnx.TypeProto:
     """A type as a session names it, such as `seq(tensor(float))`. Any shape fits it."""
-    kind, _, inner = text.removesuffix(")").partition("(")
-    if kind == "seq":
-        return helper.make_sequence_type_proto(_parsed_type(inner))
-    if kind == "optional":
-        return helper.make_optional_type_proto(_parsed_type(inner))
-    if kind == "tensor":
+    wrapper, _, inner = text.removesuffix(")").partition("(")
+    if wrapper == "seq":
+        return helper.make_sequence_type_proto(_parse_type(inner))
+    if wrapper == "optional":
+        return helper.make_optional_type_proto(_parse_type(inner))
+    if wrapper == "tensor":
         return helper.make_tensor_type_proto(TensorProto.DataType.Value(inner.upper()), None)
     return onnx.TypeProto()  # a map, which no other node reads

@@ -70,8 +70,8 @@ class Bench(Displayed):
     @property
     def warnings(self) -> list[str]:
         sizes = {str(sorted(map(str, entry.shapes.values()))) for entry in self.entries.values()}
-        unlike = "The inputs differ in shape, so the runs may not do comparable work."
-        return [unlike] if len(sizes) > 1 else []
+        warning = "The inputs differ in shape, so the runs may not do comparable work."
+        return [warning] if len(sizes) > 1 else []
 
     def table(self) -> Table:
         first = self.entries[self.timing.baseline]
@@ -83,11 +83,11 @@ class Bench(Displayed):
         shared += [f"without {name}" for name in first.disabled]
         shared += [plural(self.threads, "thread"), plural(self.rounds, "round")]
         shared += ["CPU time" if self.clock == "cpu" else "wall time"]
-        fed = dict.fromkeys(
+        model_inputs = dict.fromkeys(
             (entry.model.name, entry.described_inputs) for entry in self.entries.values()
         )
-        notes = [f"Inputs of {name}: {inputs}." for name, inputs in fed]
-        if len({inputs for _, inputs in fed}) == 1:
+        notes = [f"Inputs of {name}: {inputs}." for name, inputs in model_inputs]
+        if len({inputs for _, inputs in model_inputs}) == 1:
             notes = [f"Inputs: {first.described_inputs}."]
         if any(found.plain for found in self.layouts.values()):
             notes += [f"{name}: {found}." for name, found in self.layouts.items()]
@@ -141,17 +141,17 @@ def bench(entries: Mapping[str, Entry], seconds: float = 2, threads: int = 1) ->
 def time_entries(entries: Mapping[str, Entry], seconds: float, threads: int = 1) -> Timing:
     """Time the entries against the first. All share one worker, so that none has a better place."""
     for entry in entries.values():
-        _check(entry, threads)
+        _check_entry(entry, threads)
     doing = f"Timing {', '.join(dict.fromkeys(entry.model.name for entry in entries.values()))}"
-    return in_worker(doing, _race, entries, seconds, threads, seconds=600 + 20 * seconds)
+    return in_worker(doing, _time_in_worker, entries, seconds, threads, seconds=600 + 20 * seconds)
 
 
-def _race(entries: Mapping[str, Entry], seconds: float, threads: int) -> Timing:
+def _time_in_worker(entries: Mapping[str, Entry], seconds: float, threads: int) -> Timing:
     with _stopwatches(entries, threads) as watches:
         return race_with(watches, seconds)
 
 
-def feeds_for(models: Sequence[Model], recipe: InputSpec) -> list[Feeds]:
+def feeds_for(models: Sequence[Model], spec: InputSpec) -> list[Feeds]:
     """Inputs for each model. A size or an array goes to every model that has its name."""
     inputs = [{value.name for value in model.outline.graph.input} for model in models]
     axes = [
@@ -159,24 +159,26 @@ def feeds_for(models: Sequence[Model], recipe: InputSpec) -> list[Feeds]:
         for model in models
     ]
 
-    def share(chosen: Mapping[str, Any], own: set[str], everyone: list[set[str]]) -> dict[str, Any]:
+    def share(
+        chosen: Mapping[str, Any], own: set[str], all_names: list[set[str]]
+    ) -> dict[str, Any]:
         # A name that no model has is kept, so that the study refuses it.
-        return {k: v for k, v in chosen.items() if k in own or not any(k in s for s in everyone)}
+        return {k: v for k, v in chosen.items() if k in own or not any(k in s for s in all_names)}
 
     return [
         Study(
             model,
-            seed=recipe.seed,
-            rows=recipe.rows,
-            dims=share(recipe.dims, own_axes, axes),
-            inputs=share(recipe.given, own_inputs, inputs),
+            seed=spec.seed,
+            rows=spec.rows,
+            dims=share(spec.dims, own_axes, axes),
+            inputs=share(spec.given, own_inputs, inputs),
             search=False,
         ).baseline.feeds[0]
         for model, own_inputs, own_axes in zip(models, inputs, axes, strict=True)
     ]
 
 
-def _check(entry: Entry, threads: int) -> None:
+def _check_entry(entry: Entry, threads: int) -> None:
     if entry.target == "web" and (threads > 1 or entry.disabled):
         raise LabkitError(
             "The web target runs one thread and every pass; drop --threads and --disable."
@@ -192,8 +194,8 @@ def _check(entry: Entry, threads: int) -> None:
 @contextmanager
 def _stopwatches(entries: Mapping[str, Entry], threads: int) -> Iterator[dict[str, Stopwatch]]:
     with ExitStack() as stack:
-        wanted = any(entry.target == "web" for entry in entries.values())
-        node = stack.enter_context(web.worker()) if wanted else None
+        needs_web = any(entry.target == "web" for entry in entries.values())
+        node = stack.enter_context(web.worker()) if needs_web else None
         yield {
             name: partial(
                 node.open(entry.model, entry.feeds, entry.level).time, cpu=_uses_cpu_time(threads)

@@ -18,7 +18,7 @@ from labkit.measure.model import Model
 from labkit.measure.sessions.runtime import Feeds, Session, open_session, run
 
 SUFFIX = "_kernel_time"
-TURN = 5  # runs in a row before the next model has its turn
+RUNS_PER_TURN = 5  # runs in a row before the next model has its turn
 
 
 @dataclass(frozen=True)
@@ -66,20 +66,22 @@ def record(
     """
     with tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder:
         sessions = [
-            _profiling(model, level, providers, Path(folder, str(number)))
+            _open_profiled_session(model, level, providers, Path(folder, str(number)))
             for number, (model, _) in enumerate(jobs)
         ]
         deadline = time.monotonic() + seconds
-        for done in range(0, runs, TURN):
+        for done in range(0, runs, RUNS_PER_TURN):
             if done and time.monotonic() > deadline:
                 break
             for session, (_, feeds) in zip(sessions, jobs, strict=True):
-                for _ in range(min(TURN, runs - done)):
+                for _ in range(min(RUNS_PER_TURN, runs - done)):
                     run(session, feeds)
         return [kernels(json.loads(Path(s.end_profiling()).read_bytes())) for s in sessions]
 
 
-def _profiling(model: Model, level: Level, providers: list[str] | None, prefix: Path) -> Session:
+def _open_profiled_session(
+    model: Model, level: Level, providers: list[str] | None, prefix: Path
+) -> Session:
     def configure(options: ort.SessionOptions) -> None:
         options.enable_profiling = True
         options.profile_file_prefix = str(prefix)

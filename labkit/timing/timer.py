@@ -15,14 +15,16 @@ from labkit.text import Displayed, Table
 
 Clock = Callable[[], float]
 Stopwatch = Callable[[int], Sequence[float]]  # runs a job so many times; the seconds of each run
-Finding = Literal["slower", "faster", "no difference", "too noisy to tell"]
+SpeedVerdict = Literal["slower", "faster", "no difference", "too noisy to tell"]
 
 MARGIN = 1.05  # "no difference" means that the whole interval is within this factor of 1
-FLOOR = 1.02  # two sessions of one model can differ by this much, from where their memory lies
+NOISE_FLOOR = (
+    1.02  # two sessions of one model can differ by this much, from where their memory lies
+)
 MIN_ROUNDS, MAX_ROUNDS = 8, 400  # below six rounds there is no 95% interval
 BLOCK_SECONDS, MAX_BLOCK = 0.004, 200  # short blocks keep rivals close together in time
-WARM_RUNS, WARM_SHARE = 3, 0.1
-TICK = 1e-9  # a run too quick for the clock must not divide by zero
+WARM_UP_RUNS, WARM_UP_SHARE = 3, 0.1
+MIN_SECONDS = 1e-9  # a run too quick for the clock must not divide by zero
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,12 @@ class Ratio:
         return cls(statistics.median(ordered), ordered[rank - 1], ordered[-rank])
 
     @property
-    def verdict(self) -> Finding:
+    def verdict(self) -> SpeedVerdict:
         if self.low >= 1 / MARGIN and self.high <= MARGIN:
             return "no difference"
-        if self.low > FLOOR:
+        if self.low > NOISE_FLOOR:
             return "slower"
-        return "faster" if self.high < 1 / FLOOR else "too noisy to tell"
+        return "faster" if self.high < 1 / NOISE_FLOOR else "too noisy to tell"
 
     def __str__(self) -> str:
         return f"{self.value:.2f}× ({self.low:.2f} to {self.high:.2f})"
@@ -130,7 +132,7 @@ def race_with(watches: Mapping[str, Stopwatch], seconds: float = 2) -> Timing:
     if not 0 < seconds < math.inf:
         raise LabkitError(f"Timing cannot last {seconds} seconds; give a number above 0.")
     with working("Warming up"):
-        share = seconds * WARM_SHARE / len(watches)
+        share = seconds * WARM_UP_SHARE / len(watches)
         typical = {name: _warm_up(watch, share) for name, watch in watches.items()}
         # The rounds are capped, so a long budget is spent on longer blocks.
         block = max(BLOCK_SECONDS, seconds / (2 * MAX_ROUNDS * len(watches)))
@@ -148,13 +150,13 @@ def race_with(watches: Mapping[str, Stopwatch], seconds: float = 2) -> Timing:
                     spent += sum(times)
             # A job's two blocks lie either side of the round's middle, so steady drift cancels.
             for name, pair in halves.items():
-                rounds[name].append(max(statistics.fmean(pair), TICK))
+                rounds[name].append(max(statistics.fmean(pair), MIN_SECONDS))
     return Timing(rounds)
 
 
 def _warm_up(watch: Stopwatch, seconds: float) -> float:
     """Run until memory is allocated and code compiled, and say how long a run then takes."""
-    times = list(watch(WARM_RUNS))
+    times = list(watch(WARM_UP_RUNS))
     while sum(times) < seconds and len(times) < 10 * MAX_BLOCK:
         times += watch(len(times) // 2)
-    return max(statistics.median(times[len(times) // 2 :]), TICK)
+    return max(statistics.median(times[len(times) // 2 :]), MIN_SECONDS)

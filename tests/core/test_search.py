@@ -211,8 +211,8 @@ def test_a_model_whose_own_rounding_is_as_large_is_undecided(saved, tmp_path):
     path = saved(model(text, pitch=one(3000), **weights))
     study = labkit.Study(path)
     (x,) = study.baseline.feeds[0].values()
-    plain, nudged = (oracle.answers(path, {"x": v})[0] for v in (x, np.nextafter(x, x * 2)))
-    assert np.abs(plain - nudged).max() > 1e-2
+    plain, perturbed = (oracle.answers(path, {"x": v})[0] for v in (x, np.nextafter(x, x * 2)))
+    assert np.abs(plain - perturbed).max() > 1e-2
     assert not oracle.right(path, path, {"x": x}, Level.ALL)
     assert (study.equality.verdict, study.remedy) == ("undecided", None)
     assert "last bit" in str(study.equality.reason)
@@ -252,7 +252,7 @@ def test_a_half_precision_copy_is_held_to_its_own_precision():
 
 
 @pytest.mark.parametrize(
-    ("ends", "words"),
+    ("signature", "words"),
     [
         ("(float[N,4] z) => (float[N,4] y) { y = Abs(z) }", "has the input x"),
         (
@@ -262,7 +262,7 @@ def test_a_half_precision_copy_is_held_to_its_own_precision():
         ("(int64[N,4] x) => (int64[N,4] y) { y = Abs(x) }", "int64"),
     ],
 )
-def test_models_that_do_not_correspond_are_refused(ends, words):
+def test_models_that_do_not_correspond_are_refused(signature, words):
     source = model("g (float[N,4] x) => (float[N,4] y) { y = Abs(x) }")
     with pytest.raises(labkit.LabkitError, match=words):
-        agreement(source, model(f"other {ends}"))
+        agreement(source, model(f"other {signature}"))

@@ -135,7 +135,7 @@ def test_a_difference_that_a_fusion_makes_is_kept(cases, name):
         "nan_output",
     ],
 )
-def test_a_healthy_model_parts_nowhere_even_a_node_at_a_time(cases, name, monkeypatch, tmp_path):
+def test_a_healthy_model_diverges_nowhere_even_a_node_at_a_time(cases, name, monkeypatch, tmp_path):
     study = labkit.Study(cases / f"{name}.onnx", search=False)
     found = labkit.compare(study)
     assert (found.verdict, found.first) == ("same", None)
@@ -178,17 +178,17 @@ def test_what_noise_reaches_is_left_out(cases):
 
 
 @pytest.mark.parametrize(
-    ("ends", "body", "word"),
+    ("signature", "body", "word"),
     [
         ("(float[N,8] pixels) => (float[N,8] y)", "y = Neg(pixels)", "pixels"),
         ("(float[N,8] x) => (float[N,8] logits)", "logits = Neg(x)", "logits"),
         ("(float[N,9] x) => (float[N,9] y)", "y = Neg(x)", "9"),
     ],
 )
-def test_models_that_do_not_correspond_get_one_sentence(tmp_path, ends, body, word):
+def test_models_that_do_not_correspond_get_one_sentence(tmp_path, signature, body, word):
     a, b = tmp_path / "a.onnx", tmp_path / "b.onnx"
     onnx.save(build("g (float[N,8] x) => (float[N,8] y)", "y = Neg(x)"), a)
-    onnx.save(build(f"g {ends}", body), b)
+    onnx.save(build(f"g {signature}", body), b)
     assert word in cli("compare", a, b).refusal()
     assert word in cli("check", a, "--against", b).refusal()
 
@@ -212,7 +212,7 @@ def test_the_command_loads_no_plotting_unless_asked(cases):
     assert "matplotlib" not in ran.err
 
 
-def test_a_mask_that_float16_fills_with_its_own_lowest_number_is_no_parting():
+def test_a_mask_that_float16_fills_with_its_own_lowest_number_is_no_divergence():
     def masked(fill):
         body = "m = Where(keep, x, fill)  y = Softmax(m)"
         weights = {"fill": fill, "keep": np.arange(8) < 6}

@@ -1,4 +1,4 @@
-"""`--fix` writes only what keeps a model's ends and answers, and never over its input."""
+"""`--fix` writes only what keeps a model's inputs, outputs and answers, and never over its input."""
 
 import numpy as np
 import onnx

@@ -11,9 +11,9 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from labkit import files
-from labkit.explain.why.attention import second_opinion
+from labkit.explain.why.attention import try_transformer_optimiser
 from labkit.explain.why.changes import suspects
-from labkit.explain.why.experiments import Finding, changed, investigate, optimised
+from labkit.explain.why.experiments import Finding, apply_changes, investigate, optimised
 from labkit.explain.why.patterns import Match, find, survives
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.results import Explanation, Miss, sentence
@@ -48,16 +48,20 @@ def why(
         matches = find(source)
         unfused = _unfused(study, source, matches) if matches else []
         blocks = [match for match in unfused if match.pattern.name == "attention"]
-        groups = _grouped(source, [match for match in unfused if match not in blocks])
-        missed = [_miss(source, group) for group in groups]
+        groups = _investigate_and_group(source, [match for match in unfused if match not in blocks])
+        missed = [_describe_miss(source, group) for group in groups]
     if blocks:
-        missed.append(_attention(source, blocks, attention))
+        missed.append(_describe_attention(source, blocks, attention))
     warnings, fixed = _warnings(source), None
     if out:
         from labkit.explain.why.fix import write_fixed
 
-        cured = [[changed(source, m, found.cure) for m, found in g] for g in groups if g[0][1].cure]
-        fixed = write_fixed(study, source, cured, out)
+        fixed_pieces = [
+            [apply_changes(source, m, found.fix_changes) for m, found in g]
+            for g in groups
+            if g[0][1].fix_changes
+        ]
+        fixed = write_fixed(study, source, fixed_pieces, out)
     made = len(matches) - len(unfused)
     return Explanation(study.model.name, tuple(missed), made, warnings, fixed)
 
@@ -69,52 +73,52 @@ def _unfused(study: Study, source: Source, matches: Sequence[Match]) -> list[Mat
     graph = optimised(source.model)
     unfused = [match for match in matches if survives(match.pattern, match.nodes, graph)]
     if unfused:
-        source.learn(study.at(Level.BASIC).outline)
+        source.update_from_folded(study.at(Level.BASIC).outline)
     return unfused
 
 
-def _grouped(source: Source, matches: Sequence[Match]) -> list[Group]:
+def _investigate_and_group(source: Source, matches: Sequence[Match]) -> list[Group]:
     """Pieces that are alike share their experiments, and those with one sentence share a group."""
     findings: dict[Hashable, Finding] = {}
     groups: dict[Hashable, Group] = defaultdict(list)
     for match in matches:
         piece = Piece(source, match)
         changes = suspects(piece)
-        likeness = (piece.likeness(), *(change.repair for change in changes))
-        if likeness not in findings:
-            findings[likeness] = investigate(source, match)
-        found = findings[likeness]
+        signature = (piece.signature(), *(change.repair for change in changes))
+        if signature not in findings:
+            findings[signature] = investigate(source, match)
+        found = findings[signature]
         words = sentence(match.pattern.noun, 1, found, changes)
-        groups[words, bool(found.cure)].append((match, found))
+        groups[words, bool(found.fix_changes)].append((match, found))
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def _miss(source: Source, group: Group) -> Miss:
+def _describe_miss(source: Source, group: Group) -> Miss:
     match, found = group[0]
     changes = suspects(Piece(source, match))
     return Miss(
         match.pattern.name,
-        *_whereabouts(source, [match for match, _ in group]),
+        *_locate(source, [match for match, _ in group]),
         sentence(match.pattern.noun, len(group), found, changes),
-        tuple(dict.fromkeys(changes[position].cause for position in found.undone)),
+        tuple(dict.fromkeys(changes[position].cause for position in found.cause_changes)),
         found.becomes,
-        fixable=bool(found.cure),
+        fixable=bool(found.fix_changes),
     )
 
 
-def _attention(source: Source, blocks: Sequence[Match], ask: bool) -> Miss:
-    becomes, opinion = second_opinion(source.file) if ask else ((), "")
+def _describe_attention(source: Source, blocks: Sequence[Match], ask: bool) -> Miss:
+    becomes, outcome = try_transformer_optimiser(source.file) if ask else ((), "")
     stay = "stays" if len(blocks) == 1 else "stay"
     start = f"{plural(len(blocks), 'attention block')} {stay} unfused at every level"
-    words = f"{start}; {opinion}." if opinion else f"{start}."
+    words = f"{start}; {outcome}." if outcome else f"{start}."
     causes = ("separate_tool",) if becomes else ()
-    return Miss("attention", *_whereabouts(source, blocks), words, causes, becomes)
+    return Miss("attention", *_locate(source, blocks), words, causes, becomes)
 
 
-def _whereabouts(
+def _locate(
     source: Source, matches: Sequence[Match]
 ) -> tuple[tuple[tuple[int, ...], ...], tuple[str, ...]]:
-    places = tuple(tuple(sorted(set(map(source.place, match.nodes)))) for match in matches)
+    places = tuple(tuple(sorted(set(map(source.index_in_file, match.nodes)))) for match in matches)
     nodes = (source.file.graph.nodes[index] for place in places for index in place)
     return places, tuple(node.name or node.outputs[0] for node in nodes)
 

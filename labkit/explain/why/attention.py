@@ -14,10 +14,13 @@ from labkit.worker import Stopped, pooled_worker, scratch
 
 OPTIMISER = "onnxruntime.transformers.optimizer"
 FAMILIES = ("bert", "bart", "gpt2")  # it must be told which, and these stand for most of the rest
-ENOUGH, LIMIT = 10, 90  # seconds after which no other family is begun, and that one may take
+BUDGET_SECONDS, TIMEOUT_SECONDS = (
+    10,
+    90,
+)  # seconds after which no other family is begun, and that one may take
 
 
-def second_opinion(model: Model) -> tuple[tuple[str, ...], str]:
+def try_transformer_optimiser(model: Model) -> tuple[tuple[str, ...], str]:
     """The attention operators that it makes, and a clause that says what happened."""
     with working(f"Trying {OPTIMISER}"), scratch() as folder:
         path = folder / "basic.onnx"
@@ -28,17 +31,17 @@ def second_opinion(model: Model) -> tuple[tuple[str, ...], str]:
         for family in FAMILIES:
             try:
                 with pooled_worker() as worker:
-                    made = worker.call(_attention_nodes, path, family, seconds=LIMIT)
+                    made = worker.call(_attention_nodes, path, family, seconds=TIMEOUT_SECONDS)
             except ImportError as error:
                 return (), f"{OPTIMISER} was not tried, as it needs the package {error.name}"
             if isinstance(made, Stopped):
                 return (), f"{OPTIMISER} did not finish, as {made.cause}"
             if len(made) > already:
-                kinds = tuple(dict.fromkeys(made))
-                nodes = plural(len(made) - already, f"{' or '.join(kinds)} node")
-                return kinds, f"{OPTIMISER}, told that this is a {family} model, makes {nodes}"
+                types = tuple(dict.fromkeys(made))
+                nodes = plural(len(made) - already, f"{' or '.join(types)} node")
+                return types, f"{OPTIMISER}, told that this is a {family} model, makes {nodes}"
             tried.append(family)
-            if time.monotonic() - started > ENOUGH:
+            if time.monotonic() - started > BUDGET_SECONDS:
                 break
     return (), f"nor does {OPTIMISER} fuse any, as a {' or a '.join(tried)} model"
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from onnx import TensorProto, helper
 
-from labkit.explain.why.patterns import Slip
+from labkit.explain.why.patterns import Variant
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.source import attribute
 from labkit.measure.model.graph import Node
@@ -28,98 +28,117 @@ USUAL_TYPES: dict[int, int] = {
 
 @dataclass(frozen=True)
 class Change:
-    """A suspect. `harmless` says that undoing it should keep the inputs, outputs and answers."""
+    """A suspect. `preserves_model` says that undoing it should keep the inputs, outputs and answers."""
 
     cause: str
     because: str
     repair: str
     apply: Callable[[Piece], None]
-    harmless: bool = False
+    preserves_model: bool = False
 
 
 def suspects(piece: Piece) -> list[Change]:
     """Every change that applies to a piece, in the order in which they must be made."""
-    kinds = (_readers, _fed_weights, _numbers, _slips, _rows, _axes, _type, _surroundings)
-    return [change for kind in kinds for change in kind(piece)]
+    finders = (
+        _extra_consumers,
+        _overridable_weights,
+        _inexact_constants,
+        _variant_forms,
+        _gemm_shapes,
+        _norm_axes,
+        _element_type,
+        _neighbours_and_opset,
+    )
+    return [change for finder in finders for change in finder(piece)]
 
 
-def _setting(field: str, value: object) -> Callable[[Piece], None]:
+def _setter(field: str, value: object) -> Callable[[Piece], None]:
     return lambda piece: setattr(piece, field, value)
 
 
-def _described(subject: str, shape: Sequence[Axis]) -> str:
+def _describe_shape(subject: str, shape: Sequence[Axis]) -> str:
     shape = ["" if axis is None else axis for axis in shape]
     return f"{subject} has the shape {list(shape)}" if shape else f"{subject} is a scalar"
 
 
-def _readers(piece: Piece) -> Iterator[Change]:
+def _extra_consumers(piece: Piece) -> Iterator[Change]:
     def outputs_of(tensors: Sequence[str]) -> str:
-        makers = (piece.source.makers[name].op_type for name in tensors)
-        return f"the result of {' and of '.join(dict.fromkeys(makers))}"
+        producers = (piece.source.producers[name].op_type for name in tensors)
+        return f"the result of {' and of '.join(dict.fromkeys(producers))}"
 
     if piece.exposed:
         because = f"{outputs_of(piece.exposed)} is also an output of the graph"
-        yield Change("graph_output", because, "without that output", _setting("exposed", []))
+        yield Change("graph_output", because, "without that output", _setter("exposed", []))
     if piece.shared:
-        others = sorted({n.op_type for name in piece.shared for n in piece.other_readers(name)})
+        others = sorted({n.op_type for name in piece.shared for n in piece.other_consumers(name)})
         because = f"{outputs_of(piece.shared)} is also read by {' and '.join(others)}"
-        yield Change("second_reader", because, "with no second reader", _setting("shared", []))
+        yield Change("second_reader", because, "with no second reader", _setter("shared", []))
 
 
-def _fed_weights(piece: Piece) -> Iterator[Change]:
-    if piece.fed_weights:
+def _overridable_weights(piece: Piece) -> Iterator[Change]:
+    if piece.input_weights:
         because = "a weight is listed among the graph's inputs, where a caller could replace it"
-        yield Change("overridable", because, "with it only stored", _setting("frozen", True))
+        yield Change("overridable", because, "with it only stored", _setter("frozen", True))
 
 
-def _numbers(piece: Piece) -> Iterator[Change]:
+def _inexact_constants(piece: Piece) -> Iterator[Change]:
     for tensor, number in dict(piece.match.numbers).items():
         value, exact = piece.source.value(tensor), np.asarray(number, piece.float_type)
         assert value is not None  # it was matched by its value
         undo = partial(_write_number, tensor, number)
         if value.item() != exact.item():
             because = f"a constant is {value.item():.7g}"
-            yield Change("constant", because, f"with {number:.8g}", undo, harmless=True)
+            yield Change("constant", because, f"with {number:.8g}", undo, preserves_model=True)
         elif value.dtype != exact.dtype:
             because = f"the constant {number:g} is {value.dtype}"
-            yield Change("type", because, f"with it in {exact.dtype}", undo, harmless=True)
+            yield Change("type", because, f"with it in {exact.dtype}", undo, preserves_model=True)
         elif value.ndim:
-            because = _described(f"the constant {number:g}", value.shape)
-            yield Change("shape", because, "with a scalar", undo, harmless=True)
+            because = _describe_shape(f"the constant {number:g}", value.shape)
+            yield Change("shape", because, "with a scalar", undo, preserves_model=True)
 
 
 def _write_number(tensor: str, number: float, piece: Piece) -> None:
     piece.substitute(tensor, piece.constant(number, piece.float_type))
 
 
-def _slips(piece: Piece) -> Iterator[Change]:
-    for tensor, slip in dict.fromkeys(piece.match.slips):
-        because, repair = (t.format_map(piece.match.names) for t in (slip.because, slip.repair))
-        yield Change(slip.cause, because, repair, partial(_respell, tensor, slip), slip.same_maths)
+def _variant_forms(piece: Piece) -> Iterator[Change]:
+    for tensor, variant in dict.fromkeys(piece.match.variants):
+        because, repair = (
+            t.format_map(piece.match.names) for t in (variant.because, variant.repair)
+        )
+        yield Change(
+            variant.cause,
+            because,
+            repair,
+            partial(_rewrite_variant, tensor, variant),
+            variant.same_maths,
+        )
 
 
-def _respell(tensor: str, slip: Slip, piece: Piece) -> None:
+def _rewrite_variant(tensor: str, variant: Variant, piece: Piece) -> None:
     width = math.prod(_sizes(piece, _reduced_axes(piece)))
     ones, zeros = (piece.constant([value] * width, piece.float_type) for value in (1, 0))
-    piece.rewrite(tensor, slip.to, ones=ones, zeros=zeros)
+    piece.rewrite(tensor, variant.to, ones=ones, zeros=zeros)
 
 
-def _rows(piece: Piece) -> Iterator[Change]:
+def _gemm_shapes(piece: Piece) -> Iterator[Change]:
     """A Gemm takes a matrix, and a bias as long as its rows."""
-    names, kind = piece.match.names, piece.source.kind
-    weights = kind(names["W"]).axes if "product" in names and "W" in names else ()
+    names, type_of = piece.match.names, piece.source.type_of
+    weights = type_of(names["W"]).axes if "product" in names and "W" in names else ()
     if len(weights) != 2 or not isinstance(width := weights[1], int):
         return
-    x, bias = kind(names["x"]), kind(names["bias"]).shape
+    x, bias = type_of(names["x"]), type_of(names["bias"]).shape
     if bias is not None and bias != (width,) and set(bias[:-1]) <= {1}:
-        because = _described("the bias", bias)
+        because = _describe_shape("the bias", bias)
         undo = partial(_as_vector, names["bias"], [width])
-        yield Change("shape", because, "with one value for each column", undo, harmless=True)
+        yield Change("shape", because, "with one value for each column", undo, preserves_model=True)
     if len(x.axes) != 2 and isinstance(depth := weights[0], int):
         axes = "an unknown number of axes" if x.shape is None else f"{len(x.shape)} axes"
         because = f"the input has {axes.replace('1 axes', 'one axis')}"
         undo = partial(_flatten, names["x"], len(x.axes) - 1, depth, [width])
-        yield Change("shape", because, "with the input reshaped to a matrix", undo, harmless=True)
+        yield Change(
+            "shape", because, "with the input reshaped to a matrix", undo, preserves_model=True
+        )
 
 
 def _as_vector(weight: str, shape: Sequence[int], piece: Piece) -> None:
@@ -138,34 +157,40 @@ def _flatten(x: str, kept: int, depth: int, ending: Sequence[int], piece: Piece)
     piece.substitute(x, piece.add("Reshape", x, piece.constant([-1, depth])))
     # Without `allowzero`, an empty axis would take the size of the matrix's own.
     zero = {"allowzero": 1} if piece.source.opset >= 14 else {}
-    piece.then("Reshape", piece.add("Concat", leading, piece.constant(ending), axis=0), **zero)
+    piece.append_node(
+        "Reshape", piece.add("Concat", leading, piece.constant(ending), axis=0), **zero
+    )
 
 
-def _axes(piece: Piece) -> Iterator[Change]:
+def _norm_axes(piece: Piece) -> Iterator[Change]:
     """A fused norm works on the last axis, with a vector for its scale and one for its bias."""
-    axes, shape = _reduced_axes(piece), piece.source.kind(piece.match.names["x"]).shape
+    axes, shape = _reduced_axes(piece), piece.source.type_of(piece.match.names["x"]).shape
     if axes == [-1]:
         wanted = tuple(_sizes(piece, axes))
-        for name, weight in _affine(piece).items():
-            found = piece.source.kind(weight).shape
+        for name, weight in _scale_and_bias(piece).items():
+            found = piece.source.type_of(weight).shape
             if found is not None and found != wanted and set(found[:-1]) <= {1}:
-                because = _described(f"the {name}", found)
+                because = _describe_shape(f"the {name}", found)
                 undo = partial(_as_vector, weight, wanted)
-                yield Change("shape", because, f"with a vector for the {name}", undo, harmless=True)
+                yield Change(
+                    "shape", because, f"with a vector for the {name}", undo, preserves_model=True
+                )
     elif axes and shape and (len(axes) == 1 or axes == list(range(-len(axes), 0))):
         named = " and ".join(str(axis + len(shape)) for axis in axes)
         because = f"the mean is taken over {'axis' if len(axes) == 1 else 'axes'} {named}"
         # The runtime may move a bare Transpose back through the norm, but not past a Reshape.
         for reshape in (False, True) if len(axes) == 1 else (True,):
             undo = partial(_to_last_axis, axes, len(shape), reshape)
-            yield Change("axis", because, "with that moved to one last axis", undo, harmless=True)
+            yield Change(
+                "axis", because, "with that moved to one last axis", undo, preserves_model=True
+            )
         yield Change("axis", because, "over the last axis", Piece.reduce_last_axis)
 
 
 def _to_last_axis(axes: Sequence[int], rank: int, reshape: bool, piece: Piece) -> None:
     x, sizes = piece.match.names["x"], _sizes(piece, axes)
     piece.reduce_last_axis()
-    for weight in _affine(piece).values():
+    for weight in _scale_and_bias(piece).values():
         _as_vector(weight, [*sizes, *[1] * (-1 - axes[-1])], piece)
     if len(axes) > 1:
         _flatten(x, rank - len(axes), math.prod(sizes), sizes, piece)
@@ -176,10 +201,10 @@ def _to_last_axis(axes: Sequence[int], rank: int, reshape: bool, piece: Piece) -
     piece.substitute(x, swapped)
     if reshape:
         _flatten(swapped, rank - 1, sizes[0], sizes, piece)
-    piece.then("Transpose", perm=swap)
+    piece.append_node("Transpose", perm=swap)
 
 
-def _affine(piece: Piece) -> dict[str, str]:
+def _scale_and_bias(piece: Piece) -> dict[str, str]:
     names = piece.match.names
     roles = {"scale": "gain", "bias": "bias"}
     return {role: names[name] for role, name in roles.items() if name in names}
@@ -187,7 +212,7 @@ def _affine(piece: Piece) -> dict[str, str]:
 
 def _reduced_axes(piece: Piece) -> list[int]:
     """Counted from the end. Empty unless the piece is a norm whose means all agree on them."""
-    rank = len(piece.source.kind(piece.match.names["x"]).axes)
+    rank = len(piece.source.type_of(piece.match.names["x"]).axes)
 
     def of(node: Node) -> tuple[int, ...]:
         given = piece.source.value(node.inputs[1]) if len(node.inputs) > 1 else None
@@ -200,14 +225,14 @@ def _reduced_axes(piece: Piece) -> list[int]:
 
 def _sizes(piece: Piece, axes: Sequence[int]) -> list[int]:
     """The sizes of these axes, as far as the input or the weights tell them."""
-    tensors = [piece.match.names["x"], *_affine(piece).values()]
-    shapes = [piece.source.kind(name).axes for name in tensors]
+    tensors = [piece.match.names["x"], *_scale_and_bias(piece).values()]
+    shapes = [piece.source.type_of(name).axes for name in tensors]
     known = ([shape[axis] for shape in shapes if -len(shape) <= axis < 0] for axis in axes)
     return [max((size for size in own if isinstance(size, int)), default=1) for own in known]
 
 
-def _type(piece: Piece) -> Iterator[Change]:
-    element = piece.source.kind(piece.match.names["x"]).element
+def _element_type(piece: Piece) -> Iterator[Change]:
+    element = piece.source.type_of(piece.match.names["x"]).element
     if usual := USUAL_TYPES.get(element):
         old, new = map(helper.tensor_dtype_to_np_dtype, (element, usual))
         yield Change("type", f"the values are {old}", f"in {new}", partial(_retype, element, usual))
@@ -219,13 +244,15 @@ def _retype(old: int, new: int, piece: Piece) -> None:
         piece.substitute(tensor, piece.constant(number, helper.tensor_dtype_to_np_dtype(new)))
 
 
-def _surroundings(piece: Piece) -> Iterator[Change]:
+def _neighbours_and_opset(piece: Piece) -> Iterator[Change]:
     if any(node.op_type == "Transpose" for node in piece.neighbours):
         because = (
             "the runtime first moves the neighbouring Transposes through, after which the mean "
             "is no longer over the last axis"
         )
-        yield Change("axis", because, "without the Transposes", _setting("neighbours", []))
+        yield Change("axis", because, "without the Transposes", _setter("neighbours", []))
     if piece.opset != OPSET:
-        because, undo = f"the model is at opset {piece.opset}", _setting("opset", OPSET)
-        yield Change("opset", because, f"at opset {OPSET}", undo, harmless=piece.opset < OPSET)
+        because, undo = f"the model is at opset {piece.opset}", _setter("opset", OPSET)
+        yield Change(
+            "opset", because, f"at opset {OPSET}", undo, preserves_model=piece.opset < OPSET
+        )

@@ -21,21 +21,21 @@ from labkit.measure.verdict.agreement import agreement
 
 # A layout is no fusion. It renames the nodes, and depends on the CPU.
 LAYOUT_PASSES = ("NchwcTransformer", "NhwcTransformer")
-MOST_AT_ONCE = 3  # past this many changes, only all of them together are tried
+MAX_COMBINED_CHANGES = 3  # past this many changes, only all of them together are tried
 
 
 @dataclass(frozen=True)
 class Finding:
     """What the experiments on one piece showed. Changes are positions in `suspects(piece)`.
 
-    `stays` is empty if the piece fuses once it is cut out. `undone` are the fewest changes after
-    which it fused, and `cure` the fewest that also kept its inputs, outputs and answers.
+    `stays` is empty if the piece fuses once it is cut out. `cause_changes` are the fewest changes after
+    which it fused, and `fix_changes` the fewest that also kept its inputs, outputs and answers.
     """
 
     stays: tuple[str, ...] = ()
     becomes: tuple[str, ...] = ()
-    undone: tuple[int, ...] = ()
-    cure: tuple[int, ...] = ()
+    cause_changes: tuple[int, ...] = ()
+    fix_changes: tuple[int, ...] = ()
 
 
 def optimised(model: Model) -> Graph:
@@ -43,7 +43,7 @@ def optimised(model: Model) -> Graph:
     return evaluate(model, Level.ALL, LAYOUT_PASSES).snapshot.graph
 
 
-def changed(source: Source, match: Match, positions: Sequence[int]) -> Piece:
+def apply_changes(source: Source, match: Match, positions: Sequence[int]) -> Piece:
     piece = Piece(source, match)
     changes = suspects(piece)
     for position in positions:
@@ -55,11 +55,11 @@ def investigate(source: Source, match: Match) -> Finding:
     @cache
     def attempt(*positions: int) -> tuple[bool, tuple[str, ...]]:
         """Whether the piece fused, and the operators that then do its work."""
-        piece = changed(source, match, positions)
+        piece = apply_changes(source, match, positions)
         # The version converter raises the last two.
         with suppress(LabkitError, RuntimeError, onnx.version_converter.ConvertError):
             graph = optimised(load(piece.model()))
-            return not piece.survives(graph), piece.work(graph)
+            return not piece.survives(graph), piece.compute_operators(graph)
         return False, ()
 
     def fewest(positions: Sequence[int]) -> tuple[int, ...]:
@@ -69,22 +69,24 @@ def investigate(source: Source, match: Match) -> Finding:
     if fused or not stays:
         return Finding()
     changes = suspects(Piece(source, match))
-    if not (undone := fewest(range(len(changes)))):
+    if not (cause_changes := fewest(range(len(changes)))):
         return Finding(stays)
-    cure = fewest(_harmless(changes))
-    if cure and not _keeps_answers(Piece(source, match), changed(source, match, cure)):
-        cure = ()
-    return Finding(stays, attempt(*undone)[1], undone, cure)
+    fix_changes = fewest(_preserving(changes))
+    if fix_changes and not _keeps_answers(
+        Piece(source, match), apply_changes(source, match, fix_changes)
+    ):
+        fix_changes = ()
+    return Finding(stays, attempt(*cause_changes)[1], cause_changes, fix_changes)
 
 
-def _harmless(changes: Sequence[Change]) -> list[int]:
-    return [position for position, change in enumerate(changes) if change.harmless]
+def _preserving(changes: Sequence[Change]) -> list[int]:
+    return [position for position, change in enumerate(changes) if change.preserves_model]
 
 
 def _subsets(positions: Sequence[int]) -> Iterator[tuple[int, ...]]:
-    for size in range(1, MOST_AT_ONCE + 1):
+    for size in range(1, MAX_COMBINED_CHANGES + 1):
         yield from combinations(positions, size)
-    if len(positions) > MOST_AT_ONCE:
+    if len(positions) > MAX_COMBINED_CHANGES:
         yield tuple(positions)
 
 

@@ -64,53 +64,55 @@ def write_fixed(study: Study, source: Source, groups: Sequence[Sequence[Piece]],
     """Write the model with every group of cured pieces that the search finds no fault with."""
     if not groups:
         return Fix((f"Nothing can be fixed, so {out} was not written.",))
-    said, pieces = [], [piece for group in groups for piece in group]
+    sentences, pieces = [], [piece for group in groups for piece in group]
     with files.staging(out) as folder:
         path = folder / out.name
         try:
-            fixed, proof, remarks = _proven(study, source, pieces, path)
+            fixed, proof, remarks = _write_and_verify(study, source, pieces, path)
         except _Rejected:
             pieces = []
             for group in groups:
                 try:
-                    _proven(study, source, [*pieces, *group], path)
+                    _write_and_verify(study, source, [*pieces, *group], path)
                     pieces += group
                 except _Rejected as reason:
                     places = plural(len(group), group[0].match.pattern.noun)
-                    said.append(f"The change to {places} was not made. {reason}")
+                    sentences.append(f"The change to {places} was not made. {reason}")
             if not pieces:
-                return Fix((*said, f"No change is left, so {out} was not written."))
-            fixed, proof, remarks = _proven(study, source, pieces, path)
+                return Fix((*sentences, f"No change is left, so {out} was not written."))
+            fixed, proof, remarks = _write_and_verify(study, source, pieces, path)
         before, after = optimised(source.model), optimised(fixed)
         entries = {"before": study.model, "after": fixed}
         timing = bench({k: Entry(m, study.baseline.feeds[0]) for k, m in entries.items()}, SECONDS)
         publish(fixed, out, study.model)
     fused = sum(not piece.survives(after) for piece in pieces)
-    said.append(
-        f"Wrote {out} with {plural(len(pieces), 'place')} changed, {fused} of them now fused: "
+    sentences.append(
+        f"Wrote {out} with {plural(len(pieces), 'index_in_file')} changed, {fused} of them now fused: "
         f"it runs as {plural(len(after.nodes), 'node')}, and the original as {len(before.nodes):,}."
     )
     if (opset := max(piece.opset for piece in pieces)) != source.opset:
-        said.append(f"Its opset is {opset}, where the original's is {source.opset}.")
+        sentences.append(f"Its opset is {opset}, where the original's is {source.opset}.")
     if foreign := sorted({node.domain for node in fixed.graph.nodes if not node.standard}):
-        said.append(f"It keeps the original's operators from {', '.join(foreign)}, and adds none.")
-    said += [str(proof.reason), *remarks, _gain(timing)]
-    return Fix(tuple(said), out, len(pieces), fused, proof.verdict, timing)
+        sentences.append(
+            f"It keeps the original's operators from {', '.join(foreign)}, and adds none."
+        )
+    sentences += [str(proof.reason), *remarks, _describe_timing(timing)]
+    return Fix(tuple(sentences), out, len(pieces), fused, proof.verdict, timing)
 
 
-def _gain(timed: Bench) -> str:
+def _describe_timing(timed: Bench) -> str:
     timing = timed.timing
     times = " before and ".join(duration(timing.median(name)) for name in timing.rounds)
     ratio, inputs = timing.ratio("after"), timed.entries["after"].described_inputs
     return f"A run on {inputs} takes {times} after: {ratio}. {GAINS[ratio.verdict]}"
 
 
-def _proven(
+def _write_and_verify(
     study: Study, source: Source, pieces: Sequence[Piece], path: Path
 ) -> tuple[Model, Agreement, list[str]]:
     """The file, the proof that it keeps the answers as written, and any remark on it once fused."""
     with working("Proving the changes"):
-        fixed = draft(_rebuilt(source, pieces), path)
+        fixed = draft(_apply_pieces(source, pieces), path)
         proof = agreement(study, fixed)
         if not proof.agrees:
             raise _Rejected(proof.reason)
@@ -126,28 +128,28 @@ def _proven(
     return fixed, proof, [] if fused.gap.within(proof.tolerance.relative) else [moved]
 
 
-def _rebuilt(source: Source, pieces: Sequence[Piece]) -> onnx.ModelProto:
+def _apply_pieces(source: Source, pieces: Sequence[Piece]) -> onnx.ModelProto:
     model = source.whole()
     graph = model.graph
     if model.ir_version < 4:  # or each new constant would have to be an input too
         model.ir_version = 4
         _drop(graph.input, lambda value: text(value.name) not in source.graph.inputs)
-    ends = {value.name for value in (*graph.input, *graph.output)}
-    ends |= source.graph.producers.keys() - source.graph.consumers.keys()
-    needed_before = _needed(graph, ends)
-    by_place = {source.graph.producers[piece.match.output]: piece for piece in pieces}
-    for place, piece in sorted(by_place.items(), reverse=True):
-        del graph.node[place]
+    roots = {value.name for value in (*graph.input, *graph.output)}
+    roots |= source.graph.producers.keys() - source.graph.consumers.keys()
+    needed_before = _upstream(graph, roots)
+    by_index = {source.graph.producers[piece.match.output]: piece for piece in pieces}
+    for index, piece in sorted(by_index.items(), reverse=True):
+        del graph.node[index]
         for node in reversed(piece.nodes):
-            graph.node.insert(place, proto_of(node))
+            graph.node.insert(index, proto_of(node))
         read = {name for node in piece.nodes for name in node.inputs}
         graph.initializer.extend(t for name, t in piece.constants.items() if name in read)
-    spare = needed_before - _needed(graph, ends)
-    _drop(graph.node, lambda node: spare.issuperset(filter(None, node.output)))
-    _drop(graph.initializer, lambda tensor: tensor.name in spare)
-    _drop(graph.value_info, lambda value: value.name in spare)
+    unused = needed_before - _upstream(graph, roots)
+    _drop(graph.node, lambda node: unused.issuperset(filter(None, node.output)))
+    _drop(graph.initializer, lambda tensor: tensor.name in unused)
+    _drop(graph.value_info, lambda value: value.name in unused)
     opset = max(piece.opset for piece in pieces)
-    return model if opset == source.opset else _converted(model, opset)
+    return model if opset == source.opset else _convert_opset(model, opset)
 
 
 def _drop(entries: Any, unwanted: Callable[[Any], bool]) -> None:
@@ -156,13 +158,13 @@ def _drop(entries: Any, unwanted: Callable[[Any], bool]) -> None:
             del entries[index]
 
 
-def _needed(graph: onnx.GraphProto, ends: set[str]) -> set[str]:
-    """`ends`, and every input and output of the nodes upstream of them."""
+def _upstream(graph: onnx.GraphProto, roots: set[str]) -> set[str]:
+    """`roots`, and every input and output of the nodes upstream of them."""
     linked = {name: [*node.output, *reads(node)] for node in graph.node for name in node.output}
-    return set(reachable(ends, lambda name: linked.get(name, ()) if name else ()))
+    return set(reachable(roots, lambda name: linked.get(name, ()) if name else ()))
 
 
-def _converted(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
+def _convert_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     try:
         converted = version_converter.convert_version(model, opset)
     except Exception as error:  # its C++ failures arrive as several unrelated types

@@ -12,8 +12,8 @@ from typing import Any
 from labkit.explain.why.source import Source
 from labkit.measure.model.graph import Graph, Node
 
-NEAR = 0.1  # a constant within this share of a pattern's number is taken to mean it
-COMMUTING = ("Add", "Mul", "Sum", "Max")
+CONSTANT_TOLERANCE = 0.1  # a constant within this share of a pattern's number is taken to mean it
+COMMUTATIVE = ("Add", "Mul", "Sum", "Max")
 MAX_DEPTH = 16  # of steps within steps; it ends the walk down a long chain of Adds
 
 
@@ -30,7 +30,7 @@ Term = Call | str | float
 
 
 @dataclass(frozen=True)
-class Slip:
+class Variant:
     """Another way to write a step, what to write in its place, and the words for both."""
 
     to: Term
@@ -46,7 +46,7 @@ class Pattern:
 
     name: str
     noun: str
-    steps: Mapping[str, Sequence[tuple[Term, Slip | None]]]
+    steps: Mapping[str, Sequence[tuple[Term, Variant | None]]]
     operators: Mapping[str, Sequence[str]] = field(default_factory=dict)
     weights: Sequence[str] = ()
     keeps: Sequence[str] = ()
@@ -58,21 +58,21 @@ class Match:
     """A pattern at one place in a graph.
 
     `names` gives the tensor or operator that each of the pattern's names stands for. `nodes` ends
-    with the one that makes the result, and `slips` has inner steps first. `numbers` gives the
+    with the one that makes the result, and `variants` has inner steps first. `numbers` gives the
     value that each constant is taken to mean.
     """
 
     pattern: Pattern
     names: Mapping[str, str] = field(default_factory=dict)
     nodes: tuple[Node, ...] = ()
-    slips: tuple[tuple[str, Slip], ...] = ()
+    variants: tuple[tuple[str, Variant], ...] = ()
     numbers: tuple[tuple[str, float], ...] = ()
 
     @property
     def output(self) -> str:
         return self.nodes[-1].outputs[0]
 
-    def naming(self, name: str, meaning: str) -> "Match":
+    def bind(self, name: str, meaning: str) -> "Match":
         return replace(self, names={name: meaning, **self.names})
 
 
@@ -80,10 +80,10 @@ def find(source: Source) -> list[Match]:
     """Every place where a pattern stands, fused by the runtime or not."""
     found, taken = [], set[str]()
     # From the end, so that a layer with its activation is found before the layer alone.
-    tensors = [name for name in reversed(source.makers) if name not in source.graph.constants]
-    for pattern in _patterns():
+    tensors = [name for name in reversed(source.producers) if name not in source.graph.constants]
+    for pattern in _load_patterns():
         for tensor in tensors:
-            for match in _matches(source, "y", tensor, Match(pattern), 0):
+            for match in _match_term(source, "y", tensor, Match(pattern), 0):
                 # Several quantised operators can read one DequantizeLinear.
                 own = {node.name for node in match.nodes if node.op_type != "DequantizeLinear"}
                 if len(match.nodes) > 1 and taken.isdisjoint(own):
@@ -95,58 +95,66 @@ def find(source: Source) -> list[Match]:
 
 def survives(pattern: Pattern, nodes: Sequence[Node], optimised: Graph) -> bool:
     """Whether the optimiser left any node that a fusion would have taken."""
-    doomed = {node.name: node.op_type for node in nodes if node.op_type not in pattern.keeps}
+    to_be_fused = {node.name: node.op_type for node in nodes if node.op_type not in pattern.keeps}
     # A quantised Conv that took in its activation is a FusedConv, and still computes in floats.
-    return any(doomed.get(n.name) == n.op_type.removeprefix("Fused") for n in optimised.nodes)
+    return any(to_be_fused.get(n.name) == n.op_type.removeprefix("Fused") for n in optimised.nodes)
 
 
-def _matches(source: Source, term: Term, tensor: str, match: Match, depth: int) -> Iterator[Match]:
+def _match_term(
+    source: Source, term: Term, tensor: str, match: Match, depth: int
+) -> Iterator[Match]:
     """Each way to extend `match` so that `term` stands for `tensor`."""
     if isinstance(term, Call):
-        yield from _operator(source, term, tensor, match, depth)
+        yield from _match_operator(source, term, tensor, match, depth)
     elif isinstance(term, float):
         value = source.value(tensor)
-        if value is not None and value.size == 1 and math.isclose(value.item(), term, rel_tol=NEAR):
+        if (
+            value is not None
+            and value.size == 1
+            and math.isclose(value.item(), term, rel_tol=CONSTANT_TOLERANCE)
+        ):
             yield replace(match, numbers=(*match.numbers, (tensor, term)))
     elif term == "_" or match.names.get(term) == tensor:
         yield match
     elif term in match.pattern.steps:
-        for form, slip in match.pattern.steps[term] if depth < MAX_DEPTH else ():
-            for inner in _matches(source, form, tensor, match, depth + 1):
-                slips = (*inner.slips, (tensor, slip)) if slip else inner.slips
-                yield replace(inner.naming(term, tensor), slips=slips)
-    elif term not in match.names and _suits(source, match.pattern, term, tensor):
-        yield match.naming(term, tensor)
+        for form, variant in match.pattern.steps[term] if depth < MAX_DEPTH else ():
+            for inner in _match_term(source, form, tensor, match, depth + 1):
+                variants = (*inner.variants, (tensor, variant)) if variant else inner.variants
+                yield replace(inner.bind(term, tensor), variants=variants)
+    elif term not in match.names and _can_bind(source, match.pattern, term, tensor):
+        yield match.bind(term, tensor)
 
 
-def _suits(source: Source, pattern: Pattern, name: str, tensor: str) -> bool:
+def _can_bind(source: Source, pattern: Pattern, name: str, tensor: str) -> bool:
     if name in pattern.weights:
         return source.is_weight(tensor)
     return name not in ("x", "keys") or tensor not in source.graph.constants
 
 
-def _operator(source: Source, call: Call, tensor: str, match: Match, depth: int) -> Iterator[Match]:
-    node = source.makers.get(tensor)
+def _match_operator(
+    source: Source, call: Call, tensor: str, match: Match, depth: int
+) -> Iterator[Match]:
+    node = source.producers.get(tensor)
     allowed = match.pattern.operators.get(call.operator, [call.operator])
     if node is None or node.label not in allowed or node.outputs[0] != tensor:
         return
     inputs, count = list(node.inputs), len(call.arguments)
     if len(inputs) < count or (any(inputs[count:]) and not call.open_ended):
         return
-    for order in [inputs, inputs[::-1]] if node.op_type in COMMUTING else [inputs]:
-        partial = [match.naming(call.operator, node.op_type)]
+    for order in [inputs, inputs[::-1]] if node.op_type in COMMUTATIVE else [inputs]:
+        partial = [match.bind(call.operator, node.op_type)]
         for term, name in zip(call.arguments, order, strict=False):
-            partial = [m for one in partial for m in _matches(source, term, name, one, depth)]
+            partial = [m for one in partial for m in _match_term(source, term, name, one, depth)]
         for one in partial:
             yield one if node in one.nodes else replace(one, nodes=(*one.nodes, node))
 
 
 @cache
-def _patterns() -> list[Pattern]:
+def _load_patterns() -> list[Pattern]:
     tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     patterns: dict[str, Pattern] = {}
     for name, table in tables.items():
-        steps = _steps(table.pop("steps"), table.pop("slips", []))
+        steps = _parse_steps(table.pop("steps"), table.pop("variants", []))
         if base := patterns.get(table.pop("like", "")):
             patterns[name] = replace(base, name=name, steps={**base.steps, **steps}, **table)
         else:
@@ -154,23 +162,23 @@ def _patterns() -> list[Pattern]:
     return list(patterns.values())
 
 
-def _steps(
-    forms: dict[str, list[str]], slips: list[dict[str, Any]]
-) -> dict[str, list[tuple[Term, Slip | None]]]:
-    steps: dict[str, list[tuple[Term, Slip | None]]] = {
-        step: [(_parsed(form), None) for form in own] for step, own in forms.items()
+def _parse_steps(
+    forms: dict[str, list[str]], variants: list[dict[str, Any]]
+) -> dict[str, list[tuple[Term, Variant | None]]]:
+    steps: dict[str, list[tuple[Term, Variant | None]]] = {
+        step: [(_parse_form(form), None) for form in own] for step, own in forms.items()
     }
-    for words in slips:
-        step, written = words.pop("step"), words.pop("form")
-        slip = Slip(_parsed(words.pop("to", forms[step][0])), **words)
+    for fields in variants:
+        step, written = fields.pop("step"), fields.pop("form")
+        variant = Variant(_parse_form(fields.pop("to", forms[step][0])), **fields)
         for form in [written] if isinstance(written, str) else written:
-            steps[step].append((_parsed(form), slip))
+            steps[step].append((_parse_form(form), variant))
     for own in steps.values():
         own.sort(key=lambda choice: isinstance(choice[0], str))  # a bare name takes fewer nodes
     return steps
 
 
-def _parsed(form: str) -> Term:
+def _parse_form(form: str) -> Term:
     def term(tree: ast.expr) -> Term:
         if isinstance(tree, ast.Call):
             given = [argument for argument in tree.args if ast.unparse(argument) != "..."]

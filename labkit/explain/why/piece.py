@@ -17,10 +17,12 @@ from labkit.measure.model.graph import Graph, Node, reachable
 from labkit.measure.model.tensor_types import TensorType
 
 # These only carry values to and from a pattern, and are no part of what it stays or becomes.
-CARRIERS = {"Shape", "Gather", "Slice", "Concat", "Reshape", "Expand", "Transpose", "Cast"}
-CARRIERS |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Identity"}
-CARRIERS |= {"Flatten", "Squeeze", "Unsqueeze"}
-STAND_IN = "Abs"  # for a reader outside the piece: every type has it, and nothing fuses with it
+DATA_MOVEMENT_OPS = {"Shape", "Gather", "Slice", "Concat", "Reshape", "Expand", "Transpose", "Cast"}
+DATA_MOVEMENT_OPS |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Identity"}
+DATA_MOVEMENT_OPS |= {"Flatten", "Squeeze", "Unsqueeze"}
+DUMMY_CONSUMER = (
+    "Abs"  # for a reader outside the piece: every type has it, and nothing fuses with it
+)
 
 
 class Piece:
@@ -31,16 +33,16 @@ class Piece:
     """
 
     def __init__(self, source: Source, match: Match) -> None:
-        self.source, self.match, self._numbers = source, match, count()
-        self._inside = {node.outputs[0]: self._fresh() for node in match.nodes[:-1]}
-        self._makers: dict[str, Node] = {}
+        self.source, self.match, self._counter = source, match, count()
+        self._inner_names = {node.outputs[0]: self._new_name() for node in match.nodes[:-1]}
+        self._producers: dict[str, Node] = {}
         for node in match.nodes:
-            self._put(_renamed(node, self._inside))
-        self._names = {name: self._inside.get(t, t) for name, t in match.names.items()}
+            self._put(_renamed(node, self._inner_names))
+        self._names = {name: self._inner_names.get(t, t) for name, t in match.names.items()}
         self.constants: dict[str, onnx.TensorProto] = {}
-        self.exposed = [name for name in self._inside if name in source.outputs]
-        self.shared = [name for name in self._inside if self.other_readers(name)]
-        near = [source.makers.get(match.names["x"]), *source.readers[match.output]]
+        self.exposed = [name for name in self._inner_names if name in source.outputs]
+        self.shared = [name for name in self._inner_names if self.other_consumers(name)]
+        near = [source.producers.get(match.names["x"]), *source.consumers[match.output]]
         self.neighbours = [n for n in near if n and n.label in match.pattern.neighbours]
         self.frozen = False  # whether the weights are stored, whatever the graph's inputs say
         self.retyped: dict[int, int] = {}
@@ -51,69 +53,71 @@ class Piece:
     @property
     def nodes(self) -> list[Node]:
         """Those that the result needs, each after its inputs."""
-        return _needed(self._makers, [self.match.output])
+        return _upstream(self._producers, [self.match.output])
 
     @property
     def float_type(self) -> np.dtype[Any]:
-        elements = (self.source.kind(node.outputs[0]).element for node in self.match.nodes)
+        elements = (self.source.type_of(node.outputs[0]).element for node in self.match.nodes)
         dtypes = [helper.tensor_dtype_to_np_dtype(element) for element in elements]
         return next((dtype for dtype in dtypes if dtype.kind == "f"), dtypes[-1])
 
     @property
-    def fed_weights(self) -> list[str]:
+    def input_weights(self) -> list[str]:
         """The weights that are also, or only, inputs of the graph."""
         source, x = self.source, self.match.names["x"]
         read = [name for node in self._with_constants(self.nodes) for name in node.inputs]
         fed = (n for n in read if n in source.overridable or n in source.graph.inputs)
         return [name for name in dict.fromkeys(fed) if name != x and source.is_weight(name)]
 
-    def other_readers(self, tensor: str) -> list[Node]:
-        return [node for node in self.source.readers[tensor] if node not in self.match.nodes]
+    def other_consumers(self, tensor: str) -> list[Node]:
+        return [node for node in self.source.consumers[tensor] if node not in self.match.nodes]
 
     def survives(self, optimised: Graph) -> bool:
-        own = [node for node in self.nodes if node.op_type not in CARRIERS]
+        own = [node for node in self.nodes if node.op_type not in DATA_MOVEMENT_OPS]
         return survives(self.match.pattern, own, optimised)
 
     @staticmethod
-    def work(optimised: Graph) -> tuple[str, ...]:
+    def compute_operators(optimised: Graph) -> tuple[str, ...]:
         """The operators that do a piece's work in its optimised model."""
         computing = (n for n in optimised.nodes if not optimised.constants.issuperset(n.outputs))
-        return tuple(n.op_type for n in computing if n.op_type not in {*CARRIERS, STAND_IN})
+        return tuple(
+            n.op_type for n in computing if n.op_type not in {*DATA_MOVEMENT_OPS, DUMMY_CONSUMER}
+        )
 
     # Changing it.
 
     def add(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         """Add a node, and return its output."""
-        node = Node.of(helper.make_node(op_type, inputs, [self._fresh()], **attributes))
+        node = Node.of(helper.make_node(op_type, inputs, [self._new_name()], **attributes))
         return self._put(node)
 
     def constant(self, value: ArrayLike, dtype: Any = np.int64) -> str:
-        name = self._fresh()
+        name = self._new_name()
         self.constants[name] = numpy_helper.from_array(np.asarray(value, dtype), name)
         return name
 
     def substitute(self, name: str, tensor: str) -> None:
         """Make the pattern's own nodes read `tensor` in place of `name`."""
-        for node in list(self._makers.values()):
-            if node.op_type not in CARRIERS:
+        for node in list(self._producers.values()):
+            if node.op_type not in DATA_MOVEMENT_OPS:
                 self._put(replace(node, inputs=_renamed(node, {name: tensor}).inputs))
         self._names = {key: tensor if old == name else old for key, old in self._names.items()}
 
     def rewrite(self, tensor: str, term: Term, **given: str) -> None:
         """Compute one of the match's tensors as `term`, which may use its old value."""
-        tensor = self._inside.get(tensor, tensor)
-        if tensor not in self._makers:  # it comes from outside, as a weight does
+        tensor = self._inner_names.get(tensor, tensor)
+        if tensor not in self._producers:  # it comes from outside, as a weight does
             self.substitute(tensor, self._write(term, self._names))
             return
-        old = self._put(replace(self._makers[tensor], outputs=(self._fresh(),)))
+        old = self._put(replace(self._producers[tensor], outputs=(self._new_name(),)))
         names = {name: old if t == tensor else t for name, t in self._names.items()} | given
-        self._put(replace(self._makers.pop(self._write(term, names)), outputs=(tensor,)))
+        self._put(replace(self._producers.pop(self._write(term, names)), outputs=(tensor,)))
 
-    def then(self, op_type: str, *inputs: str, **attributes: Any) -> None:
+    def append_node(self, op_type: str, *inputs: str, **attributes: Any) -> None:
         """Pass the result through one more node."""
         output = self.match.output
-        old = self._put(replace(self._makers[output], outputs=(self._fresh(),)))
-        last = self._makers.pop(self.add(op_type, old, *inputs, **attributes))
+        old = self._put(replace(self._producers[output], outputs=(self._new_name(),)))
+        last = self._producers.pop(self.add(op_type, old, *inputs, **attributes))
         self._put(replace(last, outputs=(output,)))
 
     def reduce_last_axis(self) -> None:
@@ -134,16 +138,16 @@ class Piece:
         old = next((node for node in reversed(self.nodes) if node.op_type == op_type), None)
         rest = old.inputs[len(inputs) :] if old and term.open_ended else ()
         attributes = old.attributes if old else {}
-        return self._put(Node(op_type, "", "", inputs + rest, (self._fresh(),), attributes))
+        return self._put(Node(op_type, "", "", inputs + rest, (self._new_name(),), attributes))
 
     def _put(self, node: Node) -> str:
         output = node.outputs[0]
-        self._makers[output] = replace(node, name=f"{output}/{node.op_type}")
+        self._producers[output] = replace(node, name=f"{output}/{node.op_type}")
         return output
 
-    def _fresh(self) -> str:
+    def _new_name(self) -> str:
         taken = self.source.graph
-        names = (f"{self.match.output}_{number}" for number in self._numbers)
+        names = (f"{self.match.output}_{number}" for number in self._counter)
         return next(n for n in names if n not in taken.producers and n not in taken.consumers)
 
     # Making a model of it.
@@ -164,46 +168,46 @@ class Piece:
             model = version_converter.convert_version(model, self.opset)
         return model
 
-    def likeness(self) -> Hashable:
+    def signature(self) -> Hashable:
         """Equal for two pieces that differ only in their names and their weights' values."""
         graph, numbers = self._outline().graph, dict[str, int]()
 
         def numbered(*names: str) -> tuple[int, ...]:
             return tuple(numbers.setdefault(name, len(numbers)) for name in names)
 
-        parts: list[Hashable] = [
+        items: list[Hashable] = [
             (n.op_type, numbered(*n.input, *n.output), *map(str, n.attribute)) for n in graph.node
         ]
         for value in (*graph.input, *graph.output):
             found = TensorType.of(value)
-            parts.append((numbered(value.name), found.element, found.shape is None, *found.sizes))
+            items.append((numbered(value.name), found.element, found.shape is None, *found.sizes))
         for stored in graph.initializer:
-            telling = np.prod(stored.dims) == 1 or stored.data_type == onnx.TensorProto.INT64
-            content = _values(stored).tobytes() if telling else b""
-            parts.append((numbered(stored.name), stored.data_type, *stored.dims, content))
-        return (self.match.pattern, *parts)
+            value_matters = np.prod(stored.dims) == 1 or stored.data_type == onnx.TensorProto.INT64
+            content = _values(stored).tobytes() if value_matters else b""
+            items.append((numbered(stored.name), stored.data_type, *stored.dims, content))
+        return (self.match.pattern, *items)
 
     def _outline(self) -> onnx.ModelProto:
         source, graph = self.source, onnx.GraphProto(name="piece")
         nodes = self._with_constants([*self.nodes, *self.neighbours])
         made = {name for node in nodes for name in node.outputs}
         edge = [self.match.output, *(node.outputs[0] for node in self.neighbours)]
-        outputs = [self._inside[name] for name in self.exposed]
+        outputs = [self._inner_names[name] for name in self.exposed]
         outputs += [name for name in edge if name in source.outputs]
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs if name in made)
-        read_outside = [self._inside[name] for name in self.shared]
+        read_outside = [self._inner_names[name] for name in self.shared]
         for name in edge:
-            others = [node for node in self.other_readers(name) if node not in self.neighbours]
-            if others or not (source.readers[name] or name in source.outputs):
+            others = [node for node in self.other_consumers(name) if node not in self.neighbours]
+            if others or not (source.consumers[name] or name in source.outputs):
                 read_outside.append(name)
         graph.node.extend(map(proto_of, nodes))
         for name in read_outside:
             if name in made:
-                graph.node.append(helper.make_node(STAND_IN, [name], [f"{name}/read"]))
+                graph.node.append(helper.make_node(DUMMY_CONSUMER, [name], [f"{name}/read"]))
                 graph.output.add(name=f"{name}/read")
-        fed = self.fed_weights
+        fed = self.input_weights
         for name in dict.fromkeys(n for node in nodes for n in node.inputs if n and n not in made):
-            declared = source.kind(name)
+            declared = source.type_of(name)
             stored = self.constants.get(name) or source.stored.get(name)
             if stored is None and name in fed and self.frozen:
                 stored = onnx.TensorProto(data_type=declared.element, dims=declared.sizes)
@@ -221,9 +225,9 @@ class Piece:
     def _with_constants(self, nodes: list[Node]) -> list[Node]:
         """`nodes` and the model's nodes that compute their weights, each after its inputs."""
         source = self.source
-        makers = {n: node for n, node in source.makers.items() if n in source.graph.constants}
-        makers |= {name: node for node in nodes for name in node.outputs}
-        return _needed(makers, [node.outputs[0] for node in nodes])
+        producers = {n: node for n, node in source.producers.items() if n in source.graph.constants}
+        producers |= {name: node for node in nodes for name in node.outputs}
+        return _upstream(producers, [node.outputs[0] for node in nodes])
 
 
 def _renamed(node: Node, names: Mapping[str, str]) -> Node:
@@ -231,11 +235,11 @@ def _renamed(node: Node, names: Mapping[str, str]) -> Node:
     return replace(node, inputs=inputs, outputs=outputs)
 
 
-def _needed(makers: Mapping[str, Node], tensors: list[str]) -> list[Node]:
+def _upstream(producers: Mapping[str, Node], tensors: list[str]) -> list[Node]:
     """The nodes upstream of `tensors`, each after the producers of its inputs."""
 
     def producing(names: Iterable[str]) -> list[Node]:
-        return [makers[name] for name in names if name in makers]
+        return [producers[name] for name in names if name in producers]
 
     return reachable(producing(tensors), lambda node: producing(node.inputs))
 

@@ -86,10 +86,10 @@ def sentence(noun: str, count: int, finding: Finding, changes: Sequence[Change])
     if not stays:
         return f"{start} unfused, but not when cut out of the model; no cause was found."
     start += f" {len(stays)} nodes{each}" if len(stays) > 3 else f" {' + '.join(stays)}"
-    if not finding.undone:
+    if not finding.cause_changes:
         return f"{start}; no experiment led to a fusion, so no cause was found."
-    because = " and ".join(changes[position].because for position in finding.undone)
-    ways = dict.fromkeys(filter(None, (finding.undone, finding.cure)))
+    because = " and ".join(changes[position].because for position in finding.cause_changes)
+    ways = dict.fromkeys(filter(None, (finding.cause_changes, finding.fix_changes)))
     repair = ", or ".join(" and ".join(changes[i].repair for i in way) for way in ways)
     result = " + ".join(finding.becomes) if finding.becomes[1:] else f"one {finding.becomes[0]}"
     return f"{start}, because {because}; {repair}, {it} becomes {result}."

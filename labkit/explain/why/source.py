@@ -27,32 +27,32 @@ class Source:
         self.graph, outline = self.model.graph, self.model.outline
         versions = (i.version for i in outline.opset_import if i.domain in STANDARD_DOMAINS)
         self.opset = next(versions, 1)
-        self.kinds = _inferred_types(outline)
+        self.types = _inferred_types(outline)
         self.stored = {text(tensor.name): tensor for tensor in outline.graph.initializer}
         # Before IR 4 every weight had to be listed as an input, and none could be overridden.
         listed = {text(value.name) for value in outline.graph.input if outline.ir_version >= 4}
         self.overridable = listed & self.stored.keys()
         self._aliases: dict[str, str] = {}
-        self.makers: dict[str, Node] = {}
-        self.readers: dict[str, list[Node]] = defaultdict(list)
+        self.producers: dict[str, Node] = {}
+        self.consumers: dict[str, list[Node]] = defaultdict(list)
         for node in self.graph.nodes:
-            self._take(node)
+            self._index_node(node)
         self.outputs = {self._aliases.get(name, name) for name in self.graph.outputs}
 
-    def _take(self, node: Node) -> None:
+    def _index_node(self, node: Node) -> None:
         node = replace(node, inputs=tuple(self._aliases.get(name, name) for name in node.inputs))
-        if self._does_nothing(node):
+        if self._is_no_op(node):
             self._aliases[node.outputs[0]] = node.inputs[0]
         elif node.label == "Constant" and "value" in node.attributes:
             self.stored[node.outputs[0]] = attribute(node, "value")
         else:
-            self.makers |= dict.fromkeys(filter(None, node.outputs), node)
+            self.producers |= dict.fromkeys(filter(None, node.outputs), node)
             for name in dict.fromkeys(node.inputs):
-                self.readers[name].append(node)
+                self.consumers[name].append(node)
 
-    def _does_nothing(self, node: Node) -> bool:
-        if node.label == "Cast" and node.inputs[0] in self.kinds:
-            return bool(attribute(node, "to") == self.kind(node.inputs[0]).element)
+    def _is_no_op(self, node: Node) -> bool:
+        if node.label == "Cast" and node.inputs[0] in self.types:
+            return bool(attribute(node, "to") == self.type_of(node.inputs[0]).element)
         if node.label == "Dropout":
             return len(node.inputs) < 3 and len(node.outputs) == 1
         return node.label == "Identity"
@@ -67,35 +67,37 @@ class Source:
         """Each initializer of one axis, with its values. This reads the whole file."""
         return {t.name: deepcopy(t) for t in self.whole().graph.initializer if len(t.dims) == 1}
 
-    def kind(self, name: str) -> TensorType:
+    def type_of(self, name: str) -> TensorType:
         """A tensor whose type cannot be inferred is taken to be float32."""
-        return self.kinds.get(name, TensorType(onnx.TensorProto.FLOAT))
+        return self.types.get(name, TensorType(onnx.TensorProto.FLOAT))
 
-    def learn(self, folded: onnx.ModelProto) -> None:
+    def update_from_folded(self, folded: onnx.ModelProto) -> None:
         """Take in what the runtime knows once it has folded constants.
 
         That is more shapes, and that a Shape node which it folded is no second reader.
         """
         left = {text(name) for node in folded.graph.node for name in node.output}
-        for nodes in self.readers.values():
+        for nodes in self.consumers.values():
             nodes[:] = [n for n in nodes if n.op_type != "Shape" or n.outputs[0] in left]
         for name, inferred in _inferred_types(folded).items():
-            if inferred.shape is not None and not self.kind(name).fixed:
-                self.kinds[name] = replace(self.kinds.get(name, inferred), shape=inferred.shape)
+            if inferred.shape is not None and not self.type_of(name).fixed:
+                self.types[name] = replace(self.types.get(name, inferred), shape=inferred.shape)
 
     def is_weight(self, name: str) -> bool:
-        return name in self.graph.constants or (name in self.graph.inputs and self.kind(name).fixed)
+        return name in self.graph.constants or (
+            name in self.graph.inputs and self.type_of(name).fixed
+        )
 
     def value(self, name: str) -> NDArray[Any] | None:
         """A small constant's value, be it stored or computed."""
         if name in self.stored:
             tensor = self.stored[name]
             return None if is_hollow(tensor) else numpy_helper.to_array(tensor)
-        if name not in self.graph.constants or name not in self.makers:
+        if name not in self.graph.constants or name not in self.producers:
             return None
         from onnx.reference import ReferenceEvaluator
 
-        node = self.makers[name]
+        node = self.producers[name]
         given = {used: self.value(used) for used in node.inputs if used}
         with suppress(Exception):  # it lacks some operators, and cannot use a value left out
             evaluator = ReferenceEvaluator(proto_of(node), opsets={"": self.opset})
@@ -103,7 +105,7 @@ class Source:
             return np.asarray(result)
         return None
 
-    def place(self, node: Node) -> int:
+    def index_in_file(self, node: Node) -> int:
         """The node's index in the file, or that of the function call that it came from."""
         name = node.outputs[0]
         while name not in self.file.graph.producers and name in self.graph.consumers:

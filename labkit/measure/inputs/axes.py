@@ -12,7 +12,7 @@ import onnx
 from labkit.measure.inputs.roles import Roles
 from labkit.measure.model.tensor_types import TensorType
 
-Kind = Literal["rows", "cache", "image", "channels", "length"]
+AxisKind = Literal["rows", "cache", "image", "channels", "length"]
 Sizes = Mapping[str, int]
 Shape = tuple[int, ...]
 
@@ -39,25 +39,27 @@ class Axes:
 
     def __init__(self, roles: Roles, inputs: Mapping[str, onnx.TypeProto], chosen: Sizes) -> None:
         self.roles, self.inputs = roles, inputs
-        settled = dict(chosen)
-        declared = {name: _declared(kind) for name, kind in inputs.items()}
+        fixed_sizes = dict(chosen)
+        declared = {name: _declared_axes(type_proto) for name, type_proto in inputs.items()}
         for name, axes in declared.items():
             for place, axis in enumerate(axes):
                 if isinstance(axis, str) and (size := roles.size(name, place, len(axes))):
-                    axes[place] = size if axis.startswith("#") else settled.setdefault(axis, size)
-        self.settled = settled
+                    axes[place] = (
+                        size if axis.startswith("#") else fixed_sizes.setdefault(axis, size)
+                    )
+        self.fixed_sizes = fixed_sizes
         self.layout = {
-            name: [settled.get(axis, axis) if isinstance(axis, str) else axis for axis in axes]
+            name: [fixed_sizes.get(axis, axis) if isinstance(axis, str) else axis for axis in axes]
             for name, axes in declared.items()
         }
         known = {axis: 1 for axes in self.layout.values() for axis in axes if isinstance(axis, str)}
-        self.kinds: dict[str, Kind] = {}
+        self.kinds: dict[str, AxisKind] = {}
         for name, axes in self.layout.items():
             for place, axis in enumerate(axes):
-                if isinstance(axis, str) and _formula(axis, known | settled) is None:
-                    self.kinds.setdefault(axis, self._kind(name, place, axis))
+                if isinstance(axis, str) and _evaluate_formula(axis, known | fixed_sizes) is None:
+                    self.kinds.setdefault(axis, self._classify(name, place, axis))
 
-    def of_kind(self, *kinds: Kind) -> list[str]:
+    def of_kind(self, *kinds: AxisKind) -> list[str]:
         return [axis for axis, kind in self.kinds.items() if kind in kinds]
 
     def shapes(self, sizes: Sizes) -> dict[str, Shape]:
@@ -66,14 +68,18 @@ class Axes:
         def size(axis: int | str) -> int:
             if isinstance(axis, int):
                 return axis
-            return sizes[axis] if axis in sizes else _formula(axis, {**self.settled, **sizes}) or 0
+            return (
+                sizes[axis]
+                if axis in sizes
+                else _evaluate_formula(axis, {**self.fixed_sizes, **sizes}) or 0
+            )
 
         return {name: tuple(map(size, axes)) for name, axes in self.layout.items()}
 
     def guesses(self, rows: int) -> Iterator[Sizes]:
         """Sizes to try until the model runs, best first: a file seldom says all that it needs."""
         lengths = [*USUAL_SIZES, *(LONG_SIZES if self._may_be_audio() else ())]
-        lengths += [*self.roles.mentioned[:8], 1]
+        lengths += [*self.roles.mentioned_sizes[:8], 1]
         leading = self.of_kind("rows")[:1]
         seen: list[Sizes] = []
         for (first, other), length in product([(rows, rows), (rows, 1), (1, 1)], lengths):
@@ -81,39 +87,39 @@ class Axes:
             by_kind = {"rows": other, "cache": 0, "channels": 3, "length": length}
             by_kind["image"] = IMAGE_SIZE if length == USUAL_SIZES[0] else length
             sizes = {axis: by_kind[kind] for axis, kind in self.kinds.items()}
-            for reading in self.readings(sizes | dict.fromkeys(leading, first)):
-                if reading not in seen:
-                    seen.append(reading)
-                    yield reading
+            for interpretation in self.interpretations(sizes | dict.fromkeys(leading, first)):
+                if interpretation not in seen:
+                    seen.append(interpretation)
+                    yield interpretation
 
-    def readings(self, sizes: Sizes) -> Iterator[Sizes]:
+    def interpretations(self, sizes: Sizes) -> Iterator[Sizes]:
         """`sizes`, with each likely reading of the axes that span a cache and the new tokens.
 
         Exporters call such an axis `total`, or `past + 1` whatever the number of new tokens.
         """
         own = {axis: sizes[axis] for axis in self.kinds}
         masks, others = set[str](), set[str]()
-        caches, fresh = [], []
+        caches, new_tokens = [], []
         for name, axes in self.layout.items():
-            named = [axis for axis in axes[1:] if isinstance(axis, str)]
+            symbols = [axis for axis in axes[1:] if isinstance(axis, str)]
             if "mask" in name.lower():
-                masks.update(named[-1:])
+                masks.update(symbols[-1:])
                 continue
-            others.update(named)
-            if _is_cache(name) or any(self.kinds.get(axis) == "cache" for axis in named):
-                caches += [own[axis] for axis in named if axis in own]
+            others.update(symbols)
+            if _is_cache(name) or any(self.kinds.get(axis) == "cache" for axis in symbols):
+                caches += [own[axis] for axis in symbols if axis in own]
             else:
-                fresh += [own[axis] for axis in named if axis in own]
+                new_tokens += [own[axis] for axis in symbols if axis in own]
         if not caches:
             yield own
             return
-        total = caches[0] + (fresh[0] if fresh else 1)
+        total = caches[0] + (new_tokens[0] if new_tokens else 1)
         spanning = masks - others
-        said_so = {axis for axis in spanning if "+" in axis or axis.startswith("total")}
-        for summed in (said_so, set(), spanning):
+        named_as_total = {axis for axis in spanning if "+" in axis or axis.startswith("total")}
+        for summed in (named_as_total, set(), spanning):
             yield own | dict.fromkeys(summed, total)
 
-    def _kind(self, name: str, place: int, axis: str) -> Kind:
+    def _classify(self, name: str, place: int, axis: str) -> AxisKind:
         axes = self.layout[name]
         if axis.startswith("past") and "+" not in axis:
             return "cache"
@@ -145,7 +151,7 @@ def _is_cache(name: str) -> bool:
     return "past" in name.lower() or "cache" in name.lower()
 
 
-def _declared(type_proto: onnx.TypeProto) -> list[int | str]:
+def _declared_axes(type_proto: onnx.TypeProto) -> list[int | str]:
     """An input's axes, where the unnamed axis 1 is called `#1`. An unknown rank is taken as 2."""
     shape = TensorType.of(type_proto).shape
     if shape is None:
@@ -153,7 +159,7 @@ def _declared(type_proto: onnx.TypeProto) -> list[int | str]:
     return [f"#{i}" if axis is None or axis in UNNAMED else axis for i, axis in enumerate(shape)]
 
 
-def _formula(axis: str, sizes: Sizes) -> int | None:
+def _evaluate_formula(axis: str, sizes: Sizes) -> int | None:
     """The value of a name such as `past + length`, if it is arithmetic on axes in `sizes`."""
 
     def value(node: ast.expr) -> int:

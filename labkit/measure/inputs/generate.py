@@ -22,14 +22,14 @@ from labkit.measure.inputs.spec import (
 from labkit.measure.sessions.runtime import Feeds
 
 Array = NDArray[Any]
-Change = Callable[[Array, np.random.RandomState], Any]  # from the usual values to others
+ValueChange = Callable[[Array, np.random.RandomState], Any]  # from the usual values to others
 # All but `varied` give up variety for values that almost any operator accepts.
-Style = Literal["varied", "plain", "zeros", "counting"]
+Style = Literal["varied", "safe", "zeros", "counting"]
 # A `control` is a few floats that decide how much work there is, such as a speed.
 Role = Literal["floats", "control", "mask", "flags", "integers", "words", "map"]
 
 WORDS = ["the", "graph", "runs", "faster", "when", "fused"]
-GUESS_ELEMENTS = 2**24  # sizes that are only a further guess are not tried past this
+MAX_GUESS_ELEMENTS = 2**24  # sizes that are only a further guess are not tried past this
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Plan:
     sizes: Sizes
     seed: int
     style: Style = "varied"
-    changes: Mapping[str, Change] = field(default_factory=dict)
+    changes: Mapping[str, ValueChange] = field(default_factory=dict)
 
     def redrawn(self, draw: int) -> "Plan":
         return replace(self, seed=(self.seed + draw) % 2**32)
@@ -48,16 +48,16 @@ class Plan:
 class Generator:
     """Makes the inputs in `needed` that the recipe does not give."""
 
-    def __init__(self, model: onnx.ModelProto, needed: list[str], recipe: InputSpec) -> None:
-        chosen = chosen_sizes(model, recipe)
+    def __init__(self, model: onnx.ModelProto, needed: list[str], spec: InputSpec) -> None:
+        chosen = chosen_sizes(model, spec)
         declared = {value.name: value.type for value in model.graph.input}
-        self.recipe, self.roles, self._alone = recipe, Roles(model), len(needed) == 1
-        self._given = {name: fit(name, v, declared[name]) for name, v in recipe.given.items()}
-        self.types = {name: declared[name] for name in needed if name not in recipe.given}
+        self.spec, self.roles, self._single_input = spec, Roles(model), len(needed) == 1
+        self._given = {name: fit(name, v, declared[name]) for name, v in spec.given.items()}
+        self.types = {name: declared[name] for name in needed if name not in spec.given}
         self.axes = Axes(self.roles, self.types, chosen)
         self.role = {name: self._role(name) for name in self.types}
 
-    def named(self, *roles: Role) -> list[str]:
+    def inputs_with_role(self, *roles: Role) -> list[str]:
         return [name for name, role in self.role.items() if role in roles]
 
     def elements(self, sizes: Sizes) -> int:
@@ -65,14 +65,14 @@ class Generator:
 
     def guesses(self, *styles: Style) -> Iterator[Plan]:
         """Plans to try until the model runs, best first."""
-        best = self.elements(next(self.axes.guesses(self.recipe.rows)))
-        if self.recipe.dims or self.recipe.rows > InputSpec.rows:  # the user asked for this much
+        best = self.elements(next(self.axes.guesses(self.spec.rows)))
+        if self.spec.dims or self.spec.rows > InputSpec.rows:  # the user asked for this much
             check_size(4 * best)
-        limit = min(max(best, GUESS_ELEMENTS), MAX_INPUT_BYTES // 4)
+        limit = min(max(best, MAX_GUESS_ELEMENTS), MAX_INPUT_BYTES // 4)
         for style in styles:
-            for sizes in self.axes.guesses(self.recipe.rows):
+            for sizes in self.axes.guesses(self.spec.rows):
                 if self.elements(sizes) <= limit:
-                    yield Plan(sizes, self.recipe.seed, style)
+                    yield Plan(sizes, self.spec.seed, style)
 
     def feeds(self, plan: Plan) -> Feeds:
         rng, feeds = np.random.RandomState(plan.seed), dict(self._given)
@@ -81,59 +81,59 @@ class Generator:
         return feeds
 
     def _role(self, name: str) -> Role:
-        kind, layout = self.types[name], self.axes.layout[name]
-        if kind.HasField("map_type"):
+        type_proto, layout = self.types[name], self.axes.layout[name]
+        if type_proto.HasField("map_type"):
             return "map"
-        letter = dtype_of(name, kind).kind
-        if letter == "O":
+        dtype_kind = dtype_of(name, type_proto).kind
+        if dtype_kind == "O":
             return "words"
-        if letter == "f" and self._alone and len(layout) == 2:
+        if dtype_kind == "f" and self._single_input and len(layout) == 2:
             return "floats"  # lab 1 defines this draw
-        if "mask" in name.lower() and not (letter == "f" and self._alone):
+        if "mask" in name.lower() and not (dtype_kind == "f" and self._single_input):
             return "mask"
-        if letter == "f":
+        if dtype_kind == "f":
             few = all(isinstance(size, int) and size <= 8 for size in layout[1:])
-            steers = (few or self.roles.is_divisor(name)) and self.roles.steers_work(name)
-            return "control" if steers else "floats"
-        if letter == "b":
+            controls = (few or self.roles.is_divisor(name)) and self.roles.controls_workload(name)
+            return "control" if controls else "floats"
+        if dtype_kind == "b":
             return "flags"
         return "mask" if self.roles.is_mask(name) else "integers"
 
     def _value(
         self,
         name: str,
-        kind: onnx.TypeProto,
+        type_proto: onnx.TypeProto,
         shape: tuple[int, ...],
         plan: Plan,
         rng: np.random.RandomState,
     ) -> Any:
-        if kind.HasField("optional_type"):
-            return self._value(name, kind.optional_type.elem_type, shape, plan, rng)
-        if kind.HasField("sequence_type"):
-            inner = kind.sequence_type.elem_type
+        if type_proto.HasField("optional_type"):
+            return self._value(name, type_proto.optional_type.elem_type, shape, plan, rng)
+        if type_proto.HasField("sequence_type"):
+            inner = type_proto.sequence_type.elem_type
             return [self._value(name, inner, shape, plan, rng) for _ in range(3)]
-        if kind.HasField("map_type"):
-            words = kind.map_type.key_type == onnx.TensorProto.STRING
+        if type_proto.HasField("map_type"):
+            words = type_proto.map_type.key_type == onnx.TensorProto.STRING
             keys = self.roles.keys(name) or (WORDS if words else range(3))
             return {key: float(rng.standard_normal()) for key in keys}
         values = np.asarray(self._draw(name, shape, plan, rng))
         if name in plan.changes:
             values = np.broadcast_to(plan.changes[name](values, rng), shape)
         with np.errstate(all="ignore"):  # a changed value may not fit the type
-            return values.astype(dtype_of(name, kind), order="C")
+            return values.astype(dtype_of(name, type_proto), order="C")
 
     def _draw(
         self, name: str, shape: tuple[int, ...], plan: Plan, rng: np.random.RandomState
     ) -> Any:
         varied = plan.style == "varied"
         match self.role[name]:
-            case "floats" if varied and self._is_voice(name):
+            case "floats" if varied and self._is_voice_embedding(name):
                 return rng.standard_normal(shape) / 10
             case "floats" if varied:
                 return rng.standard_normal(shape)
-            case "floats" if len(shape) > 1 or plan.style != "plain":  # a ratio must be below 1
+            case "floats" if len(shape) > 1 or plan.style != "safe":  # a ratio must be below 1
                 return rng.uniform(0.5, 1, shape)
-            case "control" if plan.seed != self.recipe.seed:
+            case "control" if plan.seed != self.spec.seed:
                 return rng.uniform(0.8, 1.25, shape)
             case "mask" if varied and len(shape) > 1 and shape[-1] > 1:
                 mask = np.ones(shape)  # with padding after every second row, as in a real batch
@@ -150,30 +150,34 @@ class Generator:
                 return self._integers(name, shape, plan, rng)
         return np.ones(shape)
 
-    def _is_voice(self, name: str) -> bool:
+    def _is_voice_embedding(self, name: str) -> bool:
         """A vector that decides the work. At full scale, Kokoro's speech is five times as long."""
-        return not self._alone and len(self.axes.layout[name]) == 2 and self.roles.steers_work(name)
+        return (
+            not self._single_input
+            and len(self.axes.layout[name]) == 2
+            and self.roles.controls_workload(name)
+        )
 
     def _integers(
         self, name: str, shape: tuple[int, ...], plan: Plan, rng: np.random.RandomState
     ) -> Any:
-        ends = np.iinfo(dtype_of(name, self.types[name]))
+        limits = np.iinfo(dtype_of(name, self.types[name]))
         if plan.style == "zeros":
             return np.zeros(shape)
         if plan.style == "counting":  # such as a list of axes, which must all differ
             return np.arange(math.prod(shape)).reshape(shape)
-        if plan.style == "plain" and self.roles.is_shape(name):
+        if plan.style == "safe" and self.roles.is_shape(name):
             return np.resize([-1] + [1] * math.prod(shape), shape)  # fits a tensor of any size
         if limit := self.roles.index_limit(name):
-            if plan.style == "plain":
+            if plan.style == "safe":
                 limit = max(limit // 2, 1)  # room for an offset
-            return rng.randint(0, min(limit, ends.max), shape, dtype=np.int64)
-        if plan.style == "plain":
+            return rng.randint(0, min(limit, limits.max), shape, dtype=np.int64)
+        if plan.style == "safe":
             return np.ones(shape)
         if keys := [key for key in self.roles.keys(name) if isinstance(key, int)]:
             return rng.choice(keys, shape)
-        if ends.bits == 8:  # pixels or quantised values
-            return rng.randint(ends.min, ends.max + 1, shape)
+        if limits.bits == 8:  # pixels or quantised values
+            return rng.randint(limits.min, limits.max + 1, shape)
         if "type" in name.lower() or "segment" in name.lower():
             return rng.randint(0, 2, shape)
         lengths = self.axes.of_kind("length")

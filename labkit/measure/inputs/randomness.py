@@ -21,18 +21,18 @@ def randomness(model: onnx.ModelProto) -> Randomness:
     """The random operators of a model as loaded, and the outputs that depend on them."""
     if not any(node.op_type in RANDOM or node.op_type == "Dropout" for node in all_nodes(model)):
         return Randomness()
-    off, operators = _false_flags(model.graph), set[str]()
+    false_flags, operators = _false_flags(model.graph), set[str]()
     computed_from: dict[str, list[str]] = {}
     sources: list[str] = []
     for node in model.graph.node:
         for name in filter(None, reads(node)):
             computed_from.setdefault(name, []).extend(node.output)
-        if found := _random_operators(node, off):
+        if found := _random_operators(node, false_flags):
             operators |= found
             sources += node.output
-    drawn = frozenset(reachable(sources, lambda name: computed_from.get(name, ())))
-    outputs = frozenset(value.name for value in model.graph.output if value.name in drawn)
-    return Randomness(tuple(sorted(operators)), outputs, drawn)
+    random_tensors = frozenset(reachable(sources, lambda name: computed_from.get(name, ())))
+    outputs = frozenset(value.name for value in model.graph.output if value.name in random_tensors)
+    return Randomness(tuple(sorted(operators)), outputs, random_tensors)
 
 
 def _false_flags(graph: onnx.GraphProto) -> set[str]:
@@ -44,11 +44,15 @@ def _false_flags(graph: onnx.GraphProto) -> set[str]:
     }
 
 
-def _random_operators(node: onnx.NodeProto, off: set[str]) -> set[str]:
-    training = node.op_type == "Dropout" and len(node.input) > 2 and node.input[2] not in {"", *off}
+def _random_operators(node: onnx.NodeProto, false_flags: set[str]) -> set[str]:
+    training = (
+        node.op_type == "Dropout"
+        and len(node.input) > 2
+        and node.input[2] not in {"", *false_flags}
+    )
     found = {node.op_type} if training or node.op_type in RANDOM else set()
     for body in subgraphs(node):
-        inner_off = off | _false_flags(body)
+        inner_flags = false_flags | _false_flags(body)
         for inner in body.node:
-            found |= _random_operators(inner, inner_off)
+            found |= _random_operators(inner, inner_flags)
     return found

@@ -17,9 +17,9 @@ from labkit.measure.model.tensor_types import TensorType
 Use = tuple[onnx.NodeProto, int]  # a node, and the slot of its inputs that a tensor arrives in
 
 # These pass on their first input's values in another shape or type, or with an offset.
-CARRIERS = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
-CARRIERS |= {"Expand", "Slice", "Split", "Tile", "Gather", "Concat", "Add"}
-SHAPE_KEEPERS = {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"}
+PASS_THROUGH_OPS = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
+PASS_THROUGH_OPS |= {"Expand", "Slice", "Split", "Tile", "Gather", "Concat", "Add"}
+SHAPE_PRESERVING_OPS = {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"}
 LOOKUPS = {"Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"}
 COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 WORD_LISTS = {"keys_strings", "cats_strings", "pool_strings", "string_vocabulary"}
@@ -46,14 +46,14 @@ SIZE_SLOTS |= {("Range", 0), ("Range", 1), ("Range", 2), ("Loop", 0), ("Loop", 1
 SIZE_SLOTS |= {("Resize", 1), ("Resize", 2), ("Resize", 3), ("Upsample", 1)}
 
 
-def _carries(use: Use) -> bool:
+def _passes_values_on(use: Use) -> bool:
     node, slot = use
-    return node.op_type in CARRIERS and (slot == 0 or node.op_type in ("Concat", "Add"))
+    return node.op_type in PASS_THROUGH_OPS and (slot == 0 or node.op_type in ("Concat", "Add"))
 
 
 def _keeps_shape(use: Use) -> bool:
     node, slot = use
-    return node.op_type in SHAPE_KEEPERS and slot == 0
+    return node.op_type in SHAPE_PRESERVING_OPS and slot == 0
 
 
 def _reads_values(use: Use) -> bool:
@@ -76,51 +76,51 @@ class Roles:
         self.model = model
         self.nodes = list(all_nodes(model))
         self.graphs = [model.graph, *(body for node in self.nodes for body in subgraphs(node))]
-        self.stored = {tensor.name: tensor for g in self.graphs for tensor in g.initializer}
+        self.initializers = {tensor.name: tensor for g in self.graphs for tensor in g.initializer}
         self.operators = {node.op_type for node in self.nodes}
-        self.readers: dict[str, list[Use]] = {}
+        self.consumers: dict[str, list[Use]] = {}
         for node in self.nodes:
             for slot, name in enumerate(node.input[:]):
-                self.readers.setdefault(name, []).append((node, slot))
+                self.consumers.setdefault(name, []).append((node, slot))
         self._uses: dict[tuple[str, object], list[Use]] = {}
 
     @cached_property
     def shapes(self) -> dict[str, list[int]]:
         """The shapes that the file states, with 0 for an open size."""
-        shapes = {name: tensor.dims[:] for name, tensor in self.stored.items()}
+        shapes = {name: tensor.dims[:] for name, tensor in self.initializers.items()}
         for graph in self.graphs:
             for value in (*graph.input, *graph.value_info):
                 is_tensor = value.type.HasField("tensor_type")
                 shapes.setdefault(value.name, TensorType.of(value).sizes if is_tensor else [])
         for node in self.nodes:
-            if node.op_type in SHAPE_KEEPERS and node.input:
+            if node.op_type in SHAPE_PRESERVING_OPS and node.input:
                 shapes.setdefault(node.output[0], shapes.get(node.input[0], []))
         return shapes
 
     @cached_property
-    def mentioned(self) -> list[int]:
+    def mentioned_sizes(self) -> list[int]:
         """The sizes in the file's shapes and in its lists of integers, commonest first."""
         found = Counter(size for shape in self.shapes.values() for size in shape)
-        for name, tensor in self.stored.items():
+        for name, tensor in self.initializers.items():
             if tensor.data_type == onnx.TensorProto.INT64:
                 found.update(self.constant(name).ravel()[:8].tolist())
         return [size for size, _ in found.most_common() if size > 1]
 
     def constant(self, name: str) -> NDArray[Any]:
         """The values of a small stored tensor, or none for any other tensor."""
-        tensor = self.stored.get(name)
+        tensor = self.initializers.get(name)
         if tensor is None or is_hollow(tensor) or tensor.data_type == onnx.TensorProto.STRING:
             return np.zeros(0)
         return onnx.numpy_helper.to_array(tensor)
 
-    def uses(self, name: str, through: Callable[[Use], bool] = _carries) -> list[Use]:
+    def uses(self, name: str, through: Callable[[Use], bool] = _passes_values_on) -> list[Use]:
         """Each node that gets `name`, or what the nodes that pass `through` make of it.
 
         By default those are the nodes that carry its values on.
         """
 
         def downstream(tensor: str) -> Iterator[str]:
-            for node, slot in self.readers.get(tensor, ()):
+            for node, slot in self.consumers.get(tensor, ()):
                 if through((node, slot)):
                     yield from filter(None, node.output[:])
                 if node.op_type in ("Loop", "Scan"):  # the tensor goes on as an input of the body
@@ -128,7 +128,7 @@ class Roles:
 
         if (name, through) not in self._uses:
             tensors = reversed(reachable([name], downstream))
-            self._uses[name, through] = [use for t in tensors for use in self.readers.get(t, ())]
+            self._uses[name, through] = [use for t in tensors for use in self.consumers.get(t, ())]
         return self._uses[name, through]
 
     def index_limit(self, name: str) -> int | None:
@@ -136,7 +136,7 @@ class Roles:
         limits = []
         for node, slot in self.uses(name):
             if node.op_type in LOOKUPS and slot == 1:
-                table, axis = 0, _attribute(node, "axis")
+                table, axis = 0, _int_attribute(node, "axis")
             elif (node.op_type, slot) in FUSED_LOOKUPS:
                 table, axis = FUSED_LOOKUPS[node.op_type, slot]
             else:
@@ -151,7 +151,7 @@ class Roles:
         return any(
             (node.op_type, slot) in FUSED_LOOKUPS
             or (
-                (node.op_type, slot, _attribute(node, "axis")) == ("Gather", 1, 0)
+                (node.op_type, slot, _int_attribute(node, "axis")) == ("Gather", 1, 0)
                 and len(self.shapes.get(node.input[0], [])) == 2
                 and len(self.shapes.get(name, [])) == 2
             )
@@ -176,7 +176,7 @@ class Roles:
     def is_divisor(self, name: str) -> bool:
         return any(node.op_type in ("Div", "Mod") and slot == 1 for node, slot in self.uses(name))
 
-    def steers_work(self, name: str) -> bool:
+    def controls_workload(self, name: str) -> bool:
         """Whether the values in `name` decide how much there is to compute, as a speed does."""
         return any((n.op_type, slot) in SIZE_SLOTS for n, slot in self.uses(name, _reads_values))
 
@@ -188,8 +188,10 @@ class Roles:
                 has_zero = len(node.input) > 2 and node.input[2]
                 zero = self.constant(node.input[2]) if has_zero else np.zeros(1, np.uint8)
                 if scale.size and zero.size and zero.dtype.kind in "iu":
-                    ends, middle = np.iinfo(zero.dtype), float(zero.mean())
-                    return (ends.min - middle) * scale.max(), (ends.max - middle) * scale.max()
+                    limits, zero_point = np.iinfo(zero.dtype), float(zero.mean())
+                    return (limits.min - zero_point) * scale.max(), (
+                        limits.max - zero_point
+                    ) * scale.max()
         return None
 
     def size(self, name: str, axis: int, rank: int) -> int | None:
@@ -200,10 +202,10 @@ class Roles:
                 continue
             if node.op_type == "MatMul" and axis == rank - 1:
                 return weight[-2] or None
-            if node.op_type == "Gemm" and axis == 1 - _attribute(node, "transA"):
-                return weight[_attribute(node, "transB")] or None
+            if node.op_type == "Gemm" and axis == 1 - _int_attribute(node, "transA"):
+                return weight[_int_attribute(node, "transB")] or None
             if node.op_type == "Conv" and axis == 1:
-                return weight[1] * (_attribute(node, "group") or 1) or None
+                return weight[1] * (_int_attribute(node, "group") or 1) or None
         return None
 
     def keys(self, name: str) -> list[str] | list[int]:
@@ -218,23 +220,23 @@ class Roles:
 
     def conditions(self) -> list[Condition]:
         """One for each different way in which an If is decided."""
-        makers = {name: node for node in self.nodes for name in node.output[:] if name}
+        producers = {name: node for node in self.nodes for name in node.output[:] if name}
         flags = dict.fromkeys(node.input[0] for node in self.nodes if node.op_type == "If")
-        return list(dict.fromkeys(self._condition(flag, makers) for flag in flags))
+        return list(dict.fromkeys(self._condition(flag, producers) for flag in flags))
 
-    def _condition(self, flag: str, makers: dict[str, onnx.NodeProto]) -> Condition:
+    def _condition(self, flag: str, producers: dict[str, onnx.NodeProto]) -> Condition:
         """Walk upstream from `flag`. Beyond a Shape or Size node, only shapes matter to it."""
 
         def upstream(step: tuple[str, bool]) -> list[tuple[str, bool]]:
             name, by_shape = step
-            if (node := makers.get(name)) is None:
+            if (node := producers.get(name)) is None:
                 return []
             return [(source, by_shape or not _reads_values((node, 0))) for source in node.input[:]]
 
         seen = dict.fromkeys(reversed(reachable([(flag, False)], upstream)))
         thresholds: list[float] = []
         for name, by_shape in seen:
-            if not by_shape and (node := makers.get(name)) and node.op_type in COMPARISONS:
+            if not by_shape and (node := producers.get(name)) and node.op_type in COMPARISONS:
                 thresholds += [float(v) for n in node.input for v in self.constant(n).flat[:1]]
         inputs = {value.name for value in self.model.graph.input}
         return Condition(
@@ -244,5 +246,5 @@ class Roles:
         )
 
 
-def _attribute(node: onnx.NodeProto, name: str) -> int:
+def _int_attribute(node: onnx.NodeProto, name: str) -> int:
     return next((int(attribute.i) for attribute in node.attribute if attribute.name == name), 0)

@@ -25,12 +25,12 @@ from labkit.measure.verdict.distance import Outputs
 from labkit.worker import timeout
 
 SMALL_WEIGHTS, SMALL_INPUTS = 2**22, 2**16  # values; a model below both runs in milliseconds
-MOST_GROWTH = 4  # times the first trial's input values that another may have
-MOST_COST = 10  # times its output values, or its time, past which another is dropped
-FREE_VALUES, FREE_SECONDS = 2**14, 1  # so little is never too much
-SPARE_TRIALS = 12  # that a small model gets beyond those needed
-SPARE_SHARE = 0.75  # of the first trial's values, that a large model gets beyond those needed
-LEAST_SHARE = 0.2  # what even the smallest trial costs, since it too reads all the weights
+MAX_INPUT_GROWTH = 4  # times the first trial's input values that another may have
+MAX_COST_FACTOR = 10  # times its output values, or its time, past which another is dropped
+ALLOWED_VALUES, ALLOWED_SECONDS = 2**14, 1  # so little is never too much
+OPTIONAL_TRIALS = 12  # that a small model gets beyond those needed
+OPTIONAL_SHARE = 0.75  # of the first trial's values, that a large model gets beyond those needed
+MIN_TRIAL_SHARE = 0.2  # what even the smallest trial costs, since it too reads all the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Trial:
 
 
 def trials(
-    session: Session, model: onnx.ModelProto, needed: list[str], recipe: InputSpec
+    session: Session, model: onnx.ModelProto, needed: list[str], spec: InputSpec
 ) -> list[Trial]:
     """The set of inputs that was asked for, then those that the search adds.
 
@@ -66,10 +66,10 @@ def trials(
         NoInputRuns: The model accepts nothing that we can make.
         LabkitError: It does not accept what the user gave.
     """
-    search = _Search(session, Generator(model, needed, recipe))
-    if recipe.given and (drawn := randomness(model).outputs):
-        return [search.repeated(drawn)]
-    if recipe.search and not recipe.given:
+    search = _Search(session, Generator(model, needed, spec))
+    if spec.given and (random_outputs := randomness(model).outputs):
+        return [search.find_repeatable(random_outputs)]
+    if spec.search and not spec.given:
         search.run()
     return search.found
 
@@ -82,25 +82,25 @@ class _Search:
         self.found: list[Trial] = []
         self.accepted: dict[bytes, bool] = {}  # by the digest of each set of inputs tried
         self.first = self._first_that_runs()
-        self._measure(self.first)
+        self._set_budget(self.first)
 
     def run(self) -> None:
         generator, base = self.generator, self.first
         if distance.vacuous(self.found[0].outputs):  # such as the Log of negative numbers
             base = self._first_with_values() or base
-        spare: list[Probe] = []
-        self._probe(probes.with_a_cache(generator, base), spare)
-        odd = self._probe(probes.with_odd_sizes(generator, base), spare)
-        for probe in probes.of_sizes(generator, base):
-            self._probe(probe, spare)
+        optional: list[Probe] = []
+        self._run_probe(probes.cache_probe(generator, base), optional)
+        odd = self._run_probe(probes.odd_size_probe(generator, base), optional)
+        for probe in probes.size_probes(generator, base):
+            self._run_probe(probe, optional)
         # A large model's values are varied at the odd sizes, which are smaller.
-        for probe in probes.of_values(generator, base if self.small else odd or base):
-            self._probe(probe, spare)
-        for probe in probes.redraws(generator, base, 6 if self.values < SMALL_INPUTS else 1):
-            self._probe(probe, spare)
-        self._spend(spare)
+        for probe in probes.value_probes(generator, base if self.small else odd or base):
+            self._run_probe(probe, optional)
+        for probe in probes.redraw_probes(generator, base, 6 if self.values < SMALL_INPUTS else 1):
+            self._run_probe(probe, optional)
+        self._run_optional(optional)
 
-    def repeated(self, names: frozenset[str]) -> Trial:
+    def find_repeatable(self, names: frozenset[str]) -> Trial:
         """The first trial, with those of the outputs `names` that come out the same each time."""
         first = self.found[0]
         for _ in range(16 if self.small else 2):
@@ -110,69 +110,71 @@ class _Search:
         return replace(first, repeatable=names)
 
     def _first_that_runs(self) -> Plan:
-        recipe, refusals = self.generator.recipe, list[SessionError]()
-        for plan in self.generator.guesses("varied", "plain", "zeros", "counting"):
+        spec, errors = self.generator.spec, list[SessionError]()
+        for plan in self.generator.guesses("varied", "safe", "zeros", "counting"):
             feeds = self.generator.feeds(plan)
             if (digest := _digest(feeds)) in self.accepted:
                 continue
             self.accepted[digest] = False
             try:
-                outputs = self.session.run(feeds, timeout(60) if refusals else None)
-            except SessionError as refusal:
-                refusals.append(refusal.with_traceback(None))
-                if sum(bool(each.stopped) for each in refusals) == 3:  # each costs a new worker
+                outputs = self.session.run(feeds, timeout(60) if errors else None)
+            except SessionError as error:
+                errors.append(error.with_traceback(None))
+                if sum(bool(each.stopped) for each in errors) == 3:  # each costs a new worker
                     break
             else:
                 self.accepted[digest] = True
                 self.found.append(Trial("first", feeds, outputs))
                 return plan
-        if not refusals:
+        if not errors:
             raise NoInputRuns("The model's inputs are too large to make; give smaller ones.")
-        raise refusals[0] if recipe.given or recipe.dims else NoInputRuns(str(refusals[0]))
+        raise errors[0] if spec.given or spec.dims else NoInputRuns(str(errors[0]))
 
     def _first_with_values(self) -> Plan | None:
         """Positive values may give finite outputs, and longer axes outputs that are not empty."""
         guesses = islice(self.generator.guesses("varied"), 5)
-        plans = [plan for guess in guesses for plan in (replace(guess, style="plain"), guess)]
+        plans = [plan for guess in guesses for plan in (replace(guess, style="safe"), guess)]
         plans += [self.first.redrawn(draw) for draw in (1, 2, 3)]
         for plan in plans:
             feeds = self.generator.feeds(plan)
-            outputs = None if _digest(feeds) in self.accepted else self._outputs(feeds)
+            outputs = None if _digest(feeds) in self.accepted else self._try_run(feeds)
             if outputs is not None and not distance.vacuous(outputs):
                 self.accepted[_digest(feeds)] = True
                 self.found.append(Trial("finite", feeds, outputs))
-                self._measure(plan)
+                self._set_budget(plan)
                 return plan
         return None
 
-    def _measure(self, plan: Plan) -> None:
+    def _set_budget(self, plan: Plan) -> None:
         """Take the trial that has just run as the measure of the others."""
         self.values = max(self.generator.elements(plan.sizes), 1)
-        self.output_values = _size(self.found[-1].outputs)
+        self.output_values = _element_count(self.found[-1].outputs)
         self.seconds = self.session.cpu_seconds
-        weights = sum(math.prod(tensor.dims) for tensor in self.generator.roles.stored.values())
+        weights = sum(
+            math.prod(tensor.dims) for tensor in self.generator.roles.initializers.values()
+        )
         self.small = weights < SMALL_WEIGHTS and self.values < SMALL_INPUTS
 
-    def _probe(self, probe: Probe, spare: list[Probe]) -> Plan | None:
-        """Run what is needed of a probe, and put the rest in `spare`. Gives the plan that ran."""
+    def _run_probe(self, probe: Probe, optional: list[Probe]) -> Plan | None:
+        """Run what is needed of a probe, and put the rest in `optional`. Gives the plan that ran."""
         if not probe.needed:
-            spare.append(probe)
+            optional.append(probe)
             return None
         if plan := self._first_accepted(probe.purpose, probe.plans):
-            spare += probe.parts
+            optional += probe.subprobes
             return plan
-        for part in probe.parts:
-            self._first_accepted(part.purpose, part.plans)
+        for subprobe in probe.subprobes:
+            self._first_accepted(subprobe.purpose, subprobe.plans)
         return None
 
-    def _spend(self, spare: list[Probe]) -> None:
-        left = SPARE_TRIALS if self.small else SPARE_SHARE
+    def _run_optional(self, optional: list[Probe]) -> None:
+        left = OPTIONAL_TRIALS if self.small else OPTIONAL_SHARE
 
         def cost(plan: Plan) -> float:
             share = self.generator.elements(plan.sizes) / self.values
-            return 1 if self.small else max(share, LEAST_SHARE)
+            return 1 if self.small else max(share, MIN_TRIAL_SHARE)
 
-        for probe in sorted(spare, key=lambda probe: probe.needed):  # the parts come last
+        for probe in sorted(optional, key=lambda probe: probe.needed):  # the parts come last
             affordable = [plan for plan in probe.plans if cost(plan) <= left]
             before = len(self.found)
             plan = self._first_accepted(probe.purpose, affordable)
@@ -181,24 +183,26 @@ class _Search:
 
     def _first_accepted(self, purpose: Purpose, plans: Iterable[Plan]) -> Plan | None:
         """The first of `plans` that runs at a fair cost. No inputs are run a second time."""
-        most_inputs = max(MOST_GROWTH * self.values, FREE_VALUES if self.small else 0)
-        most_outputs = MOST_COST * self.output_values + FREE_VALUES
+        max_inputs = max(MAX_INPUT_GROWTH * self.values, ALLOWED_VALUES if self.small else 0)
+        max_outputs = MAX_COST_FACTOR * self.output_values + ALLOWED_VALUES
         for plan in plans:
-            if self.generator.elements(plan.sizes) > most_inputs:
+            if self.generator.elements(plan.sizes) > max_inputs:
                 continue
             feeds = self.generator.feeds(plan)
             if (digest := _digest(feeds)) not in self.accepted:
-                outputs = self._outputs(feeds)
-                self.accepted[digest] = outputs is not None and _size(outputs) <= most_outputs
+                outputs = self._try_run(feeds)
+                self.accepted[digest] = (
+                    outputs is not None and _element_count(outputs) <= max_outputs
+                )
                 if outputs is not None and self.accepted[digest]:
                     self.found.append(Trial(purpose, feeds, outputs))
             if self.accepted[digest]:
                 return plan
         return None
 
-    def _outputs(self, feeds: Feeds) -> Outputs | None:
+    def _try_run(self, feeds: Feeds) -> Outputs | None:
         """None if the model refuses these inputs, or takes far too long over them."""
-        seconds = MOST_COST * self.seconds + FREE_SECONDS
+        seconds = MAX_COST_FACTOR * self.seconds + ALLOWED_SECONDS
         try:
             # The deadline is on the clock, so it leaves room for a busy machine.
             outputs = self.session.run(feeds, math.ceil(seconds + 4))
@@ -211,5 +215,5 @@ def _digest(feeds: Feeds) -> bytes:
     return hashlib.sha256(pickle.dumps(feeds)).digest()
 
 
-def _size(outputs: Outputs) -> int:
+def _element_count(outputs: Outputs) -> int:
     return sum(array.size for array in distance.arrays(list(outputs.values())))

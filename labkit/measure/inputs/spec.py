@@ -120,45 +120,45 @@ def describe_inputs(
     return ", ".join([*words[:limit], "..."] if limit and len(words) > limit else words)
 
 
-def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor:
+def tensor_type(type_proto: onnx.TypeProto) -> onnx.TypeProto.Tensor:
     """The type of a tensor, or of the tensors in a sequence or an optional."""
     for wrapper in ("sequence_type", "optional_type"):
-        if kind.HasField(wrapper):
-            return tensor_type(getattr(kind, wrapper).elem_type)
-    return kind.tensor_type
+        if type_proto.HasField(wrapper):
+            return tensor_type(getattr(type_proto, wrapper).elem_type)
+    return type_proto.tensor_type
 
 
-def chosen_sizes(model: onnx.ModelProto, recipe: InputSpec) -> dict[str, int]:
+def chosen_sizes(model: onnx.ModelProto, spec: InputSpec) -> dict[str, int]:
     """The sizes that the user named, and those that their arrays imply. Refuses unknown names."""
     types = {value.name: TensorType.of(value) for value in model.graph.input}
-    if unknown := sorted(recipe.given.keys() - types.keys()):
+    if unknown := sorted(spec.given.keys() - types.keys()):
         choice = ", ".join(list(types)[:8])
         raise LabkitError(f"The model has no input {unknown[0]}; use {choice}.")
     symbols = sorted({symbol for declared in types.values() for symbol in declared.symbols})
-    if unknown := sorted(recipe.dims.keys() - symbols):
+    if unknown := sorted(spec.dims.keys() - symbols):
         choice = f"use {', '.join(symbols)}" if symbols else "it has no named axes, so drop --dim"
         raise LabkitError(f"The model has no axis named {unknown[0]}; {choice}.")
     implied = {
         axis: size
-        for name, value in recipe.given.items()
+        for name, value in spec.given.items()
         if isinstance(value, np.ndarray)
         for axis, size in zip(types[name].axes, value.shape, strict=False)
         if isinstance(axis, str)
     }
-    return {**recipe.dims, **implied}
+    return {**spec.dims, **implied}
 
 
-def fit(name: str, value: Any, kind: onnx.TypeProto) -> Any:
+def fit(name: str, value: Any, type_proto: onnx.TypeProto) -> Any:
     """A user's array in the input's own type, when no meaning is lost on the way."""
-    if kind.HasField("optional_type") and value is not None:
-        return fit(name, value, kind.optional_type.elem_type)
-    if kind.HasField("sequence_type"):
-        return [fit(name, item, kind.sequence_type.elem_type) for item in value]
-    if kind.HasField("map_type") and isinstance(value, np.ndarray) and value.dtype.names:
+    if type_proto.HasField("optional_type") and value is not None:
+        return fit(name, value, type_proto.optional_type.elem_type)
+    if type_proto.HasField("sequence_type"):
+        return [fit(name, item, type_proto.sequence_type.elem_type) for item in value]
+    if type_proto.HasField("map_type") and isinstance(value, np.ndarray) and value.dtype.names:
         return dict(value.tolist())
-    if not kind.HasField("tensor_type"):
+    if not type_proto.HasField("tensor_type"):
         return value
-    array, dtype = np.asarray(value), dtype_of(name, kind)
+    array, dtype = np.asarray(value), dtype_of(name, type_proto)
     if dtype.kind == "O" and array.dtype.kind in "OSU":
         return array.astype(str).astype(object)
     if dtype.kind != "O" and array.dtype.kind in "fiub":
@@ -169,9 +169,9 @@ def fit(name: str, value: Any, kind: onnx.TypeProto) -> Any:
     raise LabkitError(f"The input {name} takes {dtype}, not {array.dtype} values; convert them.")
 
 
-def dtype_of(name: str, kind: onnx.TypeProto) -> np.dtype[Any]:
+def dtype_of(name: str, type_proto: onnx.TypeProto) -> np.dtype[Any]:
     """The numpy type of the input `name`."""
-    declared = TensorType.of(kind)
+    declared = TensorType.of(type_proto)
     if declared.element not in range(1, 14):  # the types that numpy and the runtime both have
         raise NoInputRuns(
             f"The input {name} has type {declared.element_name}, which numpy cannot feed to the "

@@ -13,7 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError, EncodeError
 
 from labkit.errors import LabkitError, one_line
-from labkit.measure.model.formats import HEAD_BYTES, from_text, text_format, what_it_is
+from labkit.measure.model.formats import HEAD_BYTES, describe_unreadable, from_text, text_format
 from labkit.measure.model.graph import Graph, all_tensors, label, subgraphs, text
 from labkit.measure.model.skim import skim
 
@@ -104,7 +104,7 @@ class Model(Outline):
         proto = self.stored()
         for tensor in all_tensors(proto):
             if self.data_folder and tensor.data_location == onnx.TensorProto.EXTERNAL:
-                path, offset, length = _stored_at(tensor, self.data_folder)
+                path, offset, length = _external_data_location(tensor, self.data_folder)
                 with path.open("rb") as data:
                     data.seek(offset)
                     tensor.raw_data = data.read(length or -1)
@@ -141,19 +141,19 @@ def load(given: ModelLike | Outline, check_data: bool = True) -> Model:
             f"A {type(given).__name__} is not a model; give a path or an onnx.ModelProto."
         )
     source = path or content
-    if form := text_format(content):
-        source = content = _serialise(from_text(name, content, form))
+    if format_name := text_format(content):
+        source = content = _serialise(from_text(name, content, format_name))
     proto = _parse(name, content)
     data_files: dict[Path, None] = {}
     for tensor in all_tensors(proto):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             if check_data:
-                data_files[_data_file(name, tensor, path)] = None
-            _hollow(tensor)
+                data_files[_checked_data_file(name, tensor, path)] = None
+            _drop_values(tensor)
         elif (
             math.prod(tensor.dims) * 4 > SMALL_BYTES and tensor.data_type != onnx.TensorProto.STRING
         ):
-            _hollow(tensor)
+            _drop_values(tensor)
     # Protobuf frees memory only with the whole message, so keep a copy and drop the original.
     outline = onnx.ModelProto()
     outline.CopyFrom(proto)
@@ -166,7 +166,7 @@ def is_hollow(tensor: onnx.TensorProto) -> bool:
     return not stored and math.prod(tensor.dims) > 0
 
 
-def _hollow(tensor: onnx.TensorProto) -> None:
+def _drop_values(tensor: onnx.TensorProto) -> None:
     for name in (*_DATA_FIELDS, "external_data", "data_location"):
         tensor.ClearField(name)
 
@@ -217,7 +217,7 @@ def _parse(name: str, content: bytes) -> onnx.ModelProto:
         proto = onnx.ModelProto()
     # The imports are stored after the graph, so a file cut just there still parses.
     if not proto.HasField("graph") or not (proto.opset_import or 0 < proto.ir_version < 3):
-        raise LabkitError(f"{name} {what_it_is(content)}.")
+        raise LabkitError(f"{name} {describe_unreadable(content)}.")
     layer = [proto.graph.node, *(function.node for function in proto.functions)]
     for _ in range(MAX_NESTING + 1):
         layer = [body.node for nodes in layer for node in nodes for body in subgraphs(node)]
@@ -226,17 +226,17 @@ def _parse(name: str, content: bytes) -> onnx.ModelProto:
     return proto
 
 
-def _stored_at(tensor: onnx.TensorProto, folder: Path) -> tuple[Path, int, int]:
+def _external_data_location(tensor: onnx.TensorProto, folder: Path) -> tuple[Path, int, int]:
     entry = {item.key: text(item.value) for item in tensor.external_data}
     where = folder / os.fsdecode(entry.get("location", "").encode())
     return where, int(entry.get("offset", 0)), int(entry.get("length", 0))
 
 
-def _data_file(name: str, tensor: onnx.TensorProto, source: Path | None) -> Path:
+def _checked_data_file(name: str, tensor: onnx.TensorProto, source: Path | None) -> Path:
     if source is None:
         raise LabkitError(f"{name} keeps its weights in another file; give its path instead.")
     try:
-        path, offset, length = _stored_at(tensor, source.parent)
+        path, offset, length = _external_data_location(tensor, source.parent)
     except ValueError:
         raise LabkitError(f"{name} has a corrupt external data entry; export it again.") from None
     # Judged by name, not by target: model caches link each file to a blob kept elsewhere.

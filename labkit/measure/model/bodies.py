@@ -5,10 +5,12 @@ import onnx
 from labkit.measure.model import Outline
 from labkit.measure.model.graph import outer_reads, text
 
-Place = tuple[int, str]  # the index of the node that holds a body, and the attribute that it is in
+BodyKey = tuple[
+    int, str
+]  # the index of the node that holds a body, and the attribute that it is in
 
 
-def bodies_of(model: Outline) -> dict[Place, Outline]:
+def bodies_of(model: Outline) -> dict[BodyKey, Outline]:
     """The bodies of the top-level nodes. Each is named for people: `else_branch of If "choose"`."""
     found = {}
     for index, node in enumerate(model.outline.graph.node[:]) if model.nested else ():
@@ -17,13 +19,13 @@ def bodies_of(model: Outline) -> dict[Place, Outline]:
             graphs = {f"{text(attribute.name)} {n}": g for n, g in enumerate(attribute.graphs)}
             if attribute.HasField("g"):
                 graphs[text(attribute.name)] = attribute.g
-            for part, body in graphs.items():
-                name = f"{part} of {text(node.op_type)} {owner}"
-                found[index, part] = Outline(name, _alone(body, model.outline))
+            for attribute_name, body in graphs.items():
+                name = f"{attribute_name} of {text(node.op_type)} {owner}"
+                found[index, attribute_name] = Outline(name, _body_as_model(body, model.outline))
     return found
 
 
-def _alone(body: onnx.GraphProto, outer: onnx.ModelProto) -> onnx.ModelProto:
+def _body_as_model(body: onnx.GraphProto, outer: onnx.ModelProto) -> onnx.ModelProto:
     """`body` as a model, with the outer tensors that it reads as its inputs or initializers."""
     model = onnx.ModelProto(ir_version=outer.ir_version, opset_import=outer.opset_import)
     model.graph.CopyFrom(body)

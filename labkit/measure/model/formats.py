@@ -18,7 +18,7 @@ _TEXT_FORMATS = {
         "protobuf text",
     ),
 }
-_IMPOSTORS = {
+_OTHER_FILE_TYPES = {
     (b"<!doctype", b"<html", b"<head", b"<body"): (
         "is an HTML page, probably a failed download; download the raw file again"
     ),
@@ -48,29 +48,31 @@ def text_format(content: bytes) -> str | None:
     return next(formats, None)
 
 
-def from_text(name: str, content: bytes, form: str) -> onnx.ModelProto:
-    """The model in the file `name`, whose `content` is in the text format `form`."""
+def from_text(name: str, content: bytes, format_name: str) -> onnx.ModelProto:
+    """The model in the file `name`, whose `content` is in the text format `format_name`."""
     try:
         with warnings.catch_warnings(action="ignore"):  # that the text syntax is experimental
-            proto = onnx.load_model_from_string(content.decode("utf-8-sig"), form)
+            proto = onnx.load_model_from_string(content.decode("utf-8-sig"), format_name)
     except Exception as error:  # each format's parser has its own
-        said = error.args[0] if error.args and isinstance(error.args[0], bytes) else None
-        cause = one_line(said.decode(errors="replace") if said else error, 200).rstrip(".")
+        raw_message = error.args[0] if error.args and isinstance(error.args[0], bytes) else None
+        cause = one_line(
+            raw_message.decode(errors="replace") if raw_message else error, 200
+        ).rstrip(".")
     else:
         if proto.HasField("graph") and proto.opset_import:
             return proto
         cause = "it needs both a graph and an opset_import"
     raise LabkitError(
-        f"{name} is in ONNX's {_TEXT_FORMATS[form][1]} format but cannot be read ({cause}); "
+        f"{name} is in ONNX's {_TEXT_FORMATS[format_name][1]} format but cannot be read ({cause}); "
         "correct that, or save it as a binary .onnx."
     )
 
 
-def what_it_is(content: bytes) -> str:
+def describe_unreadable(content: bytes) -> str:
     """The rest of a sentence about a file that does not parse."""
     start = content[:HEAD_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    for signs, cause in _IMPOSTORS.items():
-        if start.startswith(signs):
+    for prefixes, cause in _OTHER_FILE_TYPES.items():
+        if start.startswith(prefixes):
             return cause
     if content.startswith(b"\x08"):
         fallback = "is cut short or corrupt; download or export it again"

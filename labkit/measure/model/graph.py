@@ -16,7 +16,7 @@ from labkit.text import Displayed, Table
 T = TypeVar("T", bound=Hashable)
 
 STANDARD_DOMAINS = ("", "ai.onnx")
-_PLAIN_ATTRIBUTES = {onnx.AttributeProto.INT, onnx.AttributeProto.INTS, onnx.AttributeProto.FLOAT}
+_NUMERIC_ATTRIBUTES = {onnx.AttributeProto.INT, onnx.AttributeProto.INTS, onnx.AttributeProto.FLOAT}
 
 
 def text(name: str | bytes) -> str:
@@ -75,7 +75,7 @@ def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto | onnx.S
     attributes += [attribute for node in all_nodes(model) for attribute in node.attribute[:]]
     in_attributes: list[onnx.TensorProto | onnx.SparseTensorProto] = []
     for attribute in attributes:
-        if attribute.type in _PLAIN_ATTRIBUTES:
+        if attribute.type in _NUMERIC_ATTRIBUTES:
             continue
         if attribute.HasField("g"):
             graphs.append(attribute.g)
@@ -205,11 +205,11 @@ class Graph(Displayed):
     @cached_property
     def consumers(self) -> dict[str, list[int]]:
         """For each tensor that is read, the indices of the nodes that read it."""
-        readers: dict[str, list[int]] = {}
+        consumers: dict[str, list[int]] = {}
         for index, node in enumerate(self.nodes):
             for name in dict.fromkeys(filter(None, node.inputs)):
-                readers.setdefault(name, []).append(index)
-        return readers
+                consumers.setdefault(name, []).append(index)
+        return consumers
 
     @cached_property
     def constants(self) -> frozenset[str]:

@@ -14,11 +14,11 @@ def with_node_names(model: Model) -> Model:
     The number is the node's place in the file. External weights stay where they are.
     """
     uses = Counter(node.name for node in all_nodes(model.outline))
-    unfit = {name for name, n in uses.items() if not name or n > 1 or isinstance(name, bytes)}
+    unusable = {name for name, n in uses.items() if not name or n > 1 or isinstance(name, bytes)}
 
     def rename(proto: onnx.ModelProto) -> None:
         for number, node in enumerate(all_nodes(proto)):
-            if node.name in unfit:
+            if node.name in unusable:
                 node.name = f"{text(node.name or node.op_type)}#{number}"
 
-    return model.edited(rename) if unfit else model
+    return model.edited(rename) if unusable else model

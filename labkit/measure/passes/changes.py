@@ -11,7 +11,7 @@ from labkit.measure.model.graph import subgraphs
 from labkit.measure.passes.diff import Diff, Rewrite
 from labkit.measure.passes.history import Stage
 
-ORDER = ("fused", "replaced", "new", "removed", "folded")
+KIND_ORDER = ("fused", "replaced", "new", "removed", "folded")
 
 
 def cause_name(name: str) -> str:
@@ -43,34 +43,34 @@ class Comparison:
     @cached_property
     def changes(self) -> list[Change]:
         """Rewrites that build on one another count as one: Conv + BatchNormalization + Relu."""
-        heir: dict[str, str] = {}
+        parent: dict[str, str] = {}
 
-        def last(key: str) -> str:
-            while heir.setdefault(key, key) != key:
-                key = heir[key]
+        def root(key: str) -> str:
+            while parent.setdefault(key, key) != key:
+                key = parent[key]
             return key
 
-        made = []
+        all_rewrites = []
         for previous, stage in zip([self.before, *self.steps], self.steps, strict=False):
             for rewrite in stage.diff.rewrites:
                 keys = [previous.origins[index].key for index in rewrite.before]
                 keys += [stage.origins[index].key for index in rewrite.after]
-                heir.update({last(key): last(keys[-1]) for key in keys})
-                made.append((keys[-1], cause_name(stage.name), rewrite))
-        story = defaultdict(list)
-        for key, name, rewrite in made:
-            story[last(key)].append((name, rewrite))
+                parent.update({root(key): root(keys[-1]) for key in keys})
+                all_rewrites.append((keys[-1], cause_name(stage.name), rewrite))
+        rewrites_by_root = defaultdict(list)
+        for key, name, rewrite in all_rewrites:
+            rewrites_by_root[root(key)].append((name, rewrite))
         members: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for side, stage in enumerate((self.before, self.after)):
             for index, origin in enumerate(stage.origins):
-                if origin.key in heir:
-                    members[last(origin.key)][side].append(index)
+                if origin.key in parent:
+                    members[root(origin.key)][side].append(index)
         changes = []
         for key, (old, new) in members.items():
-            kind = story[key][-1][1].kind
+            kind = rewrites_by_root[key][-1][1].kind
             if new:
                 kind = "fused" if len(old) > 1 else "replaced" if old else "new"
-            passes = tuple(dict.fromkeys(name for name, _ in story[key]))
+            passes = tuple(dict.fromkeys(name for name, _ in rewrites_by_root[key]))
             changes.append(Change(kind, tuple(old), tuple(new), passes))
         return changes
 
@@ -93,7 +93,9 @@ class Comparison:
         found = defaultdict(list)
         for change in self.changes:
             found[whole.describe(change)].append(change)
-        return dict(sorted(found.items(), key=lambda k: (ORDER.index(k[1][0].kind), -len(k[1]))))
+        return dict(
+            sorted(found.items(), key=lambda k: (KIND_ORDER.index(k[1][0].kind), -len(k[1])))
+        )
 
     @cached_property
     def reworked(self) -> set[int]:

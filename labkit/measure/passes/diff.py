@@ -14,16 +14,16 @@ from typing import Literal
 from labkit.measure.model.graph import Graph, Node, reachable
 from labkit.measure.shipping.portability import NCHWC
 
-CARRIERS = {"ReorderInput", "ReorderOutput", "Cast", "Transpose"}
+LAYOUT_OPS = {"ReorderInput", "ReorderOutput", "Cast", "Transpose"}
 
-Kind = Literal["folded", "removed", "fused", "replaced", "new"]
+RewriteKind = Literal["folded", "removed", "fused", "replaced", "new"]
 
 
 @dataclass(frozen=True)
 class Rewrite:
     """Nodes `before` (indices in the old graph) became nodes `after` (indices in the new)."""
 
-    kind: Kind
+    kind: RewriteKind
     before: tuple[int, ...]
     after: tuple[int, ...]
 
@@ -47,32 +47,32 @@ class Diff:
 
     def describe(self, rewrite: Rewrite) -> str:
         """`MatMul + Add became Gemm`."""
-        old = _joined([self.before.nodes[i] for i in rewrite.before])
-        new = _joined([self.after.nodes[i] for i in rewrite.after])
+        old = _operator_names([self.before.nodes[i] for i in rewrite.before])
+        new = _operator_names([self.after.nodes[i] for i in rewrite.after])
         phrases = {"folded": f"{old} became an initializer", "removed": f"{old} was removed"}
         return phrases.get(rewrite.kind, f"{old} became {new}" if old else f"{new} was added")
 
 
-def _spoken(node: Node) -> str:
+def _operator_name(node: Node) -> str:
     if node.domain == NCHWC:
         return f"NCHWc {node.op_type}"
-    unsaid = node.channels_last and not node.op_type.startswith("Nhwc")
-    return f"NHWC {node.op_type}" if unsaid else node.op_type
+    needs_prefix = node.channels_last and not node.op_type.startswith("Nhwc")
+    return f"NHWC {node.op_type}" if needs_prefix else node.op_type
 
 
-def _joined(nodes: list[Node]) -> str:
-    names = [_spoken(node) for node in nodes]
+def _operator_names(nodes: list[Node]) -> str:
+    names = [_operator_name(node) for node in nodes]
     if len(names) > 9:
         names = [f"{count} {name}" if count > 1 else name for name, count in Counter(names).items()]
     return " + ".join(names)
 
 
 def diff(before: Graph, after: Graph) -> Diff:
-    alias, carriers = aliases(before, after)
-    still_there = {*alias.values(), *after.initializers}
+    alias, layout_nodes = aliases(before, after)
+    surviving = {*alias.values(), *after.initializers}
     unclaimed = set(range(len(before.nodes)))
     kept: dict[int, int] = {}
-    rewrites = [Rewrite("new", (), (index,)) for index in sorted(carriers)]
+    rewrites = [Rewrite("new", (), (index,)) for index in sorted(layout_nodes)]
     dropped: list[int] = []
 
     for index, node in enumerate(after.nodes):  # most nodes are untouched, so settle those first
@@ -81,43 +81,43 @@ def diff(before: Graph, after: Graph) -> Diff:
             kept[index] = same
             unclaimed.remove(same)
 
-    regions = _regions(after, alias, carriers | kept.keys())
+    regions = _changed_regions(after, alias, layout_nodes | kept.keys())
     if regions:
-        still_there |= _duplicates(before, still_there)
+        surviving |= _duplicate_tensors(before, surviving)
 
     def unclaimed_producers(names: Iterable[str]) -> list[int]:
         return [i for name in names if (i := before.producers.get(name, -1)) in unclaimed]
 
     def upstream(index: int) -> list[int]:
-        return unclaimed_producers(n for n in before.nodes[index].inputs if n not in still_there)
+        return unclaimed_producers(n for n in before.nodes[index].inputs if n not in surviving)
 
     for region in regions:
         outputs = [alias[name] for i in region for name in after.nodes[i].outputs if name in alias]
         old = reachable(unclaimed_producers(outputs), upstream)[::-1]  # the last node comes first
         unclaimed.difference_update(old)
-        twin = _survivor(before, after, old, region)
-        if twin is None:
-            kind: Kind = "fused" if len(old) > 1 else "replaced" if old else "new"
+        old_index = _surviving_node(before, after, old, region)
+        if old_index is None:
+            kind: RewriteKind = "fused" if len(old) > 1 else "replaced" if old else "new"
             rewrites.append(Rewrite(kind, tuple(sorted(old)), tuple(region)))
         else:
-            kept[region[0]] = twin
-            dropped += [index for index in old if index != twin]
+            kept[region[0]] = old_index
+            dropped += [index for index in old if index != old_index]
 
     gone = sorted([*dropped, *unclaimed])
-    folded = _folded(before, after, gone)
+    folded = _folded_nodes(before, after, gone)
     rewrites += [Rewrite("folded" if i in folded else "removed", (i,), ()) for i in gone]
     return Diff(before, after, kept, tuple(rewrites))
 
 
-def _duplicates(before: Graph, still_there: set[str]) -> set[str]:
+def _duplicate_tensors(before: Graph, surviving: set[str]) -> set[str]:
     """The old tensors that only repeat a computation whose result the new graph keeps."""
     first: dict[object, tuple[str, ...]] = {}
     same_as: dict[str, str] = {}
     for node in before.nodes:
         inputs = tuple(same_as.get(name, name) for name in node.inputs)
-        work = (node.label, inputs, *sorted(node.attributes.items()))
-        same_as.update(zip(node.outputs, first.setdefault(work, node.outputs), strict=False))
-    kept = {same_as[name] for name in still_there if name in same_as}
+        signature = (node.label, inputs, *sorted(node.attributes.items()))
+        same_as.update(zip(node.outputs, first.setdefault(signature, node.outputs), strict=False))
+    kept = {same_as[name] for name in surviving if name in same_as}
     return {name for name, original in same_as.items() if original in kept}
 
 
@@ -127,7 +127,7 @@ def _same_operation(a: Node, b: Node) -> bool:
     return a.label == b.label and all(a.attributes[key] == b.attributes[key] for key in shared)
 
 
-def _survivor(before: Graph, after: Graph, old: list[int], region: list[int]) -> int | None:
+def _surviving_node(before: Graph, after: Graph, old: list[int], region: list[int]) -> int | None:
     """The old node that a one-node region still is, when only its neighbours went."""
     if len(region) > 1:
         return None
@@ -141,7 +141,7 @@ def _survivor(before: Graph, after: Graph, old: list[int], region: list[int]) ->
         if not _same_operation(node, new):
             continue
         others = [before.nodes[i] for i in old if i != index]
-        idle = all(
+        others_are_no_ops = all(
             other.op_type in ("Identity", "Dropout") or before.constants.issuperset(other.outputs)
             for other in others
         )
@@ -149,12 +149,12 @@ def _survivor(before: Graph, after: Graph, old: list[int], region: list[int]) ->
         unchanged = weights(node, before) == weights(new, after) and not grew
         # Equal names prove nothing if a neighbour brought weights to fold into them.
         absorbed = any(weights(other, before) and other.label != node.label for other in others)
-        if idle or (unchanged and not absorbed):
+        if others_are_no_ops or (unchanged and not absorbed):
             return index
     return None
 
 
-def _folded(before: Graph, after: Graph, gone: list[int]) -> set[int]:
+def _folded_nodes(before: Graph, after: Graph, gone: list[int]) -> set[int]:
     """The vanished nodes whose results, or whose readers' results, are now stored."""
     stored, folded = set(after.initializers), set()
     for index in reversed(gone):
@@ -165,9 +165,9 @@ def _folded(before: Graph, after: Graph, gone: list[int]) -> set[int]:
     return folded
 
 
-def _regions(after: Graph, alias: dict[str, str], settled: set[int]) -> list[list[int]]:
+def _changed_regions(after: Graph, alias: dict[str, str], matched: set[int]) -> list[list[int]]:
     """New nodes grouped by the tensors between them that the old graph does not have."""
-    regions, seen = [], set(settled)
+    regions, seen = [], set(matched)
 
     def neighbours(index: int) -> list[int]:
         node, linked = after.nodes[index], []
@@ -197,47 +197,54 @@ def aliases(before: Graph, after: Graph) -> tuple[dict[str, str], set[int]]:
         if name in alias
         and after.nodes[index].op_type == before.nodes[before.producers[name]].op_type
     }
-    carriers = set()
+    layout_nodes = set()
     for index, node in enumerate(after.nodes):
         known = any(name in alias for name in node.outputs)
-        if not known and node.domain == NCHWC and (tensor := _blocked_tensor(before, node)):
+        if not known and node.domain == NCHWC and (tensor := _nchwc_source_tensor(before, node)):
             alias[node.outputs[0]] = tensor
-        elif not known and (twin := _renamed(before, after, node, alias, taken)) is not None:
-            taken.add(twin)
-            alias.update(zip(node.outputs, before.nodes[twin].outputs, strict=False))
-        elif node.op_type in CARRIERS and (carried := alias.get(node.inputs[0])):
+        elif (
+            not known
+            and (old_index := _find_renamed_node(before, after, node, alias, taken)) is not None
+        ):
+            taken.add(old_index)
+            alias.update(zip(node.outputs, before.nodes[old_index].outputs, strict=False))
+        elif node.op_type in LAYOUT_OPS and (input_alias := alias.get(node.inputs[0])):
             # A Cast or Transpose may do real work; it only carries if its tensor is the same.
             output = node.outputs[0]
-            if alias.get(output, carried) == carried:
-                carriers.add(index)
-                alias[output] = carried
-    return alias, carriers
+            if alias.get(output, input_alias) == input_alias:
+                layout_nodes.add(index)
+                alias[output] = input_alias
+    return alias, layout_nodes
 
 
-def _renamed(
+def _find_renamed_node(
     before: Graph, after: Graph, node: Node, alias: dict[str, str], taken: set[int]
 ) -> int | None:
     """The old node that did the same to the same tensors. A spare one beats one `taken`."""
     inputs = [alias.get(name) for name in node.inputs]
-    flowing = [alias.get(name) for name in node.inputs if name not in after.constants] or inputs
+    activations = [alias.get(name) for name in node.inputs if name not in after.constants] or inputs
     copied = None
     # On ARM, a Conv becomes NhwcFusedConv whether or not it has an activation.
-    plain = node.op_type.removeprefix("Nhwc")
-    kinds = {plain, "Conv"} if node.op_type == "NhwcFusedConv" else {plain}
-    readers = before.consumers.get(flowing[0] or "", []) if flowing else []
+    base_op = node.op_type.removeprefix("Nhwc")
+    op_types = {base_op, "Conv"} if node.op_type == "NhwcFusedConv" else {base_op}
+    consumers = before.consumers.get(activations[0] or "", []) if activations else []
     # Two Convs may read one tensor, and then only their weights tell them apart.
-    for reader in sorted(readers, key=lambda i: -len({*before.nodes[i].inputs} & {*node.inputs})):
-        old = before.nodes[reader]
-        old_flowing = [name for name in old.inputs if name not in before.constants] or [*old.inputs]
-        if reader not in taken:
-            if old_flowing == flowing and old.op_type in kinds:
-                return reader
+    for consumer in sorted(
+        consumers, key=lambda i: -len({*before.nodes[i].inputs} & {*node.inputs})
+    ):
+        old = before.nodes[consumer]
+        old_activations = [name for name in old.inputs if name not in before.constants] or [
+            *old.inputs
+        ]
+        if consumer not in taken:
+            if old_activations == activations and old.op_type in op_types:
+                return consumer
         elif list(old.inputs) == inputs and _same_operation(old, node):
-            copied = reader
+            copied = consumer
     return copied
 
 
-def _blocked_tensor(before: Graph, node: Node) -> str | None:
+def _nchwc_source_tensor(before: Graph, node: Node) -> str | None:
     """The old tensor that an NCHWc node computes.
 
     The runtime labels such a node with the first tensor that it stands for, then lets it
@@ -251,6 +258,6 @@ def _blocked_tensor(before: Graph, node: Node) -> str | None:
     took_add = len(node.inputs) > 3 >= len(head.inputs)
     took_activation = "activation" in node.attributes and "activation" not in head.attributes
     for _ in filter(None, (took_add, took_activation)):
-        readers = before.consumers.get(tensor)
-        tensor = before.nodes[readers[-1]].outputs[0] if readers else tensor
+        consumers = before.consumers.get(tensor)
+        tensor = before.nodes[consumers[-1]].outputs[0] if consumers else tensor
     return tensor

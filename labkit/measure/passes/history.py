@@ -9,7 +9,7 @@ import onnx
 
 from labkit.measure.levels import Level
 from labkit.measure.model import Outline
-from labkit.measure.model.bodies import Place, bodies_of
+from labkit.measure.model.bodies import BodyKey, bodies_of
 from labkit.measure.model.graph import Graph
 from labkit.measure.notes import Note, explain_pass, note
 from labkit.measure.passes.diff import Diff, Rewrite, diff
@@ -114,13 +114,17 @@ class Stage(Displayed):
         return self.model.size
 
     @cached_property
-    def bodies(self) -> dict[Place, "Stage"]:
+    def bodies(self) -> dict[BodyKey, "Stage"]:
         """The top-level nodes' bodies. Each is a stage whose `previous` is the same body before."""
         found = {}
-        for (index, part), body in bodies_of(self.model).items():
+        for (index, attribute_name), body in bodies_of(self.model).items():
             earlier = self.previous.bodies if self.previous else {}
-            same = (earlier[old, part] for old in self._was(index) if (old, part) in earlier)
-            found[index, part] = Stage(self.name, self.level, body, next(same, None))
+            same = (
+                earlier[old, attribute_name]
+                for old in self._previous_nodes(index)
+                if (old, attribute_name) in earlier
+            )
+            found[index, attribute_name] = Stage(self.name, self.level, body, next(same, None))
         return found
 
     @property
@@ -138,7 +142,7 @@ class Stage(Displayed):
         own = Counter(map(self.diff.describe, self.diff.rewrites))
         return own.most_common() + inside.most_common()
 
-    def _was(self, index: int) -> Sequence[int]:
+    def _previous_nodes(self, index: int) -> Sequence[int]:
         """The nodes of the stage before that a node of this one is, or was made from."""
         if index in self.diff.kept:
             return [self.diff.kept[index]]
@@ -176,12 +180,12 @@ class History(Displayed):
     @cached_property
     def bodies(self) -> tuple[Body, ...]:
         """Every body in the file, at any depth, each before those inside it."""
-        return tuple(_followed(self.stages))
+        return tuple(_trace_bodies(self.stages))
 
     @property
     def warnings(self) -> list[Note]:
-        stand_ins = any(stage.name == stage.level for stage in self.passes)
-        return [note("no_replay")] if stand_ins else []
+        not_replayed = any(stage.name == stage.level for stage in self.passes)
+        return [note("no_replay")] if not_replayed else []
 
     def at(self, level: Level | str) -> Stage:
         """The stage that equals a level, or the last one before a failure."""
@@ -191,7 +195,7 @@ class History(Displayed):
 
     def table(self) -> Table:
         rows = [
-            (s.name, s.level.name if s.level else "", s.size, _brief(s.summary))
+            (s.name, s.level.name if s.level else "", s.size, _shorten_summary(s.summary))
             for s in self.stages
             if s.previous is None or s.name != Level.DISABLE_ALL or s.summary
         ]
@@ -203,19 +207,19 @@ class History(Displayed):
         return Table(["Pass", "Level", "Nodes", "What it did"], rows, notes=notes)
 
 
-def _followed(stages: Sequence[Stage], outer: Body | None = None) -> Iterator[Body]:
-    heirs = {body.previous: body for stage in stages[1:] for body in stage.bodies.values()}
+def _trace_bodies(stages: Sequence[Stage], outer: Body | None = None) -> Iterator[Body]:
+    successors = {body.previous: body for stage in stages[1:] for body in stage.bodies.values()}
     for (index, _), first in stages[0].bodies.items():
         chain = [first]
-        while chain[-1] in heirs:
-            chain.append(heirs[chain[-1]])
+        while chain[-1] in successors:
+            chain.append(successors[chain[-1]])
         name = f"{first.model.name} in {outer.name}" if outer else first.model.name
         body = Body(name, outer.owner if outer else index, tuple(chain))
         yield body
-        yield from _followed(chain, body)
+        yield from _trace_bodies(chain, body)
 
 
-def _brief(summary: Iterable[tuple[str, int]]) -> str:
+def _shorten_summary(summary: Iterable[tuple[str, int]]) -> str:
     phrases = [f"{what} ({times} times)" if times > 1 else what for what, times in summary]
     more = [plural(len(phrases) - 3, "more kind")] if len(phrases) > 3 else []
     return "; ".join(phrases[:3] + more)

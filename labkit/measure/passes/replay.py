@@ -20,7 +20,7 @@ from labkit.worker import scratch
 Steps = list[tuple[str, Evaluation]]  # each pass's name, and the model after it
 
 
-class _Unreliable(Exception):
+class _DisabledPassRan(Exception):
     """The runtime ran a pass that was switched off."""
 
 
@@ -37,19 +37,21 @@ class Replay:
 
         If the runtime does not give what a replay needs, the one step is the level itself.
         """
-        if not _changed(start.snapshot, end.snapshot):
+        if not _graph_changed(start.snapshot, end.snapshot):
             return []
         steps, previous = [], start.snapshot
         try:
-            for name, step in self._prefixes(start.snapshot, end):
-                if _changed(previous, step.snapshot):
+            for name, step in self._enable_passes_in_turn(start.snapshot, end):
+                if _graph_changed(previous, step.snapshot):
                     steps.append((name, step))
                     previous = step.snapshot
-        except _Unreliable:
+        except _DisabledPassRan:
             steps = []
         return steps or [(end.snapshot.level.value, end)]
 
-    def _prefixes(self, start: Snapshot, end: Evaluation) -> Iterator[tuple[str, Evaluation]]:
+    def _enable_passes_in_turn(
+        self, start: Snapshot, end: Evaluation
+    ) -> Iterator[tuple[str, Evaluation]]:
         final, level = end.snapshot, end.snapshot.level
         always = set(passes_at(Level.DISABLE_ALL))  # these cannot be switched off
         earlier = set(start.acted)
@@ -68,14 +70,16 @@ class Replay:
                 step = end
             else:
                 with working(f"Replaying {name}"):
-                    step = self._only(self.model, level, {*before, name})
+                    step = self._evaluate_with(self.model, level, {*before, name})
             # The optimiser loops, so this pass may have let earlier ones act again. Run it alone
             # on the previous graph to keep their work from being put down to it.
             again = [other for other in acted_again(previous, step.snapshot) if other != name]
             if again and count and not step.snapshot.error:
-                alone = self._alone(level, before, name)
-                if not alone.snapshot.error and _counts(alone.snapshot) != _counts(step.snapshot):
-                    yield name, Evaluation(alone.snapshot) if alone.error else alone
+                isolated = self._evaluate_single_pass(level, before, name)
+                if not isolated.snapshot.error and _operator_counts(
+                    isolated.snapshot
+                ) != _operator_counts(step.snapshot):
+                    yield name, Evaluation(isolated.snapshot) if isolated.error else isolated
                     name = again[0]
             yield name, step
             if step.snapshot.error:
@@ -84,27 +88,27 @@ class Replay:
         if final.error:
             yield level.value, end
 
-    def _only(self, model: Model, level: Level, on: set[str]) -> Evaluation:
-        off, spare = set(optional_passes(level)) - on, orphan_inputs(model, self.model)
-        feeds = [{**spare, **feeds} for feeds in self.feeds]
+    def _evaluate_with(self, model: Model, level: Level, on: set[str]) -> Evaluation:
+        off, orphans = set(optional_passes(level)) - on, orphan_inputs(model, self.model)
+        feeds = [{**orphans, **feeds} for feeds in self.feeds]
         found = evaluate(model, level, off, feeds=feeds, seconds=self.seconds)
         if off.intersection(found.snapshot.acted):
-            raise _Unreliable
+            raise _DisabledPassRan
         return found
 
-    def _alone(self, level: Level, before: set[str], name: str) -> Evaluation:
+    def _evaluate_single_pass(self, level: Level, before: set[str], name: str) -> Evaluation:
         """The pass `name` by itself, on the file that the passes `before` it leave."""
         with scratch() as folder:
             path, off = folder / "before.onnx", set(optional_passes(level)) - before
             saved = evaluate(self.model, level, off, save_to=path)
-            return saved if saved.error else self._only(load(path), level, {name})
+            return saved if saved.error else self._evaluate_with(load(path), level, {name})
 
 
-def _counts(saved: Snapshot) -> object:
+def _operator_counts(saved: Snapshot) -> object:
     return saved.graph.count, saved.require().nested
 
 
-def _changed(before: Snapshot, after: Snapshot) -> bool:
+def _graph_changed(before: Snapshot, after: Snapshot) -> bool:
     if before.error or after.error:
         return not before.error
     old, new = before.outline.graph, after.outline.graph
