@@ -1,1 +1,8 @@
-"""From what to why: a missed fusion, the first tensor that parts, and where the time goes."""
+"""Why does a model behave as it does? There is one module for each command.
+
+- `why` finds the fusions that were missed, and their causes.
+- `compare` finds the first tensor at which two models, or two levels, diverge. It reads inner
+  tensors with `tensors`, and pairs those of two files with `matching`.
+- `profile` measures the time of each node, and what each pass saves.
+- `check` is a pass-or-fail gate for CI.
+"""

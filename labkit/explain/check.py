@@ -73,7 +73,7 @@ def check(
         if other:
             sides[f"Against {other.name}"] = agreement(study, other, tolerance=tolerance)
         verdicts.update(found.verdict for found in sides.values())
-        # A fault goes on through the levels above, so each is named only where it starts.
+        # A fault also shows at the higher levels, so each is reported only at its lowest.
         first_failures: dict[str, str] = {}
         for side, found in sides.items():
             if not found.agrees:

@@ -1,4 +1,4 @@
-"""Where two models, or two levels of one, part: output by output and tensor by tensor."""
+"""Where two models, or two levels of one, diverge: output by output and tensor by tensor."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -23,13 +23,13 @@ from labkit.measure.verdict.distance import MASK_FILL, PRECISIONS, arrays, gaps,
 from labkit.measure.verdict.equality import Verdict
 from labkit.text import Displayed, Table, plural
 
-HALF_MASK_FILL = -1e4  # the mildest stand-in for minus infinity that float16 models use
-MAX_ROWS = 8  # tensors in the table, from just before the first that parts
+HALF_MASK_FILL = -1e4  # the least extreme value that float16 models use for minus infinity
+MAX_ROWS = 8  # tensors in the table, from just before the first that diverges
 
 
 @dataclass(frozen=True)
 class OutputGap:
-    """`top1` is the share of rows whose largest value, along the last axis, is in one place."""
+    """`top1` is the share of rows whose argmax along the last axis is the same on both sides."""
 
     name: str
     max_abs_diff: float
@@ -138,7 +138,7 @@ def divergence(
     if tolerance is None:
         tolerance = found.tolerance.relative or PRECISIONS[onnx.TensorProto.FLOAT][-1]
     noise = randomness(study.baseline.loaded)
-    repeats = noise.outputs <= study.baseline.trials[0].repeatable  # its noise is turned off
+    repeats = noise.outputs <= study.baseline.trials[0].repeatable  # seen to be deterministic
     random = frozenset() if repeats else noise.tensors
     with worker.scratch() as folder:
         job = _tensor_gaps, model, other, level, found.feeds, random, folder
@@ -167,7 +167,7 @@ def _tensor_gaps(
     for (name, counterpart), a, b in zip(pairs.items(), ours, theirs, strict=True):
         if (first.padded(name) or second.padded(counterpart)) and a.ndim == b.ndim > 1:
             a, b = a[:, : b.shape[1]], b[:, : a.shape[1]]
-        # Between two files, an inner tensor of another form is no counterpart after all.
+        # Between two files, inner tensors of different shapes or types were wrongly matched.
         if (
             other
             and name not in first.graph.outputs
@@ -175,7 +175,7 @@ def _tensor_gaps(
         ):
             continue
         if other and _comparable_numbers(a, b) and a.dtype.kind == "f":
-            # A mask's stand-in for minus infinity is the lowest number of each model's own type.
+            # Each model fills its masks with the lowest number of its own type, so ignore those.
             masked = (np.minimum(a, b) < -np.float32(MASK_FILL)) & (
                 np.maximum(a, b) <= HALF_MASK_FILL
             )

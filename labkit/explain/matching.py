@@ -1,4 +1,4 @@
-"""Which tensor of one model stands for which of another: by name, or else by structure."""
+"""Which tensor of one model corresponds to which of another: by name, or else by structure."""
 
 import zlib
 from collections import defaultdict
@@ -19,7 +19,7 @@ FOLDABLE = {"BatchNormalization", "Add", "Mul"}  # an exporter may fold these in
 
 
 def match_by_name(first: Optimised, second: Optimised) -> Pairs:
-    """The tensors that have one name in the two source files."""
+    """Pair the tensors that have the same name in the two source files."""
     theirs = {source_name: name for name, source_name in second.names.items()}
     ours = {source_name: name for name, source_name in first.names.items()}
     return {
@@ -28,7 +28,11 @@ def match_by_name(first: Optimised, second: Optimised) -> Pairs:
 
 
 def match_tensors(first: Optimised, second: Optimised) -> Pairs:
-    """The same for two files, which may name their tensors differently, or number them anew."""
+    """Pair the tensors of two files, which may name or number them differently.
+
+    An exporter can reuse a name such as `123` for another tensor. So the graphs are first matched
+    by structure alone, and names are trusted only if at least half agree with that match.
+    """
     ours, theirs = _Structure(first), _Structure(second)
     inputs = {name: name for name in first.graph.inputs}
     found = _match_by_structure(ours, theirs, inputs)
@@ -66,7 +70,7 @@ class _Structure:
         return node.label, tuple(sorted(node.attributes.items())), weights
 
     def position(self, node: Node, pairs: Mapping[str, str] | None = None) -> Hashable:
-        """What a node reads, under the other model's names if `pairs` gives them."""
+        """A node's operator and inputs. With `pairs`, the inputs get the other model's names."""
         names = [
             name if pairs is None else pairs.get(name, "") for name in self.activation_inputs(node)
         ]
@@ -100,7 +104,7 @@ class _Structure:
         return [node for found in passed_on for node in found]
 
     def with_folds(self, name: str) -> Iterator[tuple[str, set[str]]]:
-        """A tensor and those that could be folded into it, each with its readers' operators."""
+        """A tensor and those that could be folded into it, each with its consumers' operators."""
         while True:
             consumers = self.consumers(name)
             yield name, {node.label for node in consumers}
@@ -112,7 +116,11 @@ class _Structure:
 
 
 def _match_by_structure(ours: _Structure, theirs: _Structure, given: Pairs) -> Pairs:
-    """Extend the `given` pairs from node to node."""
+    """Extend the `given` pairs downstream, from node to node.
+
+    A node's candidates are the other model's nodes with the same operator and already paired
+    inputs. One that also has the same attributes and weights is preferred.
+    """
     pairs = _match_by_weights(ours, theirs) | given
     at = defaultdict(list)
     for node in theirs.nodes:
@@ -131,7 +139,7 @@ def _match_by_structure(ours: _Structure, theirs: _Structure, given: Pairs) -> P
             unmatched = [candidate for candidate in near if taken.isdisjoint(candidate.outputs)]
             unmatched.sort(
                 key=lambda candidate: theirs.signature(candidate) in ours.by_signature
-            )  # another node's twin
+            )  # last if it matches another
             found = next(
                 filter(
                     None,
@@ -150,7 +158,7 @@ def _match_by_structure(ours: _Structure, theirs: _Structure, given: Pairs) -> P
 
 
 def _match_by_weights(ours: _Structure, theirs: _Structure) -> Pairs:
-    """Nodes that alone have their weights, to pick up the trail after a part that was rewritten."""
+    """Pair nodes by their unique weights, so that matching resumes after a rewritten region."""
     pairs: Pairs = {}
     for signature, (node, *others) in ours.by_signature.items():
         candidates = theirs.by_signature.get(signature, [])
@@ -171,7 +179,11 @@ def _match_by_weights(ours: _Structure, theirs: _Structure) -> Pairs:
 def _match_changed_nodes(
     ours: _Structure, node: Node, theirs: _Structure, candidate: Node
 ) -> Pairs:
-    """Two nodes in one place with other weights or attributes: a change, or a fold in one."""
+    """Pair two nodes that have the same inputs, but other weights or attributes.
+
+    One model may have folded a BatchNormalization into its Conv, whose output then corresponds to
+    the other's BatchNormalization. So the first outputs with the same consumers are paired.
+    """
     if len(node.outputs) > 1:
         return dict(zip(node.outputs, candidate.outputs, strict=False))
     options = product(ours.with_folds(node.outputs[0]), theirs.with_folds(candidate.outputs[0]))
@@ -186,9 +198,10 @@ def _match_changed_nodes(
 
 
 def _align_quantisation(first: Graph, a: str, second: Graph, b: str) -> tuple[str, str]:
-    """Where only one model quantises a tensor, take it as dequantised.
+    """Where only one model quantises a tensor, compare its dequantised value.
 
-    A quantiser drops a Relu and lets the range do its work, so only then are the two alike.
+    A quantiser drops a Relu and clips with its range instead, so the two models agree only after
+    the DequantizeLinear.
     """
     after_a, after_b = _dequantised_name(first, a), _dequantised_name(second, b)
     if bool(after_a) == bool(after_b):

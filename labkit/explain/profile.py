@@ -152,7 +152,7 @@ def profile(
     """
     study = model if isinstance(model, Study) else Study(model, search=False)
     level = Level.parse(level)
-    study.answers(level)  # a model that fails there gets its sentence
+    study.answers(level)  # raises LabkitError if the model fails at this level
     entry = Entry(study.model, study.baseline.feeds[0], level)
     with worker.scratch() as folder:
         doing = f"Profiling {study.model.name}"
@@ -175,7 +175,11 @@ def profile(
 
 
 def _node_times(entry: Entry, path: Path) -> tuple[Graph, list[float], int]:
-    """The saved graph is what is profiled, because events name their node and all need a name."""
+    """The optimised graph, each node's median seconds, and the number of runs.
+
+    The profiler identifies nodes by name, and a node need not have one. So the optimised graph is
+    saved, its nodes are named, and that graph is profiled with no further optimisation.
+    """
     optimise(entry.model, entry.level, save_to=path)[0].require()
     saved = with_node_names(load(path))
     feeds = {**orphan_inputs(saved, entry.model), **entry.feeds}

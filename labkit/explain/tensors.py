@@ -28,7 +28,7 @@ from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.shipping.portability import NCHWC
 
 SLICE = 16  # nodes in a session
-CAST_PREFIX = "InsertedPrecisionFreeCast_"  # the float32 twin that loading gives a float16 tensor
+CAST_PREFIX = "InsertedPrecisionFreeCast_"  # loading names a float16 tensor's float32 copy so
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +160,7 @@ class Optimised:
                 layout = "blocked"
             elif node.channels_last:
                 layout = "last"
-            # A tensor that has its name from the source has its layout from there too.
+            # A tensor that kept its name from the source also kept its layout.
             for name in node.outputs:
                 leaves = node.op_type == "ReorderOutput" or name in self.source.graph.producers
                 if layout and not leaves:
@@ -168,7 +168,7 @@ class Optimised:
         return found
 
     def _to_onnx_layout(self, name: str, value: Any) -> Any:
-        """A blocked tensor may keep the channels that pad its last block."""
+        """Convert NHWC or NCHWc to NCHW. The channels that pad the last block are kept."""
         layout = self._layouts.get(name)
         if layout is None or np.ndim(value) < 3:
             return value
@@ -187,7 +187,7 @@ class Optimised:
         return self.graph.nodes[self.graph.producers[name]]
 
     def padded(self, name: str) -> bool:
-        """Whether a tensor may have more channels than its namesake in the source."""
+        """Whether a tensor may have more channels than the same tensor in the source."""
         return self._layouts.get(name) == "blocked"
 
 

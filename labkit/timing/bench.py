@@ -139,7 +139,7 @@ def bench(entries: Mapping[str, Entry], seconds: float = 2, threads: int = 1) ->
 
 
 def time_entries(entries: Mapping[str, Entry], seconds: float, threads: int = 1) -> Timing:
-    """Time the entries against the first. All share one worker, so that none has a better place."""
+    """Time the entries against the first. All run in one worker, under the same conditions."""
     for entry in entries.values():
         _check_entry(entry, threads)
     doing = f"Timing {', '.join(dict.fromkeys(entry.model.name for entry in entries.values()))}"
@@ -162,7 +162,7 @@ def feeds_for(models: Sequence[Model], spec: InputSpec) -> list[Feeds]:
     def share(
         chosen: Mapping[str, Any], own: set[str], all_names: list[set[str]]
     ) -> dict[str, Any]:
-        # A name that no model has is kept, so that the study refuses it.
+        # A name that no model has is kept, so that the study reports it as an error.
         return {k: v for k, v in chosen.items() if k in own or not any(k in s for s in all_names)}
 
     return [
@@ -183,7 +183,7 @@ def _check_entry(entry: Entry, threads: int) -> None:
         raise LabkitError(
             "The web target runs one thread and every pass; drop --threads and --disable."
         )
-    # The runtime ignores a name that it does not know, which would pass for "no effect".
+    # The runtime ignores a name that it does not know, which would look like "no effect".
     for name in entry.disabled:
         if name not in machine.passes_at(Level.ALL):
             raise LabkitError(

@@ -60,7 +60,7 @@ def record(
     providers: list[str] | None = None,
     seconds: float = math.inf,
 ) -> list[list[Kernel]]:
-    """Profile `runs` runs of each model on one thread. They take turns, so drift hits all alike.
+    """Profile `runs` runs of each model on one thread. They take turns, to even out drift.
 
     No new turn begins after `seconds`.
     """

@@ -22,7 +22,7 @@ NOISE_FLOOR = (
     1.02  # two sessions of one model can differ by this much, from where their memory lies
 )
 MIN_ROUNDS, MAX_ROUNDS = 8, 400  # below six rounds there is no 95% interval
-BLOCK_SECONDS, MAX_BLOCK = 0.004, 200  # short blocks keep rivals close together in time
+BLOCK_SECONDS, MAX_BLOCK = 0.004, 200  # short blocks keep the jobs close together in time
 WARM_UP_RUNS, WARM_UP_SHARE = 3, 0.1
 MIN_SECONDS = 1e-9  # a run too quick for the clock must not divide by zero
 
@@ -37,7 +37,7 @@ class Ratio:
 
     @classmethod
     def of(cls, ratios: Sequence[float]) -> "Ratio":
-        """The sign test's interval, which assumes no shape for the noise and ignores spikes."""
+        """The sign test's interval, which assumes no distribution and is robust to outliers."""
         ordered, count = sorted(ratios), len(ratios)
         # The chance that at most 0, 1, 2... of the ratios fall below the true median.
         chances = accumulate(math.comb(count, below) / 2**count for below in range(count))

@@ -1,8 +1,12 @@
-"""Why a fusion was missed, found by experiment.
+"""Why was a fusion missed? A cause is named only if removing it made the fusion happen.
 
-`patterns` finds what nearly fused. A `piece` is one such place, cut out. `changes` lists what
-could be undone in it, and `experiments` tries those on the real optimiser. `fix` puts the cured
-pieces back.
+- `source` indexes the model's tensors, and `patterns` finds the subgraphs that nearly fuse.
+- `piece` copies one such subgraph into a small model that can be edited.
+- `changes` lists the possible causes, each with an edit that removes it.
+- `experiments` tries those edits on the real optimiser.
+- `attention` asks the runtime's separate optimiser for transformers.
+- `fix` writes the edits that worked into a copy of the model, and verifies it.
+- `results` has the findings as sentences, a table and JSON.
 """
 
 import os
@@ -78,7 +82,10 @@ def _unfused(study: Study, source: Source, matches: Sequence[Match]) -> list[Mat
 
 
 def _investigate_and_group(source: Source, matches: Sequence[Match]) -> list[Group]:
-    """Pieces that are alike share their experiments, and those with one sentence share a group."""
+    """Find each match's cause, and group the matches that get the same sentence.
+
+    A deep model repeats one block many times, so the experiments are run once for each signature.
+    """
     findings: dict[Hashable, Finding] = {}
     groups: dict[Hashable, Group] = defaultdict(list)
     for match in matches:

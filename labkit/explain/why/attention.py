@@ -13,11 +13,11 @@ from labkit.text import plural
 from labkit.worker import Stopped, pooled_worker, scratch
 
 OPTIMISER = "onnxruntime.transformers.optimizer"
-FAMILIES = ("bert", "bart", "gpt2")  # it must be told which, and these stand for most of the rest
+FAMILIES = ("bert", "bart", "gpt2")  # it needs a model type, and these cover most of the others
 BUDGET_SECONDS, TIMEOUT_SECONDS = (
     10,
     90,
-)  # seconds after which no other family is begun, and that one may take
+)  # no family starts after the budget; each has a timeout
 
 
 def try_transformer_optimiser(model: Model) -> tuple[tuple[str, ...], str]:
@@ -56,6 +56,6 @@ def _attention_nodes(path: Path, family: str) -> list[str]:
         nodes = optimize_by_fusion(model, family, optimization_options=options).model.graph.node
     except ImportError:
         raise
-    except Exception:  # it takes a family's layout for granted, and fails in many ways on another
+    except Exception:  # it assumes the family's structure, and fails in many ways on another
         return []
     return [node.op_type for node in nodes if "Attention" in node.op_type]

@@ -1,4 +1,4 @@
-"""The suspects: each thing about a piece that might keep it from fusing, and how to undo it."""
+"""The possible causes of a missed fusion, each with an edit to the piece that removes it."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -28,7 +28,10 @@ USUAL_TYPES: dict[int, int] = {
 
 @dataclass(frozen=True)
 class Change:
-    """A suspect. `preserves_model` says that undoing it should keep the inputs, outputs and answers."""
+    """A possible cause, the words for it and for its repair, and the edit that makes the repair.
+
+    `preserves_model` is true if the edit should keep the inputs, outputs and answers.
+    """
 
     cause: str
     because: str
@@ -142,13 +145,16 @@ def _gemm_shapes(piece: Piece) -> Iterator[Change]:
 
 
 def _as_vector(weight: str, shape: Sequence[int], piece: Piece) -> None:
-    """Spell out what broadcasting to `shape` would give. The runtime folds these two nodes."""
+    """Broadcast `weight` to `shape` and flatten it. The runtime folds these two nodes."""
     spread = piece.add("Expand", weight, piece.constant(shape))
     piece.substitute(weight, piece.add("Reshape", spread, piece.constant([-1])))
 
 
 def _flatten(x: str, kept: int, depth: int, ending: Sequence[int], piece: Piece) -> None:
-    """Work on rows of `depth` values; the result has `kept` axes of `x`, then `ending`."""
+    """Reshape `x` to a matrix of `depth` columns before the piece, and reshape the result back.
+
+    The result has the first `kept` axes of `x`, then the sizes in `ending`.
+    """
     shape = piece.add("Shape", x)
     if kept > 0:  # Slice took its bounds as attributes until opset 10
         leading = piece.add("Gather", shape, piece.constant(range(kept)))

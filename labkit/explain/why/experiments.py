@@ -19,7 +19,7 @@ from labkit.measure.model.graph import Graph
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.measure.verdict.agreement import agreement
 
-# A layout is no fusion. It renames the nodes, and depends on the CPU.
+# Layout passes stay off: they are not fusions, they rename nodes, and they depend on the CPU.
 LAYOUT_PASSES = ("NchwcTransformer", "NhwcTransformer")
 MAX_COMBINED_CHANGES = 3  # past this many changes, only all of them together are tried
 
@@ -28,8 +28,9 @@ MAX_COMBINED_CHANGES = 3  # past this many changes, only all of them together ar
 class Finding:
     """What the experiments on one piece showed. Changes are positions in `suspects(piece)`.
 
-    `stays` is empty if the piece fuses once it is cut out. `cause_changes` are the fewest changes after
-    which it fused, and `fix_changes` the fewest that also kept its inputs, outputs and answers.
+    `stays` and `becomes` are its operators before and after the repair; `stays` is empty if the
+    piece fuses once it is cut out. `cause_changes` are the fewest changes after which it fused, and
+    `fix_changes` the fewest that also kept its inputs, outputs and answers.
     """
 
     stays: tuple[str, ...] = ()
@@ -39,7 +40,7 @@ class Finding:
 
 
 def optimised(model: Model) -> Graph:
-    """The graph with every fusion made. Raises `LabkitError` if the runtime refuses the model."""
+    """The graph with every fusion made. Raises `LabkitError` if the runtime rejects the model."""
     return evaluate(model, Level.ALL, LAYOUT_PASSES).snapshot.graph
 
 

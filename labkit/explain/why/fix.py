@@ -1,4 +1,4 @@
-"""Putting cured pieces back into the model, proving the result, and timing it."""
+"""Writing the repaired pieces into a copy of the model, then verifying and timing it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -61,7 +61,10 @@ class _Rejected(Exception):
 
 
 def write_fixed(study: Study, source: Source, groups: Sequence[Sequence[Piece]], out: Path) -> Fix:
-    """Write the model with every group of cured pieces that the search finds no fault with."""
+    """Write the model with every group of repaired pieces that keeps its answers.
+
+    All groups are tried together first. If that fails, they are added one at a time.
+    """
     if not groups:
         return Fix((f"Nothing can be fixed, so {out} was not written.",))
     sentences, pieces = [], [piece for group in groups for piece in group]
@@ -87,7 +90,7 @@ def write_fixed(study: Study, source: Source, groups: Sequence[Sequence[Piece]],
         publish(fixed, out, study.model)
     fused = sum(not piece.survives(after) for piece in pieces)
     sentences.append(
-        f"Wrote {out} with {plural(len(pieces), 'index_in_file')} changed, {fused} of them now fused: "
+        f"Wrote {out} with {plural(len(pieces), 'place')} changed, {fused} of them now fused: "
         f"it runs as {plural(len(after.nodes), 'node')}, and the original as {len(before.nodes):,}."
     )
     if (opset := max(piece.opset for piece in pieces)) != source.opset:
@@ -110,7 +113,10 @@ def _describe_timing(timed: Bench) -> str:
 def _write_and_verify(
     study: Study, source: Source, pieces: Sequence[Piece], path: Path
 ) -> tuple[Model, Agreement, list[str]]:
-    """The file, the proof that it keeps the answers as written, and any remark on it once fused."""
+    """Write a draft, and compare it with the original both unoptimised and fused.
+
+    Returns the draft, the unoptimised comparison and any remarks. Raises `_Rejected` if it differs.
+    """
     with working("Proving the changes"):
         fixed = draft(_apply_pieces(source, pieces), path)
         proof = agreement(study, fixed)
@@ -129,6 +135,7 @@ def _write_and_verify(
 
 
 def _apply_pieces(source: Source, pieces: Sequence[Piece]) -> onnx.ModelProto:
+    """The model with each piece in place of its match's last node, and dead nodes removed."""
     model = source.whole()
     graph = model.graph
     if model.ir_version < 4:  # or each new constant would have to be an input too

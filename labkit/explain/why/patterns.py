@@ -31,7 +31,7 @@ Term = Call | str | float
 
 @dataclass(frozen=True)
 class Variant:
-    """Another way to write a step, what to write in its place, and the words for both."""
+    """A way to write a step that may block the fusion, its replacement, and the words for both."""
 
     to: Term
     because: str
@@ -77,7 +77,7 @@ class Match:
 
 
 def find(source: Source) -> list[Match]:
-    """Every place where a pattern stands, fused by the runtime or not."""
+    """Every match of a pattern, whether or not the runtime fuses it."""
     found, taken = [], set[str]()
     # From the end, so that a layer with its activation is found before the layer alone.
     tensors = [name for name in reversed(source.producers) if name not in source.graph.constants]
@@ -94,7 +94,7 @@ def find(source: Source) -> list[Match]:
 
 
 def survives(pattern: Pattern, nodes: Sequence[Node], optimised: Graph) -> bool:
-    """Whether the optimiser left any node that a fusion would have taken."""
+    """Whether the optimiser left any node that a fusion would have removed."""
     to_be_fused = {node.name: node.op_type for node in nodes if node.op_type not in pattern.keeps}
     # A quantised Conv that took in its activation is a FusedConv, and still computes in floats.
     return any(to_be_fused.get(n.name) == n.op_type.removeprefix("Fused") for n in optimised.nodes)
@@ -103,7 +103,11 @@ def survives(pattern: Pattern, nodes: Sequence[Node], optimised: Graph) -> bool:
 def _match_term(
     source: Source, term: Term, tensor: str, match: Match, depth: int
 ) -> Iterator[Match]:
-    """Each way to extend `match` so that `term` stands for `tensor`."""
+    """Each way to extend `match` so that `term` stands for `tensor`.
+
+    This is a backtracking match, upstream from `tensor`. A term is an operator, a number, `_` for
+    anything, the name of a step with several forms, or a name to bind to the tensor.
+    """
     if isinstance(term, Call):
         yield from _match_operator(source, term, tensor, match, depth)
     elif isinstance(term, float):

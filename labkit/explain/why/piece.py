@@ -1,4 +1,4 @@
-"""A match cut out of its graph: a copy to change, and a small model made of it."""
+"""A matched subgraph, copied out of its model so that it can be edited and optimised alone."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
@@ -16,20 +16,22 @@ from labkit.measure.model import is_hollow
 from labkit.measure.model.graph import Graph, Node, reachable
 from labkit.measure.model.tensor_types import TensorType
 
-# These only carry values to and from a pattern, and are no part of what it stays or becomes.
+# These only move or convert values, so they are left out when we say what a pattern becomes.
 DATA_MOVEMENT_OPS = {"Shape", "Gather", "Slice", "Concat", "Reshape", "Expand", "Transpose", "Cast"}
 DATA_MOVEMENT_OPS |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Identity"}
 DATA_MOVEMENT_OPS |= {"Flatten", "Squeeze", "Unsqueeze"}
-DUMMY_CONSUMER = (
-    "Abs"  # for a reader outside the piece: every type has it, and nothing fuses with it
-)
+DUMMY_CONSUMER = "Abs"  # replaces outside consumers: it takes any type, and never fuses
 
 
 class Piece:
-    """A match's nodes, and all else about the model that may bear on their fusion.
+    """A match's nodes, and everything else about the model that may affect their fusion.
 
-    The tensors inside have new names, so that the piece can go back into the model beside any old
-    node that something else still reads. The public fields are what an experiment may change.
+    The inner tensors get new names, so that the piece can go back into the model beside any old
+    node that still has another consumer.
+
+    An experiment may edit the nodes, or set these fields: `exposed` (inner tensors that are graph
+    outputs), `shared` (those with a consumer outside), `neighbours`, `frozen`, `retyped` and
+    `opset`.
     """
 
     def __init__(self, source: Source, match: Match) -> None:
@@ -44,15 +46,15 @@ class Piece:
         self.shared = [name for name in self._inner_names if self.other_consumers(name)]
         near = [source.producers.get(match.names["x"]), *source.consumers[match.output]]
         self.neighbours = [n for n in near if n and n.label in match.pattern.neighbours]
-        self.frozen = False  # whether the weights are stored, whatever the graph's inputs say
+        self.frozen = False  # if true, weights are initializers only, and not graph inputs
         self.retyped: dict[int, int] = {}
         self.opset = source.opset
 
-    # What is there.
+    # Reading it.
 
     @property
     def nodes(self) -> list[Node]:
-        """Those that the result needs, each after its inputs."""
+        """The nodes upstream of the result, in topological order."""
         return _upstream(self._producers, [self.match.output])
 
     @property
@@ -129,6 +131,7 @@ class Piece:
                 self._put(replace(node, inputs=(node.inputs[0], self.constant([-1]))))
 
     def _write(self, term: Term, names: Mapping[str, str]) -> str:
+        """Add the nodes that compute `term`, and return the name of their result."""
         if isinstance(term, float):
             return self.constant(term, self.float_type)
         if not isinstance(term, Call):
@@ -188,6 +191,7 @@ class Piece:
         return (self.match.pattern, *items)
 
     def _outline(self) -> onnx.ModelProto:
+        """The piece as a model, with its graph outputs and outside consumers reproduced."""
         source, graph = self.source, onnx.GraphProto(name="piece")
         nodes = self._with_constants([*self.nodes, *self.neighbours])
         made = {name for node in nodes for name in node.outputs}
@@ -247,5 +251,5 @@ def _upstream(producers: Mapping[str, Node], tensors: list[str]) -> list[Node]:
 def _values(tensor: onnx.TensorProto) -> np.ndarray[Any, Any]:
     if not is_hollow(tensor):
         return numpy_helper.to_array(tensor)
-    # Positive, as variances and scales must be; and zero as whole numbers, as zero points are.
+    # Between 0 and 1: positive, as variances and scales must be, and 0 if cast for a zero point.
     return np.random.default_rng(0).random(tuple(tensor.dims), np.float32) * 0.9 + 0.05

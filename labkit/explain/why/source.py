@@ -1,4 +1,4 @@
-"""What a file says about its tensors: their types, their readers, and the constants' values."""
+"""What a file says about its tensors: their types, their consumers, and constants' values."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -19,7 +19,11 @@ from labkit.measure.model.tensor_types import TensorType, tensor_types, with_sha
 
 
 class Source:
-    """A model with its functions inlined and its nodes named, read past nodes that do nothing."""
+    """A model with its functions inlined and its nodes named.
+
+    `producers` and `consumers` skip the nodes that do nothing, such as Identity, because the
+    runtime removes those before it looks for fusions.
+    """
 
     def __init__(self, file: Model) -> None:
         self.file = file
@@ -72,9 +76,9 @@ class Source:
         return self.types.get(name, TensorType(onnx.TensorProto.FLOAT))
 
     def update_from_folded(self, folded: onnx.ModelProto) -> None:
-        """Take in what the runtime knows once it has folded constants.
+        """Use the graph that the runtime has after constant folding.
 
-        That is more shapes, and that a Shape node which it folded is no second reader.
+        It has more known shapes. Also, a Shape node that was folded no longer counts as a consumer.
         """
         left = {text(name) for node in folded.graph.node for name in node.output}
         for nodes in self.consumers.values():

@@ -32,9 +32,9 @@ ARITHMETIC: dict[type, Callable[[int, int], int]] = {
 class Axes:
     """The shapes of the inputs to generate.
 
-    `layout` has, for each axis of each input, its size or the name of an open axis. Axes without
-    a name are named for their place, so the inputs agree on them. `kinds` has the open axes that
-    take a size of their own; the others are formulas, such as `past + length`.
+    `layout` has, for each axis of each input, its size or the name of an open axis. An unnamed axis
+    is named for its position, as `#0`, so that it gets the same size in every input. `kinds`
+    classifies the open axes whose size we choose; the others are formulas, such as `past + length`.
     """
 
     def __init__(self, roles: Roles, inputs: Mapping[str, onnx.TypeProto], chosen: Sizes) -> None:
@@ -93,9 +93,12 @@ class Axes:
                     yield interpretation
 
     def interpretations(self, sizes: Sizes) -> Iterator[Sizes]:
-        """`sizes`, with each likely reading of the axes that span a cache and the new tokens.
+        """`sizes`, completed with each likely length of a decoder's attention mask.
 
-        Exporters call such an axis `total`, or `past + 1` whatever the number of new tokens.
+        The mask must cover the cache and the new tokens: 5 cached and 3 new need a mask of 8.
+        Exporters call that axis `total`, or `past + 1` whatever the number of new tokens, or
+        anything else. So the sum is first given to the axes whose names suggest it, then to none,
+        and then to every axis that only masks have.
         """
         own = {axis: sizes[axis] for axis in self.kinds}
         masks, others = set[str](), set[str]()
@@ -134,7 +137,10 @@ class Axes:
         return "length"
 
     def _may_be_audio(self) -> bool:
-        """Whether the open lengths are all of samples. So many tokens could exhaust the memory."""
+        """Whether the open lengths could be audio samples, and so may be tried at `LONG_SIZES`.
+
+        Integer inputs are probably tokens, and that many tokens could exhaust the memory.
+        """
         integers = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
         return not any(
             TensorType.of(self.inputs[name]).element in integers and "mask" not in name.lower()

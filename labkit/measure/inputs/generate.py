@@ -23,18 +23,18 @@ from labkit.measure.sessions.runtime import Feeds
 
 Array = NDArray[Any]
 ValueChange = Callable[[Array, np.random.RandomState], Any]  # from the usual values to others
-# All but `varied` give up variety for values that almost any operator accepts.
+# `varied` is tried first. The others are fallbacks, with values that almost any operator accepts.
 Style = Literal["varied", "safe", "zeros", "counting"]
 # A `control` is a few floats that decide how much work there is, such as a speed.
 Role = Literal["floats", "control", "mask", "flags", "integers", "words", "map"]
 
 WORDS = ["the", "graph", "runs", "faster", "when", "fused"]
-MAX_GUESS_ELEMENTS = 2**24  # sizes that are only a further guess are not tried past this
+MAX_GUESS_ELEMENTS = 2**24  # the limit on the input values of any guess but the first
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that decides one set of inputs."""
+    """Everything that determines one set of inputs. `changes` alter the values once drawn."""
 
     sizes: Sizes
     seed: int
@@ -46,7 +46,7 @@ class Plan:
 
 
 class Generator:
-    """Makes the inputs in `needed` that the recipe does not give."""
+    """Makes the inputs in `needed` that the user did not give."""
 
     def __init__(self, model: onnx.ModelProto, needed: list[str], spec: InputSpec) -> None:
         chosen = chosen_sizes(model, spec)
@@ -88,7 +88,7 @@ class Generator:
         if dtype_kind == "O":
             return "words"
         if dtype_kind == "f" and self._single_input and len(layout) == 2:
-            return "floats"  # lab 1 defines this draw
+            return "floats"  # whatever its name, since lab 1 specifies a standard normal draw
         if "mask" in name.lower() and not (dtype_kind == "f" and self._single_input):
             return "mask"
         if dtype_kind == "f":
@@ -151,7 +151,11 @@ class Generator:
         return np.ones(shape)
 
     def _is_voice_embedding(self, name: str) -> bool:
-        """A vector that decides the work. At full scale, Kokoro's speech is five times as long."""
+        """Whether `name` looks like the voice vector of a speech model, which needs small values.
+
+        Such a vector sets the output's length. With standard normal values, Kokoro's speech is five
+        times as long.
+        """
         return (
             not self._single_input
             and len(self.axes.layout[name]) == 2

@@ -1,4 +1,4 @@
-"""What a good tester would try once a model runs: other sizes, and awkward values."""
+"""The edge cases to try once a model runs: other sizes, other branches and extreme values."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,15 +17,15 @@ Purpose = Literal[
 ]
 
 QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
-LONG_AXIS = 64  # an axis past this, such as an image's side, is not tried at a handful
+LONG_AXIS = 64  # a longer axis, such as an image's side, is scaled and not set to 3 or 5
 MAX_SUBPROBES = 6  # axes, inputs or conditions that are varied one at a time
 
 
 @dataclass(frozen=True)
 class Probe:
-    """One thing to try. The first of `plans` that the model accepts is the one that counts.
+    """One edge case. Its `plans` are alternatives, and the first that the model accepts is used.
 
-    `subprobes` vary one axis or input at a time. They are needed if the model accepts no plan.
+    `subprobes` vary one axis or input at a time. They are the fallback if no plan is accepted.
     """
 
     purpose: Purpose
@@ -35,7 +35,7 @@ class Probe:
 
 
 def cache_probe(generator: Generator, base: Plan) -> Probe:
-    """A decoder's later step. Some take only one new token then."""
+    """A decoder's later step, with a filled cache. Some decoders then take only one new token."""
     filled = dict.fromkeys(generator.axes.of_kind("cache"), 5)
     one_token = dict.fromkeys(generator.axes.of_kind("length"), 1)
     return _size_probe(generator, base, [filled, filled | one_token] if filled else [], "cache")
@@ -58,7 +58,7 @@ def size_probes(generator: Generator, base: Plan) -> Iterator[Probe]:
     }
     smaller = {axis: unmentioned_size(size // 3) for axis, size in now.items()}
     multiple = {axis: 2 * size for axis, size in now.items()}  # some models take only these
-    # Fewer rows pay for the longer axes.
+    # The batch shrinks, so that the longer axes stay within the budget.
     few_rows = {axis: min(now[axis], 2) for axis in axes.of_kind("rows")}
     together = larger if few_rows.keys() == now.keys() else larger | few_rows
     yield _all_axes_probe(generator, base, [together, smaller], [larger, smaller, multiple])
@@ -78,6 +78,7 @@ def odd_size_probe(generator: Generator, base: Plan) -> Probe:
 def _size_probe(
     generator: Generator, base: Plan, choices: Sequence[Sizes], purpose: Purpose = "sizes"
 ) -> Probe:
+    """A probe with a plan for each of `choices`. Axes that they omit keep their size."""
     interpretations = [
         r for sizes in choices for r in generator.axes.interpretations({**base.sizes, **sizes})
     ]
@@ -87,11 +88,12 @@ def _size_probe(
 def _all_axes_probe(
     generator: Generator, base: Plan, together: Sequence[Sizes], separately: Sequence[Sizes]
 ) -> Probe:
+    """A probe that resizes all axes `together`, with subprobes that do so `separately`."""
     subprobes = [
         _size_probe(generator, base, [{axis: sizes[axis]} for sizes in separately])
         for axis in list(generator.axes.kinds)[:MAX_SUBPROBES]
     ]
-    # An axis that is 1 already may be so because nothing else ran.
+    # An axis may be at 1 because no other size ran, so also try leaving such axes unchanged.
     others = [{a: size for a, size in sizes.items() if base.sizes[a] != 1} for sizes in together]
     changed = [sizes for sizes in others if sizes]
     return replace(_size_probe(generator, base, [*together, *changed]), subprobes=subprobes)
@@ -120,7 +122,7 @@ def value_probes(generator: Generator, base: Plan) -> Iterator[Probe]:
 def redraw_probes(generator: Generator, first: Plan, draws: int) -> Iterator[Probe]:
     """More ordinary draws, for a model that quantises.
 
-    A last-bit difference shows only if it tips some value over to the next integer. On a
+    A difference in a float's last bit shows only if some value then rounds to another integer. On a
     quantised MiniLM, one small draw caught that less than half the time.
     """
     longer = {axis: max(first.sizes[axis], LONG_AXIS) for axis in generator.axes.of_kind("length")}
@@ -129,7 +131,7 @@ def redraw_probes(generator: Generator, first: Plan, draws: int) -> Iterator[Pro
 
 
 def _branch_probes(generator: Generator, base: Plan, condition: Condition) -> Iterator[Probe]:
-    """Inputs on the other side of whatever decides an If."""
+    """Inputs meant to send an If down its other branch."""
 
     def deciding(names: list[str]) -> list[str]:
         return [name for name in names if name in condition.values_of]
@@ -199,7 +201,7 @@ def _relative_to_threshold(threshold: float, side: int) -> ValueChange:
 
 
 def _on_quantisation_grid(bounds: tuple[float, float], levels: int) -> ValueChange:
-    """Values on a quantiser's own steps, where no rounding can tip them to the next."""
+    """Values that a quantiser represents exactly, so that rounding cannot change their integer."""
     return lambda values, rng: rng.choice(np.linspace(*bounds, levels), values.shape)
 
 

@@ -14,7 +14,7 @@ RANDOM |= {"Multinomial", "Bernoulli"}
 class Randomness:
     operators: tuple[str, ...] = ()
     outputs: frozenset[str] = frozenset()
-    tensors: frozenset[str] = frozenset()  # all that depend on them, inner ones too
+    tensors: frozenset[str] = frozenset()  # every tensor downstream of those operators
 
 
 def randomness(model: onnx.ModelProto) -> Randomness:
@@ -45,6 +45,11 @@ def _false_flags(graph: onnx.GraphProto) -> set[str]:
 
 
 def _random_operators(node: onnx.NodeProto, false_flags: set[str]) -> set[str]:
+    """The random operators in `node` and its bodies.
+
+    A Dropout is random only in training mode, which is when its third input is given and is not one
+    of the constants in `false_flags`.
+    """
     training = (
         node.op_type == "Dropout"
         and len(node.input) > 2

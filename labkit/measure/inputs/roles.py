@@ -70,7 +70,7 @@ class Condition:
 
 
 class Roles:
-    """An index of who reads what, anywhere in a model."""
+    """An index of the consumers of every tensor, including those in bodies and functions."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self.model = model
@@ -114,9 +114,10 @@ class Roles:
         return onnx.numpy_helper.to_array(tensor)
 
     def uses(self, name: str, through: Callable[[Use], bool] = _passes_values_on) -> list[Use]:
-        """Each node that gets `name`, or what the nodes that pass `through` make of it.
+        """The consumers of `name`, and of the tensors downstream of it, nearest first.
 
-        By default those are the nodes that carry its values on.
+        The walk continues past a node only if `through` accepts it. By default that is a node which
+        passes the values on, so in `ids -> Cast -> Gather` the Gather is a use of `ids`.
         """
 
         def downstream(tensor: str) -> Iterator[str]:
@@ -132,7 +133,7 @@ class Roles:
         return self._uses[name, through]
 
     def index_limit(self, name: str) -> int | None:
-        """The rows of the smallest table that `name` indexes."""
+        """The number of rows in the smallest table that `name` indexes."""
         limits = []
         for node, slot in self.uses(name):
             if node.op_type in LOOKUPS and slot == 1:
@@ -177,11 +178,11 @@ class Roles:
         return any(node.op_type in ("Div", "Mod") and slot == 1 for node, slot in self.uses(name))
 
     def controls_workload(self, name: str) -> bool:
-        """Whether the values in `name` decide how much there is to compute, as a speed does."""
+        """Whether the values in `name` set a tensor's size or a loop's length."""
         return any((n.op_type, slot) in SIZE_SLOTS for n, slot in self.uses(name, _reads_values))
 
     def quantised_range(self, name: str) -> tuple[float, float] | None:
-        """The lowest and the highest value that a quantiser which gets `name` tells apart."""
+        """The lowest and the highest value that the quantiser of `name` can represent."""
         for node, slot in self.uses(name):
             if (node.op_type, slot) == ("QuantizeLinear", 0):
                 scale = self.constant(node.input[1]).astype(float)
@@ -195,7 +196,7 @@ class Roles:
         return None
 
     def size(self, name: str, axis: int, rank: int) -> int | None:
-        """The size that a weight demands of an axis which the file leaves open."""
+        """The size that an open axis must have to fit the weight of a MatMul, Gemm or Conv."""
         for node, slot in self.uses(name, _keeps_shape):
             weight = self.shapes.get(node.input[1], []) if slot == 0 and node.input[1:] else []
             if len(weight) < 2:
@@ -209,7 +210,7 @@ class Roles:
         return None
 
     def keys(self, name: str) -> list[str] | list[int]:
-        """The words or numbers that a look-up fed by `name` knows."""
+        """The vocabulary of the operator that looks `name` up, such as a LabelEncoder."""
         for node, _ in self.uses(name):
             for attribute in node.attribute:
                 if attribute.name in WORD_LISTS and attribute.strings:
@@ -219,7 +220,7 @@ class Roles:
         return []
 
     def conditions(self) -> list[Condition]:
-        """One for each different way in which an If is decided."""
+        """The distinct conditions of the model's If nodes."""
         producers = {name: node for node in self.nodes for name in node.output[:] if name}
         flags = dict.fromkeys(node.input[0] for node in self.nodes if node.op_type == "If")
         return list(dict.fromkeys(self._condition(flag, producers) for flag in flags))

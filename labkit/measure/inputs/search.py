@@ -25,12 +25,12 @@ from labkit.measure.verdict.distance import Outputs
 from labkit.worker import timeout
 
 SMALL_WEIGHTS, SMALL_INPUTS = 2**22, 2**16  # values; a model below both runs in milliseconds
-MAX_INPUT_GROWTH = 4  # times the first trial's input values that another may have
-MAX_COST_FACTOR = 10  # times its output values, or its time, past which another is dropped
-ALLOWED_VALUES, ALLOWED_SECONDS = 2**14, 1  # so little is never too much
-OPTIONAL_TRIALS = 12  # that a small model gets beyond those needed
-OPTIONAL_SHARE = 0.75  # of the first trial's values, that a large model gets beyond those needed
-MIN_TRIAL_SHARE = 0.2  # what even the smallest trial costs, since it too reads all the weights
+MAX_INPUT_GROWTH = 4  # a trial may have this many times the first trial's input values
+MAX_COST_FACTOR = 10  # and this many times its output values and its time
+ALLOWED_VALUES, ALLOWED_SECONDS = 2**14, 1  # allowed however small the first trial is
+OPTIONAL_TRIALS = 12  # how many optional trials a small model gets
+OPTIONAL_SHARE = 0.75  # a large model's optional trials may total this share of the first's size
+MIN_TRIAL_SHARE = 0.2  # the least that a trial is charged, since each one reads all the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Trial:
 
     @property
     def ordinary(self) -> bool:
-        """Whether this is a draw like the one that was asked for, and not an awkward one."""
+        """Whether these are usual random inputs, and not an edge case made by a probe."""
         return self.purpose in ("first", "draws")
 
 
@@ -75,7 +75,11 @@ def trials(
 
 
 class _Search:
-    """Starts by finding one set of inputs that runs, which sets the budget for the others."""
+    """Runs the probes of one model, and collects the trials that it accepts in `found`.
+
+    The constructor finds one set of inputs that runs. The size and the time of that first trial set
+    the budget for all the others.
+    """
 
     def __init__(self, session: Session, generator: Generator) -> None:
         self.session, self.generator = session, generator
@@ -131,7 +135,10 @@ class _Search:
         raise errors[0] if spec.given or spec.dims else NoInputRuns(str(errors[0]))
 
     def _first_with_values(self) -> Plan | None:
-        """Positive values may give finite outputs, and longer axes outputs that are not empty."""
+        """Look for inputs that give some finite output, when the first trial gave none.
+
+        Positive values may avoid NaNs, and longer axes may avoid empty outputs.
+        """
         guesses = islice(self.generator.guesses("varied"), 5)
         plans = [plan for guess in guesses for plan in (replace(guess, style="safe"), guess)]
         plans += [self.first.redrawn(draw) for draw in (1, 2, 3)]
@@ -146,7 +153,7 @@ class _Search:
         return None
 
     def _set_budget(self, plan: Plan) -> None:
-        """Take the trial that has just run as the measure of the others."""
+        """Take the size and time of the trial that has just run as the unit of the budget."""
         self.values = max(self.generator.elements(plan.sizes), 1)
         self.output_values = _element_count(self.found[-1].outputs)
         self.seconds = self.session.cpu_seconds
@@ -156,7 +163,11 @@ class _Search:
         self.small = weights < SMALL_WEIGHTS and self.values < SMALL_INPUTS
 
     def _run_probe(self, probe: Probe, optional: list[Probe]) -> Plan | None:
-        """Run what is needed of a probe, and put the rest in `optional`. Gives the plan that ran."""
+        """Run a probe now if it is needed, and return the plan that the model accepted.
+
+        Whatever can wait is added to `optional`. That includes the subprobes, unless the model
+        rejects the probe itself.
+        """
         if not probe.needed:
             optional.append(probe)
             return None
@@ -168,13 +179,14 @@ class _Search:
         return None
 
     def _run_optional(self, optional: list[Probe]) -> None:
+        """Run optional probes for as long as the budget lasts."""
         left = OPTIONAL_TRIALS if self.small else OPTIONAL_SHARE
 
         def cost(plan: Plan) -> float:
             share = self.generator.elements(plan.sizes) / self.values
             return 1 if self.small else max(share, MIN_TRIAL_SHARE)
 
-        for probe in sorted(optional, key=lambda probe: probe.needed):  # the parts come last
+        for probe in sorted(optional, key=lambda probe: probe.needed):  # subprobes come last
             affordable = [plan for plan in probe.plans if cost(plan) <= left]
             before = len(self.found)
             plan = self._first_accepted(probe.purpose, affordable)
@@ -182,7 +194,7 @@ class _Search:
                 left -= cost(plan)
 
     def _first_accepted(self, purpose: Purpose, plans: Iterable[Plan]) -> Plan | None:
-        """The first of `plans` that runs at a fair cost. No inputs are run a second time."""
+        """The first of `plans` that runs within the limits. No inputs are run a second time."""
         max_inputs = max(MAX_INPUT_GROWTH * self.values, ALLOWED_VALUES if self.small else 0)
         max_outputs = MAX_COST_FACTOR * self.output_values + ALLOWED_VALUES
         for plan in plans:
@@ -201,10 +213,10 @@ class _Search:
         return None
 
     def _try_run(self, feeds: Feeds) -> Outputs | None:
-        """None if the model refuses these inputs, or takes far too long over them."""
+        """The outputs, or None if the model rejects these inputs or takes far too long."""
         seconds = MAX_COST_FACTOR * self.seconds + ALLOWED_SECONDS
         try:
-            # The deadline is on the clock, so it leaves room for a busy machine.
+            # The timeout is in wall time and not CPU time, so it allows for a busy machine.
             outputs = self.session.run(feeds, math.ceil(seconds + 4))
         except SessionError:
             return None

@@ -43,13 +43,13 @@ class InputSpec:
 
 
 def check_seed(seed: int) -> None:
-    """Refuse a seed that numpy cannot take."""
+    """Raise `LabkitError` for a seed that numpy cannot take."""
     if not 0 <= seed < 2**32:
         raise LabkitError(f"The seed {seed} is out of range; use 0 to {2**32 - 1}.")
 
 
 def check_size(size: int) -> None:
-    """Refuse inputs of so many bytes that they might exhaust the memory."""
+    """Raise `LabkitError` if inputs of `size` bytes might exhaust the memory."""
     if size > MAX_INPUT_BYTES:
         raise LabkitError(
             f"The inputs would take {size / 2**30:,.1f} GiB and the limit is "
@@ -129,7 +129,7 @@ def tensor_type(type_proto: onnx.TypeProto) -> onnx.TypeProto.Tensor:
 
 
 def chosen_sizes(model: onnx.ModelProto, spec: InputSpec) -> dict[str, int]:
-    """The sizes that the user named, and those that their arrays imply. Refuses unknown names."""
+    """The sizes that the user named or their arrays imply. An unknown name is an error."""
     types = {value.name: TensorType.of(value) for value in model.graph.input}
     if unknown := sorted(spec.given.keys() - types.keys()):
         choice = ", ".join(list(types)[:8])
@@ -149,7 +149,7 @@ def chosen_sizes(model: onnx.ModelProto, spec: InputSpec) -> dict[str, int]:
 
 
 def fit(name: str, value: Any, type_proto: onnx.TypeProto) -> Any:
-    """A user's array in the input's own type, when no meaning is lost on the way."""
+    """Convert a user's array to the input's declared type. Integers must keep their values."""
     if type_proto.HasField("optional_type") and value is not None:
         return fit(name, value, type_proto.optional_type.elem_type)
     if type_proto.HasField("sequence_type"):

@@ -1,4 +1,12 @@
-"""Reading a model, and saying what is wrong with a file that is not one."""
+"""What is in the file? This module loads a `Model`, or says what is wrong with the file.
+
+- `formats` reads ONNX's text formats, and recognises files that are not ONNX.
+- `skim` reads a large file without its weights.
+- `graph` has the nodes as plain values, and `reachable`, the one graph walk.
+- `tensor_types` reads element types and shapes, and runs shape inference.
+- `bodies` turns If, Loop and Scan bodies into graphs of their own.
+- `naming` gives every node a unique name.
+"""
 
 import math
 import os
@@ -29,8 +37,8 @@ _DATA_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_da
 class Outline:
     """A model without its large tensors' values. It can be read and drawn, but not run.
 
-    Most questions need no more, and holding it alone keeps one copy of the weights in memory: the
-    runtime's.
+    Most questions need only the structure. Keeping outlines means that the runtime holds the only
+    copy of the weights in memory.
     """
 
     name: str
@@ -44,7 +52,7 @@ class Outline:
     def nested(self) -> Counter[str]:
         """The operators inside If, Loop and Scan bodies, at any depth, by `Node.label`."""
         bodies = [body for node in self.outline.graph.node[:] for body in subgraphs(node)]
-        for body in bodies:  # grows as it goes
+        for body in bodies:  # the loop also visits the bodies that it appends
             bodies.extend(inner for node in body.node[:] for inner in subgraphs(node))
         nodes = (node for body in bodies for node in body.node[:])
         return Counter(label(text(node.domain), text(node.op_type)) for node in nodes)
@@ -79,7 +87,7 @@ class Model(Outline):
 
     @property
     def stored_bytes(self) -> int:
-        """The size of the model and its data. A file that has gone since counts for nothing."""
+        """The size of the model and its data. A file that was since deleted counts as 0."""
         own = [self.source] if isinstance(self.source, Path) else []
         on_disk = sum(file.stat().st_size for file in (*own, *self.data_files) if file.exists())
         return on_disk + (len(self.source) if isinstance(self.source, bytes) else 0)
@@ -161,7 +169,7 @@ def load(given: ModelLike | Outline, check_data: bool = True) -> Model:
 
 
 def is_hollow(tensor: onnx.TensorProto) -> bool:
-    """Whether an outline left this tensor's values out."""
+    """Whether this tensor's values were left out when the outline was made."""
     stored = any(getattr(tensor, name) for name in (*_DATA_FIELDS, "string_data"))
     return not stored and math.prod(tensor.dims) > 0
 
@@ -215,7 +223,7 @@ def _parse(name: str, content: bytes) -> onnx.ModelProto:
         if "depth" in str(error).lower():
             raise too_deep from None
         proto = onnx.ModelProto()
-    # The imports are stored after the graph, so a file cut just there still parses.
+    # The opset imports come after the graph, so a file truncated between them still parses.
     if not proto.HasField("graph") or not (proto.opset_import or 0 < proto.ir_version < 3):
         raise LabkitError(f"{name} {describe_unreadable(content)}.")
     layer = [proto.graph.node, *(function.node for function in proto.functions)]
@@ -239,7 +247,7 @@ def _checked_data_file(name: str, tensor: onnx.TensorProto, source: Path | None)
         path, offset, length = _external_data_location(tensor, source.parent)
     except ValueError:
         raise LabkitError(f"{name} has a corrupt external data entry; export it again.") from None
-    # Judged by name, not by target: model caches link each file to a blob kept elsewhere.
+    # Symbolic links are not resolved, because model caches link each file to a blob elsewhere.
     if not Path(os.path.normpath(path)).is_relative_to(os.path.normpath(source.parent)):
         raise LabkitError(
             f"{name} points to weights outside its own folder ({path}); save it again with "

@@ -1,4 +1,4 @@
-"""The bodies of If, Loop and Scan nodes, each as a graph that stands by itself."""
+"""The bodies of If, Loop and Scan nodes, each as a standalone graph."""
 
 import onnx
 

@@ -69,7 +69,7 @@ def from_text(name: str, content: bytes, format_name: str) -> onnx.ModelProto:
 
 
 def describe_unreadable(content: bytes) -> str:
-    """The rest of a sentence about a file that does not parse."""
+    """What a file that does not parse seems to be, as a clause to follow its name."""
     start = content[:HEAD_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     for prefixes, cause in _OTHER_FILE_TYPES.items():
         if start.startswith(prefixes):

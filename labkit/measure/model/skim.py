@@ -19,8 +19,8 @@ def skim(
 ) -> bytes:
     """The next `size` bytes of `file`, less any initializer's values longer than `keep`.
 
-    Everything else is copied as it is spelt, so protobuf still finds any damage in it. Raises
-    `DecodeError` where the fields cannot be told apart.
+    Everything else is copied byte for byte, so protobuf still finds any damage in it. Raises
+    `DecodeError` if the boundaries of the fields cannot be found.
     """
     end, chunks = file.tell() + size, []
     while file.tell() < end:
@@ -52,7 +52,7 @@ def skim(
 
 
 def _read_varint(file: BinaryIO, end: int, max_bytes: int) -> tuple[int, bytes]:
-    """A number, and the bytes that spell it."""
+    """A variable-length integer, and the bytes that encode it."""
     value, encoded = 0, b""
     for position in range(min(max_bytes, end - file.tell())):
         byte = file.read(1)

@@ -1,1 +1,7 @@
-"""Which pass did what? Replaying the optimiser, and tracing each node to its source."""
+"""Which pass did what? Replaying the optimiser, and tracing each node to its source.
+
+- `replay` runs a level one pass at a time.
+- `diff` finds the rewrites between two graphs.
+- `history` chains those graphs as stages, and traces each node back to the file.
+- `changes` merges the rewrites between any two stages.
+"""

@@ -21,7 +21,7 @@ def cause_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class Change(Rewrite):
-    """A rewrite, with the passes that had a hand in it."""
+    """A rewrite, with the passes that contributed to it."""
 
     passes: tuple[str, ...]
 
@@ -42,7 +42,12 @@ class Comparison:
 
     @cached_property
     def changes(self) -> list[Change]:
-        """Rewrites that build on one another count as one: Conv + BatchNormalization + Relu."""
+        """The rewrites between the two stages, merged where they build on one another.
+
+        If one pass fuses Conv + BatchNormalization and a later one adds the Relu, that is one
+        change of three nodes. The merging is a union-find over `Origin.key`: each rewrite joins the
+        nodes that it removed and the nodes that it added into one set.
+        """
         parent: dict[str, str] = {}
 
         def root(key: str) -> str:
@@ -82,13 +87,13 @@ class Comparison:
 
     @cached_property
     def twins(self) -> list[tuple[int, int]]:
-        """Pairs of a node of `after` and a node of `before` that it is, or stands for."""
+        """Index pairs: a node of `after`, and a node of `before` that it is or was made from."""
         rewritten = [(c.after[-1], old) for c in self.changes if c.after for old in c.before]
         return [*self.kept.items(), *rewritten]
 
     @cached_property
     def kinds(self) -> dict[str, list[Change]]:
-        """The distinct changes by what is said of them: fusions first, then the commonest."""
+        """The changes grouped by their description: fusions first, then the commonest."""
         whole = Diff(self.before.graph, self.after.graph, self.kept, tuple(self.changes))
         found = defaultdict(list)
         for change in self.changes:

@@ -75,7 +75,7 @@ def diff(before: Graph, after: Graph) -> Diff:
     rewrites = [Rewrite("new", (), (index,)) for index in sorted(layout_nodes)]
     dropped: list[int] = []
 
-    for index, node in enumerate(after.nodes):  # most nodes are untouched, so settle those first
+    for index, node in enumerate(after.nodes):  # most nodes are untouched, so match those first
         same = before.producers.get(node.outputs[0], -1) if node.outputs else -1
         if same in unclaimed and before.nodes[same] == node:
             kept[index] = same
@@ -110,7 +110,11 @@ def diff(before: Graph, after: Graph) -> Diff:
 
 
 def _duplicate_tensors(before: Graph, surviving: set[str]) -> set[str]:
-    """The old tensors that only repeat a computation whose result the new graph keeps."""
+    """The old tensors that repeat a computation whose result the new graph keeps.
+
+    CommonSubexpressionElimination removes these. The walk upstream must stop at them, or their
+    producers would seem to have been fused into the next node.
+    """
     first: dict[object, tuple[str, ...]] = {}
     same_as: dict[str, str] = {}
     for node in before.nodes:
@@ -122,13 +126,18 @@ def _duplicate_tensors(before: Graph, surviving: set[str]) -> set[str]:
 
 
 def _same_operation(a: Node, b: Node) -> bool:
-    # Saving spells out default attributes, and If bodies are saved with inferred shapes.
+    # Saving writes out default attributes, and If bodies are saved with inferred shapes.
     shared = a.attributes.keys() & b.attributes.keys() - {"then_branch", "else_branch", "body"}
     return a.label == b.label and all(a.attributes[key] == b.attributes[key] for key in shared)
 
 
 def _surviving_node(before: Graph, after: Graph, old: list[int], region: list[int]) -> int | None:
-    """The old node that a one-node region still is, when only its neighbours went."""
+    """The node in `old` that is the region's one node, if only its neighbours were removed.
+
+    `Relu -> Identity` becomes a Relu with the Identity's output name, which is a removal and not a
+    fusion. `Conv -> BatchNormalization` also becomes one Conv, but its weights change, so that is a
+    fusion and the result is None.
+    """
     if len(region) > 1:
         return None
     new = after.nodes[region[0]]
@@ -155,7 +164,7 @@ def _surviving_node(before: Graph, after: Graph, old: list[int], region: list[in
 
 
 def _folded_nodes(before: Graph, after: Graph, gone: list[int]) -> set[int]:
-    """The vanished nodes whose results, or whose readers' results, are now stored."""
+    """The removed nodes whose outputs became initializers, and the removed nodes upstream."""
     stored, folded = set(after.initializers), set()
     for index in reversed(gone):
         node = before.nodes[index]
@@ -166,7 +175,7 @@ def _folded_nodes(before: Graph, after: Graph, gone: list[int]) -> set[int]:
 
 
 def _changed_regions(after: Graph, alias: dict[str, str], matched: set[int]) -> list[list[int]]:
-    """New nodes grouped by the tensors between them that the old graph does not have."""
+    """The unmatched new nodes, grouped where a tensor that the old graph lacks joins them."""
     regions, seen = [], set(matched)
 
     def neighbours(index: int) -> list[int]:
@@ -186,7 +195,7 @@ def _changed_regions(after: Graph, alias: dict[str, str], matched: set[int]) -> 
 def aliases(before: Graph, after: Graph) -> tuple[dict[str, str], set[int]]:
     """The old tensor that each new one stands for, and the new nodes that only change layout.
 
-    Mostly a tensor stands for its namesake. But a layout pass renames every tensor that it
+    Usually that is the tensor of the same name. But a layout pass renames every tensor that it
     touches, and would otherwise seem to turn a whole network into another in one rewrite.
     """
     alias = {name: name for name in (*after.inputs, *after.initializers)}
@@ -209,7 +218,8 @@ def aliases(before: Graph, after: Graph) -> tuple[dict[str, str], set[int]]:
             taken.add(old_index)
             alias.update(zip(node.outputs, before.nodes[old_index].outputs, strict=False))
         elif node.op_type in LAYOUT_OPS and (input_alias := alias.get(node.inputs[0])):
-            # A Cast or Transpose may do real work; it only carries if its tensor is the same.
+            # A Cast or Transpose may do real work. It only changes the layout if its input and
+            # its output stand for the same old tensor.
             output = node.outputs[0]
             if alias.get(output, input_alias) == input_alias:
                 layout_nodes.add(index)
@@ -220,7 +230,10 @@ def aliases(before: Graph, after: Graph) -> tuple[dict[str, str], set[int]]:
 def _find_renamed_node(
     before: Graph, after: Graph, node: Node, alias: dict[str, str], taken: set[int]
 ) -> int | None:
-    """The old node that did the same to the same tensors. A spare one beats one `taken`."""
+    """The old node that applies the same operator to the same tensors as `node`.
+
+    One that is not yet `taken` is preferred. A taken one means that the runtime copied the node.
+    """
     inputs = [alias.get(name) for name in node.inputs]
     activations = [alias.get(name) for name in node.inputs if name not in after.constants] or inputs
     copied = None
@@ -247,8 +260,9 @@ def _find_renamed_node(
 def _nchwc_source_tensor(before: Graph, node: Node) -> str | None:
     """The old tensor that an NCHWc node computes.
 
-    The runtime labels such a node with the first tensor that it stands for, then lets it
-    swallow a following Add (as a fourth input) and a following activation.
+    The runtime names such a node after the output of the node that it replaces. It may then fuse a
+    following Add (as a fourth input) and a following activation into it. Each of those moves the
+    answer one consumer downstream.
     """
     stem = node.name.rpartition("_nchwc")[0]
     tensor = stem if stem in before.producers else re.sub(r"_(bn|mul)$", "", stem)

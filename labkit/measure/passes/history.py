@@ -1,4 +1,4 @@
-"""A model's way from its file to ORT_ENABLE_ALL, with each node traced back to the file."""
+"""A model's stages from its file to ORT_ENABLE_ALL, with each node traced back to the file."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

@@ -33,9 +33,10 @@ class Replay:
     seconds: float
 
     def steps(self, start: Evaluation, end: Evaluation) -> Steps:
-        """The way from the level below (`start`) to a level (`end`), up to any failure to load.
+        """The passes that lead from the level below (`start`) to a level (`end`).
 
-        If the runtime does not give what a replay needs, the one step is the level itself.
+        They stop at any failure to load. If the runtime does not log its passes or cannot switch
+        them off, the whole level is returned as one step.
         """
         if not _graph_changed(start.snapshot, end.snapshot):
             return []
@@ -52,6 +53,7 @@ class Replay:
     def _enable_passes_in_turn(
         self, start: Snapshot, end: Evaluation
     ) -> Iterator[tuple[str, Evaluation]]:
+        """Evaluate the model with the level's first pass on, then its first two, and so on."""
         final, level = end.snapshot, end.snapshot.level
         always = set(passes_at(Level.DISABLE_ALL))  # these cannot be switched off
         earlier = set(start.acted)
@@ -72,7 +74,7 @@ class Replay:
                 with working(f"Replaying {name}"):
                     step = self._evaluate_with(self.model, level, {*before, name})
             # The optimiser loops, so this pass may have let earlier ones act again. Run it alone
-            # on the previous graph to keep their work from being put down to it.
+            # on the previous graph, so that their changes are not attributed to it.
             again = [other for other in acted_again(previous, step.snapshot) if other != name]
             if again and count and not step.snapshot.error:
                 isolated = self._evaluate_single_pass(level, before, name)
