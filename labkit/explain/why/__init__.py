@@ -2,7 +2,7 @@
 
 - `source` indexes the model's tensors, and `patterns` finds the subgraphs that nearly fuse.
 - `piece` copies one such subgraph into a small model that can be edited.
-- `changes` lists the possible causes, each with an edit that removes it.
+- `causes` lists the possible causes, each with an edit that removes it.
 - `experiments` tries those edits on the real optimiser.
 - `attention` asks the runtime's separate optimiser for transformers.
 - `fix` writes the edits that worked into a copy of the model, and verifies it.
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from labkit import files
 from labkit.explain.why.attention import try_transformer_optimiser
-from labkit.explain.why.changes import suspects
+from labkit.explain.why.causes import suspects
 from labkit.explain.why.experiments import Finding, apply_changes, investigate, optimised
 from labkit.explain.why.patterns import Match, find, survives
 from labkit.explain.why.piece import Piece

@@ -9,7 +9,7 @@ from itertools import combinations
 import onnx
 
 from labkit.errors import LabkitError
-from labkit.explain.why.changes import Change, suspects
+from labkit.explain.why.causes import Suspect, suspects
 from labkit.explain.why.patterns import Match
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.source import Source
@@ -72,7 +72,7 @@ def investigate(source: Source, match: Match) -> Finding:
     changes = suspects(Piece(source, match))
     if not (cause_changes := fewest(range(len(changes)))):
         return Finding(stays)
-    fix_changes = fewest(_preserving(changes))
+    fix_changes = fewest(_fixable(changes))
     if fix_changes and not _keeps_answers(
         Piece(source, match), apply_changes(source, match, fix_changes)
     ):
@@ -80,8 +80,8 @@ def investigate(source: Source, match: Match) -> Finding:
     return Finding(stays, attempt(*cause_changes)[1], cause_changes, fix_changes)
 
 
-def _preserving(changes: Sequence[Change]) -> list[int]:
-    return [position for position, change in enumerate(changes) if change.preserves_model]
+def _fixable(changes: Sequence[Suspect]) -> list[int]:
+    return [position for position, change in enumerate(changes) if change.fixable]
 
 
 def _subsets(positions: Sequence[int]) -> Iterator[tuple[int, ...]]:

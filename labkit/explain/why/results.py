@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from labkit.explain.why.changes import Change
+from labkit.explain.why.causes import Suspect
 from labkit.explain.why.experiments import Finding
 from labkit.text import Displayed, Table, plural
 
@@ -79,7 +79,7 @@ class Explanation(Displayed):
         }
 
 
-def sentence(noun: str, count: int, finding: Finding, changes: Sequence[Change]) -> str:
+def sentence(noun: str, count: int, finding: Finding, changes: Sequence[Suspect]) -> str:
     """Such as `2 GELUs stay 5 nodes each, because ...; with Div, each becomes one Gelu.`"""
     stay, each, it = ("stays", "", "it") if count == 1 else ("stay", " each", "each")
     start, stays = f"{plural(count, noun)} {stay}", finding.stays

@@ -27,20 +27,20 @@ USUAL_TYPES: dict[int, int] = {
 
 
 @dataclass(frozen=True)
-class Change:
+class Suspect:
     """A possible cause, the words for it and for its repair, and the edit that makes the repair.
 
-    `preserves_model` is true if the edit should keep the inputs, outputs and answers.
+    `fixable` is true if the edit should keep the inputs, outputs and answers.
     """
 
     cause: str
     because: str
     repair: str
     apply: Callable[[Piece], None]
-    preserves_model: bool = False
+    fixable: bool = False
 
 
-def suspects(piece: Piece) -> list[Change]:
+def suspects(piece: Piece) -> list[Suspect]:
     """Every change that applies to a piece, in the order in which they must be made."""
     finders = (
         _extra_consumers,
@@ -64,52 +64,52 @@ def _describe_shape(subject: str, shape: Sequence[Axis]) -> str:
     return f"{subject} has the shape {list(shape)}" if shape else f"{subject} is a scalar"
 
 
-def _extra_consumers(piece: Piece) -> Iterator[Change]:
+def _extra_consumers(piece: Piece) -> Iterator[Suspect]:
     def outputs_of(tensors: Sequence[str]) -> str:
         producers = (piece.source.producers[name].op_type for name in tensors)
         return f"the result of {' and of '.join(dict.fromkeys(producers))}"
 
     if piece.exposed:
         because = f"{outputs_of(piece.exposed)} is also an output of the graph"
-        yield Change("graph_output", because, "without that output", _setter("exposed", []))
+        yield Suspect("graph_output", because, "without that output", _setter("exposed", []))
     if piece.shared:
         others = sorted({n.op_type for name in piece.shared for n in piece.other_consumers(name)})
         because = f"{outputs_of(piece.shared)} is also read by {' and '.join(others)}"
-        yield Change("second_reader", because, "with no second reader", _setter("shared", []))
+        yield Suspect("second_reader", because, "with no second reader", _setter("shared", []))
 
 
-def _overridable_weights(piece: Piece) -> Iterator[Change]:
+def _overridable_weights(piece: Piece) -> Iterator[Suspect]:
     if piece.input_weights:
         because = "a weight is listed among the graph's inputs, where a caller could replace it"
-        yield Change("overridable", because, "with it only stored", _setter("frozen", True))
+        yield Suspect("overridable", because, "with it only stored", _setter("frozen", True))
 
 
-def _inexact_constants(piece: Piece) -> Iterator[Change]:
+def _inexact_constants(piece: Piece) -> Iterator[Suspect]:
     for tensor, number in dict(piece.match.numbers).items():
         value, exact = piece.source.value(tensor), np.asarray(number, piece.float_type)
         assert value is not None  # it was matched by its value
         undo = partial(_write_number, tensor, number)
         if value.item() != exact.item():
             because = f"a constant is {value.item():.7g}"
-            yield Change("constant", because, f"with {number:.8g}", undo, preserves_model=True)
+            yield Suspect("constant", because, f"with {number:.8g}", undo, fixable=True)
         elif value.dtype != exact.dtype:
             because = f"the constant {number:g} is {value.dtype}"
-            yield Change("type", because, f"with it in {exact.dtype}", undo, preserves_model=True)
+            yield Suspect("type", because, f"with it in {exact.dtype}", undo, fixable=True)
         elif value.ndim:
             because = _describe_shape(f"the constant {number:g}", value.shape)
-            yield Change("shape", because, "with a scalar", undo, preserves_model=True)
+            yield Suspect("shape", because, "with a scalar", undo, fixable=True)
 
 
 def _write_number(tensor: str, number: float, piece: Piece) -> None:
     piece.substitute(tensor, piece.constant(number, piece.float_type))
 
 
-def _variant_forms(piece: Piece) -> Iterator[Change]:
+def _variant_forms(piece: Piece) -> Iterator[Suspect]:
     for tensor, variant in dict.fromkeys(piece.match.variants):
         because, repair = (
             t.format_map(piece.match.names) for t in (variant.because, variant.repair)
         )
-        yield Change(
+        yield Suspect(
             variant.cause,
             because,
             repair,
@@ -124,7 +124,7 @@ def _rewrite_variant(tensor: str, variant: Variant, piece: Piece) -> None:
     piece.rewrite(tensor, variant.to, ones=ones, zeros=zeros)
 
 
-def _gemm_shapes(piece: Piece) -> Iterator[Change]:
+def _gemm_shapes(piece: Piece) -> Iterator[Suspect]:
     """A Gemm takes a matrix, and a bias as long as its rows."""
     names, type_of = piece.match.names, piece.source.type_of
     weights = type_of(names["W"]).axes if "product" in names and "W" in names else ()
@@ -134,14 +134,12 @@ def _gemm_shapes(piece: Piece) -> Iterator[Change]:
     if bias is not None and bias != (width,) and set(bias[:-1]) <= {1}:
         because = _describe_shape("the bias", bias)
         undo = partial(_as_vector, names["bias"], [width])
-        yield Change("shape", because, "with one value for each column", undo, preserves_model=True)
+        yield Suspect("shape", because, "with one value for each column", undo, fixable=True)
     if len(x.axes) != 2 and isinstance(depth := weights[0], int):
         axes = "an unknown number of axes" if x.shape is None else f"{len(x.shape)} axes"
         because = f"the input has {axes.replace('1 axes', 'one axis')}"
         undo = partial(_flatten, names["x"], len(x.axes) - 1, depth, [width])
-        yield Change(
-            "shape", because, "with the input reshaped to a matrix", undo, preserves_model=True
-        )
+        yield Suspect("shape", because, "with the input reshaped to a matrix", undo, fixable=True)
 
 
 def _as_vector(weight: str, shape: Sequence[int], piece: Piece) -> None:
@@ -168,7 +166,7 @@ def _flatten(x: str, kept: int, depth: int, ending: Sequence[int], piece: Piece)
     )
 
 
-def _norm_axes(piece: Piece) -> Iterator[Change]:
+def _norm_axes(piece: Piece) -> Iterator[Suspect]:
     """A fused norm works on the last axis, with a vector for its scale and one for its bias."""
     axes, shape = _reduced_axes(piece), piece.source.type_of(piece.match.names["x"]).shape
     if axes == [-1]:
@@ -178,19 +176,15 @@ def _norm_axes(piece: Piece) -> Iterator[Change]:
             if found is not None and found != wanted and set(found[:-1]) <= {1}:
                 because = _describe_shape(f"the {name}", found)
                 undo = partial(_as_vector, weight, wanted)
-                yield Change(
-                    "shape", because, f"with a vector for the {name}", undo, preserves_model=True
-                )
+                yield Suspect("shape", because, f"with a vector for the {name}", undo, fixable=True)
     elif axes and shape and (len(axes) == 1 or axes == list(range(-len(axes), 0))):
         named = " and ".join(str(axis + len(shape)) for axis in axes)
         because = f"the mean is taken over {'axis' if len(axes) == 1 else 'axes'} {named}"
         # The runtime may move a bare Transpose back through the norm, but not past a Reshape.
         for reshape in (False, True) if len(axes) == 1 else (True,):
             undo = partial(_to_last_axis, axes, len(shape), reshape)
-            yield Change(
-                "axis", because, "with that moved to one last axis", undo, preserves_model=True
-            )
-        yield Change("axis", because, "over the last axis", Piece.reduce_last_axis)
+            yield Suspect("axis", because, "with that moved to one last axis", undo, fixable=True)
+        yield Suspect("axis", because, "over the last axis", Piece.reduce_last_axis)
 
 
 def _to_last_axis(axes: Sequence[int], rank: int, reshape: bool, piece: Piece) -> None:
@@ -237,11 +231,13 @@ def _sizes(piece: Piece, axes: Sequence[int]) -> list[int]:
     return [max((size for size in own if isinstance(size, int)), default=1) for own in known]
 
 
-def _element_type(piece: Piece) -> Iterator[Change]:
+def _element_type(piece: Piece) -> Iterator[Suspect]:
     element = piece.source.type_of(piece.match.names["x"]).element
     if usual := USUAL_TYPES.get(element):
         old, new = map(helper.tensor_dtype_to_np_dtype, (element, usual))
-        yield Change("type", f"the values are {old}", f"in {new}", partial(_retype, element, usual))
+        yield Suspect(
+            "type", f"the values are {old}", f"in {new}", partial(_retype, element, usual)
+        )
 
 
 def _retype(old: int, new: int, piece: Piece) -> None:
@@ -250,15 +246,13 @@ def _retype(old: int, new: int, piece: Piece) -> None:
         piece.substitute(tensor, piece.constant(number, helper.tensor_dtype_to_np_dtype(new)))
 
 
-def _neighbours_and_opset(piece: Piece) -> Iterator[Change]:
+def _neighbours_and_opset(piece: Piece) -> Iterator[Suspect]:
     if any(node.op_type == "Transpose" for node in piece.neighbours):
         because = (
             "the runtime first moves the neighbouring Transposes through, after which the mean "
             "is no longer over the last axis"
         )
-        yield Change("axis", because, "without the Transposes", _setter("neighbours", []))
+        yield Suspect("axis", because, "without the Transposes", _setter("neighbours", []))
     if piece.opset != OPSET:
         because, undo = f"the model is at opset {piece.opset}", _setter("opset", OPSET)
-        yield Change(
-            "opset", because, f"at opset {OPSET}", undo, preserves_model=piece.opset < OPSET
-        )
+        yield Suspect("opset", because, f"at opset {OPSET}", undo, fixable=piece.opset < OPSET)
