@@ -120,14 +120,6 @@ def describe_inputs(
     return ", ".join([*words[:limit], "..."] if limit and len(words) > limit else words)
 
 
-def tensor_type(type_proto: onnx.TypeProto) -> onnx.TypeProto.Tensor:
-    """The type of a tensor, or of the tensors in a sequence or an optional."""
-    for wrapper in ("sequence_type", "optional_type"):
-        if type_proto.HasField(wrapper):
-            return tensor_type(getattr(type_proto, wrapper).elem_type)
-    return type_proto.tensor_type
-
-
 def chosen_sizes(model: onnx.ModelProto, spec: InputSpec) -> dict[str, int]:
     """The sizes that the user named or their arrays imply. An unknown name is an error."""
     types = {value.name: TensorType.of(value) for value in model.graph.input}
