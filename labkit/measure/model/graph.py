@@ -117,15 +117,19 @@ def reachable(starts: Iterable[T], step: Callable[[T], Iterable[T]]) -> list[T]:
     """
     order: list[T] = []
     seen: set[T] = set()
-    stack = [(item, False) for item in reversed(list(starts))]
-    while stack:
-        item, finished = stack.pop()
-        if finished:
-            order.append(item)
-        elif item not in seen:
-            seen.add(item)
-            stack.append((item, True))
-            stack += [(following, False) for following in reversed(list(step(item)))]
+    path: list[T] = []  # from a start to the item that is being visited
+    pending = [iter(list(starts))]  # what is left of the starts, and of each step along the path
+    while pending:
+        for item in pending[-1]:
+            if item not in seen:
+                seen.add(item)
+                path.append(item)
+                pending.append(iter(list(step(item))))
+                break
+        else:
+            pending.pop()
+            if path:
+                order.append(path.pop())
     return order
 
 

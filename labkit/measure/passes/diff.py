@@ -7,7 +7,6 @@ graph, until reaching tensors that the new graph still has. Nodes' own names pla
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -85,15 +84,18 @@ def diff(before: Graph, after: Graph) -> Diff:
     if regions:
         surviving |= _duplicate_tensors(before, surviving)
 
-    def unclaimed_producers(names: Iterable[str]) -> list[int]:
-        return [i for name in names if (i := before.producers.get(name, -1)) in unclaimed]
+    producers = before.producers
 
     def upstream(index: int) -> list[int]:
-        return unclaimed_producers(n for n in before.nodes[index].inputs if n not in surviving)
+        inputs = before.nodes[index].inputs
+        return [
+            producers[n] for n in inputs if n not in surviving and producers.get(n) in unclaimed
+        ]
 
     for region in regions:
         outputs = [alias[name] for i in region for name in after.nodes[i].outputs if name in alias]
-        old = reachable(unclaimed_producers(outputs), upstream)[::-1]  # the last node comes first
+        starts = [producers[name] for name in outputs if producers.get(name) in unclaimed]
+        old = reachable(starts, upstream)[::-1]  # the last node comes first
         unclaimed.difference_update(old)
         old_index = _surviving_node(before, after, old, region)
         if old_index is None:
@@ -118,7 +120,7 @@ def _duplicate_tensors(before: Graph, surviving: set[str]) -> set[str]:
     first: dict[object, tuple[str, ...]] = {}
     same_as: dict[str, str] = {}
     for node in before.nodes:
-        inputs = tuple(same_as.get(name, name) for name in node.inputs)
+        inputs = tuple(map(same_as.get, node.inputs, node.inputs))  # each as its first copy
         signature = (node.label, inputs, *sorted(node.attributes.items()))
         same_as.update(zip(node.outputs, first.setdefault(signature, node.outputs), strict=False))
     kept = {same_as[name] for name in surviving if name in same_as}
@@ -126,9 +128,11 @@ def _duplicate_tensors(before: Graph, surviving: set[str]) -> set[str]:
 
 
 def _same_operation(a: Node, b: Node) -> bool:
+    if a.label != b.label:
+        return False
     # Saving writes out default attributes, and If bodies are saved with inferred shapes.
     shared = a.attributes.keys() & b.attributes.keys() - {"then_branch", "else_branch", "body"}
-    return a.label == b.label and all(a.attributes[key] == b.attributes[key] for key in shared)
+    return all(a.attributes[key] == b.attributes[key] for key in shared)
 
 
 def _surviving_node(before: Graph, after: Graph, old: list[int], region: list[int]) -> int | None:
@@ -187,7 +191,8 @@ def _changed_regions(after: Graph, alias: dict[str, str], matched: set[int]) -> 
 
     for start in range(len(after.nodes)):
         if start not in seen:
-            regions.append(sorted(reachable([start], neighbours)))
+            # Most regions are one node, and a graph can have thousands, so those skip the walk.
+            regions.append(sorted(reachable([start], neighbours)) if neighbours(start) else [start])
             seen.update(regions[-1])
     return regions
 
@@ -208,7 +213,7 @@ def aliases(before: Graph, after: Graph) -> tuple[dict[str, str], set[int]]:
     }
     layout_nodes = set()
     for index, node in enumerate(after.nodes):
-        known = any(name in alias for name in node.outputs)
+        known = not alias.keys().isdisjoint(node.outputs)
         if not known and node.domain == NCHWC and (tensor := _nchwc_source_tensor(before, node)):
             alias[node.outputs[0]] = tensor
         elif (
