@@ -20,7 +20,7 @@ def grade(argv: list[str]) -> None:
     # Each submission gets one core, and PyTorch, which is loaded later, then starts no threads.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
-    from labkit.grading import marking
+    from labkit.grading import pipeline
     from labkit.grading.running import scheduler
     from labkit.grading.running.task import Settings
 
@@ -43,7 +43,7 @@ def grade(argv: list[str]) -> None:
     seed = secrets.randbelow(2**31) if args.seed is None else args.seed % 2**31
     fork = scheduler.can_fork() and not args.no_fork
     settings = Settings(seed, args.jobs or scheduler.cores(), args.seconds, args.memory, fork)
-    options = marking.Options(
+    options = pipeline.Options(
         only=set(args.lab),
         one=args.one,
         skip_unavailable=args.skip_unavailable,
@@ -53,7 +53,7 @@ def grade(argv: list[str]) -> None:
         column=args.column,
     )
     with _ending_tidily():
-        summary = marking.grade(args.paths, args.out, settings, options)
+        summary = pipeline.grade(args.paths, args.out, settings, options)
     rows = [
         (row.submission, row.lab, f"{row.score} of {row.max_score}", row.lost_names, row.note)
         for row in summary.rows

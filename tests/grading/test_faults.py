@@ -6,7 +6,7 @@ import pytest
 
 from labkit.course.result import CheckResult, Feedback
 from labkit.grading.collecting.versions import Version
-from labkit.grading.running.faults import Controls
+from labkit.grading.running.grader_faults import Controls
 from labkit.grading.running.task import Settings, Task
 from tests.grading.cases import ONE, TWO, notebook
 from tests.grading.support import LAB, save, zipped
@@ -30,7 +30,7 @@ FAULTS = {
     "no room to copy": (SMALL_FILES.format(2000), "two.ipynb", "File too large"),
     "no room to unpack": (SMALL_FILES.format(2000), "ann.zip", "cannot be unpacked"),
     "a disk nearly full": (
-        "from labkit.grading.running import faults; faults.MIN_FREE = 2**60",
+        "from labkit.grading.running import grader_faults; grader_faults.MIN_FREE = 2**60",
         "ann.ipynb",
         "no space left",
     ),

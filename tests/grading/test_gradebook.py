@@ -8,8 +8,8 @@ import pytest
 from labkit.course.result import CheckResult
 from labkit.errors import LabkitError
 from labkit.grading.collecting.collect import collect
-from labkit.grading.results.folder import Row
 from labkit.grading.results.gradebook import Gradebook
+from labkit.grading.results.output_folder import Row
 from labkit.grading.results.roster import Roster
 from tests.grading.cases import CANVAS_ROSTER, EXPORTS, TWO
 from tests.grading.support import Grades, grade, save, zipped

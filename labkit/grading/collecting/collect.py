@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from labkit.errors import LabkitError
-from labkit.grading.collecting import filenames, helpers, owners, versions
+from labkit.grading.collecting import filenames, owners, support_files, versions
 from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK
 from labkit.grading.collecting.filetree import Node, Reader, Trail
 from labkit.grading.collecting.owners import Submission
@@ -78,10 +78,10 @@ def _beside(path: Path, reader: Reader) -> Node:
     folder = Node(path.parent.name, is_folder=True)
     with suppress(LabkitError, OSError):  # an unreadable notebook gets its reason later
         if NOTEBOOK.search(path.name):
-            words = helpers.words(versions.code_cells(path), path.parent.glob("*.py"))
+            words = support_files.words(versions.code_cells(path), path.parent.glob("*.py"))
             for entry in path.parent.iterdir():
                 ordinary = (entry.is_file() or entry.is_dir()) and entry != path
-                if ordinary and entry.name[0] != "." and helpers.is_named(entry.name, words):
+                if ordinary and entry.name[0] != "." and support_files.is_named(entry.name, words):
                     folder.children[entry.name] = reader.read(entry, depth=1)
     return folder
 
@@ -92,11 +92,11 @@ def _with_helpers(submission: Submission, taken: set[Trail]) -> Submission:
     def equipped(version: Version) -> Version:
         trail, home = submission.home
         if version.kind == "notebook":
-            found = helpers.around(home, trail, version.trail, others)
+            found = support_files.around(home, trail, version.trail, others)
             return replace(version, helpers=found, place=version.trail[len(trail) : -1])
         for name in version.trail[len(trail) :]:
             home = next((c for c in home.children.values() if c.name == name), Node(name))
-        return replace(version, helpers=helpers.around(home, version.trail, (), others))
+        return replace(version, helpers=support_files.around(home, version.trail, (), others))
 
     return replace(submission, versions=[equipped(version) for version in submission.versions])
 
@@ -111,10 +111,10 @@ def _ignored(files: dict[Trail, Node], submissions: Sequence[Submission]) -> Ite
         if spare and version.files:
             is_notebook = version.kind == "notebook"
             code = versions.code_cells(*version.files.values()) if is_notebook else []
-            words = helpers.words(
+            words = support_files.words(
                 code, [p for t, p in version.helpers.items() if t[-1][-3:] == ".py"]
             )
-            used |= {path for path, name in spare.items() if helpers.is_named(name, words)}
+            used |= {path for path, name in spare.items() if support_files.is_named(name, words)}
     return (t for t, node in files.items() if t not in trails and node.path not in used)
 
 

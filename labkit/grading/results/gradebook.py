@@ -12,7 +12,7 @@ from labkit import files
 from labkit.errors import LabkitError
 from labkit.grading.collecting.filenames import spreadsheet_text
 from labkit.grading.collecting.owners import Submission
-from labkit.grading.results.folder import Row
+from labkit.grading.results.output_folder import Row
 from labkit.grading.results.roster import Match, Person, Roster
 
 _NO_FORMULA = re.compile(r"[-+]?[\d\s.,%]*")  # a number, or Moodle's `-` for no grade

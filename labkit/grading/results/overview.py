@@ -8,7 +8,7 @@ from statistics import median
 
 from labkit import files, labs
 from labkit.course.result import Feedback
-from labkit.grading.results.folder import Row, page
+from labkit.grading.results.output_folder import Row, page
 
 TO_GO_OVER = 3  # exercises of each lab
 

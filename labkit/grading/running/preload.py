@@ -14,7 +14,7 @@ from labkit import labs, worker
 from labkit.course.causes import describe_error
 from labkit.course.lab import Lab
 from labkit.grading.collecting.versions import Version
-from labkit.grading.running import faults
+from labkit.grading.running import grader_faults
 from labkit.measure.sessions.runtime import captured_log
 from labkit.progress import working
 
@@ -37,7 +37,7 @@ def preload(versions: Sequence[Version], seed: int) -> None:
             try:
                 _prepare(labs.find(name), "notebook" in kinds, seed)
             except Exception as error:
-                raise faults.cannot_start(name, describe_error(error)) from None
+                raise grader_faults.cannot_start(name, describe_error(error)) from None
     if sum(version.kind == "notebook" for version in versions) > FEW:
         # In the sandbox it has no cache, so each notebook that plots would list the fonts again.
         import_module("matplotlib.pyplot").switch_backend("agg")
@@ -48,10 +48,10 @@ def preload(versions: Sequence[Version], seed: int) -> None:
 def _prepare(lab: Lab, for_notebooks: bool, seed: int) -> None:
     modules = [*USUAL]
     if for_notebooks:
-        from labkit.grading.running import execute
+        from labkit.grading.running import notebook_runner
 
         modules += IN_NOTEBOOKS
-        for code in execute.given(lab.name).setup:
+        for code in notebook_runner.given(lab.name).setup:
             with suppress(SyntaxError):  # a cell with a magic, whose imports can wait
                 modules += _imports(code)
     for path in sorted(lab.home.rglob("*.py")):

@@ -18,8 +18,8 @@ from pathlib import Path
 import psutil
 
 from labkit.course.result import CheckResult, Feedback
-from labkit.grading.running import faults
-from labkit.grading.running.scripts import ending
+from labkit.grading.running import grader_faults
+from labkit.grading.running.script_runner import ending
 from labkit.grading.running.task import Journal, Task, perform
 
 TICK = 0.1  # seconds between looks at a task's time and memory
@@ -97,12 +97,12 @@ class _Running:
         journal = self.journal
         task = replace(self.task, results=journal.results)
         if not all(task.results) or task.exercises:
-            faults.check_space(self.home.parent)
+            grader_faults.check_space(self.home.parent)
         if not task.exercises or journal.stage == "paused":
             return task
         message, cause = self.excess or self._unexplained()
         if journal.stage == "starting":
-            raise faults.cannot_start(task.version.trail[-1], journal.fault or message)
+            raise grader_faults.cannot_start(task.version.trail[-1], journal.fault or message)
         task = replace(task, stopped=True, timed_out=task.timed_out or self.timed_out)
         if journal.stage == "statement" and journal.place not in task.fatal:
             return replace(task, fatal={**task.fatal, journal.place: message})

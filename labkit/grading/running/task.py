@@ -23,11 +23,11 @@ from labkit.course.causes import describe_error
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.result import MARKS, CheckResult, Feedback, Lines, Status
 from labkit.errors import one_line
-from labkit.grading.collecting import helpers
+from labkit.grading.collecting import support_files
 from labkit.grading.collecting.filenames import is_safe, on_disk
 from labkit.grading.collecting.versions import Version, code_cells
 from labkit.grading.running import sandbox, tamper_check
-from labkit.grading.running.scripts import Scripts, redirect
+from labkit.grading.running.script_runner import Scripts, redirect
 
 MAX_FILE = 2**30  # bytes in any one file that a learner's code writes
 MAX_LINE = 2**18  # of the journal
@@ -175,9 +175,9 @@ def _enter_sandbox(task: Task, writable: Path) -> None:
     for folder in (work, tmp):
         folder.mkdir(parents=True)
     _detach(tmp, task.settings.seed)
-    helpers.copy(version.helpers, copy)
+    support_files.copy(version.helpers, copy)
     if version.kind == "folder":
-        helpers.copy({(name,): path for name, path in version.files.items()}, work)
+        support_files.copy({(name,): path for name, path in version.files.items()}, work)
     else:
         shutil.copyfile(next(iter(version.files.values())), writable / "notebook")
     if task.settings.private_tmp:
@@ -187,7 +187,7 @@ def _enter_sandbox(task: Task, writable: Path) -> None:
 
 
 def _check_notebook(task: Task, writable: Path, say: Callable[..., None]) -> Iterator[CheckResult]:
-    from labkit.grading.running.execute import (
+    from labkit.grading.running.notebook_runner import (
         run_cells,  # a class of folders need not import IPython
     )
 

@@ -14,7 +14,7 @@ from labkit import __version__, files, labs
 from labkit.course.card import prose
 from labkit.course.result import MARKS, CheckResult, results
 from labkit.grading.collecting.filenames import RESERVED, on_disk, spreadsheet_text
-from labkit.grading.results.marksheet import Marks
+from labkit.grading.results.scoring import Marks
 from labkit.text import strict_json
 
 COLUMNS = ("submission", "lab", "score", "max_score", "lost", "graded", "note")

@@ -14,13 +14,13 @@ from labkit.errors import LabkitError
 from labkit.grading.collecting.collect import collect
 from labkit.grading.collecting.filenames import on_disk
 from labkit.grading.collecting.owners import Submission
-from labkit.grading.results.folder import ResultsFolder, Row
 from labkit.grading.results.gradebook import Gradebook
-from labkit.grading.results.marksheet import MarkSheet, Rules
+from labkit.grading.results.output_folder import ResultsFolder, Row
 from labkit.grading.results.overview import write_overview
 from labkit.grading.results.roster import Roster
+from labkit.grading.results.scoring import MarkSheet, Rules
 from labkit.grading.running import sandbox
-from labkit.grading.running.faults import Controls, check_space
+from labkit.grading.running.grader_faults import Controls, check_space
 from labkit.grading.running.preload import preload
 from labkit.grading.running.scheduler import run_tasks
 from labkit.grading.running.task import Settings, Task

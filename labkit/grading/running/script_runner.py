@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from labkit.course.work import MAX_PRINTED, Wrong
-from labkit.grading.running import as_main, sandbox
+from labkit.grading.running import sandbox, script_main
 
 TICK = 0.02  # seconds between looks at how much has been printed
 
@@ -86,7 +86,7 @@ class Scripts:
     def _started(self, script: Path, args: list[str], cwd: Path) -> Callable[[], int | None]:
         with self._out.open("wb") as out, self._err.open("wb") as err:
             process = subprocess.Popen(
-                [sys.executable, "-P", as_main.__file__, str(script), *args],
+                [sys.executable, "-P", script_main.__file__, str(script), *args],
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
@@ -119,7 +119,7 @@ class Scripts:
             sandbox.confine(folder)
             os.closerange(3, requests.fileno())
             os.closerange(requests.fileno() + 1, 2**16)
-            as_main.forget_parent()
+            script_main.forget_parent()
             while True:
                 script, args, cwd, environment = json.loads(requests.recv_bytes())
                 # Done here, since a child pays for a copy of every page that it touches.
@@ -128,12 +128,12 @@ class Scripts:
                 os.environ.update(environment.items() - os.environ.items())
                 tempfile.tempdir = None
                 with suppress(Exception):  # the child meets the same error, and reports it
-                    as_main.compiled(Path(script).read_bytes(), Path(script).name)
+                    script_main.compiled(Path(script).read_bytes(), Path(script).name)
                 if (child := os.fork()) == 0:
                     requests.close()
                     os.chdir(cwd)
                     redirect(self._out, self._err)
-                    as_main.run(script, args)
+                    script_main.run(script, args)
                 code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
                 requests.send_bytes(b"%d" % code)
         finally:
