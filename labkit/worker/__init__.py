@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from labkit.errors import LabkitError
-from labkit.worker.children import FAMILY
-from labkit.worker.process import Process
+from labkit.worker.process import FAMILY, Process
 from labkit.worker.process import Stopped as Stopped
 
 T = TypeVar("T")

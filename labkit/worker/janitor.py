@@ -1,6 +1,6 @@
 """Cleaning up after a labkit process that was killed: `janitor.py FOLDER`.
 
-`children` starts this script, and writes it a line of its workers' ids whenever they change.
+`process` starts this script, and writes it a line of its workers' ids whenever they change.
 The input ends when that process does, however it does. A worker cannot watch for that itself,
 because native code that hangs may hold Python's lock.
 """

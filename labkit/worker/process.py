@@ -1,8 +1,12 @@
-"""One life of a worker, as its parent sees it: asking, waiting, and saying why no answer came."""
+"""The parent's side of a worker: starting it, waiting for its reply, and cleaning up after it."""
 
+import atexit
+import faulthandler
+import gc
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
@@ -10,14 +14,165 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal, NoReturn
 
 from labkit.errors import LabkitError, one_line
-from labkit.worker.children import FAMILY, fork, spawn
-from labkit.worker.serving import READY, receive, send
+from labkit.worker import janitor
+from labkit.worker.serving import READY, receive, send, serve
 
+TEMP_SETTINGS = ("TMPDIR", "TEMP", "TMP")
 TICK = 0.25  # seconds between looks at a call's time and memory
 MEMORY_SHARE = 0.8  # of the machine's memory, for a call that has no other limit
+
+
+class _Fork:
+    """A forked copy of this process, with as much of `Popen` as a worker needs."""
+
+    def __init__(self, pid: int, stdin: int, stdout: int) -> None:
+        self.pid, self.stdin, self.stdout = pid, os.fdopen(stdin, "wb"), os.fdopen(stdout, "rb")
+        self.returncode: int | None = None
+
+    def poll(self) -> int | None:
+        return self._reap(os.WNOHANG)
+
+    def wait(self) -> int | None:
+        return self._reap(0)
+
+    def kill(self) -> None:
+        if self.poll() is None:
+            os.kill(self.pid, signal.SIGKILL)
+
+    def _reap(self, flags: int) -> int | None:
+        if self.returncode is None:
+            try:
+                pid, status = os.waitpid(self.pid, flags)
+            except ChildProcessError:  # it is not our child, or someone else has waited for it
+                pid, status = self.pid, 0
+            self.returncode = os.waitstatus_to_exitcode(status) if pid else None
+        return self.returncode
+
+
+Child = subprocess.Popen[bytes] | _Fork
+
+
+def spawn(folder: str, output: int, env: Mapping[str, str]) -> Child:
+    """A worker that is a new Python. It works in `folder`, and prints to `output`."""
+    # It imports what we would, but a learner's own numpy.py must not hide the real one.
+    paths = [*filter(None, sys.path), str(Path(__file__).parents[2])]
+    ours = dict.fromkeys(TEMP_SETTINGS, folder)
+    ours["PYTHONPATH"] = os.pathsep.join(str(Path(path).absolute()) for path in paths)
+    command = ["-P", "-c", f"from {serve.__module__} import serve; serve()"]
+    environment = {**os.environ, **ours, **env}
+    return _python(command, stdout=subprocess.PIPE, stderr=output, cwd=folder, env=environment)
+
+
+def fork(folder: str, output: int) -> Child:
+    """A worker that is a copy of this process, and so has nothing to import."""
+    requests, replies = os.pipe(), os.pipe()
+    descriptors = (requests[0], replies[1])
+    if (pid := os.fork()) == 0:
+        os.close(requests[1])
+        os.close(replies[0])
+        _become_worker(folder, (*descriptors, output))
+    for descriptor in descriptors:
+        os.close(descriptor)
+    return _Fork(pid, requests[1], replies[0])
+
+
+def _become_worker(folder: str, descriptors: tuple[int, ...]) -> NoReturn:
+    try:
+        gc.freeze()  # the parent's garbage may hold its files, or threads that were not copied
+        os.setpgid(0, 0)
+        for number, descriptor in enumerate(descriptors):
+            os.dup2(descriptor, number)
+        # The parent's streams may hold text that it has yet to write.
+        sys.stdout = sys.stderr = os.fdopen(2, "w", encoding="utf-8", closefd=False)
+        faulthandler.disable()
+        os.chdir(folder)
+        os.environ.update(dict.fromkeys(TEMP_SETTINGS, folder))
+        tempfile.tempdir = folder
+        serve()
+    finally:
+        os._exit(1)
+
+
+def _python(args: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Python in a process group of its own, so that Ctrl-C reaches only us."""
+    if sys.platform == "win32":
+        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+    else:
+        options["process_group"] = 0
+    return subprocess.Popen([sys.executable, *args], stdin=subprocess.PIPE, **options)
+
+
+def _let_go(child: Child) -> None:
+    """Close our ends of its pipes, without waiting for a thread that is using them."""
+    for pipe in filter(None, (child.stdin, child.stdout)):
+        pipe.raw.close()  # type: ignore[attr-defined]
+    child.poll()  # in a forked copy, this makes `child` count as finished
+
+
+class _Family:
+    """This process's workers, its scratch folder, and the janitor who removes them if we cannot."""
+
+    def __init__(self) -> None:
+        self.children: set[Child] = set()
+        self._janitor: subprocess.Popen[bytes] | None = None
+        self._home = ""
+        self._lock = threading.RLock()
+
+    def home(self) -> str:
+        with self._lock:
+            if self._janitor is None:
+                self._home = tempfile.mkdtemp(prefix="labkit-")
+                command = ["-I", "-S", janitor.__file__, self._home]
+                quiet = subprocess.DEVNULL
+                self._janitor = _python(command, stdout=quiet, stderr=quiet)
+            # A kernel can outlive a sweep of the temporary folder.
+            Path(self._home).mkdir(mode=0o700, parents=True, exist_ok=True)
+            return self._home
+
+    def add(self, child: Child) -> None:
+        with self._lock:
+            self.children.add(child)
+            self._tell_janitor()
+
+    def end(self, child: Child) -> None:
+        janitor.kill(child.pid)
+        child.kill()  # a fork has no group of its own for its first moments
+        child.wait()
+        _let_go(child)
+        with self._lock:
+            self.children.discard(child)
+            self._tell_janitor()
+
+    def end_all(self) -> None:
+        for child in list(self.children):
+            self.end(child)
+        if self._janitor is not None:
+            shutil.rmtree(self._home, ignore_errors=True)
+            self._janitor.kill()
+            self._janitor.wait()
+        self.forget()
+
+    def forget(self) -> None:
+        """A forked copy must not use its parent's workers, nor keep their pipes open."""
+        for child in filter(None, (*self.children, self._janitor)):
+            _let_go(child)
+        self.children, self._janitor, self._lock = set(), None, threading.RLock()
+
+    def _tell_janitor(self) -> None:
+        assert self._janitor and self._janitor.stdin
+        line = " ".join(str(child.pid) for child in self.children) + "\n"
+        with suppress(OSError):
+            os.write(self._janitor.stdin.fileno(), line.encode())
+
+
+FAMILY = _Family()
+atexit.register(FAMILY.end_all)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=FAMILY.forget)
 
 
 @dataclass(frozen=True)
