@@ -52,7 +52,7 @@ def grade(argv: list[str]) -> None:
         roster=args.roster,
         column=args.column,
     )
-    with _ending_tidily():
+    with _sigterm_as_interrupt():
         summary = pipeline.grade(args.paths, args.out, settings, options)
     rows = [
         (row.submission, row.lab, f"{row.score} of {row.max_score}", row.lost_names, row.note)
@@ -77,7 +77,7 @@ def gradescope(argv: list[str]) -> None:
     )
     parser.add_argument("--setup", metavar="FILE", type=Path, help="a script for setup.sh to run")
     args = parser.parse_args(argv)
-    names = sorted(set(args.lab)) or [_lab("1")]
+    names = sorted(set(args.lab)) or [_lab_name("1")]
     points = write_autograder(args.out, names, args.seed, args.skip_unavailable, args.setup)
     print(f"Wrote {args.out}, the autograder for {', '.join(names)}: {points} points.")
 
@@ -85,13 +85,19 @@ def gradescope(argv: list[str]) -> None:
 def _parser(command: str) -> Parser:
     parser = Parser(command)
     add = parser.add_argument
-    add("--lab", type=_lab, action="append", default=[], help="grade this lab alone; repeatable")
+    add(
+        "--lab",
+        type=_lab_name,
+        action="append",
+        default=[],
+        help="grade this lab alone; repeatable",
+    )
     add("--seed", type=whole_number(0), metavar="N", help="seed of the inputs (a fresh one)")
     add("--skip-unavailable", action="store_true", help="leave out what needs a missing extra")
     return parser
 
 
-def _lab(text: str) -> str:
+def _lab_name(text: str) -> str:
     from labkit import labs
 
     for name in labs.names():
@@ -109,7 +115,7 @@ def _encoding(text: str) -> str:
 
 
 @contextmanager
-def _ending_tidily() -> Iterator[None]:
+def _sigterm_as_interrupt() -> Iterator[None]:
     """Being told to end is treated as Ctrl+C, so that no learner's process is left running."""
     if threading.current_thread() is not threading.main_thread():
         yield

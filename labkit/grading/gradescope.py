@@ -22,18 +22,18 @@ def write_autograder(
     names: Sequence[str],
     seed: int | None = None,
     skip_unavailable: bool = False,
-    more: Path | None = None,
+    setup_script: Path | None = None,
 ) -> int:
-    """Write the zip for these labs, and return their points. `more` is a script for setup.sh."""
-    files.check_output(out, [more] if more else [])
+    """Write the zip for these labs, and return their points. `setup_script` is a script for setup.sh."""
+    files.check_output(out, [setup_script] if setup_script else [])
     if out.suffix.lower() != ".zip":
         raise LabkitError(f"Gradescope takes a zip; end the name {out} with .zip.")
     exercises = [exercise for name in names for exercise in labs.find(name).exercises]
     needs = list({need.name: need for each in exercises for need in each.needs}.values())
-    beyond_pip = [] if more else [need for need in needs if not need.requirements]
-    if beyond_pip and not skip_unavailable:
+    not_on_pip = [] if setup_script else [need for need in needs if not need.requirements]
+    if not_on_pip and not skip_unavailable:
         raise LabkitError(
-            f"pip cannot install {beyond_pip[0].name}; give --setup a script that does, or pass "
+            f"pip cannot install {not_on_pip[0].name}; give --setup a script that does, or pass "
             "--skip-unavailable to leave out the exercises that need it."
         )
     # The container is small, and its own limit would end the grader along with the task.
@@ -43,19 +43,19 @@ def write_autograder(
         options += ["--seed", str(seed)]
     if skip_unavailable:
         options.append("--skip-unavailable")
-    content = {name: path.read_bytes() for name, path in _package(names)}
+    content = {name: path.read_bytes() for name, path in _package_files(names)}
     content["requirements.txt"] = "".join(f"{line}\n" for line in _requirements(needs)).encode()
-    if more:
-        content["more.sh"] = more.read_bytes().replace(b"\r\n", b"\n")
+    if setup_script:
+        content["more.sh"] = setup_script.read_bytes().replace(b"\r\n", b"\n")
     for name in ("setup.sh", "run_autograder"):
         script = (Path(__file__).with_name("autograder") / name).read_text(encoding="utf-8")
         script = script.replace("{{ python }}", "{}.{}".format(*sys.version_info))
         content[name] = script.replace("{{ options }}", shlex.join(options)).encode()
     files.write(out, _zipped(content))
-    return sum(not any(need in beyond_pip for need in each.needs) for each in exercises)
+    return sum(not any(need in not_on_pip for need in each.needs) for each in exercises)
 
 
-def _package(names: Sequence[str]) -> Iterator[tuple[str, Path]]:
+def _package_files(names: Sequence[str]) -> Iterator[tuple[str, Path]]:
     """The files of labkit as a wheel lays them out, with the labs in `names` among its own."""
     notebooks, ours = "labkit/_bundled/notebooks", files.bundled("notebooks")
     homes = {
@@ -90,8 +90,8 @@ def _requirements(needs: Sequence[Need]) -> list[str]:
         extra = re.search(r"extra == .([\w-]+)", marker)
         name = re.split(r"[^\w.-]", wanted)[0]
         groups.setdefault(extra[1] if extra else "", {})[name] = wanted.strip()
-    said = " ".join(text for need in needs for text in (need.name, *need.requirements))
-    words = set(re.findall(r"[\w-]+", said.lower()))
+    need_text = " ".join(text for need in needs for text in (need.name, *need.requirements))
+    words = set(re.findall(r"[\w-]+", need_text.lower()))
     chosen = {
         name: wanted
         for extra, group in groups.items()

@@ -12,7 +12,7 @@ from pathlib import Path
 from labkit import labs
 from labkit.errors import LabkitError
 from labkit.grading.collecting.collect import collect
-from labkit.grading.collecting.filenames import on_disk
+from labkit.grading.collecting.filenames import disk_name
 from labkit.grading.collecting.owners import Submission
 from labkit.grading.results.gradebook import Gradebook
 from labkit.grading.results.output_folder import ResultsFolder, Row
@@ -20,7 +20,7 @@ from labkit.grading.results.overview import write_overview
 from labkit.grading.results.roster import Roster
 from labkit.grading.results.scoring import MarkSheet, Rules
 from labkit.grading.running import sandbox
-from labkit.grading.running.grader_faults import Controls, check_space
+from labkit.grading.running.grader_faults import ReferenceRuns, check_space
 from labkit.grading.running.preload import preload
 from labkit.grading.running.scheduler import run_tasks
 from labkit.grading.running.task import Settings, Task
@@ -53,16 +53,16 @@ def grade(paths: Sequence[Path], out: Path, settings: Settings, options: Options
     with (
         working("Collecting the submissions"),
         tempfile.TemporaryDirectory(
-            prefix="labkit-", dir=_scratch_home(), ignore_cleanup_errors=True
+            prefix="labkit-", dir=_scratch_parent(), ignore_cleanup_errors=True
         ) as temporary,
     ):
         scratch = Path(temporary).resolve()
         check_space(scratch)
         found = collect(paths, scratch, out, options.one, options.encoding)
-        _check_out(out, paths, found.submissions)
-        book = Gradebook(roster, found.submissions, options.column) if roster else None
+        _check_out_folder(out, paths, found.submissions)
+        gradebook = Gradebook(roster, found.submissions, options.column) if roster else None
         present = {lab for submission in found.submissions for lab in submission.labs}
-        plan, notes = _plan(sorted(options.only or present), options.skip_unavailable)
+        plan, notes = _make_plan(sorted(options.only or present), options.skip_unavailable)
         folder = ResultsFolder(out, settings.seed, [options.roster] if options.roster else [])
         settings = replace(settings, private_tmp=settings.fork and sandbox.can_hide_tmp(scratch))
         rules = Rules(plan, bool(options.only), options.latest)
@@ -70,26 +70,26 @@ def grade(paths: Sequence[Path], out: Path, settings: Settings, options: Options
         if settings.fork:
             preload([version for sheet in sheets for version in sheet.versions], settings.seed)
         try:
-            for sheet in _marked(sheets, settings, scratch):
+            for sheet in _run_all(sheets, settings, scratch):
                 folder.add(sheet.submission.name, sheet.marks(), sheet.submission.problems)
                 sheet.results.clear()
         finally:
             gc.unfreeze()
         folder.finish()
-    notes += [*found.notes, *_remarks(folder.rows)]
-    if book:
-        notes += book.write(out / "gradebook.csv", folder.rows, plan)
+    notes += [*found.notes, *_class_notes(folder.rows)]
+    if gradebook:
+        notes += gradebook.write(out / "gradebook.csv", folder.rows, plan)
     write_overview(out / "class.html", folder.rows, notes, found.ignored, settings.seed)
     return Summary(folder.rows, notes, found.ignored)
 
 
-def _scratch_home() -> str | None:
+def _scratch_parent() -> str | None:
     """Out of `/tmp` if possible, which is the one place where every task may write."""
     usual = Path(tempfile.gettempdir()) == sandbox.TMP
     return "/var/tmp" if usual and os.access("/var/tmp", os.W_OK) else None
 
 
-def _check_out(out: Path, paths: Sequence[Path], submissions: Sequence[Submission]) -> None:
+def _check_out_folder(out: Path, paths: Sequence[Path], submissions: Sequence[Submission]) -> None:
     given = {path.resolve() for path in paths}
     given |= {
         parent
@@ -98,14 +98,16 @@ def _check_out(out: Path, paths: Sequence[Path], submissions: Sequence[Submissio
         for path in version.files.values()
         for parent in path.resolve().parents
     }
-    homes = {(out / on_disk(submission.name)).resolve() for submission in submissions}
+    homes = {(out / disk_name(submission.name)).resolve() for submission in submissions}
     if homes & given or out.resolve() in {path.resolve() for path in paths}:
         raise LabkitError(
             f"Results in {out} would go into the submissions; give --out a folder of its own."
         )
 
 
-def _plan(names: Sequence[str], skip_unavailable: bool) -> tuple[dict[str, list[str]], list[str]]:
+def _make_plan(
+    names: Sequence[str], skip_unavailable: bool
+) -> tuple[dict[str, list[str]], list[str]]:
     plan, notes = {}, []
     for name in names:
         missing = {each.name: each.missing for each in labs.find(name).exercises}
@@ -121,7 +123,7 @@ def _plan(names: Sequence[str], skip_unavailable: bool) -> tuple[dict[str, list[
     return plan, notes
 
 
-def _marked(sheets: Sequence[MarkSheet], settings: Settings, scratch: Path) -> Iterator[MarkSheet]:
+def _run_all(sheets: Sequence[MarkSheet], settings: Settings, scratch: Path) -> Iterator[MarkSheet]:
     """Each sheet, once its results are in and the reference has passed where it failed."""
     queue: deque[Task] = deque()
     owners: dict[int, MarkSheet] = {}  # by the id of a version
@@ -133,18 +135,18 @@ def _marked(sheets: Sequence[MarkSheet], settings: Settings, scratch: Path) -> I
                 owners[id(version)] = sheet
                 waiting[sheet] += 1
     yield from [sheet for sheet in sheets if sheet not in waiting]
-    controls = Controls()
+    references = ReferenceRuns()
     with closing(run_tasks(queue, settings.jobs, scratch)) as finished:
         for task in finished:
             sheet = owners.pop(id(task.version))
             waiting[sheet] -= 1
             if not any(task.version is version for version in sheet.versions):
-                controls.judge(task)
+                references.require_pass(task)
             else:
                 sheet.results[id(task.version)] = task.results
-                if control := controls.needed_for(task):
-                    queue.appendleft(control)
-                    owners[id(control.version)] = sheet
+                if reference_task := references.task_for(task):
+                    queue.appendleft(reference_task)
+                    owners[id(reference_task.version)] = sheet
                     waiting[sheet] += 1
             if not waiting[sheet]:
                 del waiting[sheet]
@@ -152,7 +154,7 @@ def _marked(sheets: Sequence[MarkSheet], settings: Settings, scratch: Path) -> I
                     yield sheet
 
 
-def _remarks(rows: Sequence[Row]) -> Iterator[str]:
+def _class_notes(rows: Sequence[Row]) -> Iterator[str]:
     touched = {row.submission for row in rows if row.graded and not row.is_untouched}
     if blank := dict.fromkeys(
         r.submission for r in rows if r.graded and r.submission not in touched

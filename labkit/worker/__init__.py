@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from labkit.errors import LabkitError
-from labkit.worker.process import FAMILY, Process
+from labkit.worker.process import CHILDREN, Process
 from labkit.worker.process import Stopped as Stopped
 
 T = TypeVar("T")
@@ -62,13 +62,15 @@ class Worker:
             forked = _may_fork and not self.fresh and threading.active_count() == 1
             self._process = Process(self.env, forked)
         self._busy = True
-        self._process.ask(request)
+        self._process.send_request(request)
 
     def finish(self, seconds: float | None = None) -> Any:
         """The second half of `call`."""
         assert self._process is not None
         try:
-            reply = self._process.answer(seconds or timeout(), _setting("LABKIT_MEMORY_MB"))
+            reply = self._process.wait_for_reply(
+                seconds or timeout(), _number_from_env("LABKIT_MEMORY_MB")
+            )
             self.log = self._process.take_log()
         except BaseException:  # such as Ctrl-C; the call would go on with nobody waiting for it
             self.close()
@@ -123,22 +125,22 @@ def allow_fork() -> None:
 
 def stop_workers() -> None:
     """End every worker and remove the scratch folder. They come back when next needed."""
-    FAMILY.end_all()
+    CHILDREN.end_all()
 
 
 def timeout(seconds: float = 600) -> float:
     """How long to wait for a call: `seconds`, unless the user has set LABKIT_TIMEOUT."""
-    return _setting("LABKIT_TIMEOUT") or seconds
+    return _number_from_env("LABKIT_TIMEOUT") or seconds
 
 
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary folder, which is removed even if this process is killed."""
-    with tempfile.TemporaryDirectory(dir=FAMILY.home(), ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(dir=CHILDREN.home(), ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 
-def _setting(name: str) -> float | None:
+def _number_from_env(name: str) -> float | None:
     text = os.environ.get(name, "").strip()
     if text and not (text.replace(".", "", 1).isdecimal() and float(text) > 0):
         raise LabkitError(f"{name} is {text!r}; set it to a number above 0, or unset it.")

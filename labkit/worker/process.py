@@ -26,7 +26,7 @@ TICK = 0.25  # seconds between looks at a call's time and memory
 MEMORY_SHARE = 0.8  # of the machine's memory, for a call that has no other limit
 
 
-class _Fork:
+class _ForkedChild:
     """A forked copy of this process, with as much of `Popen` as a worker needs."""
 
     def __init__(self, pid: int, stdin: int, stdout: int) -> None:
@@ -53,7 +53,7 @@ class _Fork:
         return self.returncode
 
 
-Child = subprocess.Popen[bytes] | _Fork
+Child = subprocess.Popen[bytes] | _ForkedChild
 
 
 def spawn(folder: str, output: int, env: Mapping[str, str]) -> Child:
@@ -64,7 +64,9 @@ def spawn(folder: str, output: int, env: Mapping[str, str]) -> Child:
     ours["PYTHONPATH"] = os.pathsep.join(str(Path(path).absolute()) for path in paths)
     command = ["-P", "-c", f"from {serve.__module__} import serve; serve()"]
     environment = {**os.environ, **ours, **env}
-    return _python(command, stdout=subprocess.PIPE, stderr=output, cwd=folder, env=environment)
+    return _start_python(
+        command, stdout=subprocess.PIPE, stderr=output, cwd=folder, env=environment
+    )
 
 
 def fork(folder: str, output: int) -> Child:
@@ -77,7 +79,7 @@ def fork(folder: str, output: int) -> Child:
         _become_worker(folder, (*descriptors, output))
     for descriptor in descriptors:
         os.close(descriptor)
-    return _Fork(pid, requests[1], replies[0])
+    return _ForkedChild(pid, requests[1], replies[0])
 
 
 def _become_worker(folder: str, descriptors: tuple[int, ...]) -> NoReturn:
@@ -97,7 +99,7 @@ def _become_worker(folder: str, descriptors: tuple[int, ...]) -> NoReturn:
         os._exit(1)
 
 
-def _python(args: list[str], **options: Any) -> subprocess.Popen[bytes]:
+def _start_python(args: list[str], **options: Any) -> subprocess.Popen[bytes]:
     """Python in a process group of its own, so that Ctrl-C reaches only us."""
     if sys.platform == "win32":
         options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
@@ -106,18 +108,18 @@ def _python(args: list[str], **options: Any) -> subprocess.Popen[bytes]:
     return subprocess.Popen([sys.executable, *args], stdin=subprocess.PIPE, **options)
 
 
-def _let_go(child: Child) -> None:
+def _close_pipes(child: Child) -> None:
     """Close our ends of its pipes, without waiting for a thread that is using them."""
     for pipe in filter(None, (child.stdin, child.stdout)):
         pipe.raw.close()  # type: ignore[attr-defined]
     child.poll()  # in a forked copy, this makes `child` count as finished
 
 
-class _Family:
+class _Children:
     """This process's workers, its scratch folder, and the janitor who removes them if we cannot."""
 
     def __init__(self) -> None:
-        self.children: set[Child] = set()
+        self.workers: set[Child] = set()
         self._janitor: subprocess.Popen[bytes] | None = None
         self._home = ""
         self._lock = threading.RLock()
@@ -128,27 +130,27 @@ class _Family:
                 self._home = tempfile.mkdtemp(prefix="labkit-")
                 command = ["-I", "-S", janitor.__file__, self._home]
                 quiet = subprocess.DEVNULL
-                self._janitor = _python(command, stdout=quiet, stderr=quiet)
+                self._janitor = _start_python(command, stdout=quiet, stderr=quiet)
             # A kernel can outlive a sweep of the temporary folder.
             Path(self._home).mkdir(mode=0o700, parents=True, exist_ok=True)
             return self._home
 
     def add(self, child: Child) -> None:
         with self._lock:
-            self.children.add(child)
-            self._tell_janitor()
+            self.workers.add(child)
+            self._send_pids_to_janitor()
 
     def end(self, child: Child) -> None:
         janitor.kill(child.pid)
         child.kill()  # a fork has no group of its own for its first moments
         child.wait()
-        _let_go(child)
+        _close_pipes(child)
         with self._lock:
-            self.children.discard(child)
-            self._tell_janitor()
+            self.workers.discard(child)
+            self._send_pids_to_janitor()
 
     def end_all(self) -> None:
-        for child in list(self.children):
+        for child in list(self.workers):
             self.end(child)
         if self._janitor is not None:
             shutil.rmtree(self._home, ignore_errors=True)
@@ -158,21 +160,21 @@ class _Family:
 
     def forget(self) -> None:
         """A forked copy must not use its parent's workers, nor keep their pipes open."""
-        for child in filter(None, (*self.children, self._janitor)):
-            _let_go(child)
-        self.children, self._janitor, self._lock = set(), None, threading.RLock()
+        for child in filter(None, (*self.workers, self._janitor)):
+            _close_pipes(child)
+        self.workers, self._janitor, self._lock = set(), None, threading.RLock()
 
-    def _tell_janitor(self) -> None:
+    def _send_pids_to_janitor(self) -> None:
         assert self._janitor and self._janitor.stdin
-        line = " ".join(str(child.pid) for child in self.children) + "\n"
+        line = " ".join(str(child.pid) for child in self.workers) + "\n"
         with suppress(OSError):
             os.write(self._janitor.stdin.fileno(), line.encode())
 
 
-FAMILY = _Family()
-atexit.register(FAMILY.end_all)
+CHILDREN = _Children()
+atexit.register(CHILDREN.end_all)
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=FAMILY.forget)
+    os.register_at_fork(after_in_child=CHILDREN.forget)
 
 
 @dataclass(frozen=True)
@@ -185,24 +187,24 @@ class Stopped:
 
 class Process:
     def __init__(self, env: Mapping[str, str], forked: bool) -> None:
-        self.folder = folder = tempfile.mkdtemp(dir=FAMILY.home())
+        self.folder = folder = tempfile.mkdtemp(dir=CHILDREN.home())
         # A bare descriptor, which a forked copy of this process can drop without a warning.
         # Not in the family's folder, which Windows would not remove while this is open.
         with tempfile.TemporaryFile() as file:
             self.output = os.dup(file.fileno())
         self.child = fork(folder, self.output) if forked else spawn(folder, self.output, env)
-        FAMILY.add(self.child)
+        CHILDREN.add(self.child)
         self.ready = False
 
     def alive(self) -> bool:
-        return self.child in FAMILY.children and self.child.poll() is None
+        return self.child in CHILDREN.workers and self.child.poll() is None
 
-    def ask(self, request: bytes) -> None:
+    def send_request(self, request: bytes) -> None:
         assert self.child.stdin
-        with suppress(OSError):  # it has ended, and `answer` says why
+        with suppress(OSError):  # it has ended, and `wait_for_reply` says why
             send(self.child.stdin, request)
 
-    def answer(self, seconds: float, megabytes: float | None) -> bytes | Stopped:
+    def wait_for_reply(self, seconds: float, megabytes: float | None) -> bytes | Stopped:
         replies: list[bytes] = []
         # A thread, because Windows cannot wait on a pipe with a time limit.
         listener = threading.Thread(target=self._listen, args=(replies,), daemon=True)
@@ -211,7 +213,7 @@ class Process:
         while True:
             listener.join(TICK)
             if not listener.is_alive():
-                return replies[0] if replies else self._why_it_ended()
+                return replies[0] if replies else self._explain_exit()
             if self.ready:
                 waited += TICK
             if waited >= seconds:
@@ -228,8 +230,8 @@ class Process:
         return written.decode(errors="replace").replace("\r\n", "\n")
 
     def end(self) -> None:
-        if self.child in FAMILY.children:  # or it belongs to the process that we forked from
-            FAMILY.end(self.child)
+        if self.child in CHILDREN.workers:  # or it belongs to the process that we forked from
+            CHILDREN.end(self.child)
             os.close(self.output)
             shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -252,7 +254,7 @@ class Process:
                 return Stopped("memory", f"it ran out of memory, past {limit:,.0f} MB")
         return None
 
-    def _why_it_ended(self) -> Stopped:
+    def _explain_exit(self) -> Stopped:
         deadline = time.monotonic() + 10  # its pipe closes a moment before it ends
         while (code := self.child.poll()) is None:
             if time.monotonic() > deadline:

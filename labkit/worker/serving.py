@@ -38,17 +38,17 @@ def serve() -> None:
             Path("/proc/self/oom_score_adj").write_bytes(b"1000")
     with suppress(EOFError, BrokenPipeError):
         request = receive(requests)
-        with suppress(Exception):  # `_perform` reports it
+        with suppress(Exception):  # `_run_request` reports it
             pickle.loads(request)  # which imports the function: no part of the call's time
         replies.write(READY)
         replies.flush()
         while True:
-            send(replies, _perform(request))
+            send(replies, _run_request(request))
             del request  # it may hold a model
             request = receive(requests)
 
 
-def _perform(request: bytes) -> bytes:
+def _run_request(request: bytes) -> bytes:
     """The pickled pair of a call's result and its exception."""
     try:
         function, args = pickle.loads(request)

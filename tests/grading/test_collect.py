@@ -196,13 +196,13 @@ def test_merging_loose_notebooks_is_said_and_unused_files_are_listed(tmp_path):
     assert found.ignored == ["class/cy/essay.pdf", "class/cy/qq.py"]
 
 
-def test_a_notebook_gets_its_own_helpers_and_no_classmates_work(tmp_path):
+def test_a_notebook_gets_its_own_support_files_and_no_classmates_work(tmp_path):
     uses = {"cells": [*NB["cells"], code("import mine")]}
     layout = {"ann.ipynb": uses, "mine.py": b"", "zzz.csv": b"", "bo.ipynb": NB, **five("cy/")}
     in_class = collected(tmp_path / "a", layout).submissions[0].versions[0]
-    assert set(in_class.helpers) == {("mine.py",), ("zzz.csv",)}
+    assert set(in_class.support_files) == {("mine.py",), ("zzz.csv",)}
     alone = collected(tmp_path / "b", layout, "ann.ipynb").submissions[0].versions[0]
-    assert set(alone.helpers) == {("mine.py",)}
+    assert set(alone.support_files) == {("mine.py",)}
 
 
 def test_a_notebook_is_known_by_any_one_sign(tmp_path):
@@ -268,12 +268,12 @@ def test_a_limit_or_damage_costs_only_the_zip_that_has_it(tmp_path, monkeypatch)
 
 def test_names_are_safe_as_cells_and_as_folders():
     trails = ["=1+1", "a;@b", "...ipynb", "grades.csv", "a\nb", "Kim", "kim", "kim", "한" * 200]
-    assert filenames.distinct([[name] for name in trails]) == [
+    assert filenames.unique_names([[name] for name in trails]) == [
         *("'=1+1", "a;'@b", "_", "grades.csv (2)", "a_b", "Kim", "kim (2)", "kim (3)", "한" * 40)
     ]
 
 
-def test_refusals(tmp_path):
+def test_bad_arguments_are_rejected(tmp_path):
     save(tmp_path / "class" / "ann" / ONE, NB)
     save(tmp_path / "empty" / "notes.txt", b"")
     before, out = fingerprint(tmp_path), ("--out", tmp_path / "out")

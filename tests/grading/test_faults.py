@@ -6,7 +6,7 @@ import pytest
 
 from labkit.course.result import CheckResult, Feedback
 from labkit.grading.collecting.versions import Version
-from labkit.grading.running.grader_faults import Controls
+from labkit.grading.running.grader_faults import ReferenceRuns
 from labkit.grading.running.task import Settings, Task
 from tests.grading.cases import ONE, TWO, notebook
 from tests.grading.support import LAB, save, zipped
@@ -66,8 +66,8 @@ def test_what_runs_again_depends_on_fields_and_not_on_wording(
     def task(result):
         return Task(Version(LAB, "notebook", ("ann",)), ["graph"], Settings(0), [result])
 
-    controls = Controls()
-    controls.judge(task(CheckResult("graph", "passed", "")))
+    references = ReferenceRuns()
+    references.require_pass(task(CheckResult("graph", "passed", "")))
     failed = task(CheckResult("graph", "wrong", message, feedback))
     assert failed.needs_a_full_run == in_full
-    assert (controls.needed_for(failed) is not None) == with_reference
+    assert (references.task_for(failed) is not None) == with_reference

@@ -15,7 +15,7 @@ MAX_BYTES = 120  # of one part of a name; most file systems allow 255
 
 _FORBIDDEN = '/\\<>:"|?*' if os.name == "nt" else "/\\"
 # Grades are stored under the names that release 0.1.0 read, so its order of encodings stays.
-_RELEASED = (
+_ENCODINGS = (
     ("utf-8", ""),
     ("euc_kr", "[가-힣]{2}"),
     ("cp932", "[ぁ-ヿ一-鿿]{2}"),
@@ -23,9 +23,9 @@ _RELEASED = (
 )
 
 
-def zip_name(name: bytes, chosen: str | None) -> tuple[str, str]:
+def decode_zip_name(name: bytes, chosen: str | None) -> tuple[str, str]:
     """A name in a zip that records no encoding, and the encoding that it was read in."""
-    for encoding, word in [(chosen, "")] if chosen else _RELEASED:
+    for encoding, word in [(chosen, "")] if chosen else _ENCODINGS:
         with suppress(UnicodeDecodeError):
             if re.search(word, text := name.decode(encoding)):
                 return text, encoding
@@ -42,27 +42,27 @@ def is_safe(name: str) -> bool:
     return len(name.encode()) < 255 and not set(name) & {"\0", *_FORBIDDEN}
 
 
-def readable(name: str) -> str:
+def decode_name(name: str) -> str:
     """A name from the file system, whatever the locale. macOS stores Hangul decomposed."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
-def on_disk(name: str) -> str:
+def disk_name(name: str) -> str:
     """A name that the file system takes even where the locale cannot spell it."""
     return name if os.name == "nt" else os.fsdecode(name.encode(errors="replace"))
 
 
-def spreadsheet_text(text: str) -> str:
+def escape_formulas(text: str) -> str:
     """Text that a spreadsheet does not take for a formula, even if it splits at semicolons."""
     return re.sub(r"(^|;)(?=\s*[=+@-])", r"\1'", text)
 
 
-def distinct(trails: Sequence[Sequence[str]]) -> list[str]:
+def unique_names(locations: Sequence[Sequence[str]]) -> list[str]:
     """A name for each path: its last part, with as much more as it takes to tell them apart.
 
     Each is both a cell of the CSV and a folder of results, so it is safe as either.
     """
-    choices = [_choices(trail) for trail in trails]
+    choices = [_candidate_names(location) for location in locations]
     # The extension is tried before the folders above, and dropped again if it does not help.
     counts = Counter(name.casefold() for names in choices for name in set(names))
     counts.update(RESERVED)
@@ -79,14 +79,14 @@ def distinct(trails: Sequence[Sequence[str]]) -> list[str]:
     return chosen
 
 
-def _choices(trail: Sequence[str]) -> list[str]:
-    bare = [_part(stem(part)) for part in trail]
-    whole = [_part(part) for part in trail]
-    lengths = range(1, len(trail) + 1)
-    return [spreadsheet_text("/".join(parts[-n:])) for n in lengths for parts in (bare, whole)]
+def _candidate_names(location: Sequence[str]) -> list[str]:
+    stems = [_safe_part(stem(part)) for part in location]
+    full_names = [_safe_part(part) for part in location]
+    lengths = range(1, len(location) + 1)
+    return [escape_formulas("/".join(parts[-n:])) for n in lengths for parts in (stems, full_names)]
 
 
-def _part(name: str) -> str:
+def _safe_part(name: str) -> str:
     name = "".join(c if c.isprintable() and c not in _FORBIDDEN else "_" for c in name)
     name = name.encode()[:MAX_BYTES].decode(errors="ignore").strip().rstrip(".")
     return name if name and name.casefold() not in ("results.json", "feedback.html") else f"_{name}"

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import IO
 
 from labkit.errors import LabkitError, one_line
-from labkit.grading.collecting.filenames import ARCHIVE, readable, zip_name
+from labkit.grading.collecting.filenames import ARCHIVE, decode_name, decode_zip_name
 
-Trail = tuple[str, ...]  # the parts of a path, which may lead into archives
+Location = tuple[str, ...]  # the parts of a path, which may lead into archives
 
 MB = 2**20
 MAX_FILE = 50 * MB
@@ -27,7 +27,7 @@ MAX_MEMBERS = 10_000
 MAX_NESTING = 3
 MAX_DEPTH = 16
 
-_CLUTTER = re.compile(r"\..*|__MACOSX|__pycache__|node_modules|venv|site-packages|_bundled")
+_IGNORED = re.compile(r"\..*|__MACOSX|__pycache__|node_modules|venv|site-packages|_bundled")
 _UTF8_NAME = 0x800
 
 
@@ -35,7 +35,7 @@ _UTF8_NAME = 0x800
 class Node:
     """A file that is at `path`, or a folder of `children`. An archive is both.
 
-    `problem` says why it cannot be read. Of two files, the one with the higher `when` came later.
+    `problem` says why it cannot be read. Of two files, the one with the higher `recency` came later.
     """
 
     name: str
@@ -43,14 +43,14 @@ class Node:
     is_folder: bool = False
     children: dict[str, "Node"] = field(default_factory=dict)
     problem: str = ""
-    when: int = 0
+    recency: int = 0
 
-    def files(self, trail: Trail = ()) -> Iterator[tuple[Trail, "Node"]]:
-        """Each file at or under this node, which is at `trail`."""
+    def files(self, location: Location = ()) -> Iterator[tuple[Location, "Node"]]:
+        """Each file at or under this node, which is at `location`."""
         if not self.is_folder:
-            yield trail, self
+            yield location, self
         for child in self.children.values():
-            yield from child.files((*trail, child.name))
+            yield from child.files((*location, child.name))
 
 
 @dataclass(frozen=True)
@@ -64,38 +64,38 @@ class _Member:
     problem: str = ""
 
 
-class Reader:
+class TreeReader:
     """Reads everything but the folders in `skip`. Archives are unpacked in `scratch`, by number.
 
-    Files that `is_work` names come first if an archive is over a limit. `encoding` is that of
-    names in archives that record none; `assumed` gathers, for each encoding that was assumed in
+    Files that `is_lab_file` names come first if an archive is over a limit. `encoding` is that of
+    names in archives that record none; `assumed_encodings` gathers, for each encoding that was assumed in
     its place, the archives and one name from each.
     """
 
     def __init__(
         self,
-        is_work: Callable[[str], bool],
+        is_lab_file: Callable[[str], bool],
         scratch: Path,
         skip: Collection[Path],
         encoding: str | None = None,
     ) -> None:
-        self._is_work = is_work
-        self._places = (scratch / str(number) for number in count())
+        self._is_lab_file = is_lab_file
+        self._scratch_paths = (scratch / str(number) for number in count())
         self._skip = skip
         self._encoding = encoding
-        self._room = 0
-        self.assumed: dict[str, dict[str, str]] = {}
+        self._bytes_left = 0
+        self.assumed_encodings: dict[str, dict[str, str]] = {}
 
     def read(self, path: Path, depth: int = 0) -> Node:
-        name = readable(path.name)
+        name = decode_name(path.name)
         try:
             if not path.is_dir():
-                self._room = MAX_TOTAL
-                return self._file(name, path, path.stat().st_mtime, 0)
+                self._bytes_left = MAX_TOTAL
+                return self._read_file(name, path, path.stat().st_mtime, 0)
             node = Node(name, is_folder=True)
             for entry in sorted(path.iterdir()) if depth < MAX_DEPTH else ():
                 # A teacher may gather links to the learners' folders; a learner's are not followed.
-                if (depth and entry.is_symlink()) or _CLUTTER.fullmatch(entry.name):
+                if (depth and entry.is_symlink()) or _IGNORED.fullmatch(entry.name):
                     continue
                 if entry.is_file() or (entry.is_dir() and entry.resolve() not in self._skip):
                     node.children[entry.name] = self.read(entry, depth + 1)
@@ -104,10 +104,10 @@ class Reader:
             return Node(name, is_folder=os.path.isdir(path), problem=problem)  # noqa: PTH112
         return node
 
-    def _file(self, name: str, path: Path, modified: float, nesting: int) -> Node:
+    def _read_file(self, name: str, path: Path, modified: float, nesting: int) -> Node:
         if not ARCHIVE.search(name):
             # In minutes, so that files which were copied together are equally old.
-            node = Node(name, path, when=int(modified // 60))
+            node = Node(name, path, recency=int(modified // 60))
             return node if path.stat().st_size <= MAX_FILE else _too_large(name, MAX_FILE)
         if nesting >= MAX_NESTING:
             return Node(name, problem=f"{name} is inside {nesting} other zips; zip the work once.")
@@ -123,15 +123,15 @@ class Reader:
         except Exception as error:  # damage surfaces as errors of many kinds
             return Node(name, problem=f"{name} is damaged ({one_line(error, 200)}); zip it again.")
 
-    def _zip_members(self, title: str, archive: zipfile.ZipFile) -> Iterator[_Member]:
+    def _zip_members(self, archive_name: str, archive: zipfile.ZipFile) -> Iterator[_Member]:
         for info in archive.infolist():
             name, raw = info.filename, info.orig_filename
             # Python 3.12 and later may have found the real name in an extra field.
             unmarked = not info.flag_bits & _UTF8_NAME and name == raw.replace(os.sep, "/")
             if unmarked and not name.isascii():
-                name, encoding = zip_name(raw.encode("cp437"), self._encoding)
+                name, encoding = decode_zip_name(raw.encode("cp437"), self._encoding)
                 if encoding != self._encoding:
-                    self.assumed.setdefault(encoding, {}).setdefault(title, name)
+                    self.assumed_encodings.setdefault(encoding, {}).setdefault(archive_name, name)
             problem = ""
             # zipfile stops at the declared size, but only deflate is unpacked in bounded pieces.
             if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -149,26 +149,26 @@ class Reader:
         for member in members:
             parts = re.split(r"[/\\]", unicodedata.normalize("NFC", member.name))
             parts = [part for part in parts if part not in ("", ".", "..")]
-            if parts and len(parts) <= MAX_DEPTH and not any(map(_CLUTTER.fullmatch, parts)):
+            if parts and len(parts) <= MAX_DEPTH and not any(map(_IGNORED.fullmatch, parts)):
                 folder = root
                 for part in parts[:-1] if member.open else parts:
                     folder = folder.children.setdefault(part, Node(part, is_folder=True))
                 if member.open:
                     found.append((member, folder, parts[-1]))
-        if sum(self._is_work(name) for *_, name in found) > MAX_MEMBERS:
+        if sum(self._is_lab_file(name) for *_, name in found) > MAX_MEMBERS:
             problem = f"{root.name} holds over {MAX_MEMBERS} files; hand in fewer."
             return Node(root.name, problem=problem)
         # Smallest first: if the room runs out, the cost falls on whoever took it.
         room, chosen = MAX_ZIP, set[_Member]()
         for member, folder, name in sorted(
-            found, key=lambda f: (not self._is_work(f[2]), f[0].size)
+            found, key=lambda f: (not self._is_lab_file(f[2]), f[0].size)
         ):
-            limit = min(MAX_ZIP if ARCHIVE.search(name) else MAX_FILE, room, self._room)
+            limit = min(MAX_ZIP if ARCHIVE.search(name) else MAX_FILE, room, self._bytes_left)
             if member.size > limit or len(chosen) >= MAX_MEMBERS:
                 folder.children[name] = _too_large(name, limit)
             else:
                 room -= member.size
-                self._room -= member.size
+                self._bytes_left -= member.size
                 chosen.add(member)
         for member, folder, name in found:  # a compressed tar can be read quickly only in order
             if member in chosen:
@@ -178,31 +178,31 @@ class Reader:
     def _extract(self, member: _Member, name: str, nesting: int) -> Node:
         if member.problem:
             return Node(name, problem=f"{name} {member.problem}")
-        path = next(self._places)
+        path = next(self._scratch_paths)
         try:
             with path.open("wb") as copy:
-                copy.writelines(_pieces(member))
-        except _Damaged as error:
+                copy.writelines(_read_chunks(member))
+        except _DamagedArchiveError as error:
             return Node(name, problem=f"{name} is damaged ({error}); zip it again.")
         except OSError as error:
             raise LabkitError(
                 f"{name} cannot be unpacked in {path.parent} ({error.strerror}); free some space "
                 "there, or set TMPDIR to another folder."
             ) from None
-        return self._file(name, path, member.modified, nesting + 1)
+        return self._read_file(name, path, member.modified, nesting + 1)
 
 
-class _Damaged(Exception):
+class _DamagedArchiveError(Exception):
     """Reading failed, which is the archive's fault. A failure to write is this machine's."""
 
 
-def _pieces(member: _Member) -> Iterator[bytes]:
+def _read_chunks(member: _Member) -> Iterator[bytes]:
     try:
         source = member.open and member.open()
-        while source and (piece := source.read(MB)):
-            yield piece
+        while source and (chunk := source.read(MB)):
+            yield chunk
     except Exception as error:
-        raise _Damaged(one_line(error, 200)) from None
+        raise _DamagedArchiveError(one_line(error, 200)) from None
 
 
 def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:

@@ -15,14 +15,14 @@ from functools import cache
 from labkit import files, labs
 from labkit.grading.collecting import platforms, versions
 from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK, stem
-from labkit.grading.collecting.filetree import Node, Trail
+from labkit.grading.collecting.filetree import Location, Node
 from labkit.grading.collecting.platforms import Learner
 from labkit.grading.collecting.versions import Version
 
-_COPY = r"([-_. ]+(fresh|copy|old|new|backup|draft|final|solved|executed|nbconvert|v)\d*)*"
-_NOT_A_NOTEBOOK = re.compile(r"\.(pdf|html?|docx?|odt|hwp|rar|7z)$", re.IGNORECASE)
-_WRITTEN_BY_A_LAB = re.compile(r"scores|lab\d\d_files")
-_IN_A_CHECKOUT = {"benchmarks", "data", "docs", "labkit", "tests"}  # the tests hold solved work
+_COPY_SUFFIX = r"([-_. ]+(fresh|copy|old|new|backup|draft|final|solved|executed|nbconvert|v)\d*)*"
+_DOCUMENT = re.compile(r"\.(pdf|html?|docx?|odt|hwp|rar|7z)$", re.IGNORECASE)
+_NOTEBOOK_OUTPUT = re.compile(r"scores|lab\d\d_files")
+_CHECKOUT_FOLDERS = {"benchmarks", "data", "docs", "labkit", "tests"}  # the tests hold solved work
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class Submission:
     `home` is the folder that holds it all, with its trail. `learner` is known in a download.
     """
 
-    trail: Trail
-    home: tuple[Trail, Node]
+    location: Location
+    home: tuple[Location, Node]
     versions: Sequence[Version] = ()
     problems: Sequence[str] = ()
     learner: Learner | None = None
     name: str = ""
-    top: int = 0  # how much of `trail` lies above the path that the teacher gave
+    given_depth: int = 0  # how much of `location` lies above the path that the teacher gave
 
     @property
     def labs(self) -> set[str]:
@@ -50,105 +50,107 @@ class Submission:
 
 
 class Sorter:
-    """Sorts out the path at `top`, and keeps every file that it met.
+    """Sorts out the path at `given_depth`, and keeps every file that it met.
 
     `merged` and `split` are the folders whose loose notebooks it may have judged wrongly.
     """
 
-    def __init__(self, top: Trail) -> None:
-        self.top = top
-        self.files: dict[Trail, Node] = {}
+    def __init__(self, given_depth: Location) -> None:
+        self.given_depth = given_depth
+        self.files: dict[Location, Node] = {}
         self.merged: list[str] = []
         self.split: list[str] = []
 
     def sort(self, node: Node, parent: Node, one: bool) -> list[Submission]:
         """The submissions in `node`, or with `one`, a single one."""
-        return self._within(node, self.top, parent, known=one)
+        return self._sort_node(node, self.given_depth, parent, known=one)
 
-    def _within(self, node: Node, trail: Trail, parent: Node, known: bool) -> list[Submission]:
+    def _sort_node(
+        self, node: Node, location: Location, parent: Node, known: bool
+    ) -> list[Submission]:
         """`known` says that it is already known to be one learner's."""
         if not node.is_folder:
-            self.files[trail] = node
-            return [_of_file(node, trail, parent)]
+            self.files[location] = node
+            return [_file_submission(node, location, parent)]
         if node.problem:
-            return [Submission(trail, (trail, node), problems=[node.problem])]
-        _prune(node)
-        given = trail == self.top
+            return [Submission(location, (location, node), problems=[node.problem])]
+        _remove_our_files(node)
+        given = location == self.given_depth
         homes, rest = ({}, node) if known else platforms.by_learner(node, given)
         named = []
         for learner, home in homes.items():
-            at = (*trail, home.name)
-            merged = _merged(at, home, self._within(home, at, node, known=True))
+            at = (*location, home.name)
+            merged = _merge(at, home, self._sort_node(home, at, node, known=True))
             named.append(replace(merged, learner=learner))
-        own, others = self._sorted_out(rest, trail, known)
+        own, others = self._sort_children(rest, location, known)
         named += [each for each in others if each.learner]
         others = [each for each in others if not each.learner]
         real = [each for each in others if not each.is_empty]
         # Nor does a report alone, such as a later lab writes, show that there is a second learner.
-        real = [each for each in real if not _is_output(each, (".py", ".onnx"))] or real
+        real = [each for each in real if not _is_only_output(each, (".py", ".onnx"))] or real
         is_class = bool(named) or (given and node.path is None and bool(real))
-        if known or not (is_class or _are_rivals(real, bool(own))):
-            self._doubt_merging(trail, [*own, *real], sure=known or not real)
-            return [_merged(trail, node, [*own, *real])]
+        if known or not (is_class or _compete(real, bool(own))):
+            self._note_merge(location, [*own, *real], sure=known or not real)
+            return [_merge(location, node, [*own, *real])]
         if len(own) > 1:  # someone's workbook, in which a folder without work is no learner
-            self._doubt_merging(trail, own, sure=False)
-            return [*named, _merged(trail, rest, own), *real]
-        if not given and not named and all(each.home[0] == trail for each in (*own, *real)):
-            self.split.append(self._shown(trail))
+            self._note_merge(location, own, sure=False)
+            return [*named, _merge(location, rest, own), *real]
+        if not given and not named and all(each.home[0] == location for each in (*own, *real)):
+            self.split.append(self._display_path(location))
         return [*named, *own, *others]
 
-    def _sorted_out(
-        self, folder: Node, trail: Trail, known: bool
+    def _sort_children(
+        self, folder: Node, location: Location, known: bool
     ) -> tuple[list[Submission], list[Submission]]:
         """What is in a folder under the workbook's own names, and what is there under others."""
         own: list[Submission] = []
         others: list[Submission] = []
-        for version in versions.hand_ins(folder, trail):
-            found = Submission(version.trail, (trail, folder), [version])
-            (own if version.trail == trail else others).append(found)
-        self.files |= {(*trail, c.name): c for c in folder.children.values() if not c.is_folder}
+        for version in versions.folder_versions(folder, location):
+            found = Submission(version.location, (location, folder), [version])
+            (own if version.location == location else others).append(found)
+        self.files |= {(*location, c.name): c for c in folder.children.values() if not c.is_folder}
         for child in _candidates(folder):
-            inside = self._within(child, (*trail, child.name), folder, known)
-            if len(inside) == 1 and not inside[0].learner and _is_standard(child.name):
+            inside = self._sort_node(child, (*location, child.name), folder, known)
+            if len(inside) == 1 and not inside[0].learner and _is_standard_name(child.name):
                 own += [each for each in inside if not each.is_empty]
-            elif not _is_spare(child) or any(each.versions for each in inside):
+            elif not _is_never_a_learner(child) or any(each.versions for each in inside):
                 others += inside
         # A graph or a report that a notebook left lying about is no submission beside real work.
-        if any(each.versions and not _is_output(each) for each in (*own, *others)):
-            own = [each for each in own if each.trail != trail or not _is_output(each)]
-        if any(not _is_output(each) for each in own):
-            others = [each for each in others if not _is_output(each)]
+        if any(each.versions and not _is_only_output(each) for each in (*own, *others)):
+            own = [each for each in own if each.location != location or not _is_only_output(each)]
+        if any(not _is_only_output(each) for each in own):
+            others = [each for each in others if not _is_only_output(each)]
         return own, others
 
-    def _doubt_merging(self, trail: Trail, parts: Sequence[Submission], sure: bool) -> None:
-        loose = [each.trail[-1] for each in parts if NOTEBOOK.search(each.trail[-1])]
+    def _note_merge(self, location: Location, parts: Sequence[Submission], sure: bool) -> None:
+        loose = [each.location[-1] for each in parts if NOTEBOOK.search(each.location[-1])]
         if len(loose) > 1 and not sure:
-            self.merged.append(f"{self._shown(trail)} ({', '.join(loose)})")
+            self.merged.append(f"{self._display_path(location)} ({', '.join(loose)})")
 
-    def _shown(self, trail: Trail) -> str:
-        return "/".join(trail[len(self.top) - 1 :])
+    def _display_path(self, location: Location) -> str:
+        return "/".join(location[len(self.given_depth) - 1 :])
 
 
-def _of_file(node: Node, trail: Trail, parent: Node) -> Submission:
-    nothing = Submission(trail, (trail[:-1], parent))
+def _file_submission(node: Node, location: Location, parent: Node) -> Submission:
+    nothing = Submission(location, (location[:-1], parent))
     problem = node.problem if ARCHIVE.search(node.name) else ""
     if NOTEBOOK.search(node.name):
-        version = versions.notebook(node, trail)
+        version = versions.notebook(node, location)
         if version.lab:
             return replace(nothing, versions=[version])
         problem = version.problem
     return replace(nothing, problems=[problem] if problem else [])
 
 
-def _prune(folder: Node) -> None:
+def _remove_our_files(folder: Node) -> None:
     """Drop what came from us: a checkout's code and solutions, scores, and earlier grades."""
     is_checkout = {"labkit", "notebooks"} <= folder.children.keys()
     for key, child in list(folder.children.items()):
         inside = child.children.keys()
         if (
-            (is_checkout and key in _IN_A_CHECKOUT)
+            (is_checkout and key in _CHECKOUT_FOLDERS)
             or (folder.name == "notebooks" and key in ("solutions", "lessons"))
-            or key in _ungraded()
+            or key in _ungraded_notebooks()
             or {"results.json"} <= inside <= {"results.json", "feedback.html"}
             or {"grades.csv", "class.html"} <= inside
         ):
@@ -156,7 +158,7 @@ def _prune(folder: Node) -> None:
 
 
 @cache
-def _ungraded() -> set[str]:
+def _ungraded_notebooks() -> set[str]:
     given = {path.name for path in files.bundled("notebooks").glob("*.ipynb")}
     return given - {f"{lab}.ipynb" for lab in labs.names()}
 
@@ -166,19 +168,19 @@ def _candidates(folder: Node) -> Iterator[Node]:
     children = sorted(folder.children.values(), key=lambda child: child.name)
     loose = {stem(c.name) for c in children if NOTEBOOK.search(c.name) or ARCHIVE.search(c.name)}
     for child in children:
-        bare = stem(_NOT_A_NOTEBOOK.sub("", child.name))
-        is_document = loose and _NOT_A_NOTEBOOK.search(child.name) and bare not in loose
+        bare = stem(_DOCUMENT.sub("", child.name))
+        is_document = loose and _DOCUMENT.search(child.name) and bare not in loose
         if child.is_folder or is_document or stem(child.name) != child.name:
             yield child
 
 
-def _is_spare(node: Node) -> bool:
+def _is_never_a_learner(node: Node) -> bool:
     """Whether it is, by its name or form, something that lies beside a learner's work."""
-    spare = _WRITTEN_BY_A_LAB.fullmatch(node.name) or node.name.startswith("Untitled")
+    spare = _NOTEBOOK_OUTPUT.fullmatch(node.name) or node.name.startswith("Untitled")
     return bool(spare) or "__init__.py" in node.children
 
 
-def _is_output(submission: Submission, lacking: tuple[str, ...] = (".py",)) -> bool:
+def _is_only_output(submission: Submission, lacking: tuple[str, ...] = (".py",)) -> bool:
     """Whether it has files of a lab, but none of these kinds."""
     return bool(submission.versions) and all(
         version.kind == "folder" and not any(name.endswith(lacking) for name in version.files)
@@ -186,31 +188,31 @@ def _is_output(submission: Submission, lacking: tuple[str, ...] = (".py",)) -> b
     )
 
 
-def _is_standard(name: str) -> bool:
-    return _original(name) in ("submission", "workbook", "notebooks", *labs.names())
+def _is_standard_name(name: str) -> bool:
+    return _base_name(name) in ("submission", "workbook", "notebooks", *labs.names())
 
 
-def _original(name: str) -> str:
+def _base_name(name: str) -> str:
     """`lab2` for `Lab2_v3-final.ipynb`."""
-    return re.sub(f"{_COPY}$", "", stem(name).lower(), count=1)
+    return re.sub(f"{_COPY_SUFFIX}$", "", stem(name).lower(), count=1)
 
 
-def _are_rivals(submissions: Sequence[Submission], owned: bool) -> bool:
+def _compete(submissions: Sequence[Submission], owned: bool) -> bool:
     if not owned and len(submissions) > 1 and not all(each.versions for each in submissions):
         return True  # what cannot be read may be a classmate's
     # Copies of one file, such as `lab2_v1` and `lab2_v2`, count once.
     claims = {
-        (lab, each.trail[:-1], _original(each.trail[-1]))
+        (lab, each.location[:-1], _base_name(each.location[-1]))
         for each in submissions
         for lab in each.labs
     }
     return any(count > 1 for count in Counter(lab for lab, *_ in claims).values())
 
 
-def _merged(trail: Trail, folder: Node, submissions: Sequence[Submission]) -> Submission:
+def _merge(location: Location, folder: Node, submissions: Sequence[Submission]) -> Submission:
     return Submission(
-        trail,
-        (trail, folder),
+        location,
+        (location, folder),
         [version for each in submissions for version in each.versions],
         [problem for each in submissions for problem in each.problems],
     )

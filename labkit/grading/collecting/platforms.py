@@ -54,7 +54,9 @@ def by_learner(folder: Node, given: bool) -> tuple[dict[Learner, Node], Node]:
     `given` says that the teacher named this folder, so that it is not itself a learner's.
     """
     nodes = list(folder.children.values())
-    uploads = [*_moodle(nodes), *_blackboard(nodes)] or _canvas(nodes, given)
+    uploads = [*_moodle_uploads(nodes), *_blackboard_uploads(nodes)] or _canvas_uploads(
+        nodes, given
+    )
     homes: dict[Learner, Node] = {}
     for upload in uploads:
         home = homes.setdefault(upload.learner, Node(upload.learner.label, is_folder=True))
@@ -70,27 +72,31 @@ def by_learner(folder: Node, given: bool) -> tuple[dict[Learner, Node], Node]:
     return homes, replace(folder, children=rest)
 
 
-def _canvas(nodes: Sequence[Node], given: bool) -> list[_Upload]:
+def _canvas_uploads(nodes: Sequence[Node], given: bool) -> list[_Upload]:
     """Other names fit the pattern too, such as `cs_101_20231234_kim`, so the whole must fit."""
     files = [node for node in nodes if node.path or not node.is_folder]
     found = [(node, match) for node in files if (match := _CANVAS.fullmatch(node.name))]
     numbers = [match["number"] for _, match in found if match["number"]]
-    works = [node for node, _ in found if NOTEBOOK.search(node.name) or ARCHIVE.search(node.name)]
+    notebooks_and_archives = [
+        node for node, _ in found if NOTEBOOK.search(node.name) or ARCHIVE.search(node.name)
+    ]
     people = {(match["name"], match["id"]) for _, match in found}
-    alone = given and len(works) <= 1
-    if len(set(numbers)) < len(numbers) or not (len(people) > 1 or alone):
+    is_single_upload = given and len(notebooks_and_archives) <= 1
+    if len(set(numbers)) < len(numbers) or not (len(people) > 1 or is_single_upload):
         return []
     uploads = []
     for node, match in sorted(found, key=lambda each: -int(each[1]["number"] or 0)):
         # Canvas adds `-1` to a name that the learner has uploaded before. Code uses the first name.
         name = match["file"] or match["entry"]
-        name = name if node in works else re.sub(r"-\d{1,2}(?=\.\w+$)", "", name)
+        name = name if node in notebooks_and_archives else re.sub(r"-\d{1,2}(?=\.\w+$)", "", name)
         learner = Learner("Canvas", match["id"], match["name"] or "")
-        uploads.append(_Upload(learner, node, [_dated(node, name, int(match["number"] or 0))]))
+        uploads.append(
+            _Upload(learner, node, [_with_recency(node, name, int(match["number"] or 0))])
+        )
     return uploads
 
 
-def _moodle(nodes: Sequence[Node]) -> Iterator[_Upload]:
+def _moodle_uploads(nodes: Sequence[Node]) -> Iterator[_Upload]:
     for node in nodes:
         if match := _MOODLE.fullmatch(node.name):
             is_folder = node.is_folder and not node.path and not match["file"]
@@ -98,9 +104,9 @@ def _moodle(nodes: Sequence[Node]) -> Iterator[_Upload]:
             yield _Upload(Learner("Moodle", match["id"] or "", match["name"]), node, files)
 
 
-def _blackboard(nodes: Sequence[Node]) -> Iterator[_Upload]:
+def _blackboard_uploads(nodes: Sequence[Node]) -> Iterator[_Upload]:
     found = [(node, match) for node in nodes if (match := _BLACKBOARD.fullmatch(node.name))]
-    receipts = {match["head"]: _receipt(node) for node, match in found if not match["file"]}
+    receipts = {match["head"]: _read_receipt(node) for node, match in found if not match["file"]}
     found = [
         (n, match) for n, match in found if "_attempt_" in n.name or receipts.get(match["head"])
     ]
@@ -110,17 +116,19 @@ def _blackboard(nodes: Sequence[Node]) -> Iterator[_Upload]:
     for node, match in found:
         username = match["head"].removeprefix(f"{title}_")
         learner = receipts.get(match["head"]) or Learner("Blackboard", username, "")
-        when = int(match["date"].replace("-", ""))
-        files = [_dated(node, match["file"], when)] if match["file"] else []
+        recency = int(match["date"].replace("-", ""))
+        files = [_with_recency(node, match["file"], recency)] if match["file"] else []
         yield _Upload(learner, node, files, match["date"])
 
 
-def _receipt(node: Node) -> Learner | None:
+def _read_receipt(node: Node) -> Learner | None:
     text = node.path.read_text(encoding="utf-8", errors="replace") if node.path else ""
     match = _RECEIPT.match(text)
     return Learner("Blackboard", match["username"], match["name"]) if match else None
 
 
-def _dated(node: Node, name: str, when: int) -> Node:
-    children = {key: _dated(child, child.name, when) for key, child in node.children.items()}
-    return replace(node, name=name, when=when, children=children)
+def _with_recency(node: Node, name: str, recency: int) -> Node:
+    children = {
+        key: _with_recency(child, child.name, recency) for key, child in node.children.items()
+    }
+    return replace(node, name=name, recency=recency, children=children)

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from labkit import labs
 from labkit.errors import LabkitError, one_line
 from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK
-from labkit.grading.collecting.filetree import Node, Trail
+from labkit.grading.collecting.filetree import Location, Node
 
 _START = re.compile(r"""\bstart\(\s*\\?["'](\d\d_\w+)""")
 _DEFINED = re.compile(r"^(?:def |class )?(\w+) *[(=:]", re.MULTILINE)
@@ -23,35 +23,35 @@ _SCORE = re.compile(r"Score: (\d{1,3}) of (\d{1,3})")
 class Version:
     """`files` maps the names that the work should have to where it is. `lab` may be unknown.
 
-    A `problem` is why a notebook cannot be graded, or why a folder lacks a file. `helpers` are
-    the learner's other files, and `place` is the work's own folder among them. `saved` is the
+    A `problem` is why a notebook cannot be graded, or why a folder lacks a file. `support_files` are
+    the learner's other files, and `subfolder` is the work's own folder among them. `saved_score` is the
     score that a notebook shows, and its maximum.
     """
 
     lab: str
     kind: Literal["notebook", "folder"]
-    trail: Trail
+    location: Location
     files: Mapping[str, Path] = field(default_factory=dict)
     problem: str = ""
-    when: int = 0
-    saved: tuple[int, int] | None = None
-    helpers: Mapping[Trail, Path] = field(default_factory=dict)
-    place: Trail = ()
+    recency: int = 0
+    saved_score: tuple[int, int] | None = None
+    support_files: Mapping[Location, Path] = field(default_factory=dict)
+    subfolder: Location = ()
 
 
 @cache
-def _handed_files() -> dict[str, tuple[str, ...]]:
+def _hand_in_files() -> dict[str, tuple[str, ...]]:
     found = (labs.find(name) for name in labs.names())
     return {lab.name: lab.hand_in.files for lab in found if lab.hand_in}
 
 
-def is_work(name: str) -> bool:
-    suffixes = {Path(file).suffix for files in _handed_files().values() for file in files}
+def is_lab_file(name: str) -> bool:
+    suffixes = {Path(file).suffix for files in _hand_in_files().values() for file in files}
     known = Path(name).suffix.lower() in {".py", ".data", *suffixes}
     return known or bool(NOTEBOOK.search(name) or ARCHIVE.search(name))
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_notebook(path: Path) -> dict[str, Any]:
     try:
         found = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
@@ -63,7 +63,7 @@ def _read(path: Path) -> dict[str, Any]:
     raise LabkitError(f"The notebook cannot be read ({cause}); save it again from JupyterLab.")
 
 
-def _code(notebook: dict[str, Any]) -> Iterator[str]:
+def _cell_sources(notebook: dict[str, Any]) -> Iterator[str]:
     for cell in notebook["cells"]:
         if isinstance(cell, dict) and cell.get("cell_type") == "code":
             source = cell.get("source")
@@ -73,7 +73,7 @@ def _code(notebook: dict[str, Any]) -> Iterator[str]:
 
 def code_cells(path: Path) -> list[str]:
     """The text of each code cell. Raises LabkitError if it is no notebook."""
-    return list(_code(_read(path)))
+    return list(_cell_sources(_read_notebook(path)))
 
 
 def _saved_score(notebook: dict[str, Any]) -> tuple[int, int] | None:
@@ -84,31 +84,35 @@ def _saved_score(notebook: dict[str, Any]) -> tuple[int, int] | None:
     return (int(found[-1][0]), int(found[-1][1])) if found else None
 
 
-def notebook(node: Node, trail: Trail) -> Version:
+def notebook(node: Node, location: Location) -> Version:
     """A notebook, and its lab: by its code, else its metadata, its name or what it defines."""
     named = [lab for lab in labs.names() if lab in node.name]
     if node.path is None:
-        return Version(_first(named), "notebook", trail, {}, node.problem, node.when)
+        return Version(_first_lab(named), "notebook", location, {}, node.problem, node.recency)
     try:
-        found = _read(node.path)
+        found = _read_notebook(node.path)
     except LabkitError as error:
         try:
             started = _START.findall(node.path.read_bytes().decode(errors="replace"))
         except OSError:
             started = []
-        return Version(_first([*started, *named]), "notebook", trail, {}, str(error), node.when)
-    code = "\n".join(_code(found))
-    stamped = re.findall(r"'lab': '(\w+)'", str(found.get("metadata")))
-    lab = _first([*_START.findall(code), *stamped, *named]) or _by_answers(code)
+        return Version(
+            _first_lab([*started, *named]), "notebook", location, {}, str(error), node.recency
+        )
+    code = "\n".join(_cell_sources(found))
+    in_metadata = re.findall(r"'lab': '(\w+)'", str(found.get("metadata")))
+    lab = _first_lab([*_START.findall(code), *in_metadata, *named]) or _lab_by_answers(code)
     files = {node.name: node.path}
-    return Version(lab, "notebook", trail, files, when=node.when, saved=_saved_score(found))
+    return Version(
+        lab, "notebook", location, files, recency=node.recency, saved_score=_saved_score(found)
+    )
 
 
-def _first(names: Iterable[str]) -> str:
+def _first_lab(names: Iterable[str]) -> str:
     return next((name for name in names if name in labs.names()), "")
 
 
-def _by_answers(code: str) -> str:
+def _lab_by_answers(code: str) -> str:
     defined = set(_DEFINED.findall(code))
     shared = {
         lab: len(defined & {name for each in labs.find(lab).exercises for name in each.answers})
@@ -117,9 +121,9 @@ def _by_answers(code: str) -> str:
     return max((lab for lab in shared if shared[lab] >= 2), key=shared.__getitem__, default="")
 
 
-def hand_ins(folder: Node, trail: Trail) -> Iterator[Version]:
+def folder_versions(folder: Node, location: Location) -> Iterator[Version]:
     """The folder's own files, and each set of them whose names share a prefix."""
-    for lab, names in _handed_files().items():
+    for lab, names in _hand_in_files().items():
         sets: dict[str, dict[str, Node]] = defaultdict(dict)
         for name in names:
             stem, suffix = map(re.escape, (Path(name).stem, Path(name).suffix))
@@ -135,8 +139,8 @@ def hand_ins(folder: Node, trail: Trail) -> Iterator[Version]:
             yield Version(
                 lab,
                 "folder",
-                (*trail, prefix) if prefix else trail,
+                (*location, prefix) if prefix else location,
                 {name: node.path for name, node in nodes.items() if node.path},
                 " ".join(node.problem for node in nodes.values() if node.problem),
-                max(node.when for node in nodes.values()),
+                max(node.recency for node in nodes.values()),
             )

@@ -13,7 +13,7 @@ import jinja2
 from labkit import __version__, files, labs
 from labkit.course.card import prose
 from labkit.course.result import MARKS, CheckResult, results
-from labkit.grading.collecting.filenames import RESERVED, on_disk, spreadsheet_text
+from labkit.grading.collecting.filenames import RESERVED, disk_name, escape_formulas
 from labkit.grading.results.scoring import Marks
 from labkit.text import strict_json
 
@@ -48,7 +48,7 @@ class Row:
         return " ".join(result.exercise for result in self.lost)
 
     def cells(self) -> tuple[object, ...]:
-        texts = map(spreadsheet_text, (self.lost_names, self.graded, self.note))
+        texts = map(escape_formulas, (self.lost_names, self.graded, self.note))
         return (self.submission, self.lab, self.score, self.max_score, *texts)
 
 
@@ -65,21 +65,23 @@ class ResultsFolder:
         files.make_folder(folder)
         for name in RESERVED:
             files.check_output(folder / name, inputs)
-        self.growing = self.partial if self.table.exists() else self.table
+        self.table_in_progress = self.partial if self.table.exists() else self.table
 
     def add(self, name: str, marks: Sequence[Marks], problems: Sequence[str]) -> None:
-        home = self.folder / on_disk(name)
+        home = self.folder / disk_name(name)
         files.make_folder(home)
-        files.write(home / "results.json", strict_json(self._results(marks, problems), 1) + "\n")
-        feedback = page("feedback.html").render(
+        files.write(
+            home / "results.json", strict_json(self._results_json(marks, problems), 1) + "\n"
+        )
+        feedback = template("feedback.html").render(
             name=name, labs=marks, problems=problems, seed=self.seed
         )
         files.write(home / "feedback.html", feedback)
         if not self.rows:
-            files.write(self.growing, _csv([COLUMNS]))
+            files.write(self.table_in_progress, _csv([COLUMNS]))
         rows = [_row(name, lab, problems) for lab in marks]
         self.rows += rows
-        with self.growing.open("ab") as table:
+        with self.table_in_progress.open("ab") as table:
             table.write(_csv(row.cells() for row in rows).encode(errors="replace"))
 
     def finish(self) -> None:
@@ -88,7 +90,7 @@ class ResultsFolder:
         files.write(self.table, _csv([COLUMNS, *(row.cells() for row in self.rows)]))
         self.partial.unlink(missing_ok=True)
 
-    def _results(self, marks: Sequence[Marks], problems: Sequence[str]) -> dict[str, object]:
+    def _results_json(self, marks: Sequence[Marks], problems: Sequence[str]) -> dict[str, object]:
         found = results([result for lab in marks for result in lab.results])
         checked = [(lab.lab, result) for lab in marks for result in lab.results]
         tests = cast(list[dict[str, object]], found["tests"])
@@ -101,7 +103,11 @@ class ResultsFolder:
 
 
 def _row(name: str, marks: Marks, problems: Sequence[str]) -> Row:
-    notes = [f"The score saved in the notebook differs: {marks.differs}."] if marks.differs else []
+    notes = (
+        [f"The score saved in the notebook differs: {marks.differing_saved_score}."]
+        if marks.differing_saved_score
+        else []
+    )
     if marks.is_untouched:
         notes.append("Untouched.")
     if not marks.source:
@@ -118,7 +124,7 @@ def _csv(rows: Iterable[Sequence[object]]) -> str:
 
 
 @cache
-def page(name: str) -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     """One of the HTML templates beside this file."""
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(

@@ -8,9 +8,9 @@ from statistics import median
 
 from labkit import files, labs
 from labkit.course.result import Feedback
-from labkit.grading.results.output_folder import Row, page
+from labkit.grading.results.output_folder import Row, template
 
-TO_GO_OVER = 3  # exercises of each lab
+MAX_HARDEST = 3  # exercises of each lab
 
 
 @dataclass(frozen=True)
@@ -40,21 +40,21 @@ class ExerciseSummary:
 
 @dataclass(frozen=True)
 class LabSummary:
-    """The figures are about `worked`: the rows with work on this lab that could be run."""
+    """The figures are about `started`: the rows with work on this lab that could be run."""
 
     name: str
     rows: Sequence[Row]
-    worked: Sequence[Row]
+    started: Sequence[Row]
 
     @property
-    def spread(self) -> list[int]:
+    def histogram(self) -> list[int]:
         """How many got each score, from 0 up."""
-        counts = Counter(row.score for row in self.worked)
+        counts = Counter(row.score for row in self.started)
         return [counts[score] for score in range(self.rows[0].max_score + 1)]
 
     @property
     def median(self) -> float:
-        return median(row.score for row in self.worked)
+        return median(row.score for row in self.started)
 
     @property
     def exercises(self) -> list[ExerciseSummary]:
@@ -62,22 +62,22 @@ class LabSummary:
 
     @property
     def hardest(self) -> list[ExerciseSummary]:
-        failed = [each for each in self.exercises if each.passed < len(self.worked)]
-        return sorted(failed, key=lambda each: (each.passed, -each.wrong))[:TO_GO_OVER]
+        failed = [each for each in self.exercises if each.passed < len(self.started)]
+        return sorted(failed, key=lambda each: (each.passed, -each.wrong))[:MAX_HARDEST]
 
     def _exercise(self, name: str) -> ExerciseSummary:
-        lost = [(row.submission, r) for row in self.worked for r in row.lost if r.exercise == name]
-        made: dict[tuple[str, str], Mistake] = {}
+        lost = [(row.submission, r) for row in self.started for r in row.lost if r.exercise == name]
+        by_key: dict[tuple[str, str], Mistake] = {}
         for submission, result in lost:
             if result.status == "wrong":
                 seen = result.feedback
                 example = Feedback(seen.given, seen.expected, seen.got).lines
-                kind = (result.message, seen.cause or seen.error)
-                made.setdefault(kind, Mistake(*kind, example, [])).submissions.append(submission)
-        mistakes = sorted(made.values(), key=lambda mistake: -len(mistake.submissions))
+                key = (result.message, seen.cause or seen.error)
+                by_key.setdefault(key, Mistake(*key, example, [])).submissions.append(submission)
+        mistakes = sorted(by_key.values(), key=lambda mistake: -len(mistake.submissions))
         blank = [submission for submission, result in lost if result.status != "wrong"]
         task = labs.find(self.name).task(name)
-        return ExerciseSummary(name, task, len(self.worked) - len(lost), mistakes, blank)
+        return ExerciseSummary(name, task, len(self.started) - len(lost), mistakes, blank)
 
 
 def write_overview(
@@ -87,7 +87,7 @@ def write_overview(
     for lab in sorted({row.lab for row in rows} - {""}):
         own = [row for row in rows if row.lab == lab]
         summaries.append(LabSummary(lab, own, [r for r in own if r.graded and not r.is_untouched]))
-    text = page("class.html").render(
+    text = template("class.html").render(
         labs=summaries,
         no_lab=[row for row in rows if not row.lab],
         count=len({row.submission for row in rows}),

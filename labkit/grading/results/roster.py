@@ -19,12 +19,12 @@ from labkit.grading.collecting.owners import Submission
 from labkit.grading.collecting.platforms import Learner
 
 # Headings, as `_key` leaves them.
-_WHOSE = "(student|learner|user|participant|sis|sisuser|sislogin|login)?"
-_NAME = re.compile(rf"{_WHOSE}(full|display)?name|student|learner|이름|성명|氏名|名前")
+_PREFIX = "(student|learner|user|participant|sis|sisuser|sislogin|login)?"
+_NAME = re.compile(rf"{_PREFIX}(full|display)?name|student|learner|이름|성명|氏名|名前")
 _FIRST = re.compile(r"(first|given)(name)?|forename|名")
 _LAST = re.compile(r"(last|family)(name)?|surname|姓")
 _ID = re.compile(
-    rf"{_WHOSE}(id|idnumber|number|no|email|emailaddress|login)|identifier|username|netid"
+    rf"{_PREFIX}(id|idnumber|number|no|email|emailaddress|login)|identifier|username|netid"
     "|github(username)?|학번|아이디|学籍番号|学生番号"
 )
 _FILLER = re.compile(r"\d+|(lab|hw|v|copy)\d*|homework|assignment|final|submission|workbook|late")
@@ -46,10 +46,10 @@ class Person:
 
 @dataclass(frozen=True)
 class Match:
-    """The people who fit a submission. `sign` is equal for two that fit for the same reason."""
+    """The people who fit a submission. `evidence` is equal for two that fit for the same reason."""
 
     people: Sequence[Person]
-    sign: object
+    evidence: object
 
 
 @dataclass(frozen=True)
@@ -75,17 +75,21 @@ class Roster:
                 f"{path} is not text in UTF-8, and its encoding is not recorded; save it from the "
                 'spreadsheet as "CSV UTF-8".'
             ) from None
-        delimiter = max(tables, key=lambda d: _fitness(tables[d]))
+        delimiter = max(tables, key=lambda d: _delimiter_score(tables[d]))
         rows = tables[delimiter]
-        if not any(map(_filled, rows)):
+        if not any(map(_count_filled, rows)):
             raise LabkitError(f"{path} is empty; give a CSV file with a row for each learner.")
-        return Roster(rows, _header(rows), delimiter, encoding)
+        return Roster(rows, _find_header(rows), delimiter, encoding)
 
     def with_header_for(self, submissions: Sequence[Submission]) -> "Roster":
         """If no heading was recognised, the first full row is one, unless it matches somebody."""
         if self.header is not None:
             return self
-        first = next(n for n, row in enumerate(self.rows) if _filled(row) >= _width(self.rows))
+        first = next(
+            n
+            for n, row in enumerate(self.rows)
+            if _count_filled(row) >= _min_header_cells(self.rows)
+        )
         matched = {person.index for each in submissions for person in self.find(each).people}
         return self if any(index <= first for index in matched) else replace(self, header=first)
 
@@ -112,10 +116,10 @@ class Roster:
         """Everyone whom the submission may belong to, by the surest sign that fits anyone."""
         if submission.learner:
             return Match(self._by_learner(submission.learner), submission.learner)
-        for depth in range(len(submission.trail), submission.top, -1):
-            by_id, named, loosely = self._by_file_name(submission.trail[depth - 1])
-            if people := _agreeing(by_id, named) or loosely:
-                return Match(people, "id" if by_id else submission.trail[:depth])
+        for depth in range(len(submission.location), submission.given_depth, -1):
+            by_id, named, by_partial_name = self._by_file_name(submission.location[depth - 1])
+            if people := _intersection_or_all(by_id, named) or by_partial_name:
+                return Match(people, "id" if by_id else submission.location[:depth])
         return Match([], None)
 
     def _by_learner(self, learner: Learner) -> list[Person]:
@@ -132,14 +136,14 @@ class Roster:
             return named
         if learner.platform == "Blackboard" and (by_id or "username" in self.headings):
             return by_id
-        return _agreeing(by_id, named)
+        return _intersection_or_all(by_id, named)
 
     def _by_file_name(self, name: str) -> tuple[list[Person], list[Person], list[Person]]:
         """Those with an id in it, those with its name, and those who have it as part of theirs.
 
         A name must be all that is there, apart from words such as `lab2`.
         """
-        text = _plain(stem(name))
+        text = _normalise(stem(name))
         for lab in _lab_names():
             text = text.replace(lab, " ")
         words = re.findall(r"[^\W_]+", text)
@@ -147,8 +151,8 @@ class Roster:
         ids = {_id(text), *(_id(word) for word in words if len(word) >= 4 and not word.isalpha())}
         if any(heading.startswith("github") for heading in self.headings):
             # GitHub Classroom names a repository ASSIGNMENT-USERNAME, and both may hold dashes.
-            ends = (_id(text.split("-", n)[-1]) for n in range(text.count("-") + 1))
-            ids = {next((end for end in ends if any(end in p.ids for p in self.people)), "")}
+            suffixes = (_id(text.split("-", n)[-1]) for n in range(text.count("-") + 1))
+            ids = {next((end for end in suffixes if any(end in p.ids for p in self.people)), "")}
         return (
             [person for person in self.people if ids & person.ids],
             [person for person in self.people if keys & person.names],
@@ -158,18 +162,18 @@ class Roster:
     def _person(self, index: int) -> Person:
         row = [cell.strip() for cell in self.rows[index]]
 
-        def under(heading: re.Pattern[str]) -> list[str]:
+        def cells_under(heading: re.Pattern[str]) -> list[str]:
             pairs = zip(self.headings, row, strict=False)
             return [cell for key, cell in pairs if cell and heading.fullmatch(key)]
 
         if any(map(_is_heading, self.headings)):
-            ids, parts = under(_ID), [*under(_FIRST), *under(_LAST)]
-            names = [cell for cell in under(_NAME) if cell not in ids]
+            ids, parts = cells_under(_ID), [*cells_under(_FIRST), *cells_under(_LAST)]
+            names = [cell for cell in cells_under(_NAME) if cell not in ids]
             names += [" ".join(parts)] if parts else []
         else:  # any column may be the one
             ids = names = list(filter(None, row))
             names = [*names, *map(" ".join, pairwise(names))]
-        words = [re.findall(r"[^\W_]+", _plain(name)) for name in names]
+        words = [re.findall(r"[^\W_]+", _normalise(name)) for name in names]
         return Person(
             index,
             " ".join([*names[:1], *(f"({each})" for each in ids[:1] if each not in names[:1])]),
@@ -179,7 +183,7 @@ class Roster:
         )
 
 
-def _agreeing(by_id: Sequence[Person], named: Sequence[Person]) -> list[Person]:
+def _intersection_or_all(by_id: Sequence[Person], named: Sequence[Person]) -> list[Person]:
     """Those that both signs point to. If they point to different people, it is all of these."""
     return [person for person in by_id if person in named] or [*by_id, *named]
 
@@ -189,19 +193,19 @@ def _lab_names() -> list[str]:
     return labs.names()
 
 
-def _plain(text: str) -> str:
+def _normalise(text: str) -> str:
     """Without case, width or Latin accents, which platforms drop from file names."""
     letters = re.sub("[\u0300-\u036f'’]", "", unicodedata.normalize("NFKD", text))
     return unicodedata.normalize("NFC", letters).casefold()
 
 
 def _key(text: str) -> str:
-    return re.sub(r"[\W_]", "", _plain(text))
+    return re.sub(r"[\W_]", "", _normalise(text))
 
 
 def _id(text: str) -> str:
     """A spreadsheet drops a number's leading zeros, and may add `.0`."""
-    return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", _plain(text).strip())
+    return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", _normalise(text).strip())
 
 
 def _rotations(words: Sequence[str]) -> Iterator[str]:
@@ -213,21 +217,24 @@ def _is_heading(key: str) -> bool:
     return any(pattern.fullmatch(key) for pattern in (_NAME, _FIRST, _LAST, _ID))
 
 
-def _filled(row: Sequence[str]) -> int:
+def _count_filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _width(rows: Sequence[Sequence[str]]) -> int:
+def _min_header_cells(rows: Sequence[Sequence[str]]) -> int:
     """How many cells a header fills at least. A title above it fills one."""
-    return min(2, median_low(filter(None, map(_filled, rows))))
+    return min(2, median_low(filter(None, map(_count_filled, rows))))
 
 
-def _header(rows: Sequence[Sequence[str]]) -> int | None:
+def _find_header(rows: Sequence[Sequence[str]]) -> int | None:
     found = [n for n, row in enumerate(rows[:20]) if any(_is_heading(_key(cell)) for cell in row)]
-    return next((n for n in found if _filled(rows[n]) >= _width(rows)), next(iter(found), None))
+    return next(
+        (n for n in found if _count_filled(rows[n]) >= _min_header_cells(rows)),
+        next(iter(found), None),
+    )
 
 
-def _fitness(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+def _delimiter_score(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
     """The right delimiter shows the most headings, and then splits the most rows."""
     headings = max((sum(_is_heading(_key(cell)) for cell in row) for row in rows[:20]), default=0)
     return headings, sum(len(row) > 1 for row in rows)

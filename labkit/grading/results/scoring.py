@@ -31,14 +31,14 @@ class Rules:
 class Marks:
     """One lab of one submission. `source` is the file or folder that earned them.
 
-    `saved` is the score that the notebook itself shows, and its maximum.
+    `saved_score` is the score that the notebook itself shows, and its maximum.
     """
 
     lab: str
     results: Sequence[CheckResult]
     source: str = ""
     notes: Sequence[str] = ()
-    saved: tuple[int, int] | None = None
+    saved_score: tuple[int, int] | None = None
 
     @property
     def score(self) -> int:
@@ -53,11 +53,11 @@ class Marks:
         return bool(self.source) and all(r.status == "not attempted" for r in self.results)
 
     @property
-    def differs(self) -> str:
+    def differing_saved_score(self) -> str:
         """The notebook's own score, if that is not the grade."""
-        if self.saved is None or self.saved[0] == self.score:
+        if self.saved_score is None or self.saved_score[0] == self.score:
             return ""
-        return "{} of {}".format(*self.saved)
+        return "{} of {}".format(*self.saved_score)
 
 
 class MarkSheet:
@@ -68,39 +68,45 @@ class MarkSheet:
         self.results: dict[int, Sequence[CheckResult]] = {}
         self.versions: list[Version] = []
         self._left_out: Counter[str] = Counter()
-        for version in sorted(submission.versions, key=lambda v: (-v.when, _rank(v))):
-            if version.lab not in rules.plan or any(_same(version, v) for v in self.versions):
+        for version in sorted(submission.versions, key=lambda v: (-v.recency, _tie_break(v))):
+            if version.lab not in rules.plan or any(
+                _same_content(version, v) for v in self.versions
+            ):
                 continue
             if sum(other.lab == version.lab for other in self.versions) < MAX_VERSIONS:
                 self.versions.append(version)
             else:
                 self._left_out[version.lab] += 1
-        self.versions.sort(key=_rank)
+        self.versions.sort(key=_tie_break)
 
     def marks(self) -> list[Marks]:
         names = {version.lab for version in self.versions}
         # What cannot be read at all was meant for the class's lab, if the class has only one.
         if self.rules.compulsory or len(self.rules.plan) == 1:
             names = set(self.rules.plan)
-        return [self._counted(lab) for lab in sorted(names)] or [Marks("", [])]
+        return [self._counted_marks(lab) for lab in sorted(names)] or [Marks("", [])]
 
-    def _counted(self, lab: str) -> Marks:
+    def _counted_marks(self, lab: str) -> Marks:
         versions = [version for version in self.versions if version.lab == lab]
         if not versions:
             why = " ".join(self.submission.problems) or "No work on this lab was handed in."
-            return Marks(lab, self._all(lab, "not attempted", why))
-        graded = [(v.when if self.rules.latest else 0, self._marks_of(v)) for v in versions]
+            return Marks(lab, self._uniform_results(lab, "not attempted", why))
+        graded = [(v.recency if self.rules.latest else 0, self._marks_of(v)) for v in versions]
         _, counted = max(graded, key=lambda each: (each[0], each[1].score))
         others = [marks for _, marks in graded if marks is not counted]
-        if counted.saved is None and not self.rules.latest:  # the files, of a notebook beside them
-            higher = (m.saved for m in others if m.saved and m.saved[0] > counted.score)
-            counted = replace(counted, saved=max(higher, default=None))
+        if (
+            counted.saved_score is None and not self.rules.latest
+        ):  # the files, of a notebook beside them
+            higher = (
+                m.saved_score for m in others if m.saved_score and m.saved_score[0] > counted.score
+            )
+            counted = replace(counted, saved_score=max(higher, default=None))
         return replace(counted, notes=[*counted.notes, *self._notes(counted, others)])
 
     def _notes(self, counted: Marks, others: Sequence[Marks]) -> Iterator[str]:
-        if counted.differs:
+        if counted.differing_saved_score:
             yield (
-                f"The score saved in the notebook is {counted.differs}, which differs from this "
+                f"The score saved in the notebook is {counted.differing_saved_score}, which differs from this "
                 "grade. The grade comes from running the cells afresh, from the top, with the "
                 "files that were handed in."
             )
@@ -112,24 +118,32 @@ class MarkSheet:
             yield f"Only the latest {MAX_VERSIONS} versions were graded."
 
     def _marks_of(self, version: Version) -> Marks:
-        source = "/".join(version.trail[len(self.submission.trail) - 1 :])
+        source = "/".join(version.location[len(self.submission.location) - 1 :])
         if not version.files:
-            return Marks(version.lab, self._all(version.lab, "wrong", version.problem), source)
+            return Marks(
+                version.lab, self._uniform_results(version.lab, "wrong", version.problem), source
+            )
         notes = [version.problem] if version.problem else []
-        return Marks(version.lab, self.results.get(id(version), []), source, notes, version.saved)
+        return Marks(
+            version.lab, self.results.get(id(version), []), source, notes, version.saved_score
+        )
 
-    def _all(self, lab: str, status: Status, why: str) -> list[CheckResult]:
+    def _uniform_results(self, lab: str, status: Status, why: str) -> list[CheckResult]:
         return [CheckResult(name, status, why) for name in self.rules.plan[lab]]
 
 
-def _rank(version: Version) -> tuple[bool, str, int]:
+def _tie_break(version: Version) -> tuple[bool, str, int]:
     """On a tie, what was meant to be handed in comes first, and then the plainest name."""
-    return not version.files, version.kind, len("".join(version.trail))
+    return not version.files, version.kind, len("".join(version.location))
 
 
-def _same(one: Version, other: Version) -> bool:
+def _same_content(one: Version, other: Version) -> bool:
     """Such as `submission/` and its zip."""
-    if (one.lab, one.kind, one.place) != (other.lab, other.kind, other.place) or not one.files:
+    if (one.lab, one.kind, one.subfolder) != (
+        other.lab,
+        other.kind,
+        other.subfolder,
+    ) or not one.files:
         return False
-    ours, theirs = ([*v.files.values(), *v.helpers.values()] for v in (one, other))
+    ours, theirs = ([*v.files.values(), *v.support_files.values()] for v in (one, other))
     return len(ours) == len(theirs) and all(map(partial(filecmp.cmp, shallow=False), ours, theirs))

@@ -34,18 +34,20 @@ def cannot_start(work: str, why: str) -> LabkitError:
     )
 
 
-class Controls:
+class ReferenceRuns:
     """Before an answer is marked wrong, the reference answer must pass in the same conditions."""
 
     def __init__(self) -> None:
         self._passed: set[tuple[str, str]] = set()
 
-    def needed_for(self, task: Task) -> Task | None:
+    def task_for(self, task: Task) -> Task | None:
         """The task that tries the reference on what `task` lost, unless that has been done."""
         lab = task.version.lab
         for result in task.results:
             if result.status == "not checked":
-                raise _broken(lab, f"the check of {'/'.join(task.version.trail[-2:])}", result)
+                raise _grader_error(
+                    lab, f"the check of {'/'.join(task.version.location[-2:])}", result
+                )
         names = [
             result.exercise
             for result in task.results
@@ -57,11 +59,11 @@ class Controls:
         reference = Version(lab, "notebook", ("the reference answer",), {path.name: path})
         return Task(reference, names, task.settings) if names else None
 
-    def judge(self, control: Task) -> None:
-        for result in control.results:
+    def require_pass(self, reference_task: Task) -> None:
+        for result in reference_task.results:
             if not result:
-                raise _broken(control.version.lab, "the reference answer", result)
-            self._passed.add((control.version.lab, result.exercise))
+                raise _grader_error(reference_task.version.lab, "the reference answer", result)
+            self._passed.add((reference_task.version.lab, result.exercise))
 
 
 def _is_transient(feedback: Feedback) -> bool:
@@ -70,10 +72,10 @@ def _is_transient(feedback: Feedback) -> bool:
     return feedback.timed_out or any(map(_MACHINE_ERROR.search, errors))
 
 
-def _broken(lab: str, what: str, result: CheckResult) -> LabkitError:
-    said = [result.message, *(text for _, text in replace(result.feedback, cause=None).lines)]
+def _grader_error(lab: str, what: str, result: CheckResult) -> LabkitError:
+    lines = [result.message, *(text for _, text in replace(result.feedback, cause=None).lines)]
     return LabkitError(
         f"Grading stopped, because {what} fails on this machine in `{result.exercise}` of {lab} "
-        f"({one_line(' '.join(said), 600).rstrip('.')}); the fault is not a learner's, so see "
+        f"({one_line(' '.join(lines), 600).rstrip('.')}); the fault is not a learner's, so see "
         "`labkit doctor`, or raise --seconds or --memory."
     )

@@ -28,13 +28,13 @@ from labkit.course.notebook import LabNotebook
 from labkit.errors import one_line
 from labkit.kernel import deferring_views
 
-Place = tuple[int, int]  # a code cell's number, from 1, and a statement's index in it
+Position = tuple[int, int]  # a code cell's number, from 1, and a statement's index in it
 
 MAX_FATAL = 10  # after so many statements have hung or crashed, the rest is not run
 
 
 @dataclass(frozen=True)
-class Given:
+class StarterCode:
     """What a lab's notebook comes with: its set-up cells, and its starters without layout."""
 
     setup: tuple[str, ...]
@@ -42,7 +42,7 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Ran:
+class NotebookRun:
     """The names that the cells left, and what failed on the way, as labelled lines."""
 
     namespace: Mapping[str, Any]
@@ -50,25 +50,25 @@ class Ran:
 
 
 @cache
-def given(lab: str) -> Given:
+def starter_code(lab: str) -> StarterCode:
     setup, starters = [], set()
     for cell in sources.for_learners(sources.solved(lab))["cells"]:
         code = sources.source_of(cell)
         if cell["metadata"].get("nbgrader", {}).get("solution"):
-            plain = map(_plain, ast.parse(code).body)
-            starters |= {t for t in plain if "NotImplementedError" in t or t.endswith("= ...")}
+            statements = map(_normalised_source, ast.parse(code).body)
+            starters |= {t for t in statements if "NotImplementedError" in t or t.endswith("= ...")}
         elif "setup" in cell["metadata"].get("tags", ()):
             setup.append(code)
-    return Given(tuple(setup), frozenset(starters))
+    return StarterCode(tuple(setup), frozenset(starters))
 
 
 def run_cells(
     lab: str,
     cells: Sequence[str],
-    fatal: Mapping[Place, str],
+    fatal: Mapping[Position, str],
     quick: bool,
-    starting: Callable[[Place], None],
-) -> Ran:
+    on_statement: Callable[[Position], None],
+) -> NotebookRun:
     """Run a notebook's code in this process, in the current folder, with nothing shown.
 
     Args:
@@ -81,19 +81,23 @@ def run_cells(
     config = Config(HistoryManager={"enabled": False}, InteractiveShell={"display_page": True})
     shell: Any = _Shell.instance(config=config)
     with deferring_views(), warnings.catch_warnings(action="ignore"):
-        for code in given(lab).setup:
+        for code in starter_code(lab).setup:
             shell.run_cell(code).raise_error()
         # A kernel looks for the learner's modules after Python's own and before installed ones.
         installed = (n for n, path in enumerate(sys.path) if path.endswith("-packages"))
         sys.path.insert(next(installed, 0), str(Path.cwd()))
-        run = shell.run = _Run(shell, given(lab).starters, fatal, quick, starting)
+        tracker = shell.tracker = _StatementTracker(
+            shell, starter_code(lab).starters, fatal, quick, on_statement
+        )
         for number, code in enumerate(cells, 1):
-            run.cell(number, code)
-        while place := run.worth_repeating():
-            run.cell(place[0], cells[place[0] - 1], first=place[1])
-    shell.run = None
-    failures = [(f"Code cell {place[0]}", text) for place, text in sorted(run.failures.items())]
-    return Ran(shell.user_ns, failures)
+            tracker.cell(number, code)
+        while position := tracker.next_retry():
+            tracker.cell(position[0], cells[position[0] - 1], first=position[1])
+    shell.tracker = None
+    failures = [
+        (f"Code cell {position[0]}", text) for position, text in sorted(tracker.failures.items())
+    ]
+    return NotebookRun(shell.user_ns, failures)
 
 
 class _NoFormats(DisplayFormatter):
@@ -102,9 +106,9 @@ class _NoFormats(DisplayFormatter):
 
 
 class _Shell(InteractiveShell):
-    """Shows nothing, and hands each of the notebook's statements to `run`."""
+    """Shows nothing, and hands each of the notebook's statements to `tracker`."""
 
-    run: "_Run | None" = None
+    tracker: "_StatementTracker | None" = None
     system = InteractiveShell.system_raw  # the usual way needs a terminal, which the sandbox lacks
 
     def init_display_formatter(self) -> None:
@@ -117,91 +121,108 @@ class _Shell(InteractiveShell):
         pass
 
     async def run_ast_nodes(self, nodelist: list[ast.stmt], *args: Any, **options: Any) -> Any:
-        run, self.run = self.run, None  # a magic such as `%%capture` runs a cell inside this one
-        if run is None:
+        tracker, self.tracker = (
+            self.tracker,
+            None,
+        )  # a magic such as `%%capture` runs a cell inside this one
+        if tracker is None:
             return await super().run_ast_nodes(nodelist, *args, **options)
         try:
             for index, node in enumerate(nodelist):
-                if run.starts(index, node):
+                if tracker.should_run(index, node):
                     result = ExecutionResult(None)
                     last = node is nodelist[-1]  # only its value is kept, as `_`
                     options |= {"result": result, "interactivity": "last_expr" if last else "none"}
                     await super().run_ast_nodes([node], *args, **options)
-                    run.ended(index, node, result.error_before_exec or result.error_in_exec)
+                    tracker.record_outcome(
+                        index, node, result.error_before_exec or result.error_in_exec
+                    )
         finally:
-            self.run = run
+            self.tracker = tracker
         return False
 
 
-class _Run:
+class _StatementTracker:
     """Which statements are to run, and what became of them."""
 
     def __init__(
         self,
         shell: Any,
         starters: frozenset[str],
-        fatal: Mapping[Place, str],
+        fatal: Mapping[Position, str],
         quick: bool,
-        starting: Callable[[Place], None],
+        on_statement: Callable[[Position], None],
     ) -> None:
         self.quick = quick
-        self.shell, self.starters, self.fatal, self.starting = shell, starters, fatal, starting
-        self.failures: dict[Place, str] = {}
-        self.lacking: dict[Place, str | None] = {}  # the name that a statement did not find
-        self.repeated: set[tuple[Place, str | None]] = set()
-        self.defined: dict[str, Place] = {}
+        self.shell, self.starters, self.fatal, self.on_statement = (
+            shell,
+            starters,
+            fatal,
+            on_statement,
+        )
+        self.failures: dict[Position, str] = {}
+        self.missing_names: dict[
+            Position, str | None
+        ] = {}  # the name that a statement did not find
+        self.retried: set[tuple[Position, str | None]] = set()
+        self.defined: dict[str, Position] = {}
         self.number = self.first = 0
 
     def cell(self, number: int, code: str, first: int = 0) -> None:
         self.number, self.first = number, first
-        self.starting((number, -1))  # even reading a cell can crash Python
+        self.on_statement((number, -1))  # even reading a cell can crash Python
         if (number, -1) in self.fatal:
             self.failures[number, -1] = f"Python cannot read it. {self.fatal[number, -1]}"
         elif error := self.shell.run_cell(code, store_history=True).error_before_exec:
             self.failures[number, -1] = f"Python cannot read it: {one_line(error, 200)}."
 
-    def starts(self, index: int, node: ast.stmt) -> bool:
-        place, name = (self.number, index), _name(node)
-        if place in self.fatal:
-            self.failures[place] = f"`{_shown(node)}` failed. {self.fatal[place]}"
+    def should_run(self, index: int, node: ast.stmt) -> bool:
+        position, name = (self.number, index), _bound_name(node)
+        if position in self.fatal:
+            self.failures[position] = f"`{_short_source(node)}` failed. {self.fatal[position]}"
             return False
-        given_up = len(self.fatal) >= MAX_FATAL and place > max(self.fatal)
-        undoes = name in self.defined and (
-            self.defined[name] > place or _plain(node) in self.starters
+        given_up = len(self.fatal) >= MAX_FATAL and position > max(self.fatal)
+        overwrites_answer = name in self.defined and (
+            self.defined[name] > position or _normalised_source(node) in self.starters
         )
-        if index < self.first or given_up or undoes or (self.quick and self._calls_ours(node)):
+        if (
+            index < self.first
+            or given_up
+            or overwrites_answer
+            or (self.quick and self._is_bare_labkit_call(node))
+        ):
             return False
-        self.starting(place)
+        self.on_statement(position)
         return True
 
-    def _calls_ours(self, node: ast.stmt) -> bool:
+    def _is_bare_labkit_call(self, node: ast.stmt) -> bool:
         match node:
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)))):
                 owner = self.shell.user_ns.get(name)
                 return owner is labkit or type(owner) is LabNotebook
         return False
 
-    def ended(self, index: int, node: ast.stmt, error: BaseException | None) -> None:
-        place = (self.number, index)
-        self.failures.pop(place, None)
-        self.lacking.pop(place, None)
-        if error is None and (name := _name(node)):
-            self.defined[name] = place
+    def record_outcome(self, index: int, node: ast.stmt, error: BaseException | None) -> None:
+        position = (self.number, index)
+        self.failures.pop(position, None)
+        self.missing_names.pop(position, None)
+        if error is None and (name := _bound_name(node)):
+            self.defined[name] = position
         elif error is not None and type(error) is not NotImplementedError:
-            self.failures[place] = f"`{_shown(node)}` failed. {describe_error(error)}"
+            self.failures[position] = f"`{_short_source(node)}` failed. {describe_error(error)}"
             if isinstance(error, NameError):
-                self.lacking[place] = error.name
+                self.missing_names[position] = error.name
 
-    def worth_repeating(self) -> Place | None:
+    def next_retry(self) -> Position | None:
         """The first statement that lacked a name which has since been defined."""
-        for place, name in sorted(self.lacking.items()):
-            if name in self.shell.user_ns and (place, name) not in self.repeated:
-                self.repeated.add((place, name))
-                return place
+        for position, name in sorted(self.missing_names.items()):
+            if name in self.shell.user_ns and (position, name) not in self.retried:
+                self.retried.add((position, name))
+                return position
         return None
 
 
-def _plain(node: ast.stmt) -> str:
+def _normalised_source(node: ast.stmt) -> str:
     """A statement without comments or layout. nbgrader's starter has brackets, and ours none."""
     try:
         return ast.unparse(node).replace("NotImplementedError()", "NotImplementedError")
@@ -209,11 +230,11 @@ def _plain(node: ast.stmt) -> str:
         return "..."
 
 
-def _shown(node: ast.stmt) -> str:
-    return one_line(_plain(node), 60)
+def _short_source(node: ast.stmt) -> str:
+    return one_line(_normalised_source(node), 60)
 
 
-def _name(node: ast.stmt) -> str:
+def _bound_name(node: ast.stmt) -> str:
     """The name that a definition or a plain assignment binds, else ""."""
     target = node.targets[0] if isinstance(node, ast.Assign) else node
     return str(getattr(target, "id", getattr(node, "name", "")))

@@ -18,12 +18,12 @@ from labkit.grading.running import grader_faults
 from labkit.measure.sessions.runtime import captured_log
 from labkit.progress import working
 
-FEW = 3  # notebooks, for which loading matplotlib ahead would not pay
-USUAL = ("argparse", "numpy.random", "onnx", "onnx.numpy_helper", "onnxruntime", "runpy")
-IN_NOTEBOOKS = ("labkit.views.explorer", "labkit.views.graph.picture", "labkit.views.netron")
-PICTURES = ("matplotlib", "IPython", "ipywidgets", "anywidget", "labkit.views")
+MANY_NOTEBOOKS = 3  # notebooks, for which loading matplotlib ahead would not pay
+COMMON_MODULES = ("argparse", "numpy.random", "onnx", "onnx.numpy_helper", "onnxruntime", "runpy")
+NOTEBOOK_MODULES = ("labkit.views.explorer", "labkit.views.graph.picture", "labkit.views.netron")
+DISPLAY_MODULES = ("matplotlib", "IPython", "ipywidgets", "anywidget", "labkit.views")
 # What a library imports only on first use, at a cost of seconds.
-LATER = {
+LAZY_IMPORTS = {
     "torch": ("torch._dynamo", "torch.onnx._internal.exporter._compat", "onnxscript.optimizer")
 }
 
@@ -38,7 +38,7 @@ def preload(versions: Sequence[Version], seed: int) -> None:
                 _prepare(labs.find(name), "notebook" in kinds, seed)
             except Exception as error:
                 raise grader_faults.cannot_start(name, describe_error(error)) from None
-    if sum(version.kind == "notebook" for version in versions) > FEW:
+    if sum(version.kind == "notebook" for version in versions) > MANY_NOTEBOOKS:
         # In the sandbox it has no cache, so each notebook that plots would list the fonts again.
         import_module("matplotlib.pyplot").switch_backend("agg")
     worker.stop_workers()
@@ -46,12 +46,12 @@ def preload(versions: Sequence[Version], seed: int) -> None:
 
 
 def _prepare(lab: Lab, for_notebooks: bool, seed: int) -> None:
-    modules = [*USUAL]
+    modules = [*COMMON_MODULES]
     if for_notebooks:
         from labkit.grading.running import notebook_runner
 
-        modules += IN_NOTEBOOKS
-        for code in notebook_runner.given(lab.name).setup:
+        modules += NOTEBOOK_MODULES
+        for code in notebook_runner.starter_code(lab.name).setup:
             with suppress(SyntaxError):  # a cell with a magic, whose imports can wait
                 modules += _imports(code)
     for path in sorted(lab.home.rglob("*.py")):
@@ -73,5 +73,5 @@ def _imports(code: str | bytes, package: str = "") -> Iterator[str]:
         else:
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         for name in names:
-            if not name.startswith(PICTURES):
-                yield from (name, *LATER.get(name, ()))
+            if not name.startswith(DISPLAY_MODULES):
+                yield from (name, *LAZY_IMPORTS.get(name, ()))

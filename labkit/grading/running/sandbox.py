@@ -17,7 +17,7 @@ from pathlib import Path
 from labkit.course.sources import course_folders
 
 TMP = Path("/tmp")
-OPEN = ("/tmp", "/dev/null", "/dev/shm", "/dev/dri")
+ALWAYS_WRITABLE = ("/tmp", "/dev/null", "/dev/shm", "/dev/dri")
 
 # From the kernel's landlock.h, prctl.h, sched.h and mount.h.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -72,11 +72,11 @@ def confine(folder: Path) -> None:
     writing = on_files | _MAKE_AND_REMOVE | _REFER
     handled = struct.pack("=3Q", writing, 0, _SCOPE_SIGNAL if _landlock_version() >= 6 else 0)
     rules = _call("syscall", _CREATE_RULESET, handled, len(handled), 0)
-    for path in filter(Path.exists, (folder, *map(Path, OPEN))):
-        place = os.open(path, os.O_PATH)
-        rule = struct.pack("=Qi", writing if path.is_dir() else on_files, place)
+    for path in filter(Path.exists, (folder, *map(Path, ALWAYS_WRITABLE))):
+        handle = os.open(path, os.O_PATH)
+        rule = struct.pack("=Qi", writing if path.is_dir() else on_files, handle)
         _call("syscall", _ADD_RULE, rules, 1, rule, 0)
-        os.close(place)
+        os.close(handle)
     _call("prctl", _NO_NEW_PRIVS, 1, 0, 0, 0)
     _call("syscall", _RESTRICT_SELF, rules, 0)
     os.close(rules)
@@ -114,10 +114,10 @@ def can_hide_tmp(scratch: Path) -> bool:
     """Tried in a child, because a refusal half way leaves the mounts half changed."""
     private = scratch / "trial"
     private.mkdir(exist_ok=True)
-    return sys.platform == "linux" and _succeeds(lambda: hide_tmp(private, private))
+    return sys.platform == "linux" and _succeeds_in_child(lambda: hide_tmp(private, private))
 
 
-def _succeeds(action: Callable[[], None]) -> bool:
+def _succeeds_in_child(action: Callable[[], None]) -> bool:
     if (child := os.fork()) == 0:
         try:
             action()

@@ -19,12 +19,12 @@ import psutil
 
 from labkit.course.result import CheckResult, Feedback
 from labkit.grading.running import grader_faults
-from labkit.grading.running.script_runner import ending
-from labkit.grading.running.task import Journal, Task, perform
+from labkit.grading.running.script_runner import describe_exit
+from labkit.grading.running.task import Journal, Task, run_task_process
 
 TICK = 0.1  # seconds between looks at a task's time and memory
 MAX_PROCESSES = 64
-STARTING = 300  # seconds for labkit's own part, which may import PyTorch on a busy machine
+STARTUP_SECONDS = 300  # seconds for labkit's own part, which may import PyTorch on a busy machine
 
 
 def can_fork() -> bool:
@@ -41,11 +41,11 @@ def run_tasks(queue: deque[Task], jobs: int, scratch: Path) -> Generator[Task, N
 
     Closing the generator ends whatever still runs. Raises LabkitError if a task could not start.
     """
-    running: list[_Running] = []
+    running: list[_TaskProcess] = []
     try:
         while queue or running:
             while queue and len(running) < jobs:
-                running.append(_Running(queue.popleft(), scratch))
+                running.append(_TaskProcess(queue.popleft(), scratch))
             signalled = wait([job.done for job in running], TICK)
             for job in list(running):
                 if job.is_over(job.done in signalled):
@@ -63,7 +63,7 @@ def run_tasks(queue: deque[Task], jobs: int, scratch: Path) -> Generator[Task, N
             job.end()
 
 
-class _Running:
+class _TaskProcess:
     def __init__(self, task: Task, scratch: Path) -> None:
         self.task = task
         self.home = Path(tempfile.mkdtemp(dir=scratch))
@@ -71,16 +71,18 @@ class _Running:
         self.journal = Journal(task, self.home, token)
         fork = task.settings.fork
         # A forked process counts the pages that it shares with this one as its own.
-        self.shared = psutil.Process().memory_info().rss if fork else 0
-        self.done, theirs = multiprocessing.Pipe(duplex=False)
+        self.shared_memory = psutil.Process().memory_info().rss if fork else 0
+        self.done, child_end = multiprocessing.Pipe(duplex=False)
         start = multiprocessing.get_context("fork" if fork else "spawn").Process  # type: ignore[attr-defined]
-        self.process = start(target=perform, args=(task, self.home, token, self.shared, theirs))
-        self.seen = set(psutil.pids())
+        self.process = start(
+            target=run_task_process, args=(task, self.home, token, self.shared_memory, child_end)
+        )
+        self.known_pids = set(psutil.pids())
         self.process.start()
-        theirs.close()
-        self.heard = self.looked = time.monotonic()
-        self.family: set[psutil.Process] = set()
-        self.excess: tuple[str, str] | None = None  # a message and its likely cause
+        child_end.close()
+        self.last_progress = self.last_limit_check = time.monotonic()
+        self.processes: set[psutil.Process] = set()
+        self.exceeded: tuple[str, str] | None = None  # a message and its likely cause
         self.timed_out = False
 
     def is_over(self, signalled: bool) -> bool:
@@ -88,9 +90,9 @@ class _Running:
             self.journal.read()
             return True
         if self.journal.read():
-            self.heard = time.monotonic()
-        self.excess = self._over_a_limit()
-        return self.excess is not None
+            self.last_progress = time.monotonic()
+        self.exceeded = self._exceeded_limit()
+        return self.exceeded is not None
 
     def outcome(self) -> Task:
         """The task with what this process achieved. A new one must do any that is left."""
@@ -100,12 +102,12 @@ class _Running:
             grader_faults.check_space(self.home.parent)
         if not task.exercises or journal.stage == "paused":
             return task
-        message, cause = self.excess or self._unexplained()
+        message, cause = self.exceeded or self._explain_exit()
         if journal.stage == "starting":
-            raise grader_faults.cannot_start(task.version.trail[-1], journal.fault or message)
+            raise grader_faults.cannot_start(task.version.location[-1], journal.fault or message)
         task = replace(task, stopped=True, timed_out=task.timed_out or self.timed_out)
-        if journal.stage == "statement" and journal.place not in task.fatal:
-            return replace(task, fatal={**task.fatal, journal.place: message})
+        if journal.stage == "statement" and journal.position not in task.fatal:
+            return replace(task, fatal={**task.fatal, journal.position: message})
         feedback = Feedback(cause=cause, timed_out=self.timed_out)
         lost = CheckResult(task.exercises[0].name, "wrong", message, feedback)
         return replace(task, results=[*task.results, lost])
@@ -117,19 +119,19 @@ class _Running:
         if self.journal.stage == "check":
             # A check stops itself on time. This is for a loop in C, or one that catches everything.
             left = replace(self.task, results=self.journal.results).exercises
-            return 2 * left[0].seconds + 2 if left else STARTING
-        return STARTING
+            return 2 * left[0].seconds + 2 if left else STARTUP_SECONDS
+        return STARTUP_SECONDS
 
-    def _over_a_limit(self) -> tuple[str, str] | None:
+    def _exceeded_limit(self) -> tuple[str, str] | None:
         now = time.monotonic()
-        if now - self.looked < TICK:
+        if now - self.last_limit_check < TICK:
             return None
-        self.looked = now
-        if now - self.heard > (timeout := self._timeout()):
+        self.last_limit_check = now
+        if now - self.last_progress > (timeout := self._timeout()):
             self.timed_out = True
             message = f"It was still running after {timeout:g} seconds, and was stopped."
             return message, "An endless loop."
-        members = self._members()
+        members = self._refresh_processes()
         if len(members) > MAX_PROCESSES:
             message = f"It started over {MAX_PROCESSES} processes, and was stopped."
             return message, "A loop that starts processes and does not wait for them."
@@ -140,11 +142,11 @@ class _Running:
 
     def end(self) -> None:
         """End the process and all that it started, and remove its folder."""
-        self._members()
+        self._refresh_processes()
         if sys.platform != "win32":
             with suppress(OSError):
                 os.killpg(self.process.pid, signal.SIGKILL)
-        for member in self.family:
+        for member in self.processes:
             with suppress(psutil.Error):  # psutil refuses if the number has been used again
                 member.kill()
         self.process.kill()
@@ -154,20 +156,20 @@ class _Running:
         self.journal.close()
         shutil.rmtree(self.home, ignore_errors=True)
 
-    def _unexplained(self) -> tuple[str, str]:
+    def _explain_exit(self) -> tuple[str, str]:
         if self.journal.fault:
             return f"It broke the grader ({self.journal.fault}).", "It changes labkit or its files."
         self.process.join(0.5)
         # Its children have lost their parent, but still work in its folder.
         for process in psutil.process_iter(["cwd"]):
             if self.home in Path(process.info["cwd"] or "").parents:
-                self.family.add(process)
+                self.processes.add(process)
         if self.process.exitcode is None:
             return "It broke the grader's files.", "It uses files it did not open."
         cause = "A call to `os._exit` or `os.abort`, a crash in a library, or too little memory."
-        return f"Your code {ending(self.process.exitcode)}.", cause
+        return f"Your code {describe_exit(self.process.exitcode)}.", cause
 
-    def _members(self) -> list[psutil.Process]:
+    def _refresh_processes(self) -> list[psutil.Process]:
         """The task's living processes.
 
         psutil's own `children` reads every process on the machine, which costs more than a task.
@@ -175,22 +177,22 @@ class _Running:
         """
         now = set(psutil.pids())
         parents = {}
-        for number in now - self.seen:
+        for number in now - self.known_pids:
             with suppress(psutil.Error):
                 process = psutil.Process(number)
                 parents[process] = process.ppid()
-        self.seen = now
-        ours = {self.process.pid, *(member.pid for member in self.family)}
+        self.known_pids = now
+        ours = {self.process.pid, *(member.pid for member in self.processes)}
         while new := [p for p, parent in parents.items() if ours & {p.pid, parent}]:
             for process in new:
                 del parents[process]
                 ours.add(process.pid)
-                self.family.add(process)
-        self.family = {member for member in self.family if member.pid in now}
-        return list(self.family)
+                self.processes.add(process)
+        self.processes = {member for member in self.processes if member.pid in now}
+        return list(self.processes)
 
     def _memory(self, process: psutil.Process) -> int:
         try:
-            return max(0, int(process.memory_info().rss) - self.shared)
+            return max(0, int(process.memory_info().rss) - self.shared_memory)
         except psutil.Error:
             return 0

@@ -20,14 +20,14 @@ from labkit.grading.running import sandbox, script_main
 TICK = 0.02  # seconds between looks at how much has been printed
 
 
-def ending(code: int) -> str:
+def describe_exit(code: int) -> str:
     """How a process ended, to follow "It ..."."""
     if code < 0:
         return f"crashed ({signal.strsignal(-code) or f'signal {-code}'})"
     return f"ended the Python process with exit code {code}"
 
 
-def redirect(out: Path | str, err: Path | str) -> None:
+def redirect_streams(out: Path | str, err: Path | str) -> None:
     """Give this process no keyboard, and these files for its output."""
     writing = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
     for number, (path, mode) in enumerate(
@@ -44,7 +44,7 @@ def redirect(out: Path | str, err: Path | str) -> None:
     sys.__stdin__, sys.__stdout__, sys.__stderr__ = streams  # type: ignore[misc,assignment]
 
 
-class Scripts:
+class ScriptRunner:
     """`run` is a `RunScript`. What is left running is ended with the task, by the grader.
 
     With `fork`, each run is forked from a server that is itself forked now: before the check has
@@ -56,17 +56,19 @@ class Scripts:
         self._server: Connection | None = None
         self.busy = False  # whether a run was given up on, and may still be going
         if fork:
-            self._server, theirs = Pipe()
+            self._server, child_end = Pipe()
             if os.fork() == 0:
-                self._serve(theirs, folder)
-            theirs.close()
+                self._serve(child_end, folder)
+            child_end.close()
 
     def run(self, script: Path, args: Sequence[str], cwd: Path) -> tuple[int, str, str]:
         for path in (self._out, self._err):
             path.unlink(missing_ok=True)
             path.touch()
         self.busy = True
-        poll = (self._forked if self._server else self._started)(script, list(args), cwd)
+        poll = (self._start_forked if self._server else self._start_new_python)(
+            script, list(args), cwd
+        )
         name = f"`{script.name}`"
         while True:
             code = poll()
@@ -79,11 +81,13 @@ class Scripts:
                 break
         self.busy = False
         if code < 0:
-            raise Wrong(f"{name} {ending(code)}.", given=" ".join(args))
+            raise Wrong(f"{name} {describe_exit(code)}.", given=" ".join(args))
         out, err = (path.read_text("utf-8", "replace") for path in (self._out, self._err))
         return code, out, err[-MAX_PRINTED:]
 
-    def _started(self, script: Path, args: list[str], cwd: Path) -> Callable[[], int | None]:
+    def _start_new_python(
+        self, script: Path, args: list[str], cwd: Path
+    ) -> Callable[[], int | None]:
         with self._out.open("wb") as out, self._err.open("wb") as err:
             process = subprocess.Popen(
                 [sys.executable, "-P", script_main.__file__, str(script), *args],
@@ -100,7 +104,7 @@ class Scripts:
 
         return poll
 
-    def _forked(self, script: Path, args: list[str], cwd: Path) -> Callable[[], int | None]:
+    def _start_forked(self, script: Path, args: list[str], cwd: Path) -> Callable[[], int | None]:
         server = self._server
         assert server is not None
         server.send_bytes(json.dumps([str(script), args, str(cwd), dict(os.environ)]).encode())
@@ -132,7 +136,7 @@ class Scripts:
                 if (child := os.fork()) == 0:
                     requests.close()
                     os.chdir(cwd)
-                    redirect(self._out, self._err)
+                    redirect_streams(self._out, self._err)
                     script_main.run(script, args)
                 code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
                 requests.send_bytes(b"%d" % code)

@@ -8,27 +8,27 @@ from typing import Any
 LIBRARIES = ("math", "numpy", "numpy.testing", "onnx.checker")  # what checks judge with
 
 
-def watch() -> Callable[[], str]:
+def snapshot() -> Callable[[], str]:
     """A function that puts back today's functions, classes and constants.
 
     It returns the name of one that had been replaced, or "".
     """
-    held = [
-        (where, owner, vars(owner), name, value, _code(value))
-        for where, owner in _owners()
+    originals = [
+        (prefix, owner, vars(owner), name, value, _code(value))
+        for prefix, owner in _modules_and_classes()
         for name, value in list(vars(owner).items())
         if callable(value) or isinstance(value, property) or name.isupper()
     ]
 
     def restore() -> str:
         replaced = ""
-        for where, owner, names, name, value, code in held:
+        for prefix, owner, names, name, value, code in originals:
             if name not in names or names[name] is not value:
                 setattr(owner, name, value)
-                replaced = f"{where}.{name}"
+                replaced = f"{prefix}.{name}"
             if code is not None and value.__code__ is not code:
                 value.__code__ = code
-                replaced = f"{where}.{name}"
+                replaced = f"{prefix}.{name}"
         return replaced
 
     return restore
@@ -38,10 +38,10 @@ def _code(value: object) -> types.CodeType | None:
     return value.__code__ if isinstance(value, types.FunctionType) else None
 
 
-def _owners() -> Iterator[tuple[str, Any]]:
-    for where, module in list(sys.modules.items()):
-        if module is not None and (where.startswith("labkit.") or where in LIBRARIES):
-            yield where, module
-            for name, value in list(vars(module).items()) if where not in LIBRARIES else ():
-                if isinstance(value, type) and value.__module__ == where:
-                    yield f"{where}.{name}", value
+def _modules_and_classes() -> Iterator[tuple[str, Any]]:
+    for prefix, module in list(sys.modules.items()):
+        if module is not None and (prefix.startswith("labkit.") or prefix in LIBRARIES):
+            yield prefix, module
+            for name, value in list(vars(module).items()) if prefix not in LIBRARIES else ():
+                if isinstance(value, type) and value.__module__ == prefix:
+                    yield f"{prefix}.{name}", value

@@ -24,10 +24,10 @@ from labkit.course.exercise import Exercise, attempt
 from labkit.course.result import MARKS, CheckResult, Feedback, Lines, Status
 from labkit.errors import one_line
 from labkit.grading.collecting import support_files
-from labkit.grading.collecting.filenames import is_safe, on_disk
+from labkit.grading.collecting.filenames import disk_name, is_safe
 from labkit.grading.collecting.versions import Version, code_cells
 from labkit.grading.running import sandbox, tamper_check
-from labkit.grading.running.script_runner import Scripts, redirect
+from labkit.grading.running.script_runner import ScriptRunner, redirect_streams
 
 MAX_FILE = 2**30  # bytes in any one file that a learner's code writes
 MAX_LINE = 2**18  # of the journal
@@ -61,7 +61,7 @@ class Task:
     fatal: Mapping[tuple[int, int], str] = field(default_factory=dict)
     stopped: bool = False  # whether any of its processes hung or crashed
     timed_out: bool = False  # whether any of them hung
-    quick: bool = True  # see `execute`
+    quick: bool = True  # see `notebook_runner`
 
     @property
     def exercises(self) -> list[Exercise]:
@@ -73,12 +73,12 @@ class Task:
     def needs_a_full_run(self) -> bool:
         """Whether a mark may have been lost through what a quick run leaves out."""
         lost = [result.feedback for result in self.results if not result]
-        saved, _ = self.version.saved or (0, 0)
-        below_saved = bool(lost) and saved > sum(map(bool, self.results))
-        doubtful = below_saved or any(each.error or each.failed_cells for each in lost)
+        saved_score, _ = self.version.saved_score or (0, 0)
+        below_saved = bool(lost) and saved_score > sum(map(bool, self.results))
+        suspect = below_saved or any(each.error or each.failed_cells for each in lost)
         # An endless loop is the answer's own, and a second run would wait for it again.
         loops = self.timed_out or any(each.timed_out for each in lost)
-        return self.quick and self.version.kind == "notebook" and doubtful and not loops
+        return self.quick and self.version.kind == "notebook" and suspect and not loops
 
     @property
     def statement_seconds(self) -> float:
@@ -97,85 +97,89 @@ class Journal:
         self._file = (home / "journal").open("w+b")
         self.results = list(task.results)
         self.stage = "starting"  # then "statement" for each in a notebook, "check" or "paused"
-        self.place = (0, 0)
+        self.position = (0, 0)
         self.fault = ""  # an error in labkit's own part
 
     def read(self) -> bool:
         """Take in the new lines, and say whether there were any."""
         start = self._file.tell()
-        while (line := self._file.readline(MAX_LINE)).endswith(b"\n") and self._take(line):
+        while (line := self._file.readline(MAX_LINE)).endswith(b"\n") and self._apply(line):
             pass
         self._file.seek(-len(line), os.SEEK_CUR)
         return self._file.tell() > start
 
-    def _take(self, line: bytes) -> bool:
+    def _apply(self, line: bytes) -> bool:
         try:
-            token, kind, *said = json.loads(line)
+            token, kind, *fields = json.loads(line)
         except (ValueError, TypeError, RecursionError):
             return False
         if token != self._token:
             return False
         if kind == "fault":
-            self.fault = said[0]
+            self.fault = fields[0]
         elif kind in MARKS:
             # Extras were looked for before the start, so "not run" cannot lower the maximum.
             status: Status = "wrong" if kind == "not run" else kind
             name = self._names[len(self.results)]
-            self.results.append(CheckResult(name, status, said[0], Feedback(*_bounded(said[1]))))
+            self.results.append(
+                CheckResult(name, status, fields[0], Feedback(*_truncated(fields[1])))
+            )
         else:
-            self.stage, self.place = kind, tuple(said)
+            self.stage, self.position = kind, tuple(fields)
         return True
 
     def close(self) -> None:
         self._file.close()
 
 
-def _bounded(value: Any) -> Any:
+def _truncated(value: Any) -> Any:
     """Nested texts, each cut to one short line. JSON's lists become tuples again."""
     if isinstance(value, list | tuple):
-        return tuple(map(_bounded, value))
+        return tuple(map(_truncated, value))
     return one_line(value) if isinstance(value, str) else value
 
 
-def perform(task: Task, home: Path, token: str, shared: int, done: Connection) -> NoReturn:
+def run_task_process(
+    task: Task, home: Path, token: str, shared_memory: int, done: Connection
+) -> NoReturn:
     """Write the journal in `home`, signal `done`, and wait for the scheduler to end the process.
 
-    `shared` is the memory, in bytes, that this process has in common with the grader.
+    `shared_memory` is the memory, in bytes, that this process has in common with the grader.
     """
     write, dumps, signal_done = os.write, json.dumps, done.send_bytes
-    sleep, leave, me = time.sleep, os._exit, psutil.Process()
+    sleep, exit_now, me = time.sleep, os._exit, psutil.Process()
 
-    def say(*said: object) -> None:
+    def report(*fields: object) -> None:
         if os.getpid() != me.pid:  # a copy that the learner's code forked
-            leave(0)
+            exit_now(0)
         # Wait to be stopped here, or the next statement would be blamed for this one's memory.
-        while me.memory_info().rss - shared > task.settings.memory * 2**20:
+        while me.memory_info().rss - shared_memory > task.settings.memory * 2**20:
             sleep(0.1)
-        write(journal, dumps([token, *said]).encode() + b"\n")
+        write(journal, dumps([token, *fields]).encode() + b"\n")
 
     try:
         journal = os.open(home / "journal", os.O_WRONLY | os.O_APPEND)
         try:
             _enter_sandbox(task, writable := home / "work-area")
             check = _check_folder if task.version.kind == "folder" else _check_notebook
-            for result in check(task, writable, say):
-                say(result.status, *_bounded((result.message, astuple(result.feedback))))
+            for result in check(task, writable, report):
+                report(result.status, *_truncated((result.message, astuple(result.feedback))))
         except BaseException as error:
-            say("fault", describe_error(error))
+            report("fault", describe_error(error))
         signal_done(b"")
         sleep(60)
     finally:
-        leave(1)
+        exit_now(1)
 
 
 def _enter_sandbox(task: Task, writable: Path) -> None:
     """Copy the work into `writable`, confine the process there, and go to the work's folder."""
     version, copy, tmp = task.version, writable / "work", writable / "tmp"
-    work = copy.joinpath(*map(on_disk, filter(is_safe, version.place)))
+    work = copy.joinpath(*map(disk_name, filter(is_safe, version.subfolder)))
     for folder in (work, tmp):
         folder.mkdir(parents=True)
-    _detach(tmp, task.settings.seed)
-    support_files.copy(version.helpers, copy)
+    _isolate_process(tmp, task.settings.seed)
+    support_files.copy(version.support_files, copy)
     if version.kind == "folder":
         support_files.copy({(name,): path for name, path in version.files.items()}, work)
     else:
@@ -186,23 +190,25 @@ def _enter_sandbox(task: Task, writable: Path) -> None:
     os.chdir(work)
 
 
-def _check_notebook(task: Task, writable: Path, say: Callable[..., None]) -> Iterator[CheckResult]:
+def _check_notebook(
+    task: Task, writable: Path, report: Callable[..., None]
+) -> Iterator[CheckResult]:
     from labkit.grading.running.notebook_runner import (
         run_cells,  # a class of folders need not import IPython
     )
 
     exercises, seed, cells = task.exercises, task.settings.seed, code_cells(writable / "notebook")
-    restore = tamper_check.watch()
+    restore = tamper_check.snapshot()
 
-    def starting(place: tuple[int, int]) -> None:
-        say("statement", *place)
+    def on_statement(position: tuple[int, int]) -> None:
+        report("statement", *position)
 
-    ran = run_cells(task.version.lab, cells, task.fatal, task.quick, starting)
+    notebook = run_cells(task.version.lab, cells, task.fatal, task.quick, on_statement)
     restore()
-    say("check")
+    report("check")
     for exercise in exercises:
         try:
-            result = attempt(exercise, ran.namespace, seed)
+            result = attempt(exercise, notebook.namespace, seed)
         except BaseException as error:  # such as a KeyboardInterrupt that the answer raised
             feedback = Feedback(got=describe_error(error))
             result = CheckResult(exercise.name, "wrong", "The check was cut short.", feedback)
@@ -210,12 +216,12 @@ def _check_notebook(task: Task, writable: Path, say: Callable[..., None]) -> Ite
             message = f"Your code replaces `{name}`, which the checks rely on."
             result = CheckResult(exercise.name, "wrong", message)
         if not result:
-            failed = _most_relevant(ran.failures, result)
+            failed = _most_relevant_failures(notebook.failures, result)
             result = replace(result, feedback=replace(result.feedback, failed_cells=failed))
         yield result
 
 
-def _most_relevant(failures: Sequence[tuple[str, str]], result: CheckResult) -> Lines:
+def _most_relevant_failures(failures: Sequence[tuple[str, str]], result: CheckResult) -> Lines:
     """A few of the cells that failed, for the learner to read. Only their order depends on wording.
 
     Those that mention a name which the result quotes come first.
@@ -225,20 +231,20 @@ def _most_relevant(failures: Sequence[tuple[str, str]], result: CheckResult) -> 
     return tuple(ranked[:MAX_FAILURES])
 
 
-def _check_folder(task: Task, writable: Path, say: Callable[..., None]) -> Iterator[CheckResult]:
+def _check_folder(task: Task, writable: Path, report: Callable[..., None]) -> Iterator[CheckResult]:
     hand_in = labs.find(task.version.lab).hand_in
     assert hand_in is not None
-    scripts = Scripts(writable, task.settings.fork)
-    say("check")
+    scripts = ScriptRunner(writable, task.settings.fork)
+    report("check")
     for exercise in task.exercises:
         copy = shutil.copytree(writable / "work", writable / f"for-{exercise.name}")
         yield attempt(exercise, hand_in.load(copy, scripts.run), task.settings.seed)
         if scripts.busy:  # the grader ends it with this process, and starts another for the rest
-            say("paused")
+            report("paused")
             return
 
 
-def _detach(tmp: Path, seed: int) -> None:
+def _isolate_process(tmp: Path, seed: int) -> None:
     if sys.platform != "win32":
         import resource
 
@@ -249,7 +255,7 @@ def _detach(tmp: Path, seed: int) -> None:
     sandbox.adopt_orphans()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     faulthandler.disable()
-    redirect(os.devnull, os.devnull)
+    redirect_streams(os.devnull, os.devnull)
     sys.argv = [""]
     sys.dont_write_bytecode = True
     tempfile.tempdir = str(tmp)
