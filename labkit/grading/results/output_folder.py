@@ -125,11 +125,10 @@ def _csv(rows: Iterable[Sequence[object]]) -> str:
 
 @cache
 def template(name: str) -> jinja2.Template:
-    """One of the HTML templates beside this file."""
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["prose"] = prose
-    known = {"MARKS": MARKS, "version": __version__, "find_lab": labs.find}
-    return environment.get_template(name, globals=known)
+    environment.globals.update(MARKS=MARKS, version=__version__, find_lab=labs.find)
+    return environment.get_template(name)
