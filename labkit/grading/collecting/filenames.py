@@ -1,4 +1,4 @@
-"""Names from other people's machines: reading them, and making them safe and distinct."""
+"""Decodes file names from other people's machines, and makes them safe and unique."""
 
 import os
 import re
@@ -14,7 +14,8 @@ RESERVED = ("grades.csv", "grades.partial.csv", "gradebook.csv", "class.html")
 MAX_BYTES = 120  # of one part of a name; most file systems allow 255
 
 _FORBIDDEN = '/\\<>:"|?*' if os.name == "nt" else "/\\"
-# Grades are stored under the names that release 0.1.0 read, so its order of encodings stays.
+# Each encoding to try, with a pattern that the decoded name must contain. Keep the order: grades
+# are stored under the names that it gave in release 0.1.0.
 _ENCODINGS = (
     ("utf-8", ""),
     ("euc_kr", "[가-힣]{2}"),
@@ -48,7 +49,7 @@ def decode_name(name: str) -> str:
 
 
 def disk_name(name: str) -> str:
-    """A name that the file system takes even where the locale cannot spell it."""
+    """A name that the file system accepts even if the locale cannot encode it."""
     return name if os.name == "nt" else os.fsdecode(name.encode(errors="replace"))
 
 

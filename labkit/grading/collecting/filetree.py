@@ -1,4 +1,4 @@
-"""Folders, zips and tar archives as one kind of tree. An archive is unpacked within limits."""
+"""Reads folders, zips and tar archives into one kind of tree, within limits on size."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from typing import IO
 from labkit.errors import LabkitError, one_line
 from labkit.grading.collecting.filenames import ARCHIVE, decode_name, decode_zip_name
 
-Location = tuple[str, ...]  # the parts of a path, which may lead into archives
+Location = tuple[str, ...]  # the parts of a path, which may continue inside an archive
 
 MB = 2**20
 MAX_FILE = 50 * MB
@@ -35,7 +35,7 @@ _UTF8_NAME = 0x800
 class Node:
     """A file that is at `path`, or a folder of `children`. An archive is both.
 
-    `problem` says why it cannot be read. Of two files, the one with the higher `recency` came later.
+    `problem` says why it cannot be read. `recency` is higher for a file that was handed in later.
     """
 
     name: str
@@ -65,11 +65,15 @@ class _Member:
 
 
 class TreeReader:
-    """Reads everything but the folders in `skip`. Archives are unpacked in `scratch`, by number.
+    """Reads a path into a tree of nodes.
 
-    Files that `is_lab_file` names come first if an archive is over a limit. `encoding` is that of
-    names in archives that record none; `assumed_encodings` gathers, for each encoding that was assumed in
-    its place, the archives and one name from each.
+    Args:
+        is_lab_file: Says which names are unpacked first if an archive is over a limit.
+        scratch: Where archives are unpacked. Each file gets a number for its name, so that no name
+            in an archive can lead outside this folder.
+        skip: Folders that are not read.
+        encoding: The encoding of names, for archives that do not record one. Without it the
+            encoding is guessed, and `assumed_encodings[encoding][archive]` gets an example name.
     """
 
     def __init__(
@@ -158,7 +162,7 @@ class TreeReader:
         if sum(self._is_lab_file(name) for *_, name in found) > MAX_MEMBERS:
             problem = f"{root.name} holds over {MAX_MEMBERS} files; hand in fewer."
             return Node(root.name, problem=problem)
-        # Smallest first: if the room runs out, the cost falls on whoever took it.
+        # Smallest first, so that if space runs out, only the owner of a huge file loses it.
         room, chosen = MAX_ZIP, set[_Member]()
         for member, folder, name in sorted(
             found, key=lambda f: (not self._is_lab_file(f[2]), f[0].size)
@@ -193,7 +197,7 @@ class TreeReader:
 
 
 class _DamagedArchiveError(Exception):
-    """Reading failed, which is the archive's fault. A failure to write is this machine's."""
+    """Reading a member failed. It is kept apart from a failure to write, which is our fault."""
 
 
 def _read_chunks(member: _Member) -> Iterator[bytes]:
@@ -208,7 +212,7 @@ def _read_chunks(member: _Member) -> Iterator[bytes]:
 def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
     for number, info in enumerate(archive):
         if info.offset_data + info.size > MAX_TOTAL or number > 100 * MAX_MEMBERS:
-            raise ValueError("it unpacks to too much")  # even passing over a member inflates it
+            raise ValueError("it unpacks to too much")  # even skipping a member decompresses it
         if info.isdir():
             yield _Member(info.name)
         elif info.isfile():

@@ -40,7 +40,7 @@ class Learner:
 
 @dataclass(frozen=True)
 class _Upload:
-    """`node` is an entry of the download. It holds `files`, under the learner's own names."""
+    """`node` is one entry of a download. `files` are its contents, as the learner named them."""
 
     learner: Learner
     node: Node
@@ -49,9 +49,9 @@ class _Upload:
 
 
 def by_learner(folder: Node, given: bool) -> tuple[dict[Learner, Node], Node]:
-    """A folder for each learner that the names in `folder` show, and `folder` without their files.
+    """A new folder for each learner that the names in `folder` identify, and what is left of it.
 
-    `given` says that the teacher named this folder, so that it is not itself a learner's.
+    `given` is true if the teacher named this folder, and so it is not itself a learner's.
     """
     nodes = list(folder.children.values())
     uploads = [*_moodle_uploads(nodes), *_blackboard_uploads(nodes)] or _canvas_uploads(
@@ -73,7 +73,11 @@ def by_learner(folder: Node, given: bool) -> tuple[dict[Learner, Node], Node]:
 
 
 def _canvas_uploads(nodes: Sequence[Node], given: bool) -> list[_Upload]:
-    """Other names fit the pattern too, such as `cs_101_20231234_kim`, so the whole must fit."""
+    """The files that Canvas named, or none if the folder as a whole does not look like Canvas's.
+
+    Ordinary names such as `cs_101_20231234_kim` fit the pattern too. So the file ids must all
+    differ, and there must be several learners, unless the teacher gave one learner's upload.
+    """
     files = [node for node in nodes if node.path or not node.is_folder]
     found = [(node, match) for node in files if (match := _CANVAS.fullmatch(node.name))]
     numbers = [match["number"] for _, match in found if match["number"]]

@@ -1,18 +1,27 @@
-"""The files that were handed in beside a notebook or a script, for its code to import or read."""
+"""The other files that a learner handed in, which their code may import or read.
+
+They are copied into the sandbox in the learner's own layout, so that `import my_utils` and
+`open("../data/x.json")` work as they did for the learner.
+"""
 
 import errno
 import re
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from labkit.grading.collecting.filenames import disk_name, is_safe
-from labkit.grading.collecting.filetree import MB, Location, Node
+from labkit.errors import LabkitError
+from labkit.grading.collecting.filenames import NOTEBOOK, disk_name, is_safe
+from labkit.grading.collecting.filetree import MB, Location, Node, TreeReader
+from labkit.grading.collecting.owners import Submission
+from labkit.grading.collecting.versions import Version, code_cells
 
 MAX_FILES = 2000
 MAX_BYTES = 200 * MB
 
-# A name that this system refuses, or that is both a file's and a folder's, costs only that file.
+# Copying skips a file if this system rejects its name, or if a folder has the same name.
 _BAD_NAME_ERRORS = (
     errno.ENAMETOOLONG,
     errno.EINVAL,
@@ -23,12 +32,36 @@ _BAD_NAME_ERRORS = (
 )
 
 
-def select(
+def attach(submissions: Sequence[Submission]) -> list[Submission]:
+    """The submissions, with the `support_files` of every version filled in."""
+    claimed = {version.location for each in submissions for version in each.versions}
+    claimed |= {each.location for each in submissions if each.versions}
+    attached = []
+    for each in submissions:
+        others = claimed - {each.location, *(version.location for version in each.versions)}
+        versions = [_attach_to(version, *each.home, others) for version in each.versions]
+        attached.append(replace(each, versions=versions))
+    return attached
+
+
+def _attach_to(version: Version, location: Location, home: Node, others: set[Location]) -> Version:
+    """A notebook gets all of the learner's `home`. A hand-in folder gets only its own contents."""
+    inside = version.location[len(location) :]
+    if version.kind == "notebook":
+        found = _select(home, location, version.location, others)
+        return replace(version, support_files=found, subfolder=inside[:-1])
+    for name in inside:
+        home = next((c for c in home.children.values() if c.name == name), Node(name))
+    return replace(version, support_files=_select(home, version.location, (), others))
+
+
+def _select(
     home: Node, location: Location, work: Location, others: Collection[Location]
 ) -> dict[Location, Path]:
-    """The files in `home`, which is at `location`, as the learner had them around the `work`.
+    """The files in `home`, which is at `location`, by their paths relative to it.
 
-    What lies at the trails in `others` is a classmate's. Over the limits, the largest data go.
+    The `work` itself is left out, and so is the work of classmates, which is at `others`. If the
+    files exceed the limits, Python files are kept first, and then the smallest.
     """
     found = dict(_walk(home, location, work, others))
     sizes = {relative: path.stat().st_size for relative, path in found.items()}
@@ -43,13 +76,14 @@ def select(
 def _walk(
     folder: Node, location: Location, work: Location, others: Collection[Location]
 ) -> Iterator[tuple[Location, Path]]:
-    """Archives come first, so that a file beside one wins over a namesake inside it."""
+    """Archives are listed first, so that a loose file replaces one of that name in an archive."""
     for child in sorted(folder.children.values(), key=lambda c: not (c.is_folder and c.path)):
         child_location = (*location, child.name)
         if child_location in others or child_location == work:
             continue
         name = (child.name,) if is_safe(child.name) else ()
-        # A package can be uploaded only as an archive, so one is both kept and unpacked in place.
+        # Platforms take a Python package only as an archive. So an archive that does not hold
+        # the work is kept as a file, and its contents are also placed beside it.
         is_file = child.path is not None and work[: len(child_location)] != child_location
         for relative, path in _walk(child, child_location, work, others):
             yield relative if is_file else (*name, *relative), path
@@ -68,12 +102,41 @@ def copy(files: Mapping[Location, Path], folder: Path) -> None:
                 raise
 
 
-def code_words(code: Iterable[str], scripts: Iterable[Path]) -> set[str]:
-    """Every word in some cells and Python files."""
-    texts = [*code, *(path.read_text(encoding="utf-8", errors="replace") for path in scripts)]
+def beside_notebook(path: Path, reader: TreeReader) -> Node:
+    """The folder around a notebook that was given alone, with only what its code mentions.
+
+    The whole folder is not read, because it may be the teacher's folder of downloads.
+    """
+    folder = Node(path.parent.name, is_folder=True)
+    with suppress(LabkitError, OSError):  # an unreadable notebook is reported later
+        if NOTEBOOK.search(path.name):
+            words = _words_in(code_cells(path), path.parent.glob("*.py"))
+            for entry in path.parent.iterdir():
+                ordinary = (entry.is_file() or entry.is_dir()) and entry != path
+                if ordinary and entry.name[0] != "." and _is_mentioned(entry.name, words):
+                    folder.children[entry.name] = reader.read(entry, depth=1)
+    return folder
+
+
+def unused(files: Mapping[Location, Node], submissions: Sequence[Submission]) -> list[Location]:
+    """Those of `files` that are not graded, and that no code beside them mentions."""
+    graded = [version for each in submissions for version in each.versions]
+    used = {path for version in graded for path in version.files.values()}
+    for version in graded:
+        names = {path: relative[-1] for relative, path in version.support_files.items()}
+        if version.files and names.keys() - used:
+            cells = code_cells(*version.files.values()) if version.kind == "notebook" else []
+            words = _words_in(cells, [path for path, name in names.items() if name.endswith(".py")])
+            used |= {path for path, name in names.items() if _is_mentioned(name, words)}
+    work = {version.location for version in graded}
+    return [each for each, node in files.items() if each not in work and node.path not in used]
+
+
+def _words_in(cells: Iterable[str], scripts: Iterable[Path]) -> set[str]:
+    texts = [*cells, *(path.read_text(encoding="utf-8", errors="replace") for path in scripts)]
     return {"__init__", *re.findall(r"\w+", "\n".join(texts))}
 
 
-def is_mentioned(file: str, code_words: set[str]) -> bool:
-    """Whether code with these words may mean this file."""
-    return set(re.findall(r"\w+", Path(file).stem)) <= code_words
+def _is_mentioned(file: str, words: set[str]) -> bool:
+    """Whether the code has every word of the file's name, apart from its extension."""
+    return set(re.findall(r"\w+", Path(file).stem)) <= words

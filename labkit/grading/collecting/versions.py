@@ -1,4 +1,4 @@
-"""Recognising one version of the work on a lab: a notebook, or a folder of files."""
+"""Recognises work on a lab, which is either a notebook or a folder of hand-in files."""
 
 import json
 import re
@@ -21,11 +21,18 @@ _SCORE = re.compile(r"Score: (\d{1,3}) of (\d{1,3})")
 
 @dataclass(frozen=True)
 class Version:
-    """`files` maps the names that the work should have to where it is. `lab` may be unknown.
+    """One piece of work on one lab. A learner may hand in several for the same lab.
 
-    A `problem` is why a notebook cannot be graded, or why a folder lacks a file. `support_files` are
-    the learner's other files, and `subfolder` is the work's own folder among them. `saved_score` is the
-    score that a notebook shows, and its maximum.
+    Args:
+        lab: The lab's name, or "" if it could not be told.
+        kind: Whether it is a notebook, or a folder of the files that the lab asks for.
+        location: Where it was found.
+        files: The path of each file, by the name that the file should have.
+        problem: Why the notebook cannot be graded, or why the folder lacks a file.
+        recency: Higher for work that was handed in later.
+        saved_score: The score and the maximum that the notebook's saved output shows.
+        support_files: The learner's other files, by their relative paths.
+        subfolder: The folder of the work itself among those paths.
     """
 
     lab: str
@@ -77,7 +84,10 @@ def code_cells(path: Path) -> list[str]:
 
 
 def _saved_score(notebook: dict[str, Any]) -> tuple[int, int] | None:
-    """What the last `finish()` showed. It is only compared with the grade, and earns nothing."""
+    """The score in the saved output of the last `finish()`. It never earns a mark.
+
+    It is read from the text, because that is all that a released notebook stores.
+    """
     cells = [cell for cell in notebook["cells"] if isinstance(cell, dict)]
     shown = "".join(str(c.get("outputs")) for c in cells if "finish(" in str(c.get("source")))
     found = _SCORE.findall(shown)
@@ -85,7 +95,7 @@ def _saved_score(notebook: dict[str, Any]) -> tuple[int, int] | None:
 
 
 def notebook(node: Node, location: Location) -> Version:
-    """A notebook, and its lab: by its code, else its metadata, its name or what it defines."""
+    """Read a notebook. Its lab is told by its `start` call, metadata, file name or answers."""
     named = [lab for lab in labs.names() if lab in node.name]
     if node.path is None:
         return Version(_first_lab(named), "notebook", location, {}, node.problem, node.recency)
@@ -122,7 +132,7 @@ def _lab_by_answers(code: str) -> str:
 
 
 def folder_versions(folder: Node, location: Location) -> Iterator[Version]:
-    """The folder's own files, and each set of them whose names share a prefix."""
+    """The hand-in files in `folder`. Those with a prefix, such as `ann_`, form a separate set."""
     for lab, names in _hand_in_files().items():
         sets: dict[str, dict[str, Node]] = defaultdict(dict)
         for name in names:
@@ -134,7 +144,7 @@ def folder_versions(folder: Node, location: Location) -> Iterator[Version]:
                     prefix = (match[1] or "").rstrip("-_ ")
                     sets[prefix].setdefault(name, node)
         for prefix, nodes in sets.items():
-            if prefix and len(nodes) < 2:  # `my_graph.onnx` is nobody's submission
+            if prefix and len(nodes) < 2:  # one file such as `my_model.onnx` is not a set
                 continue
             yield Version(
                 lab,
