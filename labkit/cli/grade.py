@@ -116,7 +116,7 @@ def _encoding(text: str) -> str:
 
 @contextmanager
 def _sigterm_as_interrupt() -> Iterator[None]:
-    """Being told to end is treated as Ctrl+C, so that no learner's process is left running."""
+    """Treat SIGTERM as Ctrl+C, so that no learner's process is left running."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

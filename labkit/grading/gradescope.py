@@ -24,7 +24,7 @@ def write_autograder(
     skip_unavailable: bool = False,
     setup_script: Path | None = None,
 ) -> int:
-    """Write the zip for these labs, and return their points. `setup_script` is a script for setup.sh."""
+    """Write the zip for these labs, and return their points. setup.sh runs `setup_script`."""
     files.check_output(out, [setup_script] if setup_script else [])
     if out.suffix.lower() != ".zip":
         raise LabkitError(f"Gradescope takes a zip; end the name {out} with .zip.")

@@ -1,4 +1,4 @@
-"""Grading a class from start to finish."""
+"""Grades a class from start to finish: collects the work, runs it, and writes the results."""
 
 import gc
 import os
@@ -84,7 +84,7 @@ def grade(paths: Sequence[Path], out: Path, settings: Settings, options: Options
 
 
 def _scratch_parent() -> str | None:
-    """Out of `/tmp` if possible, which is the one place where every task may write."""
+    """Keep the scratch folder out of `/tmp` if possible, because every task may write there."""
     usual = Path(tempfile.gettempdir()) == sandbox.TMP
     return "/var/tmp" if usual and os.access("/var/tmp", os.W_OK) else None
 
@@ -108,6 +108,7 @@ def _check_out_folder(out: Path, paths: Sequence[Path], submissions: Sequence[Su
 def _make_plan(
     names: Sequence[str], skip_unavailable: bool
 ) -> tuple[dict[str, list[str]], list[str]]:
+    """The exercises to check in each lab, and notes about those that lack an extra."""
     plan, notes = {}, []
     for name in names:
         missing = {each.name: each.missing for each in labs.find(name).exercises}
@@ -124,7 +125,7 @@ def _make_plan(
 
 
 def _run_all(sheets: Sequence[MarkSheet], settings: Settings, scratch: Path) -> Iterator[MarkSheet]:
-    """Each sheet, once its results are in and the reference has passed where it failed."""
+    """Yield each sheet when all its tasks are done, including the reference runs that it needs."""
     queue: deque[Task] = deque()
     owners: dict[int, MarkSheet] = {}  # by the id of a version
     waiting: Counter[MarkSheet] = Counter()
@@ -140,7 +141,8 @@ def _run_all(sheets: Sequence[MarkSheet], settings: Settings, scratch: Path) -> 
         for task in finished:
             sheet = owners.pop(id(task.version))
             waiting[sheet] -= 1
-            if not any(task.version is version for version in sheet.versions):
+            is_reference = not any(task.version is version for version in sheet.versions)
+            if is_reference:
                 references.require_pass(task)
             else:
                 sheet.results[id(task.version)] = task.results

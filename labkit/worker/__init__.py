@@ -1,7 +1,10 @@
-"""The one way to call something that may crash, hang or use up the memory.
+"""How do we call something that may crash, hang or use up the memory? In a worker.
 
 A worker is a Python process that is sent a function and its arguments, and sends back the result.
 It is not `multiprocessing`, which would run a user's script again to start one.
+
+This file is the interface. `process` is the parent's side and `serving` is the worker's side.
+`janitor` is a script that cleans up if the parent is killed.
 """
 
 import os
@@ -114,9 +117,9 @@ def pooled_worker() -> Iterator[Worker]:
 
 
 def allow_fork() -> None:
-    """Let borrowed workers be forks of this process, which start in a hundredth of the time.
+    """Let pooled workers be forks of this process, which start in a hundredth of the time.
 
-    Only a program that knows its own threads may say so: a command or a grader, but not a kernel.
+    Forking is safe only without other threads, so a command may call this, but a kernel may not.
     macOS has `fork` too, but its own libraries do not survive it.
     """
     global _may_fork

@@ -116,7 +116,7 @@ def _close_pipes(child: Child) -> None:
 
 
 class _Children:
-    """This process's workers, its scratch folder, and the janitor who removes them if we cannot."""
+    """This process's workers, its scratch folder, and the janitor that cleans up both."""
 
     def __init__(self) -> None:
         self.workers: set[Child] = set()
@@ -186,10 +186,12 @@ class Stopped:
 
 
 class Process:
+    """One worker process, from its start to its end, with its scratch folder and its log."""
+
     def __init__(self, env: Mapping[str, str], forked: bool) -> None:
         self.folder = folder = tempfile.mkdtemp(dir=CHILDREN.home())
         # A bare descriptor, which a forked copy of this process can drop without a warning.
-        # Not in the family's folder, which Windows would not remove while this is open.
+        # Not in the scratch folder, which Windows would not remove while this is open.
         with tempfile.TemporaryFile() as file:
             self.output = os.dup(file.fileno())
         self.child = fork(folder, self.output) if forked else spawn(folder, self.output, env)

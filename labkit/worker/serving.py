@@ -39,7 +39,7 @@ def serve() -> None:
     with suppress(EOFError, BrokenPipeError):
         request = receive(requests)
         with suppress(Exception):  # `_run_request` reports it
-            pickle.loads(request)  # which imports the function: no part of the call's time
+            pickle.loads(request)  # imports the function before the call's time starts
         replies.write(READY)
         replies.flush()
         while True:

@@ -98,7 +98,7 @@ class Gradebook:
         table = [header, *(row for row in grid[roster.header or 0 :] if any(row))]
         width = max(map(len, table))
         for lab, points in max_points.items():
-            column = header.index(lab) if lab in header else width  # it may be our own, again
+            column = header.index(lab) if lab in header else width  # if we added it before
             width = max(width, column + 1)
             for row in table:
                 row += [""] * (width - len(row))
@@ -157,7 +157,7 @@ class Gradebook:
 
 
 def _may_be_namesakes(matches: Sequence[tuple[Submission, Match]]) -> bool:
-    """Rival work on one lab is one person's only if it matched by the same id or folder."""
+    """Whether two submissions for one lab matched this person by different ids or folders."""
     return any(
         one.labs & other.labs and first.evidence != second.evidence
         for (one, first), (other, second) in combinations(matches, 2)

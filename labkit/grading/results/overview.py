@@ -40,7 +40,7 @@ class ExerciseSummary:
 
 @dataclass(frozen=True)
 class LabSummary:
-    """The figures are about `started`: the rows with work on this lab that could be run."""
+    """The figures cover only `started`: the rows with work on this lab that is not untouched."""
 
     name: str
     rows: Sequence[Row]

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from statistics import median_low
@@ -18,7 +18,7 @@ from labkit.grading.collecting.filenames import stem
 from labkit.grading.collecting.owners import Submission
 from labkit.grading.collecting.platforms import Learner
 
-# Headings, as `_key` leaves them.
+# Patterns for headings, after `_key` has removed case, spaces and punctuation.
 _PREFIX = "(student|learner|user|participant|sis|sisuser|sislogin|login)?"
 _NAME = re.compile(rf"{_PREFIX}(full|display)?name|student|learner|이름|성명|氏名|名前")
 _FIRST = re.compile(r"(first|given)(name)?|forename|名")
@@ -46,7 +46,7 @@ class Person:
 
 @dataclass(frozen=True)
 class Match:
-    """The people who fit a submission. `evidence` is equal for two that fit for the same reason."""
+    """The people who fit a submission. Two matches made for one reason have equal `evidence`."""
 
     people: Sequence[Person]
     evidence: object
@@ -113,7 +113,11 @@ class Roster:
         return [person for person in found if person.label]
 
     def find(self, submission: Submission) -> Match:
-        """Everyone whom the submission may belong to, by the surest sign that fits anyone."""
+        """Everyone whom the submission may belong to.
+
+        A platform's id is used if there is one. Otherwise the submission's own name is tried, and
+        then the name of each folder above it, until one fits somebody.
+        """
         if submission.learner:
             return Match(self._by_learner(submission.learner), submission.learner)
         for depth in range(len(submission.location), submission.given_depth, -1):
@@ -139,12 +143,12 @@ class Roster:
         return _intersection_or_all(by_id, named)
 
     def _by_file_name(self, name: str) -> tuple[list[Person], list[Person], list[Person]]:
-        """Those with an id in it, those with its name, and those who have it as part of theirs.
+        """The people whom a file name fits: by id, by full name, and by a part of their name.
 
-        A name must be all that is there, apart from words such as `lab2`.
+        The person's name must be the whole file name, apart from words such as `lab2`.
         """
         text = _normalise(stem(name))
-        for lab in _lab_names():
+        for lab in labs.names():
             text = text.replace(lab, " ")
         words = re.findall(r"[^\W_]+", text)
         keys = {_key(text), "".join(word for word in words if not _FILLER.fullmatch(word))}
@@ -184,13 +188,8 @@ class Roster:
 
 
 def _intersection_or_all(by_id: Sequence[Person], named: Sequence[Person]) -> list[Person]:
-    """Those that both signs point to. If they point to different people, it is all of these."""
+    """The people who fit by both id and name. If nobody does, those who fit by either."""
     return [person for person in by_id if person in named] or [*by_id, *named]
-
-
-@cache
-def _lab_names() -> list[str]:
-    return labs.names()
 
 
 def _normalise(text: str) -> str:

@@ -16,10 +16,12 @@ MAX_VERSIONS = 20  # of one lab in one submission
 
 @dataclass(frozen=True)
 class Rules:
-    """`plan` has the exercises to check in each lab.
+    """How the submissions are marked.
 
-    With `compulsory`, everyone is marked on all of its labs. Of several versions the best counts,
-    or with `latest` the latest.
+    Args:
+        plan: The exercises to check, for each lab.
+        compulsory: Whether everyone gets a mark for every lab in the plan, even with no work.
+        latest: Whether the latest version of a lab counts, in place of the best.
     """
 
     plan: Mapping[str, Sequence[str]]
@@ -61,7 +63,7 @@ class Marks:
 
 
 class MarkSheet:
-    """`versions` are to be checked, and `results` takes each one's, by its `id`."""
+    """Lists the `versions` to check. The caller fills `results`, by the `id` of each version."""
 
     def __init__(self, submission: Submission, rules: Rules) -> None:
         self.submission, self.rules = submission, rules
@@ -69,9 +71,7 @@ class MarkSheet:
         self.versions: list[Version] = []
         self._left_out: Counter[str] = Counter()
         for version in sorted(submission.versions, key=lambda v: (-v.recency, _tie_break(v))):
-            if version.lab not in rules.plan or any(
-                _same_content(version, v) for v in self.versions
-            ):
+            if version.lab not in rules.plan or any(_is_copy(version, v) for v in self.versions):
                 continue
             if sum(other.lab == version.lab for other in self.versions) < MAX_VERSIONS:
                 self.versions.append(version)
@@ -94,9 +94,8 @@ class MarkSheet:
         graded = [(v.recency if self.rules.latest else 0, self._marks_of(v)) for v in versions]
         _, counted = max(graded, key=lambda each: (each[0], each[1].score))
         others = [marks for _, marks in graded if marks is not counted]
-        if (
-            counted.saved_score is None and not self.rules.latest
-        ):  # the files, of a notebook beside them
+        # If a folder counts, compare it with the score saved in a notebook that came with it.
+        if counted.saved_score is None and not self.rules.latest:
             higher = (
                 m.saved_score for m in others if m.saved_score and m.saved_score[0] > counted.score
             )
@@ -104,9 +103,9 @@ class MarkSheet:
         return replace(counted, notes=[*counted.notes, *self._notes(counted, others)])
 
     def _notes(self, counted: Marks, others: Sequence[Marks]) -> Iterator[str]:
-        if counted.differing_saved_score:
+        if saved := counted.differing_saved_score:
             yield (
-                f"The score saved in the notebook is {counted.differing_saved_score}, which differs from this "
+                f"The score saved in the notebook is {saved}, which differs from this "
                 "grade. The grade comes from running the cells afresh, from the top, with the "
                 "files that were handed in."
             )
@@ -133,12 +132,12 @@ class MarkSheet:
 
 
 def _tie_break(version: Version) -> tuple[bool, str, int]:
-    """On a tie, what was meant to be handed in comes first, and then the plainest name."""
+    """Among equal scores, prefer readable work, then a hand-in folder, then the shortest name."""
     return not version.files, version.kind, len("".join(version.location))
 
 
-def _same_content(one: Version, other: Version) -> bool:
-    """Such as `submission/` and its zip."""
+def _is_copy(one: Version, other: Version) -> bool:
+    """Whether two versions have the same contents, as `submission/` and its zip do."""
     if (one.lab, one.kind, one.subfolder) != (
         other.lab,
         other.kind,

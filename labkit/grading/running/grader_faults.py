@@ -1,4 +1,9 @@
-"""Telling the grader's own faults from a learner's. Ours end the run, and cost nobody a mark."""
+"""Tells the grader's own faults from a learner's. Ours stop the run, and cost nobody a mark.
+
+A broken library or an overloaded machine makes a right answer fail just as a wrong one does. So
+when an exercise is lost, the lab's solved notebook is graded on it too, with the same seed, limits
+and sandbox. If that reference run fails as well, the fault is ours.
+"""
 
 import re
 import shutil
@@ -19,7 +24,7 @@ _MACHINE_ERROR = re.compile(r"Errno|WinError|MemoryError|bad_alloc|start new thr
 
 
 def check_space(scratch: Path) -> None:
-    """A full disk fails a right answer in too many ways to list."""
+    """Stop if the disk is nearly full, since that can make a right answer fail in many ways."""
     if shutil.disk_usage(scratch).free < MIN_FREE:
         raise LabkitError(
             f"There is no space left on the disk of {scratch.parent}, where the work is run, "
@@ -35,13 +40,17 @@ def cannot_start(work: str, why: str) -> LabkitError:
 
 
 class ReferenceRuns:
-    """Before an answer is marked wrong, the reference answer must pass in the same conditions."""
+    """Decides when the reference answer must be run, and remembers the exercises that it passed."""
 
     def __init__(self) -> None:
         self._passed: set[tuple[str, str]] = set()
 
     def task_for(self, task: Task) -> Task | None:
-        """The task that tries the reference on what `task` lost, unless that has been done."""
+        """A task that runs the reference on the exercises that `task` lost, or None if not needed.
+
+        One pass of an exercise usually serves the whole class. It is run again after a crash, a
+        timeout or an error of the operating system, since the machine's state may have changed.
+        """
         lab = task.version.lab
         for result in task.results:
             if result.status == "not checked":
@@ -60,6 +69,7 @@ class ReferenceRuns:
         return Task(reference, names, task.settings) if names else None
 
     def require_pass(self, reference_task: Task) -> None:
+        """Raise LabkitError, which stops the grading, if the reference failed an exercise."""
         for result in reference_task.results:
             if not result:
                 raise _grader_error(reference_task.version.lab, "the reference answer", result)

@@ -1,11 +1,13 @@
-"""Running a notebook's cells in an IPython shell, as Restart and Run All would.
+"""Runs a notebook's cells in an IPython shell, as Restart and Run All would.
 
-It is kinder than a kernel in four ways: a statement that fails does not stop its cell, a cell that
-came before what it needs is run again, a deleted set-up is put back, and a starter does not undo
-an answer above it.
+It forgives four things that a kernel does not:
+- After a statement fails, the rest of its cell still runs.
+- A statement that used a name before a later cell defined it is run again.
+- The lab's set-up cells run first, even if the learner deleted them.
+- Starter code, such as `raise NotImplementedError`, does not replace an answer above it.
 
-A quick run leaves out statements such as `lab.check(...)` and `labkit.ship(...)`, whose values
-nothing uses. They may have side effects, so a task that may have lacked one runs again in full.
+A quick run skips statements such as `lab.check(...)` and `labkit.ship(...)`, whose values nothing
+uses. They may have side effects, so a task that may have needed one runs again in full.
 """
 
 import ast
@@ -35,7 +37,7 @@ MAX_FATAL = 10  # after so many statements have hung or crashed, the rest is not
 
 @dataclass(frozen=True)
 class StarterCode:
-    """What a lab's notebook comes with: its set-up cells, and its starters without layout."""
+    """The code that a learner is given: the set-up cells, and the placeholders for answers."""
 
     setup: tuple[str, ...]
     starters: frozenset[str]
@@ -43,7 +45,7 @@ class StarterCode:
 
 @dataclass(frozen=True)
 class NotebookRun:
-    """The names that the cells left, and what failed on the way, as labelled lines."""
+    """The names that the cells defined, and a label and a message for each failed statement."""
 
     namespace: Mapping[str, Any]
     failures: Sequence[tuple[str, str]]
@@ -74,9 +76,9 @@ def run_cells(
     Args:
         lab: The lab's name.
         cells: The text of each code cell.
-        fatal: Why each statement that ended an earlier process did so. These are passed over.
+        fatal: Why each statement that ended an earlier process did so. These are skipped.
         quick: Whether to leave out bare calls of `lab` and `labkit`.
-        starting: Told the place of each statement before it runs.
+        on_statement: Called with the position of each statement before it runs.
     """
     config = Config(HistoryManager={"enabled": False}, InteractiveShell={"display_page": True})
     shell: Any = _Shell.instance(config=config)
@@ -94,9 +96,7 @@ def run_cells(
         while position := tracker.next_retry():
             tracker.cell(position[0], cells[position[0] - 1], first=position[1])
     shell.tracker = None
-    failures = [
-        (f"Code cell {position[0]}", text) for position, text in sorted(tracker.failures.items())
-    ]
+    failures = [(f"Code cell {n}", text) for (n, _), text in sorted(tracker.failures.items())]
     return NotebookRun(shell.user_ns, failures)
 
 
@@ -121,10 +121,8 @@ class _Shell(InteractiveShell):
         pass
 
     async def run_ast_nodes(self, nodelist: list[ast.stmt], *args: Any, **options: Any) -> Any:
-        tracker, self.tracker = (
-            self.tracker,
-            None,
-        )  # a magic such as `%%capture` runs a cell inside this one
+        # A magic such as `%%capture` runs a cell inside this one, and that is not tracked.
+        tracker, self.tracker = self.tracker, None
         if tracker is None:
             return await super().run_ast_nodes(nodelist, *args, **options)
         try:
@@ -134,39 +132,29 @@ class _Shell(InteractiveShell):
                     last = node is nodelist[-1]  # only its value is kept, as `_`
                     options |= {"result": result, "interactivity": "last_expr" if last else "none"}
                     await super().run_ast_nodes([node], *args, **options)
-                    tracker.record_outcome(
-                        index, node, result.error_before_exec or result.error_in_exec
-                    )
+                    error = result.error_before_exec or result.error_in_exec
+                    tracker.record_outcome(index, node, error)
         finally:
             self.tracker = tracker
         return False
 
 
+@dataclass
 class _StatementTracker:
-    """Which statements are to run, and what became of them."""
+    """Decides which statements run, and records how each ended. See `run_cells` for the fields."""
 
-    def __init__(
-        self,
-        shell: Any,
-        starters: frozenset[str],
-        fatal: Mapping[Position, str],
-        quick: bool,
-        on_statement: Callable[[Position], None],
-    ) -> None:
-        self.quick = quick
-        self.shell, self.starters, self.fatal, self.on_statement = (
-            shell,
-            starters,
-            fatal,
-            on_statement,
-        )
+    shell: Any
+    starters: frozenset[str]
+    fatal: Mapping[Position, str]
+    quick: bool
+    on_statement: Callable[[Position], None]
+
+    def __post_init__(self) -> None:
         self.failures: dict[Position, str] = {}
-        self.missing_names: dict[
-            Position, str | None
-        ] = {}  # the name that a statement did not find
+        self.missing_names: dict[Position, str | None] = {}  # from each NameError
         self.retried: set[tuple[Position, str | None]] = set()
         self.defined: dict[str, Position] = {}
-        self.number = self.first = 0
+        self.number = self.first = 0  # the current cell, and the statement to start it from
 
     def cell(self, number: int, code: str, first: int = 0) -> None:
         self.number, self.first = number, first
@@ -182,15 +170,12 @@ class _StatementTracker:
             self.failures[position] = f"`{_short_source(node)}` failed. {self.fatal[position]}"
             return False
         given_up = len(self.fatal) >= MAX_FATAL and position > max(self.fatal)
-        overwrites_answer = name in self.defined and (
+        # Neither a starter nor a retry of an earlier cell may replace a definition.
+        overwrites = name in self.defined and (
             self.defined[name] > position or _normalised_source(node) in self.starters
         )
-        if (
-            index < self.first
-            or given_up
-            or overwrites_answer
-            or (self.quick and self._is_bare_labkit_call(node))
-        ):
+        skipped = self.quick and self._is_bare_labkit_call(node)
+        if index < self.first or given_up or overwrites or skipped:
             return False
         self.on_statement(position)
         return True

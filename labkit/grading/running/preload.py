@@ -1,4 +1,4 @@
-"""Doing once, before any task is forked, what every task would otherwise do for itself."""
+"""Imports and prepares once, before any task is forked, what each task would otherwise repeat."""
 
 import ast
 import gc
@@ -18,7 +18,7 @@ from labkit.grading.running import grader_faults
 from labkit.measure.sessions.runtime import captured_log
 from labkit.progress import working
 
-MANY_NOTEBOOKS = 3  # notebooks, for which loading matplotlib ahead would not pay
+MANY_NOTEBOOKS = 3  # only with more than this does it pay to load matplotlib ahead
 COMMON_MODULES = ("argparse", "numpy.random", "onnx", "onnx.numpy_helper", "onnxruntime", "runpy")
 NOTEBOOK_MODULES = ("labkit.views.explorer", "labkit.views.graph.picture", "labkit.views.netron")
 DISPLAY_MODULES = ("matplotlib", "IPython", "ipywidgets", "anywidget", "labkit.views")

@@ -111,7 +111,7 @@ def hide_tmp(private: Path, keep: Path) -> None:
 
 
 def can_hide_tmp(scratch: Path) -> bool:
-    """Tried in a child, because a refusal half way leaves the mounts half changed."""
+    """Try it in a child process, because a failure half way leaves the mounts half changed."""
     private = scratch / "trial"
     private.mkdir(exist_ok=True)
     return sys.platform == "linux" and _succeeds_in_child(lambda: hide_tmp(private, private))

@@ -1,4 +1,7 @@
-"""Running tasks in parallel, each in its own process with limits on time and memory."""
+"""Runs tasks in parallel, each in its own process with limits on time and memory.
+
+These are stages 1, 5 and 6 in the life of a task, which `task.py` describes.
+"""
 
 import multiprocessing
 import os
@@ -24,7 +27,7 @@ from labkit.grading.running.task import Journal, Task, run_task_process
 
 TICK = 0.1  # seconds between looks at a task's time and memory
 MAX_PROCESSES = 64
-STARTUP_SECONDS = 300  # seconds for labkit's own part, which may import PyTorch on a busy machine
+STARTUP_SECONDS = 300  # for labkit's own part, which may import PyTorch on a busy machine
 
 
 def can_fork() -> bool:
@@ -37,7 +40,7 @@ def cores() -> int:
 
 
 def run_tasks(queue: deque[Task], jobs: int, scratch: Path) -> Generator[Task, None, None]:
-    """Each task with its results, as it finishes. More may be put in the `queue` meanwhile.
+    """Yield each task with its results as it finishes. The caller may add to `queue` meanwhile.
 
     Closing the generator ends whatever still runs. Raises LabkitError if a task could not start.
     """
@@ -52,7 +55,7 @@ def run_tasks(queue: deque[Task], jobs: int, scratch: Path) -> Generator[Task, N
                     task = job.outcome()
                     running.remove(job)
                     job.end()
-                    if task.exercises:
+                    if task.exercises:  # the process ended early, so a new one resumes
                         queue.appendleft(task)
                     elif task.needs_a_full_run:
                         queue.appendleft(replace(task, results=(), quick=False))
@@ -64,6 +67,8 @@ def run_tasks(queue: deque[Task], jobs: int, scratch: Path) -> Generator[Task, N
 
 
 class _TaskProcess:
+    """One process that works on a task, as the scheduler sees it."""
+
     def __init__(self, task: Task, scratch: Path) -> None:
         self.task = task
         self.home = Path(tempfile.mkdtemp(dir=scratch))
@@ -95,7 +100,11 @@ class _TaskProcess:
         return self.exceeded is not None
 
     def outcome(self) -> Task:
-        """The task with what this process achieved. A new one must do any that is left."""
+        """The task with this process's results. If it ended early, the journal says what to blame.
+
+        Before the learner's code ran, the fault is ours. During a statement, that statement is
+        marked as fatal. During a check, that exercise is marked wrong.
+        """
         journal = self.journal
         task = replace(self.task, results=journal.results)
         if not all(task.results) or task.exercises:
@@ -113,7 +122,7 @@ class _TaskProcess:
         return replace(task, results=[*task.results, lost])
 
     def _timeout(self) -> float:
-        """Seconds for what the process is doing now."""
+        """The time limit, in seconds, for the stage that the process is in."""
         if self.journal.stage == "statement":
             return self.task.statement_seconds
         if self.journal.stage == "check":
@@ -157,6 +166,7 @@ class _TaskProcess:
         shutil.rmtree(self.home, ignore_errors=True)
 
     def _explain_exit(self) -> tuple[str, str]:
+        """A message and a likely cause, for a process that ended early within its limits."""
         if self.journal.fault:
             return f"It broke the grader ({self.journal.fault}).", "It changes labkit or its files."
         self.process.join(0.5)

@@ -38,7 +38,7 @@ def run(script: str, args: list[str]) -> NoReturn:
 
 
 def forget_parent() -> None:
-    """Lose labkit, and the clean-up of any process that this one was forked from."""
+    """Make labkit impossible to import, and drop the exit handlers inherited through a fork."""
     atexit._clear()
     weakref.finalize._registry.clear()  # type: ignore[attr-defined]
     weakref.finalize._registered_with_atexit = False  # type: ignore[attr-defined]

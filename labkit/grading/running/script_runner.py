@@ -21,7 +21,7 @@ TICK = 0.02  # seconds between looks at how much has been printed
 
 
 def describe_exit(code: int) -> str:
-    """How a process ended, to follow "It ..."."""
+    """How a process ended, as the rest of a sentence that begins with "It"."""
     if code < 0:
         return f"crashed ({signal.strsignal(-code) or f'signal {-code}'})"
     return f"ended the Python process with exit code {code}"
@@ -45,10 +45,11 @@ def redirect_streams(out: Path | str, err: Path | str) -> None:
 
 
 class ScriptRunner:
-    """`run` is a `RunScript`. What is left running is ended with the task, by the grader.
+    """Its `run` is the `RunScript` that a lab's checks use. The scheduler kills what is left.
 
-    With `fork`, each run is forked from a server that is itself forked now: before the check has
-    opened a session, whose threads a child would lack, or worked out an answer.
+    With `fork`, a server process is forked now, and each run is forked from that server. This
+    process cannot be forked later: by then a check has opened sessions, whose threads a fork
+    would lack, and has worked out answers, which the script could read from its memory.
     """
 
     def __init__(self, folder: Path, fork: bool) -> None:

@@ -1,17 +1,17 @@
-"""Undoing what a notebook does to the checks, which share a process with it."""
+"""Restores what a notebook replaced in labkit, because the checks share a process with it."""
 
 import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-LIBRARIES = ("math", "numpy", "numpy.testing", "onnx.checker")  # what checks judge with
+LIBRARIES = ("math", "numpy", "numpy.testing", "onnx.checker")  # the checks rely on these too
 
 
 def snapshot() -> Callable[[], str]:
-    """A function that puts back today's functions, classes and constants.
+    """Record the functions, classes and constants as they are now, and return their restorer.
 
-    It returns the name of one that had been replaced, or "".
+    That function returns the name of one that had been replaced, or "" if none had.
     """
     originals = [
         (prefix, owner, vars(owner), name, value, _code(value))

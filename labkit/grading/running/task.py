@@ -1,4 +1,28 @@
-"""A task: the exercises of one version, and what the sandboxed process that checks them does."""
+"""A task checks the exercises of one version of a learner's work, in a process of its own.
+
+The life of a task has these stages. The file that does each is in brackets.
+
+1. Start [scheduler]. The task gets a new process and an empty folder.
+2. Isolate [task, sandbox]. The process copies the work there, and gives up writing elsewhere.
+3. Run [notebook_runner]. A notebook's statements run one by one. A hand-in folder skips this
+   stage, because its checks start its scripts themselves [script_runner].
+4. Check [task]. Each exercise is checked in the same process, as `lab.finish()` does it.
+5. Resume [scheduler]. If the process crashed or passed a limit, a new one starts at stage 1 and
+   keeps the results so far. It skips the statement that was running. If a check was running,
+   that exercise is marked wrong.
+6. Run in full [scheduler]. Stage 3 first skips the calls that only show something. If that may
+   have cost a mark, the task starts again and skips nothing; see `Task.needs_a_full_run`.
+7. Confirm [grader_faults]. Before a lost mark counts, the reference answer must pass that exercise.
+
+The process may die at any moment, so it returns nothing. It appends a line to its journal before
+each statement and after each check, and the scheduler reads those lines as they come:
+
+    [TOKEN, "statement", 3, 0]              about to run the first statement of code cell 3
+    [TOKEN, "check"]                        the checks begin
+    [TOKEN, "passed", MESSAGE, FEEDBACK]    the result of the next exercise, or another status
+    [TOKEN, "paused"]                       a script is still running, so go on in a new process
+    [TOKEN, "fault", ERROR]                 labkit's own code raised an error
+"""
 
 import faulthandler
 import json
@@ -48,10 +72,17 @@ class Settings:
 
 @dataclass(frozen=True)
 class Task:
-    """The exercises in `names`, checked in turn.
+    """The exercises to check in one version, and what its earlier processes achieved.
 
-    If its process ends early, another goes on from the `results` so far. `fatal` says why the
-    statements at some places of a notebook ended theirs.
+    Args:
+        version: The work to check.
+        names: The exercises, in order.
+        settings: The seed and the limits.
+        results: The results so far, for the first of `names`.
+        fatal: For the position of each statement that ended a process, the reason.
+        stopped: Whether any of its processes crashed or was stopped.
+        timed_out: Whether any of them was stopped for taking too long.
+        quick: Whether to skip bare calls of `lab` and `labkit`; see `notebook_runner`.
     """
 
     version: Version
@@ -59,19 +90,22 @@ class Task:
     settings: Settings
     results: Sequence[CheckResult] = ()
     fatal: Mapping[tuple[int, int], str] = field(default_factory=dict)
-    stopped: bool = False  # whether any of its processes hung or crashed
-    timed_out: bool = False  # whether any of them hung
-    quick: bool = True  # see `notebook_runner`
+    stopped: bool = False
+    timed_out: bool = False
+    quick: bool = True
 
     @property
     def exercises(self) -> list[Exercise]:
-        """Those that are still to check."""
+        """The exercises that have no result yet."""
         found = map(labs.find(self.version.lab).exercise, self.names[len(self.results) :])
         return [replace(each, seconds=self.settings.seconds or each.seconds) for each in found]
 
     @property
     def needs_a_full_run(self) -> bool:
-        """Whether a mark may have been lost through what a quick run leaves out."""
+        """Whether a mark may have been lost because a quick run skipped a statement.
+
+        The signs are an error in a cell or an answer, or a score below the notebook's saved one.
+        """
         lost = [result.feedback for result in self.results if not result]
         saved_score, _ = self.version.saved_score or (0, 0)
         below_saved = bool(lost) and saved_score > sum(map(bool, self.results))
@@ -87,9 +121,9 @@ class Task:
 
 
 class Journal:
-    """What a task's process has said so far, as the scheduler reads it from `home`.
+    """The scheduler's reader of the journal in `home`, with the state that its lines add up to.
 
-    The learner's code can print or exit as it likes: only a line with the `token` counts.
+    The learner's code could write to the file too, so only lines with the secret `token` count.
     """
 
     def __init__(self, task: Task, home: Path, token: str) -> None:
@@ -101,7 +135,7 @@ class Journal:
         self.fault = ""  # an error in labkit's own part
 
     def read(self) -> bool:
-        """Take in the new lines, and say whether there were any."""
+        """Apply the new lines, and return whether there were any."""
         start = self._file.tell()
         while (line := self._file.readline(MAX_LINE)).endswith(b"\n") and self._apply(line):
             pass
@@ -121,9 +155,8 @@ class Journal:
             # Extras were looked for before the start, so "not run" cannot lower the maximum.
             status: Status = "wrong" if kind == "not run" else kind
             name = self._names[len(self.results)]
-            self.results.append(
-                CheckResult(name, status, fields[0], Feedback(*_truncated(fields[1])))
-            )
+            feedback = Feedback(*_truncated(fields[1]))
+            self.results.append(CheckResult(name, status, fields[0], feedback))
         else:
             self.stage, self.position = kind, tuple(fields)
         return True
@@ -142,10 +175,12 @@ def _truncated(value: Any) -> Any:
 def run_task_process(
     task: Task, home: Path, token: str, shared_memory: int, done: Connection
 ) -> NoReturn:
-    """Write the journal in `home`, signal `done`, and wait for the scheduler to end the process.
+    """Stages 2 to 4, in the task's process. Then signal `done`, and wait to be killed.
 
-    `shared_memory` is the memory, in bytes, that this process has in common with the grader.
+    It waits because the scheduler can find the processes that the learner's code started only
+    while their ancestor lives. `shared_memory` is the bytes that a fork shares with the grader.
     """
+    # Local names, because the learner's code may replace the attributes of these modules.
     write, dumps, signal_done = os.write, json.dumps, done.send_bytes
     sleep, exit_now, me = time.sleep, os._exit, psutil.Process()
 
@@ -193,9 +228,8 @@ def _enter_sandbox(task: Task, writable: Path) -> None:
 def _check_notebook(
     task: Task, writable: Path, report: Callable[..., None]
 ) -> Iterator[CheckResult]:
-    from labkit.grading.running.notebook_runner import (
-        run_cells,  # a class of folders need not import IPython
-    )
+    # Imported here, because grading only folders does not need IPython.
+    from labkit.grading.running.notebook_runner import run_cells
 
     exercises, seed, cells = task.exercises, task.settings.seed, code_cells(writable / "notebook")
     restore = tamper_check.snapshot()
@@ -245,6 +279,7 @@ def _check_folder(task: Task, writable: Path, report: Callable[..., None]) -> It
 
 
 def _isolate_process(tmp: Path, seed: int) -> None:
+    """Cut this process off from the grader's terminal, signals, caches and random state."""
     if sys.platform != "win32":
         import resource
 
