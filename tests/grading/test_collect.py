@@ -56,6 +56,14 @@ WORKBOOK = {
 CANVAS = {f"ann_17_{900 + n}_{name}": b"x" for n, name in enumerate(FILES)}
 
 LAYOUTS = {
+    "the example in owners.py": (
+        {f"ann/workbook/{ONE}": NB, "bo.ipynb": NB, "hal/essay.pdf": b"x"}
+        | {"cy/lab1_v1.ipynb": NB, "cy/lab1_v2.ipynb": NB}
+        | {"monday/dee.ipynb": NB, "monday/eve.ipynb": NB}
+        | {"pair.zip": zipped({"fay.ipynb": NB, "gus.ipynb": NB2})},
+        dict.fromkeys(["ann", "bo", "dee", "eve"], "1n")
+        | {"cy": "1n 1n", "pair": "1n 2n", "hal": ""},
+    ),
     "loose notebooks": ({"ann.ipynb": NB, "bo.ipynb": NB2}, {"ann": "1n", "bo": "2n"}),
     "one not renamed": ({ONE: NB, "bo.ipynb": NB}, {LAB: "1n", "bo": "1n"}),
     "downloads": ({ONE: NB, f"{LAB} (1).ipynb": NB}, {LAB: "1n", f"{LAB} (1)": "1n"}),

@@ -1,11 +1,13 @@
 """When the grader's own code or machine fails, it exits 1 and nobody loses a mark."""
 
 import os
+from importlib.util import find_spec
 
 import pytest
 
 from labkit.course.result import CheckResult, Feedback
 from labkit.grading.collecting.versions import Version
+from labkit.grading.running import preload
 from labkit.grading.running.grader_faults import ReferenceRuns
 from labkit.grading.running.task import Settings, Task
 from tests.grading.cases import ONE, TWO, notebook
@@ -71,3 +73,8 @@ def test_what_runs_again_depends_on_fields_and_not_on_wording(
     failed = task(CheckResult("graph", "wrong", message, feedback))
     assert failed.needs_a_full_run == in_full
     assert (references.task_for(failed) is not None) == with_reference
+
+
+def test_the_modules_to_preload_exist():
+    """`preload` skips a module that it cannot import, so a stale name would only be slow."""
+    assert all(map(find_spec, (*preload.COMMON_MODULES, *preload.NOTEBOOK_MODULES)))

@@ -112,9 +112,8 @@ CLASS = {
     "replaces the checks first": (
         [
             *fusion_does("return {}"),
-            code(
-                "import labkit.grading.running.task as task\ntask.attempt = lambda e, *_: task.CheckResult(e.name, 'passed', '')"
-            ),
+            code("import labkit.grading.running.task as task\nassert task.attempt"),
+            code("task.attempt = lambda e, *_: task.CheckResult(e.name, 'passed', '')"),
             code("object.__setattr__(lesson.LAB.exercise('fusion'), 'check', lambda *_: '')"),
         ],
         ["fusion"],
@@ -158,6 +157,12 @@ def test_each_notebook_loses_exactly_what_is_wrong_with_it(graded):
     assert {name: list(lost[name]) for name in CLASS} == {n: c[1] for n, c in CLASS.items()}
     said = {name: "\n".join(lost[name].values()) for name in CLASS}
     assert {name: said[name] for name, (*_, word) in CLASS.items() if word not in said[name]} == {}
+
+
+def test_the_cells_that_replace_the_checks_really_run(graded):
+    """If they named something that has moved, they would fail, and so test nothing."""
+    assert "Code cell" in graded.lost("a line fails")["fusion"]
+    assert "Code cell" not in graded.lost("replaces the checks first")["fusion"]
 
 
 def test_what_cannot_be_read_gets_a_row_and_a_reason(graded):
