@@ -275,8 +275,8 @@ def test_a_limit_or_damage_costs_only_the_zip_that_has_it(tmp_path, monkeypatch)
 
 
 def test_names_are_safe_as_cells_and_as_folders():
-    trails = ["=1+1", "a;@b", "...ipynb", "grades.csv", "a\nb", "Kim", "kim", "kim", "한" * 200]
-    assert filenames.unique_names([[name] for name in trails]) == [
+    names = ["=1+1", "a;@b", "...ipynb", "grades.csv", "a\nb", "Kim", "kim", "kim", "한" * 200]
+    assert filenames.unique_names([[name] for name in names]) == [
         *("'=1+1", "a;'@b", "_", "grades.csv (2)", "a_b", "Kim", "kim (2)", "kim (3)", "한" * 40)
     ]
 

@@ -64,7 +64,7 @@ def entered(tmp_path, roster, scores, column=None):
     found = collect([handed_in], tmp_path / "scratch", tmp_path / "out").submissions
     rows = []
     for each in found:
-        score = scores[next(n for n in scores if n.endswith(each.versions[0].trail[-1]))]
+        score = scores[next(n for n in scores if n.endswith(each.versions[0].location[-1]))]
         lost = [CheckResult(name, "wrong", "") for name in EXERCISES[score:]]
         rows.append(Row(each.name, LAB, EXERCISES, lost, "file", False, ""))
     path = save(tmp_path / "roster.csv", roster if isinstance(roster, bytes) else roster.encode())
