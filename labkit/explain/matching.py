@@ -71,12 +71,10 @@ class _Structure:
 
     def position(self, node: Node, pairs: Mapping[str, str] | None = None) -> Hashable:
         """A node's operator and inputs. With `pairs`, the inputs get the other model's names."""
-        names = [
-            name if pairs is None else pairs.get(name, "") for name in self.activation_inputs(node)
-        ]
+        names = [name if pairs is None else pairs.get(name, "") for name in self.activations(node)]
         return node.label, tuple(sorted(names) if node.op_type in COMMUTATIVE else names)
 
-    def activation_inputs(self, node: Node) -> list[str]:
+    def activations(self, node: Node) -> list[str]:
         return [
             self._skip_identities(name) for name in node.inputs if name and name not in self.digests
         ]
@@ -110,7 +108,7 @@ class _Structure:
             yield name, {node.label for node in consumers}
             if len(consumers) != 1 or consumers[0].op_type not in FOLDABLE:
                 return
-            if self.activation_inputs(consumers[0]) != [name]:
+            if self.activations(consumers[0]) != [name]:
                 return
             name = consumers[0].outputs[0]
 
@@ -118,7 +116,7 @@ class _Structure:
 def _match_by_structure(ours: _Structure, theirs: _Structure, given: Pairs) -> Pairs:
     """Extend the `given` pairs downstream, from node to node.
 
-    A node's candidates are the other model's nodes with the same operator and already paired
+    A node's possible peers are the other model's nodes with the same operator and already paired
     inputs. One that also has the same attributes and weights is preferred.
     """
     pairs = _match_by_weights(ours, theirs) | given
@@ -130,23 +128,17 @@ def _match_by_structure(ours: _Structure, theirs: _Structure, given: Pairs) -> P
         if next(filter(None, node.outputs)) in given:
             continue
         near = at[ours.position(node, pairs)]
-        if same := [
-            candidate for candidate in near if theirs.signature(candidate) == ours.signature(node)
-        ]:
-            candidate = next((n for n in same if taken.isdisjoint(n.outputs)), same[0])
-            found = dict(zip(node.outputs, candidate.outputs, strict=False))
+        if same := [peer for peer in near if theirs.signature(peer) == ours.signature(node)]:
+            peer = next((n for n in same if taken.isdisjoint(n.outputs)), same[0])
+            found = dict(zip(node.outputs, peer.outputs, strict=False))
         else:
-            unmatched = [candidate for candidate in near if taken.isdisjoint(candidate.outputs)]
+            unmatched = [peer for peer in near if taken.isdisjoint(peer.outputs)]
             unmatched.sort(
-                key=lambda candidate: theirs.signature(candidate) in ours.by_signature
+                key=lambda peer: theirs.signature(peer) in ours.by_signature
             )  # last if it matches another
             found = next(
                 filter(
-                    None,
-                    (
-                        _match_changed_nodes(ours, node, theirs, candidate)
-                        for candidate in unmatched
-                    ),
+                    None, (_match_changed_nodes(ours, node, theirs, peer) for peer in unmatched)
                 ),
                 {},
             )
@@ -161,32 +153,24 @@ def _match_by_weights(ours: _Structure, theirs: _Structure) -> Pairs:
     """Pair nodes by their unique weights, so that matching resumes after a rewritten region."""
     pairs: Pairs = {}
     for signature, (node, *others) in ours.by_signature.items():
-        candidates = theirs.by_signature.get(signature, [])
+        peers = theirs.by_signature.get(signature, [])
         weights = [ours.model.weights[name] for name in node.inputs if name in ours.digests]
         sizes = [sum(weight.dims) for weight in weights]
-        if not others and len(candidates) == 1 and max(sizes, default=0) >= MIN_DISTINCTIVE_SIZE:
-            pairs.update(
-                zip(
-                    ours.activation_inputs(node),
-                    theirs.activation_inputs(candidates[0]),
-                    strict=False,
-                )
-            )
-            pairs.update(zip(node.outputs, candidates[0].outputs, strict=False))
+        if not others and len(peers) == 1 and max(sizes, default=0) >= MIN_DISTINCTIVE_SIZE:
+            pairs.update(zip(ours.activations(node), theirs.activations(peers[0]), strict=False))
+            pairs.update(zip(node.outputs, peers[0].outputs, strict=False))
     return pairs
 
 
-def _match_changed_nodes(
-    ours: _Structure, node: Node, theirs: _Structure, candidate: Node
-) -> Pairs:
+def _match_changed_nodes(ours: _Structure, node: Node, theirs: _Structure, peer: Node) -> Pairs:
     """Pair two nodes that have the same inputs, but other weights or attributes.
 
     One model may have folded a BatchNormalization into its Conv, whose output then corresponds to
     the other's BatchNormalization. So the first outputs with the same consumers are paired.
     """
     if len(node.outputs) > 1:
-        return dict(zip(node.outputs, candidate.outputs, strict=False))
-    options = product(ours.with_folds(node.outputs[0]), theirs.with_folds(candidate.outputs[0]))
+        return dict(zip(node.outputs, peer.outputs, strict=False))
+    options = product(ours.with_folds(node.outputs[0]), theirs.with_folds(peer.outputs[0]))
     return next(
         (
             {a: b}

@@ -14,10 +14,8 @@ from labkit.worker import Stopped, pooled_worker, scratch
 
 OPTIMISER = "onnxruntime.transformers.optimizer"
 FAMILIES = ("bert", "bart", "gpt2")  # it needs a model type, and these cover most of the others
-BUDGET_SECONDS, TIMEOUT_SECONDS = (
-    10,
-    90,
-)  # no family starts after the budget; each has a timeout
+BUDGET_SECONDS = 10  # no further family is tried after this
+TIMEOUT_SECONDS = 90  # for each family
 
 
 def try_transformer_optimiser(model: Model) -> tuple[tuple[str, ...], str]:

@@ -105,17 +105,11 @@ def _write_number(tensor: str, number: float, piece: Piece) -> None:
 
 
 def _variant_forms(piece: Piece) -> Iterator[Suspect]:
+    names = piece.match.names
     for tensor, variant in dict.fromkeys(piece.match.variants):
-        because, repair = (
-            t.format_map(piece.match.names) for t in (variant.because, variant.repair)
-        )
-        yield Suspect(
-            variant.cause,
-            because,
-            repair,
-            partial(_rewrite_variant, tensor, variant),
-            variant.same_maths,
-        )
+        because, repair = variant.because.format_map(names), variant.repair.format_map(names)
+        undo = partial(_rewrite_variant, tensor, variant)
+        yield Suspect(variant.cause, because, repair, undo, variant.same_maths)
 
 
 def _rewrite_variant(tensor: str, variant: Variant, piece: Piece) -> None:
@@ -161,9 +155,8 @@ def _flatten(x: str, kept: int, depth: int, ending: Sequence[int], piece: Piece)
     piece.substitute(x, piece.add("Reshape", x, piece.constant([-1, depth])))
     # Without `allowzero`, an empty axis would take the size of the matrix's own.
     zero = {"allowzero": 1} if piece.source.opset >= 14 else {}
-    piece.append_node(
-        "Reshape", piece.add("Concat", leading, piece.constant(ending), axis=0), **zero
-    )
+    result_shape = piece.add("Concat", leading, piece.constant(ending), axis=0)
+    piece.append_node("Reshape", result_shape, **zero)
 
 
 def _norm_axes(piece: Piece) -> Iterator[Suspect]:
@@ -235,9 +228,8 @@ def _element_type(piece: Piece) -> Iterator[Suspect]:
     element = piece.source.type_of(piece.match.names["x"]).element
     if usual := USUAL_TYPES.get(element):
         old, new = map(helper.tensor_dtype_to_np_dtype, (element, usual))
-        yield Suspect(
-            "type", f"the values are {old}", f"in {new}", partial(_retype, element, usual)
-        )
+        undo = partial(_retype, element, usual)
+        yield Suspect("type", f"the values are {old}", f"in {new}", undo)
 
 
 def _retype(old: int, new: int, piece: Piece) -> None:
