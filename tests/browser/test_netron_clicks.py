@@ -2,7 +2,7 @@
 
 import pytest
 
-from labkit.views.netron.panes import choose
+from labkit.views.netron.panes import choose_panes
 from labkit.views.netron.program import packed
 from labkit.views.theme import asset
 from tests import cases
@@ -28,7 +28,7 @@ Worker.prototype.postMessage = function (message) {
 @pytest.fixture
 def page(browser):
     """Netron's worker cannot start in a file's page, so Playwright stands in for a server."""
-    [pane] = choose([cases.lab()], "extended")
+    [pane] = choose_panes([cases.lab()], "extended")
     bodies = {"program": packed([pane.model.outline]), "model": pane.state()["content"]}
     with browser.new_context(offline=True) as context:
         context.route("**/page", lambda route: route.fulfill(body=PAGE, content_type="text/html"))

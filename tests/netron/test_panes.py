@@ -8,7 +8,7 @@ from onnx import numpy_helper
 import labkit
 from labkit.measure.model.graph import Graph
 from labkit.views.netron import panes
-from labkit.views.netron.panes import choose
+from labkit.views.netron.panes import choose_panes
 from tests import cases as build
 
 
@@ -29,20 +29,20 @@ def test_a_path_a_proto_and_a_study_show_the_same_graph(tmp_path):
     model, path = build.lab(), tmp_path / "모델 1.onnx"
     onnx.save(model, path)
     for subject in (path, str(path), model, labkit.Study(path)):
-        assert [sent(pane) for pane in choose([subject], None)] == [model]
+        assert [sent(pane) for pane in choose_panes([subject], None)] == [model]
 
 
 def test_every_level_and_pass_shows_what_the_study_measured():
     study = labkit.Study(build.lab())
     for stage in study.history.stages:
-        assert operators(choose([stage], None)) == [stage.graph.op_types]
-        assert operators(choose([study], stage.name)) == [stage.graph.op_types]
-    source, extended = operators(choose([study], (None, "extended")))
+        assert operators(choose_panes([stage], None)) == [stage.graph.op_types]
+        assert operators(choose_panes([study], stage.name)) == [stage.graph.op_types]
+    source, extended = operators(choose_panes([study], (None, "extended")))
     assert (len(source), extended) == (6, ["FusedGemm", "Mul"])
 
 
 def test_one_level_serves_two_models():
-    assert operators(choose([build.lab(), dense(8)], "basic")) == [
+    assert operators(choose_panes([build.lab(), dense(8)], "basic")) == [
         ["Gemm", "Relu", "Mul"],
         ["Gemm"],
     ]
@@ -51,20 +51,20 @@ def test_one_level_serves_two_models():
 @pytest.mark.parametrize("level", [None, "basic"])
 def test_a_small_model_keeps_its_weights_and_a_large_one_says_it_does_not(level, monkeypatch):
     model = dense(64)
-    [pane] = choose([model], level)
+    [pane] = choose_panes([model], level)
     weights = {tensor.name: tensor for tensor in sent(pane).graph.initializer}
     expected = numpy_helper.to_array(model.graph.initializer[0])
     assert np.array_equal(numpy_helper.to_array(weights["W"]), expected)
     assert "without" not in pane.state()["note"]
 
-    monkeypatch.setattr(panes, "MOST_VALUES", 64 * 64 - 1)
+    monkeypatch.setattr(panes, "MAX_WEIGHT_VALUES", 64 * 64 - 1)
     state = pane.state()
     assert len(state["content"]) < expected.nbytes / 4
     assert "without the values" in state["note"]
 
 
 def test_external_weights_are_sent_inside_the_model(cases):
-    [pane] = choose([cases / "external_data.onnx"], None)
+    [pane] = choose_panes([cases / "external_data.onnx"], None)
     assert pane.content()[1]
     assert all(t.raw_data and not t.external_data for t in sent(pane).graph.initializer)
 
@@ -74,7 +74,7 @@ def test_external_weights_are_sent_inside_the_model(cases):
 def test_a_study_shows_what_it_measured_after_its_file_has_changed(tmp_path, level, later):
     path = tmp_path / "m.onnx"
     onnx.save(dense(64), path)
-    [pane] = choose([labkit.Study(path)], level)
+    [pane] = choose_panes([labkit.Study(path)], level)
     path.write_bytes(later) if later else path.unlink()
     assert pane.content() == (pane.model.outline.SerializeToString(), False)
 
@@ -99,7 +99,7 @@ def test_bad_input_is_one_sentence_in_the_view(cases, capsys, name, level, cause
 
 def test_a_model_that_the_runtime_refuses_can_still_be_looked_at(cases):
     path = cases / "unknown_operator.onnx"
-    assert operators(choose([path], None)) == [Graph.of(onnx.load(path)).op_types]
+    assert operators(choose_panes([path], None)) == [Graph.of(onnx.load(path)).op_types]
 
 
 @pytest.mark.parametrize("height", [0, "tall", float("nan")])

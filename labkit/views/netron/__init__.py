@@ -10,13 +10,13 @@ from labkit.errors import LabkitError
 from labkit.kernel import for_show, is_interactive
 from labkit.views.graph import svg
 from labkit.views.graph.picture import LARGE, draw
-from labkit.views.netron.panes import Subject, choose
+from labkit.views.netron.panes import Viewable, choose_panes
 
 
 @for_show
 def netron(
-    model: Subject,
-    other: Subject | None = None,
+    model: Viewable,
+    other: Viewable | None = None,
     *,
     level: str | Sequence[str | None] | None = None,
     height: int = 520,
@@ -37,7 +37,7 @@ def netron(
     try:
         if not isinstance(height, int | float) or not 100 <= height <= 10_000:
             raise LabkitError(f"{height!r} is not a height; give 100 to 10,000 pixels.")
-        panes = choose([model] if other is None else [model, other], level)
+        panes = choose_panes([model] if other is None else [model, other], level)
         image = draw(*(p.model for p in panes), captions=[p.title for p in panes], large=large)
         if is_interactive():
             from labkit.views.live import show

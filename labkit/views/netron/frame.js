@@ -14,37 +14,37 @@ function netronView({ program, panes }) {
     const holder = make("div", "lk-frame", frame);
     holder.tabIndex = -1; // it takes the focus when Netron hands a key back to the page
     view.append(make("figure", "", caption, holder));
-    // Netron measures its text as it draws, so it must not start while it is out of sight.
-    const sight = new IntersectionObserver(async (entries) => {
+    // Netron measures its text as it draws, so it must not start while it is out of observer.
+    const observer = new IntersectionObserver(async (entries) => {
       if (!entries.some((entry) => entry.isIntersecting)) return;
-      sight.disconnect();
+      observer.disconnect();
       const unpacked = await files;
       frame.onload = () => startNetron(frame, unpacked, content);
       frame.srcdoc = unpacked["index.html"];
     });
-    sight.observe(frame);
+    observer.observe(frame);
   }
   return view;
 }
 
 function startNetron(frame, files, content) {
-  const inside = frame.contentWindow;
-  const addresses = new Map();
+  const frameWindow = frame.contentWindow;
+  const urls = new Map();
   // A module gets an address of the frame's own, as does each module that it imports.
-  function address(name) {
-    if (!addresses.has(name)) {
-      const source = files[name].replace(/['"]\.\/([\w-]+\.js)['"]/g, (written, other) =>
-        other in files ? `"${address(other)}"` : written,
+  function moduleUrl(name) {
+    if (!urls.has(name)) {
+      const source = files[name].replace(/['"]\.\/([\w-]+\.js)['"]/g, (original, other) =>
+        other in files ? `"${moduleUrl(other)}"` : original,
       );
-      const blob = new inside.Blob([source], { type: "text/javascript" });
-      addresses.set(name, inside.URL.createObjectURL(blob));
+      const blob = new frameWindow.Blob([source], { type: "text/javascript" });
+      urls.set(name, frameWindow.URL.createObjectURL(blob));
     }
-    return addresses.get(name);
+    return urls.get(name);
   }
   const fail = () => frame.dispatchEvent(new Event("lk-failed", { bubbles: true }));
-  inside.labkit = { address, files, content };
-  inside.onerror = fail; // until Netron is up, and shows its own errors
-  const script = inside.document.createElement("script");
-  Object.assign(script, { type: "module", src: address("labkit-host.js"), onerror: fail });
-  inside.document.head.append(script);
+  frameWindow.labkit = { moduleUrl, files, content };
+  frameWindow.onerror = fail; // until Netron is up, and shows its own errors
+  const script = frameWindow.document.createElement("script");
+  Object.assign(script, { type: "module", src: moduleUrl("labkit-host.js"), onerror: fail });
+  frameWindow.document.head.append(script);
 }

@@ -3,7 +3,7 @@
 import { Host } from "./browser.js";
 import { View } from "./view.js";
 
-const { address, files, content } = window.labkit;
+const { moduleUrl, files, content } = window.labkit;
 const DRAG_THRESHOLD = 5; // pixels that a pressed pointer must move before it drags the graph
 
 class FrameHost extends Host {
@@ -18,11 +18,11 @@ class FrameHost extends Host {
   }
 
   async require(id) {
-    return import(address(`${id.slice(2)}.js`));
+    return import(moduleUrl(`${id.slice(2)}.js`));
   }
 
   worker(id) {
-    return new Worker(address(`${id.slice(2)}.js`), { type: "module" });
+    return new Worker(moduleUrl(`${id.slice(2)}.js`), { type: "module" });
   }
 
   async asset(name) {
@@ -60,8 +60,8 @@ addEventListener("click", (event) => {
 
 // A frame keeps every key to itself. Those that run a cell or turn a page go on to the notebook.
 addEventListener("keydown", (event) => {
-  const runs = event.key === "Enter" && (event.shiftKey || event.ctrlKey || event.metaKey);
-  if (!runs && !event.key.startsWith("Page")) return;
+  const runsCell = event.key === "Enter" && (event.shiftKey || event.ctrlKey || event.metaKey);
+  if (!runsCell && !event.key.startsWith("Page")) return;
   event.preventDefault();
   event.stopPropagation();
   frameElement.parentElement.focus({ preventScroll: true });
@@ -71,31 +71,31 @@ addEventListener("keydown", (event) => {
 // Netron opens at full size on the first input. Show all of a graph if it stays legible.
 function fitGraph() {
   const [view, graph] = ["target", "origin"].map((id) => document.getElementById(id));
-  const size = () => graph.getBoundingClientRect();
-  const spare = () => Math.min(
-    (view.clientHeight - 16) / size().height,
-    (view.clientWidth - 16) / size().width,
+  const bounds = () => graph.getBoundingClientRect();
+  const scaleToFit = () => Math.min(
+    (view.clientHeight - 16) / bounds().height,
+    (view.clientWidth - 16) / bounds().width,
   );
-  if (spare() < 0.6) {
+  if (scaleToFit() < 0.6) {
     // Old files keep inputs that nothing reads, often hundreds, and Netron would centre on those.
     const nodes = [...graph.querySelectorAll(".graph-node")].map((n) => n.getBoundingClientRect());
-    const first = nodes.reduce((a, b) => (b.top < a.top ? b : a), nodes[0] ?? size());
+    const first = nodes.reduce((a, b) => (b.top < a.top ? b : a), nodes[0] ?? bounds());
     view.scrollBy(first.left + (first.width - view.clientWidth) / 2, 0);
     return;
   }
-  for (let step = 0; step < 5 && spare() < 1; step++) {
+  for (let step = 0; step < 5 && scaleToFit() < 1; step++) {
     document.getElementById("zoom-out-button").click();
   }
-  const { left, top, width, height } = size();
+  const { left, top, width, height } = bounds();
   view.scrollBy(left + (width - view.clientWidth) / 2, top + (height - view.clientHeight) / 2);
 }
 
-const drawn = new MutationObserver(() => {
+const onDrawn = new MutationObserver(() => {
   if (!document.body.classList.contains("default")) return;
-  drawn.disconnect();
+  onDrawn.disconnect();
   fitGraph();
 });
-drawn.observe(document.body, { attributeFilter: ["class"] });
+onDrawn.observe(document.body, { attributeFilter: ["class"] });
 
 await new View(new FrameHost()).start();
 window.onerror = null;

@@ -18,28 +18,28 @@ from labkit.measure.sessions.evaluation import optimised
 from labkit.measure.study import Study
 from labkit.views.wording import counted
 
-Subject = ModelLike | Study | Stage
+Viewable = ModelLike | Study | Stage
 
-MOST_VALUES = 2_000_000  # weights beyond this would make a view wait on a slow connection
+MAX_WEIGHT_VALUES = 2_000_000  # weights beyond this would make a view wait on a slow connection
 
 
 @dataclass(frozen=True)
 class Pane:
-    """One graph to show. `whole` gets it with its weights, where that can be done."""
+    """One graph to show. `with_weights` gets it with its weights, where that can be done."""
 
     title: str
     model: Outline
-    whole: Callable[[], onnx.ModelProto] | None = None
+    with_weights: Callable[[], onnx.ModelProto] | None = None
 
     def content(self) -> tuple[bytes, bool]:
         """The file for Netron, and whether every weight's values are in it."""
         outline = self.model.outline
         missing = sum(prod(tensor.dims) for tensor in all_tensors(outline) if is_hollow(tensor))
-        if self.whole and 0 < missing <= MOST_VALUES:
+        if self.with_weights and 0 < missing <= MAX_WEIGHT_VALUES:
             # A study can outlive its file, so check that this is still the model that it measured.
             with suppress(OSError, DecodeError, LabkitError):
-                content = self.whole().SerializeToString()
-                if _shape(load(content)) == _shape(self.model):
+                content = self.with_weights().SerializeToString()
+                if _structure(load(content)) == _structure(self.model):
                     return content, True
         return outline.SerializeToString(), not missing
 
@@ -52,38 +52,40 @@ class Pane:
         return {"title": self.title, "note": note, "content": content}
 
 
-def _shape(model: Outline) -> object:
+def _structure(model: Outline) -> object:
     return model.graph, {tensor.name: list(tensor.dims) for tensor in all_tensors(model.outline)}
 
 
-def choose(subjects: Sequence[Subject], level: str | Sequence[str | None] | None) -> list[Pane]:
+def choose_panes(
+    models: Sequence[Viewable], level: str | Sequence[str | None] | None
+) -> list[Pane]:
     """One pane or two. A lone model, or a lone level, serves both."""
-    points = list(level) if isinstance(level, list | tuple) else [level]
-    if not 1 <= len(points) <= 2:
+    levels = list(level) if isinstance(level, list | tuple) else [level]
+    if not 1 <= len(levels) <= 2:
         raise LabkitError("Netron shows one graph or two; give one level or a pair.")
-    opened = [s if isinstance(s, Study | Stage) else Study(s, run=False) for s in subjects]
-    count = max(len(opened), len(points))
-    return [_pane(opened[i % len(opened)], points[i % len(points)]) for i in range(count)]
+    opened = [s if isinstance(s, Study | Stage) else Study(s, run=False) for s in models]
+    count = max(len(opened), len(levels))
+    return [_make_pane(opened[i % len(opened)], levels[i % len(levels)]) for i in range(count)]
 
 
-def _pane(subject: Study | Stage, point: object) -> Pane:
-    if isinstance(subject, Stage):
-        if point is not None:
+def _make_pane(shown: Study | Stage, level_or_pass: object) -> Pane:
+    if isinstance(shown, Stage):
+        if level_or_pass is not None:
             raise LabkitError("A stage is already at one pass; leave `level` out.")
-        return Pane(subject.name, subject.model)
-    source = subject.model
-    if point is None or point == "source":
+        return Pane(shown.name, shown.model)
+    source = shown.model
+    if level_or_pass is None or level_or_pass == "source":
         return Pane(source.name, source, source.whole)
     try:
-        level = Level.parse(str(point))
+        level = Level.parse(str(level_or_pass))
     except LabkitError:
-        stage = _after(subject, str(point))
+        stage = _stage_after(shown, str(level_or_pass))
         return Pane(f"{source.name} after {stage.name}", stage.model)
-    saved = subject.at(level).require()
+    saved = shown.at(level).require()
     return Pane(f"{source.name} at {level}", saved, lambda: optimised(source, level))
 
 
-def _after(study: Study, name: str) -> Stage:
+def _stage_after(study: Study, name: str) -> Stage:
     """The graph after the last time that a pass acted."""
     stages = {stage.name.lower(): stage for stage in study.history.passes}
     if name.lower() not in stages:

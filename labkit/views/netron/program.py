@@ -21,7 +21,7 @@ MODULES = (
     *("protobuf", "python", "text", "view", "worker", "xml", "zip"),
 )
 # The browser itself then refuses every host, whatever a later Netron may try.
-POLICY = (
+CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src blob:; worker-src blob:; img-src blob: data:; "
     "style-src 'unsafe-inline'"
 )
@@ -30,30 +30,30 @@ POLICY = (
 def packed(models: Iterable[onnx.ModelProto]) -> bytes:
     """Gzipped JSON of each file's text by its name, describing only these models' operators."""
     used = {node.op_type for model in models for node in all_nodes(model)}
-    operators = [operator for operator in _operators() if operator["name"] in used]
-    files = {f"{name}.js": _read(f"{name}.js") for name in MODULES} | {
-        "index.html": _page(),
+    operators = [operator for operator in _operator_metadata() if operator["name"] in used]
+    files = {f"{name}.js": _read_netron_file(f"{name}.js") for name in MODULES} | {
+        "index.html": _index_page(),
         "labkit-host.js": asset("netron/host.js"),
         "onnx-metadata.json": json.dumps(operators),
     }
     return gzip.compress(json.dumps(files).encode(), compresslevel=2)
 
 
-def _page() -> str:
+def _index_page() -> str:
     """Netron's page without its scripts, which `frame.js` starts, or its version and date."""
-    stock = _read("index.html")
+    stock = _read_netron_file("index.html")
     bare = re.sub(r"<(meta|link)\b[^>]*>|<script\b[^>]*></script>", "", stock)
-    policy = f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
-    style = f"<style>{_read('grapher.css')}{asset('netron/host.css')}</style>"
+    policy = f'<meta http-equiv="Content-Security-Policy" content="{CONTENT_SECURITY_POLICY}">'
+    style = f"<style>{_read_netron_file('grapher.css')}{asset('netron/host.css')}</style>"
     return bare.replace("<head>", f"<head>{policy}", 1).replace("</head>", f"{style}</head>", 1)
 
 
 @cache
-def _operators() -> list[dict[str, Any]]:
-    return list(json.loads(_read("onnx-metadata.json")))
+def _operator_metadata() -> list[dict[str, Any]]:
+    return list(json.loads(_read_netron_file("onnx-metadata.json")))
 
 
-def _read(name: str) -> str:
+def _read_netron_file(name: str) -> str:
     spec = find_spec("netron")  # importing it would load its web server
     if spec is None or spec.origin is None:
         raise LabkitError("Netron is not installed; install labkit again.")
