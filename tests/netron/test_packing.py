@@ -1,4 +1,4 @@
-"""Netron's surroundings: what is packed for the browser, and nbconvert."""
+"""What is packed for the browser, and what nbconvert gets instead."""
 
 import gzip
 import json

@@ -1,4 +1,4 @@
-// Netron in frames that need no server: its scripts and the model reach each frame from memory.
+// Shows Netron in iframes. Its scripts and the model come from memory, so it needs no server.
 
 // `program` is what program.py packs. Each pane has a title, a note and a model's bytes.
 // The view fires `lk-failed` if Netron cannot start.
@@ -30,7 +30,8 @@ function netronView({ program, panes }) {
 function startNetron(frame, files, content) {
   const frameWindow = frame.contentWindow;
   const urls = new Map();
-  // A module gets an address of the frame's own, as does each module that it imports.
+  // Makes a blob URL for a module. A relative import cannot be resolved against a blob URL, so
+  // each one, such as "./base.js", is replaced with the blob URL of that module.
   function moduleUrl(name) {
     if (!urls.has(name)) {
       const source = files[name].replace(/['"]\.\/([\w-]+\.js)['"]/g, (original, other) =>
@@ -43,7 +44,7 @@ function startNetron(frame, files, content) {
   }
   const fail = () => frame.dispatchEvent(new Event("lk-failed", { bubbles: true }));
   frameWindow.labkit = { moduleUrl, files, content };
-  frameWindow.onerror = fail; // until Netron is up, and shows its own errors
+  frameWindow.onerror = fail; // host.js removes this once Netron can show its own errors
   const script = frameWindow.document.createElement("script");
   Object.assign(script, { type: "module", src: moduleUrl("labkit-host.js"), onerror: fail });
   frameWindow.document.head.append(script);

@@ -1,4 +1,4 @@
-// Runs inside a frame, in place of Netron's own start. `frame.js` has put `labkit` on the window.
+// Runs inside a frame, in place of Netron's start-up script. `frame.js` has put `labkit` on the window.
 
 import { Host } from "./browser.js";
 import { View } from "./view.js";
@@ -7,7 +7,7 @@ const { moduleUrl, files, content } = window.labkit;
 const DRAG_THRESHOLD = 5; // pixels that a pressed pointer must move before it drags the graph
 
 class FrameHost extends Host {
-  // Netron's own asks a geolocation service, shows dialogs and starts its analytics.
+  // The method that this overrides calls a geolocation service, shows dialogs and starts analytics.
   async view(view) {
     this._view = view;
   }
@@ -58,7 +58,7 @@ addEventListener("click", (event) => {
   else if (link) event.preventDefault();
 }, true);
 
-// A frame keeps every key to itself. Those that run a cell or turn a page go on to the notebook.
+// Key events do not leave an iframe. Forward those that run a cell or turn a page to the notebook.
 addEventListener("keydown", (event) => {
   const runsCell = event.key === "Enter" && (event.shiftKey || event.ctrlKey || event.metaKey);
   if (!runsCell && !event.key.startsWith("Page")) return;
@@ -68,7 +68,7 @@ addEventListener("keydown", (event) => {
   frameElement.parentElement.dispatchEvent(new parent.KeyboardEvent("keydown", event));
 }, true);
 
-// Netron opens at full size on the first input. Show all of a graph if it stays legible.
+// Netron opens at 100%, centred on the inputs. Zoom out to the whole graph if it stays legible.
 function fitGraph() {
   const [view, graph] = ["target", "origin"].map((id) => document.getElementById(id));
   const bounds = () => graph.getBoundingClientRect();

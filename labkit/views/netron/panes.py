@@ -1,4 +1,4 @@
-"""Which graphs a call asks for, and the bytes that Netron is given for each."""
+"""Turns the arguments of `labkit.netron` into panes, each with a model for Netron to open."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -25,18 +25,22 @@ MAX_WEIGHT_VALUES = 2_000_000  # weights beyond this would make a view wait on a
 
 @dataclass(frozen=True)
 class Pane:
-    """One graph to show. `with_weights` gets it with its weights, where that can be done."""
+    """One graph to show.
+
+    `model` lacks the values of its large tensors. `with_weights` loads the model with those
+    values, and is None if they are not available, as for the graph after a single pass.
+    """
 
     title: str
     model: Outline
     with_weights: Callable[[], onnx.ModelProto] | None = None
 
     def content(self) -> tuple[bytes, bool]:
-        """The file for Netron, and whether every weight's values are in it."""
+        """The serialised model, and whether it has the values of all its weights."""
         outline = self.model.outline
         missing = sum(prod(tensor.dims) for tensor in all_tensors(outline) if is_hollow(tensor))
         if self.with_weights and 0 < missing <= MAX_WEIGHT_VALUES:
-            # A study can outlive its file, so check that this is still the model that it measured.
+            # The file may have been changed or deleted since it was first read.
             with suppress(OSError, DecodeError, LabkitError):
                 content = self.with_weights().SerializeToString()
                 if _structure(load(content)) == _structure(self.model):
@@ -44,7 +48,7 @@ class Pane:
         return outline.SerializeToString(), not missing
 
     def state(self) -> dict[str, Any]:
-        """What `frame.js` needs to show it."""
+        """The pane as `netronView` in `frame.js` takes it."""
         content, complete = self.content()
         note = counted(len(self.model.graph.nodes))
         if not complete:
@@ -59,7 +63,7 @@ def _structure(model: Outline) -> object:
 def choose_panes(
     models: Sequence[Viewable], level: str | Sequence[str | None] | None
 ) -> list[Pane]:
-    """One pane or two. A lone model, or a lone level, serves both."""
+    """One pane or two. With two levels and one model, or the reverse, both panes share the one."""
     levels = list(level) if isinstance(level, list | tuple) else [level]
     if not 1 <= len(levels) <= 2:
         raise LabkitError("Netron shows one graph or two; give one level or a pair.")
@@ -86,7 +90,7 @@ def _make_pane(shown: Study | Stage, level_or_pass: object) -> Pane:
 
 
 def _stage_after(study: Study, name: str) -> Stage:
-    """The graph after the last time that a pass acted."""
+    """The graph after the named pass. If it changed the graph more than once, the last counts."""
     stages = {stage.name.lower(): stage for stage in study.history.passes}
     if name.lower() not in stages:
         known = ", ".join(["source", *Level, *(stage.name for stage in stages.values())])

@@ -20,7 +20,7 @@ MODULES = (
     *("base", "browser", "dagre", "flatbuffers", "grapher", "json", "onnx", "onnx-proto"),
     *("protobuf", "python", "text", "view", "worker", "xml", "zip"),
 )
-# The browser itself then refuses every host, whatever a later Netron may try.
+# With this policy the browser blocks every network request, even one that a newer Netron adds.
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src blob:; worker-src blob:; img-src blob: data:; "
     "style-src 'unsafe-inline'"
@@ -28,7 +28,10 @@ CONTENT_SECURITY_POLICY = (
 
 
 def packed(models: Iterable[onnx.ModelProto]) -> bytes:
-    """Gzipped JSON of each file's text by its name, describing only these models' operators."""
+    """Netron's files as gzipped JSON, which maps each file's name to its text.
+
+    To keep it small, the operator documentation covers only the operators that these models use.
+    """
     used = {node.op_type for model in models for node in all_nodes(model)}
     operators = [operator for operator in _operator_metadata() if operator["name"] in used]
     files = {f"{name}.js": _read_netron_file(f"{name}.js") for name in MODULES} | {
@@ -40,7 +43,10 @@ def packed(models: Iterable[onnx.ModelProto]) -> bytes:
 
 
 def _index_page() -> str:
-    """Netron's page without its scripts, which `frame.js` starts, or its version and date."""
+    """Netron's page with its styles inlined and without its scripts, which `frame.js` starts.
+
+    The meta tags go too. They hold the release date, by which Netron asks to be updated.
+    """
     stock = _read_netron_file("index.html")
     bare = re.sub(r"<(meta|link)\b[^>]*>|<script\b[^>]*></script>", "", stock)
     policy = f'<meta http-equiv="Content-Security-Policy" content="{CONTENT_SECURITY_POLICY}">'
