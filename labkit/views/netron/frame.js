@@ -14,7 +14,7 @@ function netronView({ program, panes }) {
     const holder = make("div", "lk-frame", frame);
     holder.tabIndex = -1; // it takes the focus when Netron hands a key back to the page
     view.append(make("figure", "", caption, holder));
-    // Netron measures its text as it draws, so it must not start while it is out of observer.
+    // Netron measures its text as it draws, so it must not start while it is out of sight.
     const observer = new IntersectionObserver(async (entries) => {
       if (!entries.some((entry) => entry.isIntersecting)) return;
       observer.disconnect();

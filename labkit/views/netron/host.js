@@ -1,4 +1,4 @@
-// Runs inside a frame, in place of Netron's start-up script. `frame.js` has put `labkit` on the window.
+// Runs inside a frame, in place of Netron's start-up script. `frame.js` sets `window.labkit`.
 
 import { Host } from "./browser.js";
 import { View } from "./view.js";
