@@ -217,8 +217,16 @@ class Tab:
         """Run a JupyterLab command, such as `docmanager:save`, to its end."""
         self._panel("jupyterapp.commands.execute(...arg).then(() => null)", [name, args])
 
-    def theme(self, name):
-        """Change to `Light` or `Dark`. The server remembers it, for later tabs too."""
+    @contextmanager
+    def dark_theme(self):
+        """The server remembers a theme for later tabs, so the light one is always put back."""
+        try:
+            self._set_theme("Dark")
+            yield
+        finally:
+            self._set_theme("Light")
+
+    def _set_theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")
         expect(self.page.locator("body")).to_have_attribute(
             "data-jp-theme-name", f"JupyterLab {name}"

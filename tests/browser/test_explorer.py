@@ -126,11 +126,8 @@ def test_names_are_text_and_colours_follow_the_theme(tab):
     expect(view.locator("img, mjx-container")).to_have_count(0)
     expect(tab.output(2).get_by_alt_text(re.compile("<img .* does not exist"))).to_be_visible()
     assert tab.page.evaluate("window.hit") is None
-    try:
-        tab.theme("Dark")
+    with tab.dark_theme():
         expect(view).to_have_css("background-color", "rgb(22, 25, 31)")
-    finally:
-        tab.theme("Light")
     expect(view).to_have_css("background-color", "rgb(255, 255, 255)")
 
 

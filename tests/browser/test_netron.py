@@ -51,9 +51,8 @@ def test_a_node_shows_its_weights_and_its_name_as_text_in_either_theme(tab):
     expect(frame.locator("#sidebar")).to_contain_text("0.625")
 
     expect(frame.locator("html")).not_to_have_css("color-scheme", "dark")
-    tab.theme("Dark")
-    expect(frame.locator("html")).to_have_css("color-scheme", "dark")
-    tab.theme("Light")
+    with tab.dark_theme():
+        expect(frame.locator("html")).to_have_css("color-scheme", "dark")
 
 
 def test_reruns_leak_nothing_and_a_reopened_notebook_shows_the_picture(tab):

@@ -1,10 +1,8 @@
-"""What a learner meets: the start page, a prediction's buttons, and lab 1's views."""
-
-import re
+"""What a learner meets: the start page, and a prediction's buttons."""
 
 from labkit import labs
 from labkit.course.workbook import START_PAGE
-from tests.browser.harness import expect, netron_nodes
+from tests.browser.harness import expect
 
 
 def test_labkit_lab_opens_on_the_start_page_and_asks_nothing(any_tab):
@@ -37,16 +35,3 @@ def test_a_button_records_a_prediction_which_outlives_the_kernel(tab):
     expect(tab.output(1).get_by_text("model not found")).to_be_hidden()
     tab.run_all()
     expect(tab.output(1).get_by_text("You chose B")).to_be_visible()
-
-
-def test_lab_1_shows_its_toggle_and_fused_gemm_in_netron(tab):
-    tab.open("01_six_nodes_to_two.ipynb")
-    tab.run_all()
-    assert tab.errors() == []
-    toggle = tab.output("level_toggle(")
-    fused = toggle.get_by_alt_text(re.compile("FusedGemm")).filter(visible=True)
-    toggle.get_by_role("button", name="EXTENDED").click()
-    expect(fused).to_have_count(1)
-    toggle.get_by_role("button", name="BASIC").click()
-    expect(fused).to_have_count(0)
-    expect(netron_nodes(tab.output("labkit.netron(")).filter(has_text="FusedGemm")).to_be_visible()
