@@ -45,7 +45,7 @@ def packed(models: Iterable[onnx.ModelProto]) -> bytes:
 def _index_page() -> str:
     """Netron's page with its styles inlined and without its scripts, which `frame.js` starts.
 
-    The meta tags go too. They hold the release date, by which Netron asks to be updated.
+    The meta tags go too. Without its version, Netron leaves out the error reports of a release.
     """
     stock = _read_netron_file("index.html")
     bare = re.sub(r"<(meta|link)\b[^>]*>|<script\b[^>]*></script>", "", stock)
