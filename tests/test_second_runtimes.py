@@ -1,11 +1,13 @@
 """`--verify`."""
 
+import numpy as np
 import onnx
 import pytest
 
 import labkit
 from labkit.backends.runtimes import RUNTIMES
 from labkit.backends.verify import verify
+from labkit.course import build
 from tests.faults import FAULTS
 from tests.support import cli, python, require
 
@@ -66,3 +68,12 @@ def test_openvino_is_imported_without_its_telemetry(cases):
         "print('openvino' in sys.modules, 'openvino_telemetry' in sys.modules)"
     )
     assert python("-c", code, cases / "conv.onnx").out == "True False\n"
+
+
+def test_a_runtime_that_gave_only_nan_is_not_said_to_agree():
+    """The search finds inputs with finite results, but a second runtime gets only the first."""
+    study = labkit.Study(
+        build("g (float[N,4] x) => (float[N,4] y)", "s = Sub(x, c)  y = Log(s)", {"c": 6.0})
+    )
+    assert np.isnan(study.baseline.answers[0]["y"]).all()
+    assert {opinion.result for opinion in verify(study.model, study).opinions} == {"undecided"}

@@ -42,13 +42,13 @@ class Opinions(Displayed):
         return Table(["Runtime", "Result", "Message"], rows, self.name, notes)
 
 
-def verify(model: ModelLike, source: Study | None = None, apart: bool = False) -> Opinions:
+def verify(model: ModelLike, source: Study | None = None, in_worker: bool = False) -> Opinions:
     """Run a file on every second runtime, against the unoptimised answers of its `source`.
 
-    With `apart`, each runtime gets its own process: slower, but safe from a crash or a hang.
+    With `in_worker`, each runtime gets its own process: slower, but safe from a crash or a hang.
     """
     file = load(model)
-    baseline = (source or Study(file)).baseline
+    baseline = (source or Study(file)).baseline.subset([])  # a second runtime gets the first trial
     installed = [name for name, runtime in RUNTIMES.items() if runtime.need.present()]
     opinions = []
     with working(f"Verifying {file.name}"), scratch() as folder:
@@ -59,7 +59,7 @@ def verify(model: ModelLike, source: Study | None = None, apart: bool = False) -
             path = file.source
         for name in installed:
             with working(f"Running {file.name} on {name}"):
-                result = (_run_in_worker if apart else _run_on)(name, path, baseline.feeds[0])
+                result = (_run_in_worker if in_worker else _run_on)(name, path, baseline.feeds[0])
             opinions.append(_opinion(name, result, baseline))
     return Opinions(file.name, tuple(opinions), tuple(n for n in RUNTIMES if n not in installed))
 

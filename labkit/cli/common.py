@@ -91,7 +91,7 @@ def study_of(args: argparse.Namespace, run: bool = True, search: bool = True) ->
 def second_opinions(file: Path, source: Study) -> dict[str, object]:
     from labkit.backends.verify import verify
 
-    found = verify(file, source, apart=True)
+    found = verify(file, source, in_worker=True)
     return {"verify": list(map(asdict, found.opinions)), "not_installed": found.absent}
 
 
