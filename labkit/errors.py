@@ -14,6 +14,10 @@ class LabkitError(Exception):
         return [str(self)]
 
 
+class MachineError(LabkitError):
+    """This machine or installation failed, which says nothing about a model or an answer."""
+
+
 def one_line(text: object, limit: int = 2000) -> str:
     """Text made safe for one line of a terminal: no breaks, no control codes, bounded."""
     # In a non-UTF-8 locale, a UTF-8 file name arrives as surrogates; make it letters again.

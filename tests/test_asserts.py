@@ -17,6 +17,7 @@ from labkit.course import (
     run_model,
 )
 from labkit.course.exercise import attempt
+from labkit.worker import Worker
 
 RIGHT = np.array([1.0, -200.0], np.float32)
 
@@ -38,9 +39,11 @@ def test_rounding_passes_and_its_size_is_returned():
     ],
 )
 def test_a_cause_is_given_only_for_the_answers_that_its_mistake_gives(got, seen, cause):
-    slips = {"The sign.": [-RIGHT, -RIGHT]}
+    mistakes = {"The sign.": [-RIGHT, -RIGHT]}
     with pytest.raises(Wrong) as caught:
-        require_same([RIGHT, RIGHT], got, 1e-3, given="two runs", reminder="The task.", slips=slips)
+        require_same(
+            [RIGHT, RIGHT], got, 1e-3, given="two runs", reminder="The task.", mistakes=mistakes
+        )
     details = dict(caught.value.details)
     assert (details["Got"], details.get("Likely cause")) == (seen, cause)
     assert details.get("Remember") == (None if cause else "The task.")
@@ -126,3 +129,11 @@ def test_a_model_that_cannot_be_read_loaded_or_run_becomes_feedback(model, feeds
     assert (feedback.given, feedback.reminder) == ("two numbers", "The task.")
     assert feedback.got
     assert feedback.cause == cause
+
+
+def test_a_worker_that_cannot_start_is_not_the_learners_fault():
+    def check(work, seed):
+        with require_runs("your model"), Worker(env={"PYTHONIOENCODING": "no-such"}) as worker:
+            return worker.call(str)
+
+    assert attempt(Exercise("any", (), check), {}, 0).status == "not checked"

@@ -14,7 +14,7 @@ import onnx
 from labkit.course.causes import likely_cause
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.work import NOT_SHOWN, Work, Wrong
-from labkit.errors import LabkitError
+from labkit.errors import LabkitError, MachineError
 from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.verdict.distance import Gap, arrays, gaps, worst
 from labkit.text import plural
@@ -60,6 +60,8 @@ def require_runs(
     """
     try:
         yield
+    except MachineError:
+        raise
     except LabkitError as error:
         text = error.cause if isinstance(error, SessionError) else str(error)
         message, cause = f"ONNX Runtime cannot run {what}.", likely_cause(text, causes)
@@ -121,7 +123,7 @@ def require_same(
     *,
     given: str,
     reminder: str = "",
-    slips: Mapping[str, Any] | None = None,
+    mistakes: Mapping[str, Any] | None = None,
 ) -> Gap:
     """Return the gap between two sets of answers, if it is within the tolerance.
 
@@ -131,7 +133,7 @@ def require_same(
         tolerance: The share of an array's largest magnitude by which it may move.
         given: The input, in words.
         reminder: What the task asks for.
-        slips: The answers that each usual mistake gives, by its cause.
+        mistakes: The answers that each usual mistake gives, by its cause.
     """
     gap = gap_between(expected, got)
     if gap.within(tolerance):
@@ -152,7 +154,7 @@ def require_same(
     elif math.isinf(gap.difference):
         has_nan = any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays(got))
         found = f"{'NaN' if has_nan else 'Infinity'} in place of a number"
-    cause = matching_cause(got, slips or {}, tolerance)
+    cause = matching_cause(got, mistakes or {}, tolerance)
     reminder = "" if cause else reminder
     raise Wrong(message, given=given, expected=wanted, got=found, cause=cause, reminder=reminder)
 

@@ -14,7 +14,7 @@ from typing import Any
 import onnx
 
 from labkit.course.sources import course_folders
-from labkit.errors import one_line
+from labkit.errors import MachineError, one_line
 
 # The mistakes that occur in any lab: a pattern in the error's text, and its cause. No other error
 # may match a pattern, since a learner who works alone believes the advice.
@@ -120,7 +120,7 @@ def _similar_attribute(error: Exception) -> str:
 def is_our_fault(error: Exception) -> bool:
     """Whether labkit or the machine caused an error that a check's own code raised."""
     of_machine = isinstance(error, OSError) and error.errno in MACHINE_ERRORS
-    of_labkit = isinstance(error, NameError | ImportError)
+    of_labkit = isinstance(error, NameError | ImportError | MachineError)
     return (of_machine or of_labkit) and not _learners_frames(error)
 
 

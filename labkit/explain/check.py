@@ -11,7 +11,7 @@ from labkit.measure.model.graph import all_nodes, text
 from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study, as_study
 from labkit.measure.verdict.agreement import agreement
-from labkit.measure.verdict.equality import Verdict
+from labkit.measure.verdict.decision import Verdict
 from labkit.text import Displayed, Table, plural
 
 
@@ -76,7 +76,7 @@ def check(
         # A fault also shows at the higher levels, so each is reported only at its lowest.
         first_failures: dict[str, str] = {}
         for side, found in sides.items():
-            if not found.agrees:
+            if not found.faultless:
                 first_failures.setdefault(str(found.reason), f"{side}: {found.reason}")
             elif found.verdict != "same":
                 warnings.append(str(found.reason))

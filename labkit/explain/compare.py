@@ -19,8 +19,8 @@ from labkit.measure.sessions.evaluation import in_worker
 from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.study import Study
 from labkit.measure.verdict.agreement import agreement
+from labkit.measure.verdict.decision import Verdict
 from labkit.measure.verdict.distance import MASK_FILL, PRECISIONS, arrays, gaps, worst
-from labkit.measure.verdict.equality import Verdict
 from labkit.text import Displayed, Table, plural
 
 HALF_MASK_FILL = -1e4  # the least extreme value that float16 models use for minus infinity

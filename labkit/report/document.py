@@ -64,7 +64,7 @@ class Report(Displayed):
             "equality": {
                 "seed": study.recipe.seed,
                 "rows": sections.rows_run(study),
-                "inputs": sections.describe_inputs(study),
+                "inputs": sections.input_types(study),
                 "max_abs_diff": equality.max_abs_diff,
                 **objects.verdict(equality),
                 "pass_is_cause": cures,

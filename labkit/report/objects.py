@@ -5,7 +5,7 @@ from typing import Any
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph
-from labkit.measure.passes.history import History, Stage
+from labkit.measure.passes.history import History, Origin, Stage
 from labkit.measure.shipping.ship import Shipment
 from labkit.measure.study import Study
 from labkit.measure.verdict import distance
@@ -136,21 +136,16 @@ def _source_graph(stage: Stage) -> Graph:
 
 
 def _change(stage: Stage, source: Graph) -> Json:
-    change, earlier = stage.diff, (stage.previous or stage).origins
-    rewrites = []
-    for rewrite in change.rewrites:
-        sources = sorted({index for old in rewrite.before for index in earlier[old].sources})
-        rewrites.append(
-            {
-                "kind": rewrite.kind,
-                "removed": [change.before.nodes[index].op_type for index in rewrite.before],
-                "added": [change.after.nodes[index].op_type for index in rewrite.after],
-                "sources": [
-                    {"index": i, "op_type": source.nodes[i].op_type, "name": source.nodes[i].name}
-                    for i in sources
-                ],
-            }
-        )
+    change = stage.diff
+    rewrites = [
+        {
+            "kind": rewrite.kind,
+            "removed": [change.before.nodes[index].op_type for index in rewrite.before],
+            "added": [change.after.nodes[index].op_type for index in rewrite.after],
+            "sources": Origin.sources_as_json(stage.sources_of(rewrite), source),
+        }
+        for rewrite in change.rewrites
+    ]
     total = len(stage.graph.nodes)
     return {"removed": change.removed, "added": change.added, "total": total, "rewrites": rewrites}
 

@@ -54,7 +54,7 @@ def all_warnings(study: Study) -> list[Note]:
     return [*warnings, *_loading_notes(study), *stale_notes(study)]
 
 
-def describe_inputs(study: Study) -> dict[str, str]:
+def input_types(study: Study) -> dict[str, str]:
     """Each input of the first set, as `float32[4, 6]`."""
     feeds = {} if study.cannot_run else study.baseline.feeds[0]
     return {
@@ -133,7 +133,7 @@ def _figures(study: Study, lang: str) -> Iterator[Block]:
     def figure(value: float) -> str:
         return f"{value:.3g}" if math.isfinite(value) else say(lang, "no_number")
 
-    equality, inputs = study.equality, describe_inputs(study)
+    equality, inputs = study.equality, input_types(study)
     listed = ", ".join(f"{name} {kind}" for name, kind in list(inputs.items())[:12])
     key = "given" if inputs and inputs.keys() <= study.recipe.given.keys() else "drawn"
     first = {"seed": study.recipe.seed, "rows": rows_run(study)}

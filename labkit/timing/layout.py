@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 
 from labkit.measure.model.graph import Graph, Node
+from labkit.measure.shipping.portability import NCHWC
 from labkit.text import plural
 
-DOMAIN = "com.microsoft.nchwc"
 PASS = "NchwcTransformer"
 CONVS = ("Conv", "FusedConv", "NhwcFusedConv")
 
 
 def layout_of(node: Node) -> str:
     """`blocked`, `plain`, or `reorder` for a node that copies a tensor from one to the other."""
-    if node.domain != DOMAIN:
+    if node.domain != NCHWC:
         return "plain"
     return "reorder" if node.op_type.startswith("Reorder") else "blocked"
 

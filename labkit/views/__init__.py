@@ -3,6 +3,6 @@
 - `graph` draws graphs as SVG. `explorer`, `netron` and `presenter` are the widgets, and `live`
   displays a widget together with its static image.
 - `plots` and `divergence` are the charts, which `figure` renders with matplotlib.
-- `static_image` and `image_and_table` are what views return. `theme` has their colours, and
+- `static_image` is what views return. `theme` has their colours, and
   `wording` their text in each language.
 """

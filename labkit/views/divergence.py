@@ -9,8 +9,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.study import Study, as_study
 from labkit.views.figure import colour, literal, plot
-from labkit.views.image_and_table import ImageAndTable
-from labkit.views.static_image import StaticImage
+from labkit.views.static_image import ImageAndTable, StaticImage
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

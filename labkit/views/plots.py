@@ -13,7 +13,7 @@ from labkit.measure.verdict.distance import Gap
 from labkit.text import tally
 from labkit.views.figure import colour, literal, plot
 from labkit.views.static_image import StaticImage
-from labkit.views.wording import counted, translate
+from labkit.views.wording import node_count, translate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,7 +48,7 @@ def operators(model: ModelLike | Study, lang: str = "en") -> StaticImage:
     def paint(figure: "Figure") -> None:
         figure.suptitle(translate(lang, "operators"), x=0.012, ha="left", weight="bold", size=11)
         for axes, name in zip(figure.subplots(1, len(graphs), sharey=True), graphs, strict=True):
-            size = counted(len(nodes[name]), lang) if name in nodes else translate(lang, "fails")
+            size = node_count(len(nodes[name]), lang) if name in nodes else translate(lang, "fails")
             axes.set_title(f"{name}\n{size}", size=9.5, weight="normal")
             axes.set(xlim=(0, most * 1.45), ylim=(max(len(labels), 1) - 0.4, -0.6), xticks=[])
             axes.set_yticks(range(len(labels)), labels)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from labkit import files
 from labkit.errors import LabkitError
+from labkit.text import Displayed, Table
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,3 +40,21 @@ class StaticImage:
         # An untrusted notebook shows no SVG output and strips inline SVG, but keeps an image.
         source = "data:image/svg+xml;base64," + b64encode(self.svg.encode()).decode()
         return f'<img src="{source}" alt="{escape(self.alt)}" style="max-width:100%;height:auto">'
+
+
+@dataclass(frozen=True, repr=False)
+class ImageAndTable:
+    """The table stands beside the picture where the page is wide enough, and otherwise below."""
+
+    picture: StaticImage
+    table: Table | Displayed
+
+    def __repr__(self) -> str:
+        return f"{self.picture!r}\n\n{self.table!r}"
+
+    def _repr_html_(self) -> str:
+        return (
+            '<div style="display:flex;flex-wrap:wrap;gap:.6em 1.5em">'
+            f'<div style="flex:0 1 auto">{self.picture._repr_html_()}</div>'
+            f'<div style="flex:1 1 22em">{self.table._repr_html_()}</div></div>'
+        )

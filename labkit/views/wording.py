@@ -16,5 +16,5 @@ def translate(lang: str, key: str, **values: object) -> str:
     return _table().get(lang, _table()["en"])[key].format_map(values)
 
 
-def counted(count: int, lang: str = "en") -> str:
+def node_count(count: int, lang: str = "en") -> str:
     return translate(lang, "one" if count == 1 else "count", count=f"{count:,}")

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
-from labkit.errors import LabkitError, one_line
+from labkit.errors import MachineError, one_line
 from labkit.worker import janitor
 from labkit.worker.serving import READY, receive, send, serve
 
@@ -264,7 +264,9 @@ class Process:
             time.sleep(0.005)
         if not self.ready:
             last = one_line(self.take_log()[-200:]) or f"exit code {code}"
-            raise LabkitError(f"labkit cannot start a second Python ({last}); run `labkit doctor`.")
+            raise MachineError(
+                f"labkit cannot start a second Python ({last}); run `labkit doctor`."
+            )
         if sys.platform != "win32" and code == -signal.SIGKILL:
             return Stopped("memory", "it was killed, most likely for lack of memory")
         names = {-number: number.name for number in signal.Signals}

@@ -237,7 +237,7 @@ def test_two_models_are_compared_on_every_trial():
     assert agreement(source, source).verdict == "same"
     assert agreement(labkit.Study(source, search=False), other).verdict == "same"
     found = agreement(source, other)
-    assert (found.verdict, found.agrees, found.got["y"].max()) == ("different", False, 6)
+    assert (found.verdict, found.faultless, found.got["y"].max()) == ("different", False, 6)
     assert found.expected["y"].max() == found.feeds["x"].max() > 6
     assert agreement(source, other, tolerance=1).verdict == "same"
 

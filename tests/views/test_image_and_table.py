@@ -1,6 +1,6 @@
 import labkit
 from labkit.text import Table
-from labkit.views.image_and_table import ImageAndTable
+from labkit.views.static_image import ImageAndTable
 from tests import cases
 
 

@@ -93,6 +93,6 @@ def _subsets(positions: Sequence[int]) -> Iterator[tuple[int, ...]]:
 
 def _keeps_answers(before: Piece, after: Piece) -> bool:
     try:
-        return agreement(before.model(), after.model()).agrees
+        return agreement(before.model(), after.model()).faultless
     except LabkitError:  # no inputs suit the piece alone; --fix still has the whole model to try
         return True

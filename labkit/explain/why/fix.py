@@ -19,7 +19,7 @@ from labkit.measure.model.graph import reachable, reads, text
 from labkit.measure.shipping.saving import draft, publish
 from labkit.measure.study import Study
 from labkit.measure.verdict.agreement import Agreement, agreement
-from labkit.measure.verdict.baseline import NOISE_CEILING
+from labkit.measure.verdict.rounding import NOISE_CEILING
 from labkit.progress import working
 from labkit.text import plural
 from labkit.timing.bench import Bench, Entry, bench
@@ -120,7 +120,7 @@ def _write_and_verify(
     with working("Proving the changes"):
         fixed = draft(_apply_pieces(source, pieces), path)
         proof = agreement(study, fixed)
-        if not proof.agrees:
+        if not proof.faultless:
             raise _Rejected(proof.reason)
         # A fused kernel may be faulty. But it also rounds in its own way, which depth magnifies.
         allowed = max(proof.tolerance.relative, NOISE_CEILING)
@@ -128,7 +128,7 @@ def _write_and_verify(
             fused = agreement(fixed, level=Level.ALL, tolerance=allowed)
         else:
             fused = agreement(study, fixed, level=Level.ALL, tolerance=allowed)
-        if not fused.agrees:
+        if not fused.faultless:
             raise _Rejected(f"{fused.reason} That is at {Level.ALL}.")
     moved = f"Once fused, its answers move by {fused.gap.relative:.2g} of their magnitude."
     return fixed, proof, [] if fused.gap.within(proof.tolerance.relative) else [moved]

@@ -90,7 +90,9 @@ class _Search:
 
     def run(self) -> None:
         generator, base = self.generator, self.first
-        if distance.vacuous(self.found[0].outputs):  # such as the Log of negative numbers
+        if distance.has_no_finite_value(
+            self.found[0].outputs
+        ):  # such as the Log of negative numbers
             base = self._first_with_values() or base
         optional: list[Probe] = []
         self._run_probe(probes.cache_probe(generator, base), optional)
@@ -145,7 +147,7 @@ class _Search:
         for plan in plans:
             feeds = self.generator.feeds(plan)
             outputs = None if _digest(feeds) in self.accepted else self._try_run(feeds)
-            if outputs is not None and not distance.vacuous(outputs):
+            if outputs is not None and not distance.has_no_finite_value(outputs):
                 self.accepted[_digest(feeds)] = True
                 self.found.append(Trial("finite", feeds, outputs))
                 self._set_budget(plan)

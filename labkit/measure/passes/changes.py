@@ -86,13 +86,13 @@ class Comparison:
         return {i: old[o.key] for i, o in enumerate(self.after.origins) if o.key in old}
 
     @cached_property
-    def twins(self) -> list[tuple[int, int]]:
+    def node_pairs(self) -> list[tuple[int, int]]:
         """Index pairs: a node of `after`, and a node of `before` that it is or was made from."""
         rewritten = [(c.after[-1], old) for c in self.changes if c.after for old in c.before]
         return [*self.kept.items(), *rewritten]
 
     @cached_property
-    def kinds(self) -> dict[str, list[Change]]:
+    def by_description(self) -> dict[str, list[Change]]:
         """The changes grouped by their description: fusions first, then the commonest."""
         whole = Diff(self.before.graph, self.after.graph, self.kept, tuple(self.changes))
         found = defaultdict(list)
@@ -103,7 +103,7 @@ class Comparison:
         )
 
     @cached_property
-    def reworked(self) -> set[int]:
+    def changed_bodies(self) -> set[int]:
         """The If, Loop and Scan nodes of `after` that stayed while their bodies changed."""
 
         def contents(node: onnx.NodeProto) -> list[str]:

@@ -40,7 +40,7 @@ class Agreement:
     error: str | None = None
 
     @property
-    def agrees(self) -> bool:
+    def faultless(self) -> bool:
         """Whether everything ran and no difference was seen. The verdict may yet be `undecided`."""
         return self.verdict != "different" and self.error is None
 

@@ -17,7 +17,6 @@ from labkit.measure.notes import Note, note
 from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict import distance
 from labkit.measure.verdict.distance import Gap, Outputs, Tolerance
-from labkit.measure.verdict.rounding import NOISE_CEILING as NOISE_CEILING
 from labkit.measure.verdict.rounding import Rounding
 
 Answers = Sequence[Outputs]  # one set of outputs for each set of inputs
@@ -118,7 +117,7 @@ class Baseline:
             return note("random", operators=", ".join(self._random.operators))
         if tolerance and tolerance.too_wide:
             return tolerance.reason
-        return note("no_values") if all(map(distance.vacuous, self.answers)) else None
+        return note("no_values") if all(map(distance.has_no_finite_value, self.answers)) else None
 
     def _examine(self, index: int, outputs: Outputs) -> Finding:
         trial, gaps = self.trials[index], self.deterministic_gaps(index, outputs)

@@ -88,7 +88,7 @@ def arrays(value: Any) -> Iterator[NDArray[Any]]:
         yield np.asarray(value)
 
 
-def vacuous(outputs: Outputs) -> bool:
+def has_no_finite_value(outputs: Outputs) -> bool:
     """Whether there is no finite value at all, so that any two models would agree."""
     values = arrays(list(outputs.values()))
     return not any(np.isfinite(a).any() if a.dtype.kind == "f" else a.size for a in values)

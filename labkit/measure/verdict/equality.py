@@ -8,15 +8,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from labkit.errors import LabkitError
-from labkit.measure.inputs.spec import shapes
+from labkit.measure.inputs.spec import describe_inputs, shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import Outline
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict import distance
 from labkit.measure.verdict.baseline import Baseline, Results
-from labkit.measure.verdict.decision import Verdict as Verdict
-from labkit.measure.verdict.decision import decide, overall
+from labkit.measure.verdict.decision import Verdict, decide, overall
 from labkit.measure.verdict.distance import Gap, Tolerance
 from labkit.text import Displayed, Table
 
@@ -139,22 +138,15 @@ def _difference_note(gap: Gap, level: Level) -> Note:
     )
 
 
-def _describe_feeds(feeds: Feeds) -> str:
-    """`x [1, 6], start = -1`: each input's shape, or its value if it has only one."""
-    words = [
-        f"{name} = {np.ravel(feeds[name])[0]}" if shape in ([], [1]) else f"{name} {shape}"
-        for name, shape in shapes(feeds).items()
-    ]
-    return ", ".join([*words[:6], "..."] if len(words) > 6 else words)
-
-
 def _trial_notes(baseline: Baseline, witness: int | None) -> Iterator[Note]:
     purposes = Counter(trial.purpose for trial in baseline.trials[1:])
     yield note("tried_many", count=len(baseline.trials)) if purposes else note("tried_one")
     for purpose, count in purposes.items():
         yield note(f"tried_{purpose}", count=count)
     if witness:  # the report describes the first trial anyway
-        yield note("shown_by", number=witness + 1, inputs=_describe_feeds(baseline.feeds[witness]))
+        feeds = baseline.feeds[witness]
+        inputs = describe_inputs(shapes(feeds), feeds, limit=6)
+        yield note("shown_by", number=witness + 1, inputs=inputs)
 
 
 def _uniform_output_warnings(baseline: Baseline) -> Iterator[Note]:

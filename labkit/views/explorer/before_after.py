@@ -64,9 +64,9 @@ class BeforeAfter:
         before, after = comparison.before, comparison.after
         old = _with_neighbours(before.graph, mark.before.nodes)
         new = _with_neighbours(after.graph, mark.after.nodes)
-        twins = comparison.twins
-        new = new or {i for i, j in twins if j in old}
-        old = old or set({i: j for i, j in twins if i in new}.values())
+        node_pairs = comparison.node_pairs
+        new = new or {i for i, j in node_pairs if j in old}
+        old = old or set({i: j for i, j in node_pairs if i in new}.values())
         scenes = [self._scene(before, old, ()), self._scene(after, new, mark.after.stored)]
         layouts = shared_layout.layouts(scenes, [_successors(comparison, scenes[0], scenes[1])])
         if layouts[0].height <= MAX_SHARED_HEIGHT:

@@ -22,7 +22,7 @@ from labkit.views.explorer.sidebar import (
     time_rows,
     with_misses,
 )
-from labkit.views.wording import counted
+from labkit.views.wording import node_count
 
 Json = dict[str, Any]
 
@@ -71,7 +71,7 @@ class Frames:
             explanation, *remarks = map(str, measured.table().notes)
             rows = time_rows(measured, comparison)
         if len(rows) > MAX_TIMED_ROWS and not self._pictures[MAIN].small:
-            remarks.append(f"These are the slowest {MAX_TIMED_ROWS} of {counted(len(rows))}.")
+            remarks.append(f"These are the slowest {MAX_TIMED_ROWS} of {node_count(len(rows))}.")
             rows = rows[:MAX_TIMED_ROWS]
         layer = self._layer(MAIN, comparison, rows)
         return layer | {"explanation": explanation, "remarks": remarks}
@@ -148,7 +148,7 @@ class Frames:
         return {
             "name": name,
             "summary": f"{old:,} → {new:,}",
-            "sizes": [counted(old), counted(new)],
+            "sizes": [node_count(old), node_count(new)],
             "rows": listed,
             "remarks": remarks,
             "invitation": f"Select a {prompt}." if rows else "",

@@ -122,7 +122,7 @@ class Row:
 def change_rows(comparison: Comparison, source: Graph, lang: str = "en") -> list[Row]:
     """Each distinct change, then the nodes whose bodies changed. `source` is the file's graph."""
     rows, whole = [], BeforeAfter([comparison.before, comparison.after]).small
-    for summary, changes in comparison.kinds.items():
+    for summary, changes in comparison.by_description.items():
         first = changes[0]
         if lang != "en":  # an arrow needs no translation
             old = tally(comparison.before.graph.nodes[i].op_type for i in first.before)
@@ -219,7 +219,7 @@ def _change_mark(comparison: Comparison, change: Change, source: Graph, lang: st
 def _changed_body_rows(comparison: Comparison, lang: str) -> list[Row]:
     word = translate(lang, "inside")
     marks: dict[str, list[Mark]] = {}
-    for index in sorted(comparison.reworked) if comparison.after.bodies else ():
+    for index in sorted(comparison.changed_bodies) if comparison.after.bodies else ():
         operator = comparison.after.graph.nodes[index].op_type
         description = f"This {operator} is still there, but the nodes inside it changed."
         mark = Mark(

@@ -14,7 +14,7 @@ from labkit.views.graph import svg
 from labkit.views.graph.drawing import Drawing
 from labkit.views.graph.scene import shorten
 from labkit.views.static_image import StaticImage
-from labkit.views.wording import counted, translate
+from labkit.views.wording import node_count, translate
 
 SIDEBAR_WIDTH = 290  # the width of the column of text
 MAX_ROWS = 8  # kinds of change
@@ -54,7 +54,7 @@ def static_view(
     if len(listed) > MAX_ROWS:
         side.append(svg.paragraph(translate(lang, "more", count=len(listed) - MAX_ROWS)))
 
-    old, new = (counted(stage.size, lang) for stage in (whole.before, whole.after))
+    old, new = (node_count(stage.size, lang) for stage in (whole.before, whole.after))
     sentences = [f"{study.model.name}: {captions[0]}, {old}; {captions[1]}, {new}"]
     sentences += [_row_text(row, lang) for _, row in listed[:MAX_ROWS]]
     sentences += [f"{fact.name}: {fact.value}" for fact in found if fact.name != "Nodes"]
@@ -68,7 +68,7 @@ def _graphs(
 ) -> list[Drawing]:
     stages = [comparison.before, comparison.after]
     pictures = BeforeAfter(stages, lang)
-    notes = [counted(len(stage.graph.nodes), lang) for stage in stages]
+    notes = [node_count(len(stage.graph.nodes), lang) for stage in stages]
     if pictures.small:
         sides = pictures.whole(comparison, [mark for row in rows for mark in row.marks])
     elif rows:

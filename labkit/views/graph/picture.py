@@ -27,7 +27,7 @@ from labkit.views.graph.scene import (
 )
 from labkit.views.static_image import StaticImage
 from labkit.views.theme import SERIES
-from labkit.views.wording import counted
+from labkit.views.wording import node_count
 
 Drawable = ModelLike | Outline | Study | Stage | Snapshot
 
@@ -177,7 +177,7 @@ def _scene(
         return replace(arrow, label=label, css="lk-marked" if special else "")
 
     scene = Scene(scene.boxes, tuple(map(labelled, scene.arrows)))
-    return (scene if count <= limit else _collapse_middle(scene, graph, groups, limit)), counted(
+    return (scene if count <= limit else _collapse_middle(scene, graph, groups, limit)), node_count(
         count
     )
 

@@ -16,7 +16,7 @@ from labkit.measure.model.graph import all_tensors
 from labkit.measure.passes.history import Stage
 from labkit.measure.sessions.evaluation import optimised
 from labkit.measure.study import Study
-from labkit.views.wording import counted
+from labkit.views.wording import node_count
 
 Viewable = ModelLike | Study | Stage
 
@@ -50,7 +50,7 @@ class Pane:
     def state(self) -> dict[str, Any]:
         """The pane as `netronView` in `frame.js` takes it."""
         content, complete = self.content()
-        note = counted(len(self.model.graph.nodes))
+        note = node_count(len(self.model.graph.nodes))
         if not complete:
             note += ", without the values of large weights"
         return {"title": self.title, "note": note, "content": content}

@@ -16,7 +16,7 @@ from labkit.course.result import MARKS
 from labkit.measure.model import ModelLike
 from labkit.measure.sessions.runtime import captured_log
 from labkit.views.graph.placement import picture
-from labkit.views.image_and_table import ImageAndTable
+from labkit.views.static_image import ImageAndTable
 
 from .models import running
 

@@ -33,6 +33,7 @@ from labkit.measure.model import Model
 from labkit.measure.model.graph import Graph
 from labkit.measure.sessions import machine
 from labkit.measure.sessions.snapshot import optimise
+from labkit.measure.shipping.portability import NCHWC
 from labkit.timing import layout
 from labkit.timing.profiler import kernels
 
@@ -142,7 +143,7 @@ def _level_that_saves(found: Counter[str], model: Model) -> str:
 def layouts(work: Work, seed: int) -> str:
     rng = np.random.default_rng(seed)
     # A made-up mixture holds every kind of node, whatever this CPU would have saved.
-    kinds = [(op, layout.DOMAIN) for op in ("Conv", "MaxPool", "ReorderInput", "ReorderOutput")]
+    kinds = [(op, NCHWC) for op in ("Conv", "MaxPool", "ReorderInput", "ReorderOutput")]
     kinds += [("Conv", ""), ("MaxPool", ""), ("FusedConv", "com.microsoft")]
     kinds += [("FusedGemm", "com.microsoft"), ("ConvTranspose", "")]
     chosen = [kind for kind in kinds for _ in range(rng.integers(1, 5))]
@@ -229,7 +230,7 @@ def web(work: Work, seed: int) -> str:
     try:
         got = wasm.run(written, inputs)
     except SessionError as error:
-        blocked = any(node.domain == layout.DOMAIN for node in written.graph.nodes)
+        blocked = any(node.domain == NCHWC for node in written.graph.nodes)
         cause = (
             "It holds NCHWc nodes, which suit this CPU only; stop short of the "
             "level that adds them."

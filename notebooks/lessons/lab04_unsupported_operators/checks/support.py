@@ -24,5 +24,5 @@ def require_agreement(
     mistakes: Mapping[str, Array] | None = None,
 ) -> Agreement:
     """`require_same`, with the share of classes that the lab reports beside the difference."""
-    require_same(expected, got, TOLERANCE, given=given, reminder=reminder, slips=mistakes)
+    require_same(expected, got, TOLERANCE, given=given, reminder=reminder, mistakes=mistakes)
     return Agreement.of(expected, got)

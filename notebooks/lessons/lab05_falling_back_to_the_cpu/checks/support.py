@@ -147,7 +147,7 @@ def require_same_answers(
     wrong = {cause: run_for_y([model], inputs) for cause, model in (mistakes or {}).items()}
     given = _describe(original)
     return require_same(
-        expected, got, tolerance, given=given, reminder=reminder, slips=wrong
+        expected, got, tolerance, given=given, reminder=reminder, mistakes=wrong
     ).relative
 
 

@@ -57,4 +57,4 @@ def require_output(
     if require_type(got, np.ndarray, function, "the output array").shape != expected.shape:
         reminder = "Return what `get_tensor` gives for the output's index, with its batch axis."
     given = f"`{function}` on {given}"
-    require_same(expected, got, ROUNDING, given=given, reminder=reminder, slips=mistakes)
+    require_same(expected, got, ROUNDING, given=given, reminder=reminder, mistakes=mistakes)

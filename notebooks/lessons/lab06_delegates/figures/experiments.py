@@ -15,7 +15,7 @@ from labkit.course import Card, LabkitError, StaticImage, Table, for_show, resul
 from labkit.progress import working
 from labkit.timing.timer import Timing, duration, race, stopwatch, thread_clock
 from labkit.views.graph.placement import picture
-from labkit.views.image_and_table import ImageAndTable
+from labkit.views.static_image import ImageAndTable
 
 from ..models import MODELS, pictures, running, sample_images
 from ..models.tflite_writer import Array

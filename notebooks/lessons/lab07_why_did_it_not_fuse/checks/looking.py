@@ -46,7 +46,7 @@ def tensors(work: Work, seed: int) -> str:
         values = [got[name] for name in expected]
         plain = run_model(models.exposed(model, expected), feeds)
         mistakes = {"The source model was run, not the saved one.": [plain[n] for n in expected]}
-        require_same(list(expected.values()), values, ROUNDING, given=given, slips=mistakes)
+        require_same(list(expected.values()), values, ROUNDING, given=given, mistakes=mistakes)
     return "It gives every tensor of the optimised graph, with the values that the fusions made."
 
 
