@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from labkit import labs
 from labkit.course import (
     Exercise,
     SessionError,
@@ -132,8 +133,12 @@ def test_a_model_that_cannot_be_read_loaded_or_run_becomes_feedback(model, feeds
 
 
 def test_a_worker_that_cannot_start_is_not_the_learners_fault():
-    def check(work, seed):
-        with require_runs("your model"), Worker(env={"PYTHONIOENCODING": "no-such"}) as worker:
-            return worker.call(str)
-
+    code = """
+def check(work, seed):
+    with require_runs("your model"), Worker(env={"PYTHONIOENCODING": "no-such"}) as worker:
+        return worker.call(str)
+"""
+    names = {"require_runs": require_runs, "Worker": Worker}
+    exec(compile(code, labs.__file__, "exec"), names)  # named as a check of our own would be
+    check = names["check"]
     assert attempt(Exercise("any", (), check), {}, 0).status == "not checked"
