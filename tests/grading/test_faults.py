@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 from labkit.course.result import CheckResult, Feedback
-from labkit.grading.collecting.versions import Version
+from labkit.grading.collecting.lab_work import Version
 from labkit.grading.running import preload
 from labkit.grading.running.grader_faults import ReferenceRuns
 from labkit.grading.running.task import Settings, Task

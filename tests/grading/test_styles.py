@@ -8,7 +8,7 @@ from textwrap import indent
 import pytest
 
 from labkit.course import sources
-from labkit.grading.collecting import versions
+from labkit.grading.collecting import lab_work
 from labkit.grading.collecting.filetree import Node
 from tests.grading.cases import ONE, STYLES, TWO, notebook
 from tests.grading.support import code, grade, save
@@ -85,5 +85,5 @@ def test_rewritten_answers_get_the_notebooks_own_marks(name, seed, tmp_path):
     assert [t["score"] for t in grades.results("ann")["tests"]] == [t["score"] for t in seen]
     assert grades.rows[0]["note"] == ""
     # The grader reads the saved score from the text that `finish` shows, so the two must agree.
-    version = versions.notebook(Node(name, tmp_path / "ann" / name), (name,))
+    version = lab_work.notebook(Node(name, tmp_path / "ann" / name), (name,))
     assert version.saved_score == (len(seen) - 1, len(seen))

@@ -10,7 +10,7 @@ import pytest
 from labkit.labs.lab01_six_nodes_to_two.handin import modules, submission
 
 from labkit.course import sources
-from labkit.grading.collecting.versions import code_cells
+from labkit.grading.collecting.lab_work import code_cells
 from labkit.labs import lab01_six_nodes_to_two as lesson
 from tests.grading.cases import ONE, STYLES, answer, notebook
 from tests.grading.support import save

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from labkit.errors import LabkitError
-from labkit.grading.collecting import filenames, owners, support_files, versions
+from labkit.grading.collecting import filenames, lab_work, owners, support_files
 from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK
 from labkit.grading.collecting.filetree import TreeReader
 from labkit.grading.collecting.owners import Submission
@@ -35,7 +35,7 @@ def collect(
         one: Each path is one learner's, whatever it holds.
         encoding: The encoding of file names, for an archive that does not record one.
     """
-    reader = TreeReader(versions.is_lab_file, scratch, {out.resolve(), scratch.resolve()}, encoding)
+    reader = TreeReader(lab_work.is_lab_file, scratch, {out.resolve(), scratch.resolve()}, encoding)
     found: list[Submission] = []
     merged: list[str] = []
     split: list[str] = []

@@ -43,11 +43,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from labkit import files, labs
-from labkit.grading.collecting import platforms, versions
+from labkit.grading.collecting import lab_work, platforms
 from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK, stem
 from labkit.grading.collecting.filetree import Location, Node
+from labkit.grading.collecting.lab_work import Version
 from labkit.grading.collecting.platforms import Learner
-from labkit.grading.collecting.versions import Version
 
 _COPY_SUFFIX = r"([-_. ]+(fresh|copy|old|new|backup|draft|final|solved|executed|nbconvert|v)\d*)*"
 _DOCUMENT = re.compile(r"\.(pdf|html?|docx?|odt|hwp|rar|7z)$", re.IGNORECASE)
@@ -72,7 +72,7 @@ class Submission:
 
     location: Location
     home: tuple[Location, Node]
-    versions: Sequence[Version] = ()
+    lab_work: Sequence[Version] = ()
     problems: Sequence[str] = ()
     learner: Learner | None = None
     name: str = ""
@@ -155,7 +155,7 @@ class Sorter:
         """The two groups of step 3: the folder's own work, and the others."""
         own: list[Submission] = []
         others: list[Submission] = []
-        for version in versions.folder_versions(folder, location):
+        for version in lab_work.folder_versions(folder, location):
             found = Submission(version.location, (location, folder), [version])
             (own if version.location == location else others).append(found)
         self.files |= {(*location, c.name): c for c in folder.children.values() if not c.is_folder}
@@ -182,7 +182,7 @@ def _file_submission(node: Node, location: Location, parent: Node) -> Submission
     nothing = Submission(location, (location[:-1], parent))
     problem = node.problem if ARCHIVE.search(node.name) else ""
     if NOTEBOOK.search(node.name):
-        version = versions.notebook(node, location)
+        version = lab_work.notebook(node, location)
         if version.lab:
             return replace(nothing, versions=[version])
         problem = version.problem

@@ -15,8 +15,8 @@ from pathlib import Path
 from labkit.errors import LabkitError
 from labkit.grading.collecting.filenames import NOTEBOOK, disk_name, is_safe
 from labkit.grading.collecting.filetree import MB, Location, Node, TreeReader
+from labkit.grading.collecting.lab_work import Version, code_cells
 from labkit.grading.collecting.owners import Submission
-from labkit.grading.collecting.versions import Version, code_cells
 
 MAX_FILES = 2000
 MAX_BYTES = 200 * MB

@@ -8,8 +8,8 @@ from functools import partial
 
 from labkit import labs
 from labkit.course.result import CheckResult, Status
+from labkit.grading.collecting.lab_work import Version
 from labkit.grading.collecting.owners import Submission
-from labkit.grading.collecting.versions import Version
 
 MAX_VERSIONS = 20  # of one lab in one submission
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from labkit.course.result import CheckResult, Feedback
 from labkit.course.sources import solved_path
 from labkit.errors import LabkitError, one_line
-from labkit.grading.collecting.versions import Version
+from labkit.grading.collecting.lab_work import Version
 from labkit.grading.running.task import Task
 
 MIN_FREE = 8 * 2**20  # bytes; no check writes as much

@@ -13,7 +13,7 @@ import onnx
 from labkit import labs, worker
 from labkit.course.causes import describe_error
 from labkit.course.lab import Lab
-from labkit.grading.collecting.versions import Version
+from labkit.grading.collecting.lab_work import Version
 from labkit.grading.running import grader_faults
 from labkit.measure.sessions.runtime import captured_log
 from labkit.progress import working

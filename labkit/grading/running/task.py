@@ -49,7 +49,7 @@ from labkit.course.result import MARKS, CheckResult, Feedback, Lines, Status
 from labkit.errors import one_line
 from labkit.grading.collecting import support_files
 from labkit.grading.collecting.filenames import disk_name, is_safe
-from labkit.grading.collecting.versions import Version, code_cells
+from labkit.grading.collecting.lab_work import Version, code_cells
 from labkit.grading.running import sandbox, tamper_check
 from labkit.grading.running.script_runner import ScriptRunner, redirect_streams
 
