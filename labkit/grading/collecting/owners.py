@@ -72,7 +72,7 @@ class Submission:
 
     location: Location
     home: tuple[Location, Node]
-    lab_work: Sequence[Version] = ()
+    versions: Sequence[Version] = ()
     problems: Sequence[str] = ()
     learner: Learner | None = None
     name: str = ""
