@@ -52,7 +52,7 @@ def test_shell_examples(block, folder, monkeypatch):
                 subprocess.run(["make", "-n", *args], cwd=ROOT, capture_output=True).returncode == 0
             )
         elif program == "export":
-            monkeypatch.setenv(*args[0].split("="))
+            monkeypatch.setenv(*args[0].replace("$PWD", str(folder)).split("=", 1))
         elif args[0] == "lab":  # the browser tests start it for real
             assert cli("lab", "--help").code == 0
         else:

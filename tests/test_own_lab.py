@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from labkit import LabkitError
 from tests.grading.support import Grades, edit, fingerprint
 from tests.support import cli, nbconvert, python
 
@@ -87,6 +88,11 @@ def test_new_refuses_a_bad_or_taken_name_and_writes_nothing(name, said, course):
     [
         (SOLVED, "### END SOLUTION", "## END SOLUTION", "Cell 7 of"),
         (SOLVED, "def count(", "def count((", "is not plain Python"),
+        (SOLVED, " SOLUTION", "", "has no answer for `count`"),
+        (SOLVED, "lab.check(", "print(", "has no answer for `count`"),
+        (SOLVED, 'hint(\\"count', 'hint(\\"cuont', 'lab.hint("cuont")'),
+        (f"{LESSON}/__init__.py", '("count",)', '("count")', "not a tuple of names"),
+        (f"{LESSON}/__init__.py", '("count",)', '("cuont",)', "not a tuple of names"),
         (SOLVED, '"cells": [', '"cells": ', "cannot be read"),
         (f"{LESSON}/__init__.py", "Path(__file__)", "Paht(__file__)", "NameError"),
         (f"{LESSON}/lesson.toml", "minutes = 10", "minutes = ten", "line 2"),
@@ -99,6 +105,29 @@ def test_a_teachers_mistake_gets_one_sentence_before_anything_is_handed_out(
     edit(course / file, old, new)
     assert said in labkit("init", "handout").refusal()
     assert not (tmp_path / "handout").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('call("count"', 'call("cuont"', "`cuont` is not defined"),
+        ("rng.shuffle", "rng.shufle", "line 23 of"),
+    ],
+)
+def test_a_broken_check_costs_no_mark_and_gets_no_autograder(old, new, said, course, tmp_path):
+    edit(course / LESSON / "__init__.py", old, new)
+    shutil.copy(course / SOLVED, "ann.ipynb")
+    for command in (["grade", "ann.ipynb", "--out", "grades"], ["gradescope", "--lab", "90"]):
+        refusal = labkit(*command).refusal()
+        assert said in refusal
+        assert "correct the check" in refusal
+    assert not list(tmp_path.glob("**/grades.csv")) + list(tmp_path.glob("*.zip"))
+
+
+def test_without_the_setting_the_notebooks_import_names_it():
+    with pytest.raises(LabkitError, match="LABKIT_LESSONS"):
+        exec(f"from labkit.labs import lab{NAME}")
 
 
 def test_a_setting_that_leads_to_no_lab_is_named(course):

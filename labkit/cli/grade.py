@@ -9,9 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from labkit import labs
 from labkit.cli.common import Parser, whole_number
+from labkit.course.sources import solved_path
 from labkit.errors import one_line
 from labkit.text import Table
+from labkit.worker import scratch
 
 MAX_IGNORED = 40  # files named in the terminal
 
@@ -78,8 +81,20 @@ def gradescope(argv: list[str]) -> None:
     parser.add_argument("--setup", metavar="FILE", type=Path, help="a script for setup.sh to run")
     args = parser.parse_args(argv)
     names = sorted(set(args.lab)) or [_lab_name("1")]
+    for name in filter(labs.is_teachers, names):
+        _try_solution(name)
     points = write_autograder(args.out, names, args.seed, args.skip_unavailable, args.setup)
     print(f"Wrote {args.out}, the autograder for {', '.join(names)}: {points} points.")
+
+
+def _try_solution(lab: str) -> None:
+    """Grade a lab's solved notebook. If that loses a mark, the grader raises LabkitError."""
+    from labkit.grading import pipeline
+    from labkit.grading.running.task import Settings
+
+    with scratch() as folder:
+        options = pipeline.Options(only={lab}, skip_unavailable=True)
+        pipeline.grade([solved_path(lab)], folder / "grades", Settings(seed=0), options)
 
 
 def _parser(command: str) -> Parser:
@@ -98,12 +113,12 @@ def _parser(command: str) -> Parser:
 
 
 def _lab_name(text: str) -> str:
-    from labkit import labs
-
     for name in labs.names():
         if text.removesuffix(".ipynb") == name or name.startswith(f"{text.zfill(2)}_"):
             return name
-    raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(labs.names())}")
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not one of {', '.join(labs.names())}; your own labs need LABKIT_LESSONS"
+    )
 
 
 def _encoding(text: str) -> str:

@@ -12,7 +12,7 @@ from labkit.cli.common import Parser, print_json
 from labkit.course import workbook
 from labkit.errors import LabkitError
 from labkit.labs import checkup
-from labkit.labs.new import write_lab
+from labkit.labs.authoring import validate, write_lab
 from labkit.progress import working
 
 
@@ -70,8 +70,8 @@ def _prepend(variable: str, entry: str) -> None:
 
 
 def _fill(folder: Path, solutions: bool) -> None:
-    for name in sorted({*labs.names()} - {*labs.installed()}):
-        _ = labs.find(name).lesson  # a teacher hears of a mistake now, before the learners do
+    for name in filter(labs.is_teachers, labs.names()):
+        validate(name)
     copied = workbook.fill(folder, labs.names(), solutions)
     added = sum(copied.values())
     kept = f" and left {len(copied) - added} as they were" if added < len(copied) else ""

@@ -1,6 +1,16 @@
 """What the author of a lab imports. `docs/authoring.md` describes each name.
 
-The files here are the machinery of exercises, predictions and notebooks. No lesson lives here.
+The files here are the machinery of a lab. No lesson lives here.
+
+- `lab` describes a lab, and `exercise` runs one check, with a time limit. `result` is what it
+  found.
+- `work` calls a learner's functions safely. `causes` describes their errors, and `damage` resets
+  the global state that they changed.
+- `asserts`, `builder`, `run_model` and `timed` are tools for checks and predictions.
+- `notebook` is the `lab` object that a notebook calls. It shows a `card` or a `prediction`, and
+  keeps the learner's progress in a `record`.
+- `sources` makes the learners' notebooks from the solved ones, `workbook` copies them to a
+  learner's folder, and `slides` turns a notebook into slides.
 """
 
 from labkit.course.asserts import (
@@ -19,7 +29,7 @@ from labkit.course.card import Card
 from labkit.course.exercise import Exercise
 from labkit.course.lab import Lab, Outcome
 from labkit.course.result import not_run
-from labkit.course.running import run_model
+from labkit.course.run_model import run_model
 from labkit.course.timed import timed_outcome
 from labkit.course.work import NotAttempted, Work, Wrong
 from labkit.errors import LabkitError

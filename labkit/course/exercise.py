@@ -4,6 +4,7 @@ import _thread
 import signal
 import tempfile
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
@@ -13,7 +14,8 @@ from typing import Any, NoReturn
 
 from labkit.course.causes import describe_error, is_our_fault
 from labkit.course.result import CheckResult, Feedback
-from labkit.course.work import NotAttempted, Work, Wrong, undamaged
+from labkit.course.sources import course_folders
+from labkit.course.work import NotAttempted, Work, Wrong, resetting_global_state
 from labkit.measure.sessions.runtime import captured_log
 from labkit.needs import Need
 
@@ -61,11 +63,11 @@ def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> Chec
             chdir(folder),
             captured_log(),
             warnings.catch_warnings(action="ignore"),
-            undamaged(),
+            resetting_global_state(),
             _deadline(exercise.seconds),
         ):
             work.folder = Path(folder)
-            return CheckResult(name, "passed", exercise.check(work, seed))
+            return CheckResult(name, "passed", exercise.check(work, seed) or "It is right.")
     except NotAttempted as error:
         return CheckResult(name, "not attempted", str(error))
     except Wrong as error:
@@ -81,13 +83,19 @@ def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> Chec
 def _check_raised(name: str, error: Exception, work: Work) -> CheckResult:
     """The result when the check itself raised, usually on an answer of an unexpected type."""
     feedback = Feedback(got=describe_error(error), error=type(error).__name__)
+    own_labs = tuple(map(str, course_folders()[1:]))
+    frames = traceback.extract_tb(error.__traceback__)
+    if lines := [
+        f"line {f.lineno} of {f.filename}" for f in frames if f.filename.startswith(own_labs)
+    ]:
+        feedback = replace(feedback, notes=(("In the check", lines[-1]),))  # for its author
     if is_our_fault(error):
         message = "labkit or this machine failed, which says nothing about your answer; try again."
         return CheckResult(name, "not checked", message, feedback)
     if work.returned:
         function, result = work.returned
         last_call = ("Last call", f"`{function}` returned a `{type(result).__name__}`.")
-        feedback = replace(feedback, notes=(last_call,))
+        feedback = replace(feedback, notes=(*feedback.notes, last_call))
         if result is None and "NoneType" in str(error):
             feedback = replace(feedback, cause=f"`{function}` has no `return`.")
     return CheckResult(name, "wrong", "The check could not use your answer.", feedback)

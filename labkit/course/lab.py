@@ -94,7 +94,9 @@ class Lab:
         for *tables, key in needed:
             if key not in reduce(lambda table, name: table.get(name, {}), tables, lesson):
                 where = f"under [{'.'.join(tables)}]" if tables else "at its top"
-                raise LabkitError(f"{path} has no `{key}` {where}; add one.")
+                raise LabkitError(
+                    f"{path} has no `{key}` {where}; add one, or spell the name there as in `LAB`."
+                )
         return lesson
 
     @property

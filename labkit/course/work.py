@@ -147,7 +147,7 @@ class Work:
                 redirect_stderr(_LimitedOutput()),
                 _input_disabled(),
                 _native_stdout_discarded(),
-                undamaged(),
+                resetting_global_state(),
             ):
                 result = function(*args)
         except (Wrong, NotAttempted):
@@ -177,7 +177,7 @@ class Work:
 
 
 @contextmanager
-def undamaged() -> Iterator[None]:
+def resetting_global_state() -> Iterator[None]:
     """Reset global state that the block changes, and fail the check if it changed any.
 
     An example is an attribute set on the `SessionOptions` class in place of an instance. That

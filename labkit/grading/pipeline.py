@@ -24,6 +24,7 @@ from labkit.grading.running.grader_faults import ReferenceRuns, check_space
 from labkit.grading.running.preload import preload
 from labkit.grading.running.scheduler import run_tasks
 from labkit.grading.running.task import Settings, Task
+from labkit.labs.authoring import validate
 from labkit.progress import working
 
 
@@ -111,6 +112,8 @@ def _make_plan(
     """The exercises to check in each lab, and notes about those that lack an extra."""
     plan, notes = {}, []
     for name in names:
+        if labs.is_teachers(name):
+            validate(name)
         missing = {each.name: each.missing for each in labs.find(name).exercises}
         plan[name] = [exercise for exercise, needs in missing.items() if not needs]
         for need in {need.name: need for needs in missing.values() for need in needs}.values():

@@ -5,10 +5,12 @@ LABKIT_LESSONS names. Both are added to `__path__`, so each lab is `labkit.labs.
 """
 
 import pkgutil
+import re
 import sys
 import traceback
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from labkit.course.lab import Lab
 from labkit.course.notebook import LabNotebook
@@ -33,6 +35,11 @@ def _names_in(folders: list[str]) -> list[str]:
 def installed() -> list[str]:
     """The names of the labs that come with labkit."""
     return _names_in([str(_extend_path()[0])])
+
+
+def is_teachers(name: str) -> bool:
+    """Whether a lab is a teacher's own, which our tests have never tried."""
+    return name not in installed()
 
 
 def names() -> list[str]:
@@ -65,6 +72,14 @@ def find(name: str) -> Lab:
             f"The lab {name} does not load ({type(error).__name__}: {error}{where}); correct that."
         ) from None
     return lab
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`from labkit.labs import labNN_name` says what to do if there is no such lab."""
+    if not re.match(r"lab\d\d_", name):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    find(name.removeprefix("lab"))
+    return sys.modules[f"{__name__}.{name}"]
 
 
 def start(name: str) -> LabNotebook:

@@ -16,7 +16,7 @@ from onnx import helper
 
 from labkit.backends.operators import schemas
 from labkit.measure.levels import Level
-from labkit.measure.model import is_hollow, load
+from labkit.measure.model import lacks_values, load
 from labkit.measure.model.graph import all_nodes, reads, subgraphs, text
 from labkit.measure.sessions.evaluation import evaluate
 
@@ -175,7 +175,7 @@ class SupportChecker:
             return replace(answer, outputs=()) if guessed else answer
         # The probe failed, but perhaps only because it was not a faithful copy of the node.
         has_stripped_tensor = op_type != "Constant" and any(
-            is_hollow(a.t) for a in node.attribute if a.t.dims
+            lacks_values(a.t) for a in node.attribute if a.t.dims
         )
         if self._loads or guessed or has_stripped_tensor:
             if listed:
@@ -213,7 +213,7 @@ def _normalised(node: onnx.NodeProto) -> onnx.NodeProto:
         normalised.input.extend(node.input)
         normalised.output.extend(node.output)
     for attribute in normalised.attribute:
-        if attribute.HasField("t") and (node.op_type == "Constant" or is_hollow(attribute.t)):
+        if attribute.HasField("t") and (node.op_type == "Constant" or lacks_values(attribute.t)):
             attribute.t.CopyFrom(onnx.TensorProto(data_type=attribute.t.data_type, dims=[0]))
     return normalised
 

@@ -20,7 +20,7 @@ from labkit.backends.operators.probe import (
 )
 from labkit.backends.operators.schemas import domain_of, type_name
 from labkit.errors import LabkitError
-from labkit.measure.model import is_hollow
+from labkit.measure.model import lacks_values
 from labkit.measure.model.graph import subgraphs, text
 from labkit.measure.model.tensor_types import with_shapes
 
@@ -194,7 +194,7 @@ def _with_call_attributes(
 
 def _constant(tensor: onnx.TensorProto) -> Value:
     type_proto = helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims))
-    return Value(type_proto, None if is_hollow(tensor) else tensor)
+    return Value(type_proto, None if lacks_values(tensor) else tensor)
 
 
 def _without_shape(value: Value) -> Value:

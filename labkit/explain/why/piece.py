@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper, version_converter
 
 from labkit.explain.why.patterns import Call, Match, Term, survives
 from labkit.explain.why.source import Source, proto_of
-from labkit.measure.model import is_hollow
+from labkit.measure.model import lacks_values
 from labkit.measure.model.graph import Graph, Node, reachable
 from labkit.measure.model.tensor_types import TensorType
 
@@ -161,9 +161,9 @@ class Piece:
         # The runtime checks that a bias's scales follow from the others, so those must be real.
         scales = {n.input[1] for n in model.graph.node if n.op_type == "DequantizeLinear"}
         for tensor in model.graph.initializer:
-            if is_hollow(tensor) and tensor.name in scales:
+            if lacks_values(tensor) and tensor.name in scales:
                 tensor.CopyFrom(self.source.vectors.get(tensor.name, tensor))
-            if is_hollow(tensor) or tensor.data_type in self.retyped:
+            if lacks_values(tensor) or tensor.data_type in self.retyped:
                 element = self.retyped.get(tensor.data_type, tensor.data_type)
                 values = _values(tensor).astype(helper.tensor_dtype_to_np_dtype(element))
                 tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
@@ -249,7 +249,7 @@ def _upstream(producers: Mapping[str, Node], tensors: list[str]) -> list[Node]:
 
 
 def _values(tensor: onnx.TensorProto) -> np.ndarray[Any, Any]:
-    if not is_hollow(tensor):
+    if not lacks_values(tensor):
         return numpy_helper.to_array(tensor)
     # Between 0 and 1: positive, as variances and scales must be, and 0 if cast for a zero point.
     return np.random.default_rng(0).random(tuple(tensor.dims), np.float32) * 0.9 + 0.05

@@ -12,7 +12,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, inliner, numpy_helper
 
-from labkit.measure.model import Model, is_hollow, load
+from labkit.measure.model import Model, lacks_values, load
 from labkit.measure.model.graph import STANDARD_DOMAINS, Node, text
 from labkit.measure.model.naming import with_node_names
 from labkit.measure.model.tensor_types import TensorType, tensor_types, with_shapes
@@ -96,7 +96,7 @@ class Source:
         """A small constant's value, be it stored or computed."""
         if name in self.stored:
             tensor = self.stored[name]
-            return None if is_hollow(tensor) else numpy_helper.to_array(tensor)
+            return None if lacks_values(tensor) else numpy_helper.to_array(tensor)
         if name not in self.graph.constants or name not in self.producers:
             return None
         from onnx.reference import ReferenceEvaluator

@@ -11,7 +11,10 @@ from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK
 from labkit.grading.collecting.filetree import TreeReader
 from labkit.grading.collecting.owners import Submission
 
-NO_WORK_FOUND = "It holds no notebook of this workbook, and none of the files that a lab asks for."
+NO_WORK_FOUND = (
+    "It holds no notebook of this workbook, and none of the files that a lab asks for. "
+    "A teacher's own lab is found only through LABKIT_LESSONS."
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,10 @@ def collect(
     found = _merge_duplicates(found)
     no_work = all(each.is_empty and not each.learner for each in found)
     if no_work and not one and all(path.is_dir() for path in paths):
-        raise LabkitError(f"{paths[0]} holds no work of any lab; give the folder of submissions.")
+        raise LabkitError(
+            f"{paths[0]} holds no work of any lab; give the folder of submissions, and set "
+            "LABKIT_LESSONS if the lab is your own."
+        )
     names = filenames.unique_names([each.location for each in found])
     named = [_explain_empty(replace(s, name=name)) for s, name in zip(found, names, strict=True)]
     named.sort(key=lambda each: each.name.casefold())

@@ -10,6 +10,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from labkit import labs
 from labkit.course.result import CheckResult, Feedback
 from labkit.course.sources import solved_path
 from labkit.errors import LabkitError, one_line
@@ -57,11 +58,13 @@ class ReferenceRuns:
                 raise _grader_error(
                     lab, f"the check of {'/'.join(task.version.location[-2:])}", result
                 )
+        # In a teacher's lab, a misspelt name in a check makes every answer look not attempted.
+        doubtful = ("wrong", "not attempted") if labs.is_teachers(lab) else ("wrong",)
         names = [
             result.exercise
             for result in task.results
             if (task.stopped and not result)
-            or (result.status == "wrong" and (lab, result.exercise) not in self._passed)
+            or (result.status in doubtful and (lab, result.exercise) not in self._passed)
             or _is_transient(result.feedback)
         ]
         path = solved_path(lab)
@@ -84,8 +87,11 @@ def _is_transient(feedback: Feedback) -> bool:
 
 def _grader_error(lab: str, what: str, result: CheckResult) -> LabkitError:
     lines = [result.message, *(text for _, text in replace(result.feedback, cause=None).lines)]
+    advice = "see `labkit doctor`, or raise --seconds or --memory"
+    if labs.is_teachers(lab) and not result.feedback.timed_out:
+        advice = "correct the check or the solved notebook"
     return LabkitError(
         f"Grading stopped, because {what} fails on this machine in `{result.exercise}` of {lab} "
-        f"({one_line(' '.join(lines), 600).rstrip('.')}); the fault is not a learner's, so see "
-        "`labkit doctor`, or raise --seconds or --memory."
+        f"({one_line(' '.join(lines), 600).rstrip('.')}); the fault is not a learner's, "
+        f"so {advice}."
     )

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.measure.model import is_hollow
+from labkit.measure.model import lacks_values
 from labkit.measure.model.graph import all_nodes, reachable, subgraphs, text
 from labkit.measure.model.tensor_types import TensorType
 
@@ -109,7 +109,7 @@ class Roles:
     def constant(self, name: str) -> NDArray[Any]:
         """The values of a small stored tensor, or none for any other tensor."""
         tensor = self.initializers.get(name)
-        if tensor is None or is_hollow(tensor) or tensor.data_type == onnx.TensorProto.STRING:
+        if tensor is None or lacks_values(tensor) or tensor.data_type == onnx.TensorProto.STRING:
             return np.zeros(0)
         return onnx.numpy_helper.to_array(tensor)
 

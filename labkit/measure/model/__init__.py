@@ -168,7 +168,7 @@ def load(given: ModelLike | Outline, check_data: bool = True) -> Model:
     return Model(name, outline, source, path, tuple(data_files))
 
 
-def is_hollow(tensor: onnx.TensorProto) -> bool:
+def lacks_values(tensor: onnx.TensorProto) -> bool:
     """Whether this tensor's values were left out when the outline was made."""
     stored = any(getattr(tensor, name) for name in (*_DATA_FIELDS, "string_data"))
     return not stored and math.prod(tensor.dims) > 0

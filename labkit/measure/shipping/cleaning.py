@@ -4,7 +4,7 @@ from graphlib import TopologicalSorter
 
 import onnx
 
-from labkit.measure.model import Model, is_hollow
+from labkit.measure.model import Model, lacks_values
 from labkit.measure.model.graph import STANDARD_DOMAINS, all_graphs, all_nodes, all_tensors, reads
 from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.shipping.portability import unused_imports
@@ -92,7 +92,7 @@ def _widen_sparse_indices(proto: onnx.ModelProto) -> None:
         for indices in (tensor.indices for tensor in graph.sparse_initializer):
             if indices.raw_data:
                 indices.raw_data = onnx.numpy_helper.to_array(indices).astype("<i8").tobytes()
-            if indices.raw_data or is_hollow(indices):
+            if indices.raw_data or lacks_values(indices):
                 indices.data_type = onnx.TensorProto.INT64
 
 

@@ -19,7 +19,7 @@ import onnx
 import onnx.inliner
 
 from labkit.measure.levels import Level
-from labkit.measure.model import SMALL_BYTES, Model, is_hollow
+from labkit.measure.model import SMALL_BYTES, Model, lacks_values
 from labkit.measure.model.graph import all_graphs, all_nodes, all_tensors, reachable, reads
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.measure.sessions.machine import optional_passes
@@ -191,10 +191,12 @@ def _constants(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]
 
 def _file_bytes(outline: onnx.ModelProto) -> int:
     """About how many bytes the file of this outline has."""
-    return outline.ByteSize() + sum(_tensor_bytes(t) for t in all_tensors(outline) if is_hollow(t))
+    return outline.ByteSize() + sum(
+        _tensor_bytes(t) for t in all_tensors(outline) if lacks_values(t)
+    )
 
 
 def _tensor_bytes(tensor: onnx.TensorProto) -> int:
-    if not is_hollow(tensor):
+    if not lacks_values(tensor):
         return tensor.ByteSize()
     return math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize

@@ -6,7 +6,7 @@ from functools import cache
 import onnx
 
 from labkit.errors import one_line
-from labkit.measure.model import is_hollow
+from labkit.measure.model import lacks_values
 from labkit.measure.model.graph import STANDARD_DOMAINS, all_nodes, stored_tensors, text
 from labkit.measure.notes import Note, note
 from labkit.text import Displayed, Table
@@ -101,9 +101,9 @@ def _checker_error(model: onnx.ModelProto) -> str | None:
     stand_in.CopyFrom(model)
     for tensor in stored_tensors(stand_in):
         if isinstance(tensor, onnx.TensorProto):
-            if is_hollow(tensor):
+            if lacks_values(tensor):
                 tensor.dims[:] = [0]
-        elif is_hollow(tensor.values) or is_hollow(tensor.indices):
+        elif lacks_values(tensor.values) or lacks_values(tensor.indices):
             for part in (tensor.values, tensor.indices):
                 part.CopyFrom(onnx.TensorProto(name=part.name, data_type=part.data_type, dims=[0]))
     try:

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
-from labkit.measure.model import ModelLike, Outline, is_hollow, load
+from labkit.measure.model import ModelLike, Outline, lacks_values, load
 from labkit.measure.model.graph import all_tensors
 from labkit.measure.passes.history import Stage
 from labkit.measure.sessions.evaluation import optimised
@@ -38,7 +38,7 @@ class Pane:
     def content(self) -> tuple[bytes, bool]:
         """The serialised model, and whether it has the values of all its weights."""
         outline = self.model.outline
-        missing = sum(prod(tensor.dims) for tensor in all_tensors(outline) if is_hollow(tensor))
+        missing = sum(prod(tensor.dims) for tensor in all_tensors(outline) if lacks_values(tensor))
         if self.with_weights and 0 < missing <= MAX_WEIGHT_VALUES:
             # The file may have been changed or deleted since it was first read.
             with suppress(OSError, DecodeError, LabkitError):
