@@ -3,7 +3,7 @@
 import pytest
 
 from labkit.views.netron.panes import choose_panes
-from labkit.views.netron.program import packed
+from labkit.views.netron.program import pack_netron
 from labkit.views.theme import asset
 from tests import cases
 from tests.browser.harness import expect, netron_nodes
@@ -29,7 +29,7 @@ Worker.prototype.postMessage = function (message) {
 def page(browser):
     """Netron's worker cannot start in a file's page, so Playwright stands in for a server."""
     [pane] = choose_panes([cases.lab()], "extended")
-    bodies = {"program": packed([pane.model.outline]), "model": pane.state()["content"]}
+    bodies = {"program": pack_netron([pane.model.outline]), "model": pane.state()["content"]}
     with browser.new_context(offline=True) as context:
         context.route("**/page", lambda route: route.fulfill(body=PAGE, content_type="text/html"))
         for name, body in bodies.items():

@@ -7,13 +7,13 @@ import nbformat
 import onnx
 import pytest
 
-from labkit.views.netron.program import packed
+from labkit.views.netron.program import pack_netron
 from tests import cases
 from tests.support import nbconvert
 
 
 def test_netron_is_packed_with_only_the_operators_in_use_and_may_ask_no_host():
-    files = json.loads(gzip.decompress(packed([cases.lab()])))
+    files = json.loads(gzip.decompress(pack_netron([cases.lab()])))
     described = {operator["name"] for operator in json.loads(files["onnx-metadata.json"])}
     assert described == {node.op_type for node in cases.lab().graph.node}
     page = files["index.html"]

@@ -11,7 +11,7 @@ from labkit.measure.levels import Level
 from labkit.views.explorer.frames import Json
 from labkit.views.explorer.standalone import STYLES, controls
 from labkit.views.netron.panes import Pane
-from labkit.views.netron.program import packed
+from labkit.views.netron.program import pack_netron
 from labkit.views.theme import asset, notebook_colours
 
 if TYPE_CHECKING:
@@ -51,9 +51,9 @@ class Explorer(anywidget.AnyWidget):
         panes = [Pane(title, stages[number].model) for number, title in request["netron"]]
         states = [pane.state() for pane in panes]
         contents = [state.pop("content") for state in states]
-        return {"panes": states}, [packed(pane.model.outline for pane in panes), *contents]
+        return {"panes": states}, [pack_netron(pane.model.outline for pane in panes), *contents]
 
     def close(self) -> None:
-        if hasattr(self, "_line"):  # ipywidgets also closes a widget that failed to start
+        if hasattr(self, "_channel"):  # ipywidgets also closes a widget that failed to start
             self._channel.close()
         super().close()

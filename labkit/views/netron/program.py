@@ -27,7 +27,7 @@ CONTENT_SECURITY_POLICY = (
 )
 
 
-def packed(models: Iterable[onnx.ModelProto]) -> bytes:
+def pack_netron(models: Iterable[onnx.ModelProto]) -> bytes:
     """Netron's files as gzipped JSON, which maps each file's name to its text.
 
     To keep it small, the operator documentation covers only the operators that these models use.

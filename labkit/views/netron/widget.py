@@ -6,7 +6,7 @@ import anywidget
 import traitlets
 
 from labkit.views.netron.panes import Pane
-from labkit.views.netron.program import packed
+from labkit.views.netron.program import pack_netron
 from labkit.views.theme import asset, notebook_colours
 
 
@@ -22,7 +22,7 @@ class Viewer(anywidget.AnyWidget):
 
     def __init__(self, panes: Sequence[Pane], height: float, large: bool) -> None:
         super().__init__(
-            program=packed(pane.model.outline for pane in panes),
+            program=pack_netron(pane.model.outline for pane in panes),
             panes=[pane.state() for pane in panes],
             height=height,
             large=bool(large),
