@@ -1,6 +1,7 @@
 """What is in the file? This module loads a `Model`, or says what is wrong with the file.
 
 - `formats` reads ONNX's text formats, and recognises files that are not ONNX.
+- `text_syntax` reads a graph as a person types it, with random weights and errors by line.
 - `skim` reads a large file without its weights.
 - `graph` has the nodes as plain values, and `reachable`, the one graph walk.
 - `tensor_types` reads element types and shapes, and runs shape inference.
