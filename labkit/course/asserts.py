@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import wraps
+from numbers import Real
 from types import UnionType
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import onnx
 
 from labkit.course.causes import likely_cause
 from labkit.course.exercise import Exercise, attempt
-from labkit.course.work import NOT_SHOWN, Work, Wrong
+from labkit.course.work import NOT_SHOWN, Work, Wrong, brief
 from labkit.errors import LabkitError, MachineError
 from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.verdict.distance import Gap, arrays, gaps, worst
@@ -78,8 +79,9 @@ def require_equal(
     mistakes: Mapping[str, Any] | None = None,
     tolerance: float = 0,
 ) -> None:
-    """Fail the check with `message`, and show both values, unless `got` equals `expected`.
+    """Fail the check with `message`, unless `got` equals `expected`.
 
+    The card shows the first place where nested lists and dicts differ, and folds the rest away.
     This is for plain values, such as numbers, names, lists and dicts. Arrays go to `require_same`.
 
     Args:
@@ -89,15 +91,47 @@ def require_equal(
             if `got` equals that value.
         tolerance: For two numbers, the relative difference up to which they count as equal.
     """
+    if _equal(expected, got, tolerance):
+        return
+    causes = (cause for cause, value in (mistakes or {}).items() if _equal(value, got, tolerance))
+    place, wanted, found = _first_difference(expected, got)
+    raise Wrong(
+        f"{message} The first difference is at `{place}`." if place else message,
+        given=given,
+        expected=wanted,
+        got=found,
+        cause=next(causes, ""),
+        reminder=reminder,
+        more={"All expected": expected, "All you gave": got} if place else "",
+    )
 
-    def matches(value: Any) -> bool:
-        return math.isclose(got, value, rel_tol=tolerance) if tolerance else bool(got == value)
 
-    if not matches(expected):
-        cause = next((cause for cause, value in (mistakes or {}).items() if matches(value)), "")
-        raise Wrong(
-            message, given=given, expected=expected, got=got, cause=cause, reminder=reminder
+def _equal(expected: Any, got: Any, tolerance: float = 0) -> bool:
+    try:
+        return (
+            math.isclose(got, expected, rel_tol=tolerance) if tolerance else bool(got == expected)
         )
+    except (TypeError, ValueError):  # not a number, or an array with no single truth value
+        return False
+
+
+def _first_difference(expected: Any, got: Any, place: str = "") -> tuple[str, object, object]:
+    """The subscripts that lead to the first difference, and what each side has there."""
+    for kind in (dict, list, tuple):
+        if isinstance(expected, kind) and isinstance(got, kind):
+            left, right = (
+                x if isinstance(x, dict) else dict(enumerate(x)) for x in (expected, got)
+            )
+            for key in {**left, **right}:
+                inner = place + (f'["{key}"]' if isinstance(key, str) else f"[{key!r}]")
+                if key not in left or key not in right:
+                    return inner, left.get(key, "nothing there"), right.get(key, "nothing there")
+                if not _equal(left[key], right[key]):
+                    return _first_difference(left[key], right[key], inner)
+    if type(expected) is type(got) or all(isinstance(x, Real | None) for x in (expected, got)):
+        return place, expected, got
+    wanted, found = (f"{brief(side)} (`{type(side).__name__}`)" for side in (expected, got))
+    return place, wanted, found
 
 
 def gap_between(expected: Any, got: Any) -> Gap:

@@ -12,7 +12,10 @@ def prose(text: str) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Card:
-    """A heading, then lines of prose, labelled details and a block of code, each if given."""
+    """A heading, then lines of prose, labelled details and a block of code, each if given.
+
+    `more` holds labelled details that stay folded until the reader opens them.
+    """
 
     heading: str
     lines: tuple[str, ...] = ()
@@ -20,20 +23,20 @@ class Card:
     details: tuple[tuple[str, str], ...] = ()
     code: str = ""
     footer: str = ""
+    more: tuple[tuple[str, str], ...] = ()
 
     def __repr__(self) -> str:
-        details = [f"  {label}: {text}" for label, text in self.details]
+        details = [f"  {label}: {text}" for label, text in (*self.details, *self.more)]
         return "\n".join(
             filter(None, [self.heading, *self.lines, *details, self.code, self.footer])
         )
 
     def _repr_html_(self) -> str:
         body = "".join(f"<div>{prose(line)}</div>" for line in self.lines)
-        body += "".join(
-            f'<div style="display:flex;gap:1em"><b style="flex:0 0 7em">{escape(label)}</b>'
-            f"<span>{prose(text)}</span></div>"
-            for label, text in self.details
-        )
+        body += _rows(self.details)
+        if self.more:
+            summary = '<summary style="cursor:pointer;opacity:.8">More detail</summary>'
+            body += f"<details>{summary}{_rows(self.more)}</details>"
         if self.code:
             body += f'<pre style="margin:.5em 0;background:none">{escape(self.code)}</pre>'
         if self.footer:
@@ -43,3 +46,11 @@ class Card:
             f"{self.colour};background:{self.colour}14;padding:.5em 1em;margin:.2em 0;"
             f'line-height:1.5;overflow-wrap:anywhere"><b>{escape(self.heading)}</b>{body}</div>'
         )
+
+
+def _rows(details: tuple[tuple[str, str], ...]) -> str:
+    return "".join(
+        f'<div style="display:flex;gap:1em"><b style="flex:0 0 7em">{escape(label)}</b>'
+        f"<span>{prose(text)}</span></div>"
+        for label, text in details
+    )

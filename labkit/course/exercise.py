@@ -53,10 +53,15 @@ def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> Chec
 
     nbgrader scores a cell 0 for any stderr, even the runtime's harmless warning at ALL.
     """
-    name = exercise.name
     if missing := exercise.missing:
-        return CheckResult(name, "not run", missing[0].sentence)
+        return CheckResult(exercise.name, "not run", missing[0].sentence)
     work = Work(namespace, Path())
+    result = _run_check(exercise, work, seed)
+    return replace(result, feedback=replace(result.feedback, warnings=tuple(work.warnings)))
+
+
+def _run_check(exercise: Exercise, work: Work, seed: int) -> CheckResult:
+    name = exercise.name
     try:
         with (
             tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,

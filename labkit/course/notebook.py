@@ -143,7 +143,7 @@ class LabNotebook:
         except NotAttempted as error:
             return Card("Nothing to show yet", (str(error),), MARKS["not attempted"][1])
         except Wrong as error:
-            return Card("Nothing to show yet", (str(error),), MARKS["wrong"][1], error.details)
+            return error.feedback.card("Nothing to show yet", str(error), MARKS["wrong"][1])
         print(work.printed, end="")
         return result
 

@@ -1,20 +1,23 @@
 """What a check says about one exercise, and the score that the results add up to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from labkit.course.card import Card
+from labkit.errors import one_line
 from labkit.needs import Need
 
 Status = Literal["passed", "wrong", "not attempted", "not run", "not checked"]
 
+AMBER = "#c98a00"
+MAX_VALUE = 240  # characters of a value that a card shows without folding
 MARKS: dict[Status, tuple[str, str]] = {
     "passed": ("✓ Passed", "#2e9e5b"),
     "wrong": ("✗ Not yet", "#d9534f"),
     "not attempted": ("○ Not attempted", "#8a8a8a"),
-    "not run": ("- Not run", "#c98a00"),  # it needs an extra
-    "not checked": ("! Not checked", "#c98a00"),  # labkit or the machine failed
+    "not run": ("- Not run", AMBER),  # it needs an extra
+    "not checked": ("! Not checked", AMBER),  # labkit or the machine failed
 }
 
 
@@ -23,7 +26,7 @@ Lines = tuple[tuple[str, str], ...]  # each with its label
 
 @dataclass(frozen=True)
 class Feedback:
-    """What a failed check saw. Code that decides something reads these fields, not the wording.
+    """What a check saw. Code that decides something reads these fields, not the wording.
 
     Args:
         given: The input that showed the failure.
@@ -35,6 +38,9 @@ class Feedback:
         error: The class name of the exception that the answer raised, if it raised one.
         timed_out: Whether the answer was stopped because it took too long.
         failed_cells: The notebook's cells that failed when the grader ran them.
+        evidence: Where the failure is, and the values there.
+        warnings: What deserves attention, even if the check passed.
+        more: Further detail, which a card folds away.
     """
 
     given: str | None = None
@@ -46,18 +52,35 @@ class Feedback:
     error: str = ""
     timed_out: bool = False
     failed_cells: Lines = ()
+    evidence: Lines = ()
+    warnings: tuple[str, ...] = ()
+    more: Lines = ()
 
     @property
     def lines(self) -> Lines:
-        labelled = {
-            "Input": self.given,
-            "Expected": self.expected,
-            "Got": self.got,
-            "Likely cause": self.cause,
-            "Remember": self.reminder,
-        }
-        shown = ((label, text) for label, text in labelled.items() if text is not None)
-        return (*shown, *self.notes, *self.failed_cells)
+        lines = [
+            ("Input", self.given),
+            ("Expected", self.expected),
+            ("Got", self.got),
+            *self.evidence,
+            ("Likely cause", self.cause),
+            ("Remember", self.reminder),
+            *(("Warning", warning) for warning in self.warnings),
+            *self.notes,
+            *self.failed_cells,
+            *self.more,
+        ]
+        return tuple((label, text) for label, text in lines if text is not None)
+
+    def card(self, heading: str, message: str, colour: str, footer: str = "") -> Card:
+        """A short card: it shows the start of a long value, and folds the whole of it away."""
+        values = Feedback(self.given, self.expected, self.got).lines
+        long = tuple(line for line in values if len(line[1]) > MAX_VALUE)
+        shown = tuple(
+            (label, one_line(text, MAX_VALUE) if (label, text) in long else text)
+            for label, text in replace(self, more=()).lines
+        )
+        return Card(heading, (message,), colour, shown, footer=footer, more=(*long, *self.more))
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,15 +110,17 @@ class CheckResult:
 
     def _repr_html_(self) -> str:
         mark, colour = MARKS[self.status]
+        if self and self.feedback.warnings:
+            mark, colour = f"{mark}, with a warning", AMBER
         stuck = self.status in ("wrong", "not attempted")
         footer = f'Stuck? Run `lab.hint("{self.exercise}")` in a new cell.' if stuck else ""
-        heading = f"{mark}: {self.exercise}"
-        return Card(heading, (self.message,), colour, self.details, footer=footer)._repr_html_()
+        card = self.feedback.card(f"{mark}: {self.exercise}", self.message, colour, footer)
+        return card._repr_html_()
 
 
 def not_run(need: Need) -> Card:
     """What a cell shows in place of a measurement that needs a missing extra."""
-    return Card("Not run", (need.sentence,), MARKS["not run"][1])
+    return Card("Not run", (need.sentence,), AMBER)
 
 
 def results(checked: Sequence[CheckResult]) -> dict[str, object]:

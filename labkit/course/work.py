@@ -42,6 +42,7 @@ class Wrong(Exception):
         got: What this answer gave.
         cause: The mistake behind it. Leave it out unless the check has seen that it is true.
         reminder: What the task asks for at this point, which is true whatever the mistake was.
+        more: Further detail, which the card folds away: a text, or values by their labels.
         error: The exception that the answer raised, if it raised one.
         timed_out: Whether the answer was stopped because it took too long.
     """
@@ -55,10 +56,13 @@ class Wrong(Exception):
         got: object = NOT_SHOWN,
         cause: object = NOT_SHOWN,
         reminder: str = "",
+        more: str | Mapping[str, object] = "",
         error: BaseException | None = None,
         timed_out: bool = False,
     ) -> None:
         super().__init__(message)
+        if isinstance(more, str):
+            more = {"Detail": more} if more else {}
         self.feedback = Feedback(
             given=_feedback_line(given),
             expected=_feedback_line(expected),
@@ -67,6 +71,7 @@ class Wrong(Exception):
             reminder=_feedback_line(reminder or NOT_SHOWN),
             error=type(error).__name__ if error else "",
             timed_out=timed_out,
+            more=tuple((label, brief(value)) for label, value in more.items()),
         )
 
     @property
@@ -102,6 +107,12 @@ class Work:
         self.folder = folder
         self.printed = ""  # by the last call
         self.returned: tuple[str, object] | None = None  # the last call's function and result
+        self.warnings: list[str] = []
+
+    def warn(self, sentence: str) -> None:
+        """Show `sentence` on the card. The check may still pass, and the card is then amber."""
+        if sentence not in self.warnings:
+            self.warnings.append(sentence)
 
     def value(self, name: str) -> Any:
         """The learner's value of `name`. If it has none yet, the exercise is not attempted."""
@@ -165,7 +176,8 @@ class Work:
             if type(error) is NotImplementedError and not error.args:
                 unfinished = traceback.extract_tb(error.__traceback__)[-1].name
                 raise NotAttempted(
-                    f"Replace the `raise NotImplementedError` in `{unfinished}` with your code."
+                    f"Replace the `raise NotImplementedError` in `{unfinished}` with your code, "
+                    "and then run its cell."
                 ) from None
             text, cause = describe_error(error), cause_of(error, causes, self.namespace)
             message = f"`{name}` raised an error."
