@@ -7,21 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from labkit import needs
-from labkit.course import Card
-from labkit.course import NotAttempted
-from labkit.course import Work
-from labkit.course import Wrong
-from labkit.course import LabkitError
-from labkit.course import for_show
+from labkit.course import Card, LabkitError, NotAttempted, Table, Work, Wrong, for_show
+from labkit.progress import working
+
 from ..checks.graph import build_learner_graph
 from ..checks.report import MEASURED_BY, make_reports
 from ..checks.unaided import call_unaided, run_guarded
+from ..predictions import ROWS
 from . import scripts, trial
 from .folder import HAND_IN
 from .writer import FOLDER, ZIP, Writer
-from ..predictions import ROWS
-from labkit.progress import working
-from labkit.course import Table
 
 TOOL_FUNCTIONS = ("main", *scripts.COMMANDS)
 REPORTS = ("opt_report.json", "opt_report.md")
@@ -139,7 +134,9 @@ def _undefined_name_notes(file: str, cells: Sequence[str], names: Sequence[str])
         yield f"{file} must do without {', '.join(undefined)}; the part that uses it will fail."
 
 
-def _best_mark(writer: Writer, tool_drafts: Sequence[str], namespace: Mapping[str, Any]) -> trial.Mark:
+def _best_mark(
+    writer: Writer, tool_drafts: Sequence[str], namespace: Mapping[str, Any]
+) -> trial.Mark:
     """Grade the zip, and leave the best draft of `optlevel.py` in it.
 
     A later draft is tried only while a command passes in the notebook but fails in the script.
@@ -156,8 +153,6 @@ def _best_mark(writer: Writer, tool_drafts: Sequence[str], namespace: Mapping[st
         writer.put_script("optlevel.py", tool_drafts[chosen])
         writer.put_zip()
     return best
-
-
 
 
 def _report_texts(work: Work, graph: Path) -> tuple[str, str]:

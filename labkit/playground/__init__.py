@@ -1,0 +1,1 @@
+"""The playground: type a graph, and watch the optimiser answer."""
