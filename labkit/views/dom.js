@@ -5,3 +5,8 @@ function make(tag, className, ...children) {
   element.append(...children);
   return element;
 }
+
+// A sentence as children for `make`, with each piece in backticks as code.
+function withCode(sentence) {
+  return sentence.split("`").map((piece, index) => (index % 2 ? make("code", "", piece) : piece));
+}

@@ -67,12 +67,17 @@ class Worker:
         self._busy = True
         self._process.send_request(request)
 
-    def finish(self, seconds: float | None = None) -> Any:
-        """The second half of `call`."""
+    def finish(
+        self,
+        seconds: float | None = None,
+        megabytes: float | None = None,
+        give_up: Callable[[float], bool] = lambda waited: False,
+    ) -> Any:
+        """The second half of `call`. It also ends, as a hang, once `give_up(seconds so far)`."""
         assert self._process is not None
         try:
             reply = self._process.wait_for_reply(
-                seconds or timeout(), _number_from_env("LABKIT_MEMORY_MB")
+                seconds or timeout(), megabytes or _number_from_env("LABKIT_MEMORY_MB"), give_up
             )
             self.log = self._process.take_log()
         except BaseException:  # such as Ctrl-C; the call would go on with nobody waiting for it

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -206,7 +206,9 @@ class Process:
         with suppress(OSError):  # it has ended, and `wait_for_reply` says why
             send(self.child.stdin, request)
 
-    def wait_for_reply(self, seconds: float, megabytes: float | None) -> bytes | Stopped:
+    def wait_for_reply(
+        self, seconds: float, megabytes: float | None, give_up: Callable[[float], bool]
+    ) -> bytes | Stopped:
         replies: list[bytes] = []
         # A thread, because Windows cannot wait on a pipe with a time limit.
         listener = threading.Thread(target=self._listen, args=(replies,), daemon=True)
@@ -218,7 +220,7 @@ class Process:
                 return replies[0] if replies else self._explain_exit()
             if self.ready:
                 waited += TICK
-            if waited >= seconds:
+            if waited >= seconds or give_up(waited):
                 return Stopped("hang", f"it gave no answer in {seconds:.3g} seconds")
             if stopped := self._over_memory(megabytes):
                 return stopped

@@ -12,7 +12,7 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -69,12 +69,15 @@ class Model(Outline):
     """A model that can be run: its outline, and the file or bytes that have the weights.
 
     `path` is the file that it was read from, and `data_files` hold its external data. `source`
-    is what the runtime is given: that path, or else the bytes of a binary model.
+    is what the runtime is given: that path, or else the bytes of a binary model. Every
+    session of it has the passes in `disabled` switched off, and the session keys in `config` set.
     """
 
     source: Path | bytes = field(repr=False)
     path: Path | None = None
     data_files: tuple[Path, ...] = ()
+    disabled: tuple[str, ...] = ()
+    config: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -6,7 +6,7 @@ each step is a real session with only the passes up to that one switched on.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
@@ -103,7 +103,10 @@ class Replay:
         with scratch() as folder:
             path, off = folder / "before.onnx", set(optional_passes(level)) - before
             saved = evaluate(self.model, level, off, save_to=path)
-            return saved if saved.error else self._evaluate_with(load(path), level, {name})
+            if saved.error:
+                return saved
+            model = replace(load(path), disabled=self.model.disabled, config=self.model.config)
+            return self._evaluate_with(model, level, {name})
 
 
 def _operator_counts(saved: Snapshot) -> object:

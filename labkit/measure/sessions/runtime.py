@@ -86,7 +86,7 @@ def open_session(
             _runtime_path(model.source) if isinstance(model.source, Path) else model.source,
             options,
             providers=["CPUExecutionProvider"] if providers is None else providers or None,
-            disabled_optimizers=list(disabled),
+            disabled_optimizers=[*model.disabled, *disabled],
             enable_fallback=0,  # the fallback prints to stdout and retries without our options
         )
     except Exception as error:  # the runtime's exceptions share no narrower base
@@ -119,6 +119,8 @@ def _session_options(model: Model, level: Level, severity: int) -> ort.SessionOp
     options.log_severity_level = severity
     setting = options.add_session_config_entry
     setting("session.load_model_format", "ONNX")  # or the file's extension would decide
+    for key, value in model.config.items():
+        setting(key, value)
     if isinstance(model.source, bytes) and model.data_folder:
         setting(
             "session.model_external_initializers_file_folder_path", _runtime_path(model.data_folder)

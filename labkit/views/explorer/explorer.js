@@ -26,22 +26,34 @@ class Explorer {
   // `kernel` has `time(frame)` and `netron(frame)`, which return promises. A page has none.
   constructor(parent, { frames, start, large }, kernel = null) {
     this.root = make("div", "lk-view lk-explorer tex2jax_ignore mathjax_ignore");
-    Object.assign(this, { frames, large, kernel, mode: frames.levels[start].time ? "time" : null });
+    Object.assign(this, { large, kernel, level: start, mode: frames?.levels[start].time ? "time" : null });
     this.root.innerHTML = MARKUP;
     this.root.classList.toggle("lk-large", large);
-    this.root.style.setProperty("--tallest", frames.tallest);
-    this.part("name").textContent = this.part("name").title = frames.name;
-    this.part("timeline").hidden = frames.passes.length < 2;
-    this.timeline = new Timeline(this.part("track"), frames, (index) => {
+    this.timeline = new Timeline(this.part("track"), (index) => {
       this.pause();
       this.showPass(index);
     });
-    this.buildLevels();
     this.buildTools();
     this.listen();
-    this.pause();
     parent.append(this.root);
-    this.showLevel(start);
+    if (frames) this.load(frames);
+  }
+
+  // Show these frames in place of any others, at the level that was chosen last.
+  load(frames) {
+    Object.assign(this, { frames, layer: null });
+    this.root.style.setProperty("--tallest", frames.tallest);
+    this.part("name").textContent = this.part("name").title = frames.name;
+    this.part("timeline").hidden = frames.passes.length < 2;
+    this.timeline.load(frames);
+    this.buildLevels();
+    this.pause();
+    this.showLevel(this.level);
+  }
+
+  // Tell whatever holds the explorer. Returns false if a listener has dealt with the event.
+  announce(name, detail) {
+    return this.root.dispatchEvent(new CustomEvent(`lk-${name}`, { detail, cancelable: true }));
   }
 
   part(name) {
@@ -54,11 +66,11 @@ class Explorer {
 
   buildLevels() {
     this.frames.levels.forEach((frame, index) => {
-      const count = make("span", "", frame.fails ? "fails" : counted(frame.nodes));
-      const button = make("button", frame.fails ? "lk-fails" : "", frame.name, " ", count);
+      const button = this.part("levels").children[index] ?? this.part("levels").appendChild(make("button", ""));
+      button.replaceChildren(frame.name, " ", make("span", "", frame.fails ? "fails" : counted(frame.nodes)));
+      button.classList.toggle("lk-fails", frame.fails);
       button.title = frame.level;
       button.onclick = () => (this.pause(), this.showLevel(index));
-      this.part("levels").append(button);
     });
   }
 
@@ -136,7 +148,7 @@ class Explorer {
   }
 
   showLevel(index) {
-    const frame = this.frames.levels[index];
+    const frame = this.frames.levels[(this.level = index)];
     this.timeline.mark(1, frame.stop);
     press(this.all(".lk-levels button"), this.all(".lk-levels button")[index]);
     this.show(frame);
@@ -296,5 +308,6 @@ class Explorer {
     this.part("pictures").classList.toggle("lk-selecting", boxes.length > 0);
     this.part("says").textContent = says;
     press(this.all(".lk-rows button"), row);
+    this.announce("highlight", boxes);
   }
 }

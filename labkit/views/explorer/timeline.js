@@ -4,8 +4,16 @@ const counted = (number) => number.toLocaleString("en");
 
 class Timeline {
   // `choose` is called with the index of the pass that the user picks.
-  constructor(track, { passes, levels }, choose) {
-    Object.assign(this, { track, passes, choose });
+  constructor(track, choose) {
+    Object.assign(this, { track, choose });
+    track.onpointerdown = (event) => (track.setPointerCapture(event.pointerId), this.drag(event));
+    track.onpointermove = (event) => track.hasPointerCapture(event.pointerId) && this.drag(event);
+    new ResizeObserver(() => this.passes && this.fit()).observe(track);
+  }
+
+  load({ passes, levels }) {
+    const { track } = Object.assign(this, { passes, current: 0 });
+    track.replaceChildren();
     const most = Math.max(1, ...passes.map((frame) => frame.nodes));
     this.stops = passes.map((frame, index) => {
       const bar = make("i", "");
@@ -23,9 +31,7 @@ class Timeline {
       return stop;
     });
     track.setAttribute("aria-valuemax", passes.length - 1);
-    track.onpointerdown = (event) => (track.setPointerCapture(event.pointerId), this.drag(event));
-    track.onpointermove = (event) => track.hasPointerCapture(event.pointerId) && this.drag(event);
-    new ResizeObserver(() => this.fit()).observe(track);
+    this.fit();
   }
 
   drag({ clientX }) {

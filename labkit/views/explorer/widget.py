@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Explorer(anywidget.AnyWidget):
-    _esm = controls() + asset("netron/frame.js", "explorer/widget.js")
+    _esm = controls() + asset("netron/frame.js", "explorer/notebook.js", "explorer/widget.js")
     _css = notebook_colours() + asset(*STYLES, "netron/frame.css")
 
     state = traitlets.Dict().tag(sync=True)

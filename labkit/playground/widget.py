@@ -1,0 +1,121 @@
+"""The live playground in a notebook. The page sends each edit, and gets back its answer."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+
+from labkit.kernel import running_cell
+from labkit.measure.levels import Level
+from labkit.playground import guard
+from labkit.playground.answer import Answer, Edit
+from labkit.playground.drafts import Drafts
+from labkit.playground.menu import Item, bundled_items, own_item
+from labkit.text import strict_json
+from labkit.views.explorer.frames import Json
+from labkit.views.explorer.standalone import STYLES, controls
+from labkit.views.theme import asset, notebook_colours
+
+
+def _page(*names: str) -> str:
+    return asset(*(f"../playground/page/{name}" for name in names))
+
+
+class PlaygroundWidget(anywidget.AnyWidget):
+    """`first` is the answer that it opens with. `on_edit` is told of each text that is typed."""
+
+    _esm = (
+        f"const DESK = {strict_json(_page('desk.html'))};\n"
+        f"const SHEETS = {strict_json(_page('sheets.html'))};\n"
+        + controls()
+        + asset("explorer/notebook.js")
+        + _page("editor.js", "playground.js")
+    )
+    _css = notebook_colours() + asset(*STYLES) + _page("playground.css")
+
+    state = traitlets.Dict().tag(sync=True)
+    current = traitlets.Dict().tag(sync=True)  # the last edit, for a page that is reloaded
+    line = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, start: Item, large: bool, on_edit: Callable[[Edit], None]) -> None:
+        own = start if start.kind == "own" else own_item()
+        self._items = {own.name: own, **bundled_items()}
+        cell, _ = running_cell() or ("", 0)
+        self._drafts = drafts = Drafts(Path.cwd(), _digest(cell))
+        self._start, self._on_edit = start, on_edit
+        self._latest: Json | None = None
+        self._storing = threading.Lock()
+
+        item = self._items.get(drafts.last_open(start.name), start)
+        draft = drafts.text(item.name)
+        edit = item.edit(item.text if draft is None else draft)
+        on_edit(edit)
+        self.first = guard.answer(edit, item.level)
+        current = {"item": item.name, "text": edit.text, "disabled": []}
+        state = {
+            "items": list(map(self._menu_entry, self._items.values())),
+            "first": current | self._reply(edit, self.first),
+            "large": large,
+            "store": _digest(f"{drafts.path} {cell} {start.name}"),
+        }
+        self._channel = ipywidgets.Widget()  # for the reason that the explorer has one
+        self._channel.on_msg(self._on_request)
+        super().__init__(state=state, current=current, line=self._channel.model_id)
+
+    def _menu_entry(self, item: Item) -> Json:
+        level, draft = list(Level).index(item.level), self._drafts.text(item.name)
+        return asdict(item) | {"level": level, "draft": draft}
+
+    def _on_request(self, line: Any, request: Json, _: object) -> None:
+        if "drafts" in request:  # a page that was reloaded has only those of when the cell ran
+            drafts = {name: self._drafts.text(name) for name in self._items}
+            line.send({"id": request["id"], "drafts": drafts, "ticks": self._drafts.solved})
+            return
+        item = self._items[request["item"]]
+        edit = item.edit(request["text"], request["disabled"])
+        with self._storing:
+            self._drafts.keep(self._start.name, item.name, edit.text)
+        if request.get("only_keep"):
+            line.send({"id": request["id"], "saved": self._drafts.saved})
+            return
+        self._latest = request
+        self.current = {key: request[key] for key in self.current}
+        self._on_edit(edit)
+
+        def respond() -> None:
+            answer = guard.answer(edit, outdated=lambda: self._latest is not request)
+            line.send({"id": request["id"], **self._reply(edit, answer)})
+
+        # In a thread, so that other cells and newer edits do not wait for a graph that hangs.
+        threading.Thread(target=respond, daemon=True).start()
+
+    def _reply(self, edit: Edit, answer: Answer) -> Json:
+        if answer.solved:
+            with self._storing:
+                self._drafts.solve(edit.puzzle)
+        return {
+            "mistake": asdict(answer.mistake) if answer.mistake else None,
+            "frames": answer.frames,
+            "notes": list(map(asdict, answer.notes)),
+            "acted": list(answer.acted),
+            "solved": answer.solved,
+            "verdict": answer.verdict,
+            "ticks": self._drafts.solved,
+            "saved": self._drafts.saved,
+        }
+
+    def close(self) -> None:
+        self._latest = None
+        if hasattr(self, "_channel"):  # ipywidgets also closes a widget that failed to start
+            self._channel.close()
+        super().close()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
