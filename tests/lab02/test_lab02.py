@@ -66,12 +66,12 @@ def domains_in(graph):
 MISTAKES = [
     ("tied", ONE_BRANCH.format(":1"), "only the `then` branch"),
     ("tied", ONE_BRANCH.format("-1:"), "only the `else` branch"),
-    ("culprit", "def find_culprit(p, f, passes): return 'None'", "without quotes"),
-    ("culprit", "def find_culprit(p, f, passes): return None", "every pass has been tried"),
+    ("culprit", "def find_culprit(p, f, passes): return 'None'", "Got: 'None'"),
+    ("culprit", "def find_culprit(p, f, passes): return None", "Got: None"),
     ("feeds", FEEDS.format("np.zeros((r, n), np.int64)"), "should vary"),
     ("feeds", FEEDS.format("np.random.randint(0, v, (r, n))"), "between 0 and 1"),
     ("feeds", FEEDS.format("np.ones((r, n))"), "shape or type"),
-    ("feeds", "def make_feeds(s, v, r, n): return {'input_ids': 0}", "typed in"),
+    ("feeds", "def make_feeds(s, v, r, n): return {'input_ids': 0}", "Got: ['input_ids']"),
     (
         "without",
         "def nodes_without(p, off): return [n.op_type for n in onnx.load(p).graph.node]",
@@ -80,7 +80,7 @@ MISTAKES = [
     (
         "without",
         "real = nodes_without\ndef nodes_without(p, off): return real(p, [])",
-        "misspelt keyword",
+        "no pass switched off",
     ),
     ("gap", GAP.format("abs(xs[0] - ys[0]).max() / abs(xs[0]).max()"), "first output"),
     ("gap", GAP.format("max((a - b).max() / abs(a).max() for a, b in zip(xs, ys))"), "`abs`"),
@@ -88,32 +88,40 @@ MISTAKES = [
     (
         "gap",
         GAP.format("max(abs(a - b).max() / a.max() for a, b in zip(xs, ys))"),
-        "lacks its `abs`",
+        "magnitude is taken without `abs`",
     ),
-    ("culprit", "def find_culprit(p, f, passes): return passes[-1]", "Rounding"),
-    ("culprit", GAP.format("abs(xs[0] - ys[0]).max() / abs(xs[0]).max()"), "first output"),
+    (
+        "culprit",
+        "def find_culprit(p, f, passes): return passes[-1]",
+        "Expected: 'DoubleQDQPairsRemover'",
+    ),
+    (
+        "culprit",
+        GAP.format("abs(xs[0] - ys[0]).max() / abs(xs[0]).max()"),
+        "the second quantised twice",
+    ),
     (
         "tied",
         "def is_tied(m): return any('nchwc' in i.domain for i in m.opset_import)",
-        "opset_import",
+        "saved at EXTENDED",
     ),
     ("tied", "def domains_in(g): return {n.domain for n in g.node}", "inside an If"),
-    ("imports", "def domains_in(g): return {n.domain for n in g.node}", "nested"),
+    ("imports", "def domains_in(g): return {n.domain for n in g.node}", "FusedGemm inside an If"),
     ("imports", "def drop_unused_imports(m): pass", "return an `onnx.ModelProto`"),
     ("ship", shipping(levels="LEVELS"), "more optimised"),
     ("ship", shipping(clean=""), "unused imports"),
     ("ship", shipping(fit="checks(model)"), "other answers"),
     ("ship", shipping(fit="agrees(source, out, feeds)"), "not portable"),
     ("ship", "def ship(source, out, feeds): pass", "Nothing was written"),
-    ("ship", shipping().replace("return level", "return"), "`return` is missing"),
+    ("ship", shipping().replace("return level", "return"), "Got: None"),
     ("ship", shipping().replace("return level", "return LEVELS[3]"), "this level saves"),
-    ("ship", shipping().replace("LEVELS[0]", "LEVELS[3 * (p == out)]"), "no level passed"),
+    ("ship", shipping().replace("LEVELS[0]", "LEVELS[3 * (p == out)]"), "second output changes"),
     ("feeds", "def make_feeds(s, v, r, n): pass", "return a dict"),
-    ("without", "def nodes_without(p, off): return ['fused', '']", "not its name"),
-    ("culprit", BY_INDEX, "pass's name"),
+    ("without", "def nodes_without(p, off): return ['fused', '']", "Got: fused"),
+    ("culprit", BY_INDEX, "the gap is"),
     ("tied", ONE_DEEP, "an If in an If"),
     ("tied", "def domains_in(g): return [n.domain for n in g.node]", "return a set"),
-    ("tied", "def domains_in(g): return {n.domain for n in g.node if n.domain}", "standard"),
+    ("tied", "def domains_in(g): return {n.domain for n in g.node if n.domain}", "Expected: {''}"),
 ]
 LEAVE_ONE_OUT = """
 def find_culprit(path, feeds, passes):
@@ -124,7 +132,7 @@ def find_culprit(path, feeds, passes):
 
 
 @pytest.mark.parametrize(("exercise", "code", "words"), MISTAKES)
-def test_a_mistake_gets_its_cause(exercise, code, words):
+def test_a_mistake_fails_with_its_evidence(exercise, code, words):
     found = verdict(LAB, exercise, code)
     assert found.status == "wrong"
     assert words in repr(found)

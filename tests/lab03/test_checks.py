@@ -58,45 +58,45 @@ def test_other_right_answers_pass(exercise, code):
 
 
 @pytest.mark.parametrize(
-    ("exercise", "old", "new", "cause"),
+    ("exercise", "old", "new", "words"),
     [
         ("macs", '("Conv", "Gemm")', '("Conv",)', "Gemm nodes are left out"),
-        ("macs", "return total", "return 2 * total", "a MAC is the pair"),
-        ("macs", "[2:]", "[1:]", "rows × columns"),
-        ("macs", "node.output[0]", "node.input[0]", "output's shape"),
-        ("macs", "return total", "return 16261888", "The count is off"),
+        ("macs", "return total", "return 2 * total", "twice the count"),
+        ("macs", "[2:]", "[1:]", "Input: cnn("),
+        ("macs", "node.output[0]", "node.input[0]", "one Conv halves the image"),
+        ("macs", "return total", "return 16261888", "Got: 16,261,888"),
         ("session", "intra_op", "inter_op", "another setting"),
-        ("session", "= level", "= options.graph_optimization_level", "to `level`"),
-        ("timer", "range(10)", "range(0)", "warm-up"),
-        ("timer", "names[::-1]", "names", "there and back"),
-        ("timer", "np.median", "np.mean", "take the median"),
-        ("timer", "np.median", "min", "both of a job's turns"),
-        ("timer", "np.median", "sum", "one run"),
-        ("timer", "clock()", "time.perf_counter()", "never read the clock"),
-        ("timer", "jobs[name]()", "jobs[name]", "Call the job"),
-        ("timer", "runs = {name: [] for name in names}", KEEPS_RUNS, "no earlier round"),
+        ("session", "= level", "= options.graph_optimization_level", "Got: ORT_ENABLE_ALL"),
+        ("timer", "range(10)", "range(0)", "first 8 runs are slow"),
+        ("timer", "names[::-1]", "names", "ABCABC"),
+        ("timer", "np.median", "np.mean", "stalls for one run"),
+        ("timer", "np.median", "min", "Drift changed the ratio"),
+        ("timer", "np.median", "sum", "a perfectly steady machine"),
+        ("timer", "clock()", "time.perf_counter()", "never called `clock`"),
+        ("timer", "jobs[name]()", "jobs[name]", "Got: [0.0, 0.0"),
+        ("timer", "runs = {name: [] for name in names}", KEEPS_RUNS, "faster than any run"),
         ("timer", "append(np.median(runs[name]))", "extend(runs[name])", "for each round"),
-        ("interval", "np.array(b) / np.array(a)", "np.array(a) / np.array(b)", "upside down"),
-        ("interval", "np.median(ratios)", "np.mean(ratios)", "take the median"),
+        ("interval", "np.array(b) / np.array(a)", "np.array(a) / np.array(b)", "a over b"),
+        ("interval", "np.median(ratios)", "np.mean(ratios)", "the mean of the ratios"),
         (
             "interval",
             "np.median(resamples, axis=1)",
             "ratios",
             "Those are percentiles of the ratios",
         ),
-        ("interval", "[2.5, 97.5]", "[25, 75]", "2.5 and 97.5"),
-        ("interval", "[2.5, 97.5]", "[0.025, 0.975]", "from 0 to 100"),
-        ("interval", "(2000, len(ratios))", "(500, 2000)", "as many ratios"),
+        ("interval", "[2.5, 97.5]", "[25, 75]", "not a 95% interval"),
+        ("interval", "[2.5, 97.5]", "[0.025, 0.975]", "not a 95% interval"),
+        ("interval", "(2000, len(ratios))", "(500, 2000)", "not a 95% interval"),
         ("interval", "[2.5, 97.5]", "[5, 95]", "as far above: about a"),
         ("interval", "[2.5, 97.5]", "[1, 99]", "as far above: about a"),
         ("interval", "[2.5, 97.5]", "[5, 97.5]", "not a 95% interval"),
-        ("interval", "np.median(ratios)", "np.median(b) / np.median(a)", "ratio of medians"),
+        ("interval", "np.median(ratios)", "np.median(b) / np.median(a)", "ratio of the medians"),
         ("profile", "options.intra_op_num_threads = 1", "pass", "more than one thread"),
         ("profile", 'os.path.join(folder, "profile")', '"profile"', "leaves a file"),
         ("saved", 'os.path.join(folder, "saved.onnx")', '"saved.onnx"', "leaves a file"),
         ("profile", "intra_op", "inter_op", "another setting"),
-        ("profile", "options.enable_profiling = True", "pass", "have `enable_profiling`"),
-        ("saved", "=disabled,", "=[],", "disabled_optimizers=disabled"),
+        ("profile", "options.enable_profiling = True", "pass", "FileNotFoundError"),
+        ("saved", "=disabled,", "=[],", "no pass in `disabled_optimizers`"),
         ("saved", "ENABLE_ALL", "ENABLE_EXTENDED", "not ORT_ENABLE_ALL"),
         ("saved", "onnx.load(options.optimized_model_filepath)", "model", "you were given"),
         ("layouts", '"FusedConv", ', "", "FusedConv"),
@@ -104,27 +104,32 @@ def test_other_right_answers_pass(exercise, code):
             "layouts",
             'node.op_type in ("Conv", "FusedConv", "NhwcFusedConv")',
             '"Conv" in node.op_type',
-            "else",
+            "`plain` is wrong",
         ),
-        ("layouts", '"ReorderInput", ', "", "two kinds"),
-        ("profile", "range(runs)", "range(1)", "exactly `runs` times"),
-        ("profile", "json.load(file)", "file.name", "read that file"),
-        ("profile", "totals.get(operator, 0) + ", "", "Add up"),
-        ("profile", 'event["args"]["op_name"]', 'event["name"]', "group by"),
-        ("rule", "channels < block or ", "", "special case"),
-        ("rule", "channels % 4", "channels % (block // 2)", "same on every CPU"),
-        ("rule", "channels % block", "channels % 8", "depends on `block`"),
-        ("width", "if not stays_blocked", "if stays_blocked", "is false"),
-        ("width", "width - distance, width + distance", "width + distance,", "both ways"),
+        ("layouts", '"ReorderInput", ', "", "`reorders` is wrong"),
+        ("profile", "range(runs)", "range(1)", "once for each run"),
+        ("profile", "json.load(file)", "file.name", ".json"),
+        ("profile", "totals.get(operator, 0) + ", "", "other totals"),
+        ("profile", 'event["args"]["op_name"]', 'event["name"]', "_kernel_time"),
+        ("rule", "channels < block or ", "", "stays_blocked('Conv', 1,"),
+        ("rule", "channels % 4", "channels % (block // 2)", "wrong for a Conv"),
+        ("rule", "channels % block", "channels % 8", "wrong for a MaxPool"),
+        ("width", "if not stays_blocked", "if stays_blocked", "Other layers are plain"),
+        (
+            "width",
+            "width - distance, width + distance",
+            "width + distance,",
+            "not the nearest width",
+        ),
         ("web", "ENABLE_EXTENDED", "ENABLE_ALL", "It holds NCHWc nodes"),
-        ("web", "ENABLE_EXTENDED", "ENABLE_BASIC", "higher level"),
+        ("web", "ENABLE_EXTENDED", "ENABLE_BASIC", "ORT_ENABLE_BASIC saves"),
         ("web", "options.optimized_model_filepath = path", "pass", "no model at"),
     ],
 )
-def test_a_mistake_fails_with_its_cause(exercise, old, new, cause):
+def test_a_mistake_fails_with_its_evidence(exercise, old, new, words):
     found = verdict(LAB, exercise, edited(LAB, exercise, old, new))
     assert found.status == "wrong"
-    assert cause in repr(found)
+    assert words in repr(found)
 
 
 @pytest.mark.parametrize(
@@ -163,7 +168,7 @@ WITHOUT_THE_PASS = (
 def test_all_without_the_layout_pass_suits_the_web():
     found = verdict(LAB, "web", WITHOUT_THE_PASS)
     assert found, found
-    assert "no NCHWc" not in repr(found)
+    assert "is the safer choice" in found.feedback.warnings[0]
 
 
 def test_all_without_the_layout_pass_gets_the_same_mark_on_a_cpu_with_no_nchwc(no_nchwc):

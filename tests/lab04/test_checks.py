@@ -1,4 +1,4 @@
-"""Each check takes other right answers, and names the cause of the usual slips."""
+"""Each check takes other right answers, and shows the evidence of the usual mistakes."""
 
 from textwrap import dedent
 
@@ -121,21 +121,25 @@ RIGHT = [
 ]
 
 MISTAKES = [
-    ("diagnose", diagnosis("{op: v for (_, op), v in right(model).items()}"), "is a pair"),
-    ("diagnose", diagnosis("{k: v for k, v in right(model).items() if v}"), "domain and its name"),
-    ("diagnose", diagnosis("{k: v and 22 for k, v in right(model).items()}"), "newest version"),
-    ("diagnose", diagnosis("right(model) | {('', 'Relu'): 1}"), "from its first opset on"),
-    ("diagnose", diagnosis("{}"), "above the one"),
-    ("diagnose", diagnosis("{k: 22 for k in right(model)} | {('', 'Relu'): 14}"), "newest version"),
+    ("diagnose", diagnosis("{op: v for (_, op), v in right(model).items()}"), "{'Mish': 18}"),
+    ("diagnose", diagnosis("{k: v for k, v in right(model).items() if v}"), "[('com.example', "),
+    ("diagnose", diagnosis("{k: v and 22 for k, v in right(model).items()}"), "Got: 22"),
+    ("diagnose", diagnosis("right(model) | {('', 'Relu'): 1}"), "[('', 'Relu')]"),
+    ("diagnose", diagnosis("{}"), "nodes Relu, Mish\n"),
+    ("diagnose", diagnosis("{k: 22 for k in right(model)} | {('', 'Relu'): 14}"), "Got: 22"),
     (
         "compare",
         "agreement = lambda a, b: ((a - b).max(), (a.argmax(1) == b.argmax(1)).mean())",
-        "absolute",
+        "Expected: 5.0",
     ),
-    ("compare", "agreement = lambda a, b: (abs(a - b).max(), a.argmax() == b.argmax())", "axis=1"),
+    (
+        "compare",
+        "agreement = lambda a, b: (abs(a - b).max(), a.argmax() == b.argmax())",
+        "Expected: 0.5",
+    ),
     ("compare", "agreement = lambda a, b: (abs(a - b).max, 1)", "largest difference is not"),
     ("compare", "agreement = lambda a, b: None", "missing `return`"),
-    ("convert", "change_opset = lambda model, opset: model", "returns a new model"),
+    ("convert", "change_opset = lambda model, opset: model", "Got: 12"),
     (
         "convert",
         body("change_opset(model, opset)", "model.opset_import[0].version = opset", "return model"),
@@ -149,14 +153,14 @@ MISTAKES = [
     (
         "opset",
         export_at("right(model, inputs, path, opset, False)"),
-        "dynamo=dynamo",
+        "aten::fft_rfft",
     ),
     (
         "opset",
         export_at("right(model, inputs, path, None, dynamo)"),
-        "opset_version=opset",
+        "Expected: 14",
     ),
-    ("either", "export_either = lambda m, i, p: export_at(m, i, p, 17, False)", "it was not tried"),
+    ("either", "export_either = lambda m, i, p: export_at(m, i, p, 17, False)", "aten::fft_rfft"),
     ("either", TRACER_FIRST, "tries the tracer first"),
     ("either", "export_either = lambda m, i, p: None", "wrote no file"),
     ("mish", "mish_nodes = lambda node: [node]", "still hold Mish"),
@@ -179,20 +183,20 @@ MISTAKES = [
             "n('Transpose', [x], ['t'], perm=[0, 2, 1])",
             "n('MatMul', [k, 't'], [y])",
         ),
-        "keep the inputs in their order",
+        "The answers changed",
     ),
     (
         "einsum",
         nodes("einsum_nodes", "n('Transpose', [k], ['t'])", "n('MatMul', [x, 't'], [y])"),
-        "last two axes",
+        "Incompatible dimensions",
     ),
-    ("branch", limit("return x / max(peak, 1)"), "Where Python makes a choice"),
-    ("branch", limit("return x / peak if peak > 1 else x"), "Where Python makes a choice"),
-    ("branch", limit("return (peak > 1) * (x / peak) + (peak <= 1) * x"), "times NaN"),
-    ("branch", limit("return x / peak"), "changes nothing"),
+    ("branch", limit("return x / max(peak, 1)"), "Python made the choice"),
+    ("branch", limit("return x / peak if peak > 1 else x"), "Python made the choice"),
+    ("branch", limit("return (peak > 1) * (x / peak) + (peak <= 1) * x"), "Got: NaN"),
+    ("branch", limit("return x / peak"), "a peak of 0.98"),
     ("branch", limit("return x / x.max().clamp(min=1)"), "The answers changed"),
-    ("branch", limit("return torch.where(peak > 2, x / peak, x)"), "The limit is 1"),
-    ("branch", limit("return torch.where(peak > 0.9, x / peak, x)"), "changes nothing"),
+    ("branch", limit("return torch.where(peak > 2, x / peak, x)"), "a peak of 1.02"),
+    ("branch", limit("return torch.where(peak > 0.9, x / peak, x)"), "a peak of 0.98"),
     ("gru", encode("return steps.mean(1)"), "Mean of all steps"),
     (
         "gru",
@@ -203,39 +207,55 @@ MISTAKES = [
         "Mean of the real steps",
     ),
     ("gru", encode("return gru(words)[1][0]"), "padding included"),
-    ("gru", encode("return steps[rows, lengths.clamp(max=7)]"), "ends at step n - 1"),
-    ("gru", encode("return steps[rows, lengths]"), "ends at step n - 1"),
+    ("gru", encode("return steps[rows, lengths.clamp(max=7)]"), "padded to 8, in PyTorch"),
+    ("gru", encode("return steps[rows, lengths]"), "index 8 is out of bounds"),
     ("gru", encode("return steps[:, lengths - 1]"), "[batch, hidden]"),
-    ("gru", encode("return steps[rows, [n - 1 for n in lengths.tolist()]]"), "bake the example"),
+    (
+        "gru",
+        encode("return steps[rows, [n - 1 for n in lengths.tolist()]]"),
+        "other lengths than the example's",
+    ),
     (
         "gru",
         encode(
             "pack = torch.nn.utils.rnn.pack_padded_sequence",
             "return gru(pack(words, lengths, True, False))[1][0]",
         ),
-        "without `pack_padded_sequence`",
+        "neither exporter",
     ),
-    ("split", "right = split\nsplit = lambda model: right(model)[::-1]", "in that order"),
+    (
+        "split",
+        "right = split\nsplit = lambda model: right(model)[::-1]",
+        "cannot run the front part",
+    ),
     ("split", "split = lambda model: (model, model)", "cannot run the front part"),
-    ("split", "right = run_in_parts\nrun_in_parts = lambda *a: [right(*a)]", "take the first"),
-    ("split", extraction("model", "input"), "infer_shapes"),
-    ("split", extraction("onnx.shape_inference.infer_shapes(model)", "output"), "Append"),
+    ("split", "right = run_in_parts\nrun_in_parts = lambda *a: [right(*a)]", "Got: list"),
+    ("split", extraction("model", "input"), "value_infos: matrices"),
+    (
+        "split",
+        extraction("onnx.shape_inference.infer_shapes(model)", "output"),
+        "value_infos: values",
+    ),
     (
         "split",
         "run_in_parts = lambda f, b, x: ort.InferenceSession(f.SerializeToString()).run(None, {'x': x})",
-        "its own input's name",
+        "Required inputs",
     ),
     ("local_function", snake("s = Pow(v, two) y = Add(s, a)"), "reads `two`"),
     (
         "local_function",
         "snake_function = lambda: helper.make_node('Pow', ['s', 2], ['y'])",
-        "never numbers",
+        "TypeError",
     ),
-    ("local_function", snake("y = Add(v, a)", "snake"), "domain and operator name"),
-    ("local_function", snake("t = Mul(v, a) s = Sin(t) r = Div(s, a) y = Add(v, r)"), "** 2"),
+    ("local_function", snake("y = Add(v, a)", "snake"), "'snake'"),
+    (
+        "local_function",
+        snake("t = Mul(v, a) s = Sin(t) r = Div(s, a) y = Add(v, r)"),
+        "The answers changed",
+    ),
     ("python_operator", python_operator("m.singular_values"), "no attribute 'singular_values'"),
     ("python_operator", python_operator("m.sum(1)"), "The answers changed"),
-    ("python_operator", python_operator("m", "Svd"), 'no operator "SingularValues"'),
+    ("python_operator", python_operator("m", "Svd"), "not a registered function"),
 ]
 
 
@@ -245,11 +265,11 @@ def test_another_right_answer_passes(exercise, code):
     assert found, found
 
 
-@pytest.mark.parametrize(("exercise", "code", "cause"), MISTAKES, ids=[row[0] for row in MISTAKES])
-def test_a_mistake_is_caught_and_explained(exercise, code, cause):
+@pytest.mark.parametrize(("exercise", "code", "words"), MISTAKES, ids=[row[0] for row in MISTAKES])
+def test_a_mistake_is_caught_and_explained(exercise, code, words):
     found = verdict(LAB, exercise, code, seed=3)
     assert found.status == "wrong"
-    assert cause in repr(found)
+    assert words in repr(found)
 
 
 @pytest.mark.parametrize(

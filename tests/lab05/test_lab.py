@@ -52,56 +52,76 @@ MASK = (
 )
 TANH_GELU = 'step("Mul", step("Add", step("Tanh", step("Mul", inner, 0.7978846)), 1), 0.5)'
 MISTAKES = [
-    ("split", '["boxes", "scores"]', '["features"]', "cut is too early"),
-    ("split", '"scores"]', '"raw_scores"]', "cut is too early"),
-    ("split", '["boxes", "scores"]', '["kept"]', "must come before NonZero"),
+    ("split", '["boxes", "scores"]', '["features"]', "could do is in `post`"),
+    ("split", '"scores"]', '"raw_scores"]', "could do is in `post`"),
+    ("split", '["boxes", "scores"]', '["kept"]', "On the CPU: NonMaxSuppression"),
     ("split", ', extractor.extract_model(cut, ["y"])', "", "two ModelProtos"),
-    ("split", '["boxes", "scores"]', '["boxes"]', "every tensor that crosses"),
-    ("split", "onnx.shape_inference.infer_shapes(model)", "model", "shape inference has not run"),
-    ("fits", "limits.min <= values.min() and ", "", "smallest value"),
-    ("fits", "values.max() <= limits.max", "values.max() < limits.max", "ends of the range"),
+    ("split", '["boxes", "scores"]', '["boxes"]', "`post` reads `x`"),
+    ("split", "onnx.shape_inference.infer_shapes(model)", "model", "not found in value_infos"),
+    ("fits", "limits.min <= values.min() and ", "", "range is -2147483648"),
+    (
+        "fits",
+        "values.max() <= limits.max",
+        "values.max() < limits.max",
+        "[-2147483648, 2147483647]",
+    ),
     (
         "fits",
         "limits.min <= values.min() and values.max() <= limits.max",
         "(values.astype(dtype) == values).all()",
-        "only rounded",
+        "-1e+30], np.float32",
     ),
-    ("narrow", "tensor.name in operands and ", "", "must stay int64"),
-    ("narrow", "if not fits(values, dtype)", "if False", "ask `fits` first"),
-    ("narrow", "to.i = NARROWER.get(to.i, to.i)", "pass", "differ in type"),
-    ("narrow", "model, operands =", "return model; model, operands =", "64-bit tensor"),
-    ("narrow", '"Mul", ', "", "differ in type"),
+    ("narrow", "tensor.name in operands and ", "", "(Reshape)"),
+    ("narrow", "if not fits(values, dtype)", "if False", "did not refuse"),
+    ("narrow", "to.i = NARROWER.get(to.i, to.i)", "pass", "bound to different types"),
+    ("narrow", "model, operands =", "return model; model, operands =", "wide (float64)"),
+    ("narrow", '"Mul", ', "", "bound to different types"),
     ("narrow", " and tensor.data_type in NARROWER", "", "KeyError"),
     ("lower_ranks", " and node.input[0] in reshapes", "", "Transpose reads from a MatMul"),
-    ("strict", "[provider]", "provider", "should be `[provider]`"),
-    ("narrow", ', "Div"', "", "differ in type"),
-    ("narrow", "astype(dtype), tensor.name", "astype(dtype)", "must keep that name"),
-    ("activations", "return [node]", "return node", "`[node]`"),
+    ("strict", "[provider]", "provider", "explicitly added the CPU"),
+    ("narrow", ', "Div"', "", "bound to different types"),
+    ("narrow", "astype(dtype), tensor.name", "astype(dtype)", "it is an initializer"),
+    ("activations", "return [node]", "return node", "is not iterable"),
     ("activations", "return [node]", "return", "no `return`"),
-    ("activations", TANH_GELU, 'step("Sigmoid", step("Mul", x, 1.702))', "Gelu is `x"),
-    ("activations", '"Add", x, 3', '"Add", x, 2', "HardSwish is `x"),
-    ("activations", 'step("Log", step("Add", step("Exp", x), 1))', 'step("Softplus", x)', "no Erf"),
+    ("activations", TANH_GELU, 'step("Sigmoid", step("Mul", x, 1.702))', "the `Gelu` model"),
+    ("activations", '"Add", x, 3', '"Add", x, 2', "x = 1\n  Expected: 0.6667\n  Got: 0.5"),
+    (
+        "activations",
+        'step("Log", step("Add", step("Exp", x), 1))',
+        'step("Softplus", x)',
+        "On the CPU: Softplus",
+    ),
     (
         "activations",
         'step("Tanh", step("Log", step("Add", step("Exp", x), 1)))',
         'step("Div", step("Sub", n := step("Pow", step("Add", step("Exp", x), 1), 2), 1), '
         'step("Add", n, 1))',
-        "overflow",
+        "x = 100\n  Expected: 100\n  Got: nan",
     ),
-    ("activations", "{node.output[0]}_", "t", "same name"),
+    ("activations", "{node.output[0]}_", "t", "Duplicate definition"),
     ("drift", " / np.abs(expected).max()", "", "not divided"),
     ("drift", "np.abs(got - expected).max()", "np.abs(got - expected).mean()", "mean difference"),
-    ("drift", "np.abs(got - expected).max()", "(got - expected).max()", "np.abs"),
-    ("drift", "np.abs(expected).max()", "expected.max()", "np.abs"),
-    ("merge_axes", "if size > 1", "", "axes are enough"),
+    (
+        "drift",
+        "np.abs(got - expected).max()",
+        "(got - expected).max()",
+        "difference is taken without `abs`",
+    ),
+    ("drift", "np.abs(expected).max()", "expected.max()", "output is taken without `abs`"),
+    ("merge_axes", "if size > 1", "", "a rank of 2 is enough"),
     (
         "merge_axes",
         "before.index(run) for run in runs",
         "runs.index(run) for run in before",
         "another order",
     ),
-    ("lower_ranks", "shape, perm[:] =", "shape, _ =", "does not fit the shape"),
-    ("lower_ranks", "shape, perm[:] =", "shape, node.attribute[0].ints =", "changes in place"),
+    ("lower_ranks", "shape, perm[:] =", "shape, _ =", "Invalid attribute perm"),
+    (
+        "lower_ranks",
+        "shape, perm[:] =",
+        "shape, node.attribute[0].ints =",
+        "Assignment not allowed",
+    ),
     (
         "lower_ranks",
         "in reshapes:",
@@ -109,30 +129,30 @@ MISTAKES = [
         "four axes",
     ),
     ("unroll", "weights(model)[node.input[0]]", "3", "answers of 3 trips, not of 2"),
-    ("unroll", "{name}_{trip}", "{name}_copy", "same name"),
+    ("unroll", "{name}_{trip}", "{name}_copy", "Duplicate definition"),
     (
         "unroll",
         "{body.input[2].name: state}",
         "{body.input[2].name: node.input[2]}",
         "answers of 1 trip",
     ),
-    ("select", 'make_node("Where", inputs, node.output)', MASK, "0 times NaN"),
-    ("unroll", "body.output[0].name not in inner.output", "True", "leave its reader out"),
+    ("select", 'make_node("Where", inputs, node.output)', MASK, "Got: NaN"),
+    ("unroll", "body.output[0].name not in inner.output", "True", "an input of a body"),
     (
         "select",
         'branches["then_branch"], branches["else_branch"]',
         "branches.values()",
         "the other order",
     ),
-    ("select", "yes.output[0].name", "yes.output[0]", "in `.name`"),
-    ("profile", "session.run(None, inputs)", "pass", "run the session before"),
-    ("select", "yes, no =", "no, yes =", "swapped: `Where"),
+    ("select", "yes.output[0].name", "yes.output[0]", "TypeError"),
+    ("profile", "session.run(None, inputs)", "pass", "Got: nothing there"),
+    ("select", "yes, no =", "no, yes =", "two branches swapped"),
     ("select", '!= "If"', '!= "if"', "On the CPU: If"),
     (
         "profile",
         "providers=providers",
         'providers=["CPUExecutionProvider"]',
-        "with `providers`",
+        '["WebGpuExecutionProvider"]',
     ),
     (
         "profile",
@@ -140,10 +160,10 @@ MISTAKES = [
         "session.run(None, inputs), session.run(None, inputs)",
         "one run",
     ),
-    ("strict", '"1"', '"0"', "adds the CPU"),
-    ("strict", "[provider]", '[provider, "CPUExecutionProvider"]', "both listed and forbidden"),
+    ("strict", '"1"', '"0"', "did not raise"),
+    ("strict", "[provider]", '[provider, "CPUExecutionProvider"]', "explicitly added the CPU"),
     ("repair", "narrow, ", "", "64 bits"),
-    ("repair", "replace_activations, ", "", "nothing but Where"),
+    ("repair", "replace_activations, ", "", "Got: Gelu"),
     ("repair", "unroll, ", "", "Loop"),
     ("repair", ", lower_ranks", "", "6 axes"),
     (
@@ -164,7 +184,7 @@ def test_another_right_answer_passes(exercise, old, new):
 @pytest.mark.parametrize(
     ("exercise", "old", "new", "words"), MISTAKES, ids=[s[0] for s in MISTAKES]
 )
-def test_a_mistake_is_named(exercise, old, new, words):
+def test_a_mistake_fails_with_its_evidence(exercise, old, new, words):
     found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new))
     assert found.status == "wrong"
     assert words in repr(found)
@@ -172,7 +192,7 @@ def test_a_mistake_is_named(exercise, old, new, words):
 
 def test_a_split_that_drops_an_input_is_named_when_the_repair_fails():
     code = edited(LAB.name, "split", "[value.name for value in model.graph.input]", '["x"]')
-    assert "`split` must keep every one" in repr(verdict(LAB.name, "repair", code))
+    assert "`network` reads `flag`" in repr(verdict(LAB.name, "repair", code))
 
 
 @pytest.mark.parametrize(
@@ -182,7 +202,7 @@ def test_a_split_that_drops_an_input_is_named_when_the_repair_fails():
         "select, split, unroll, replace_activations, narrow, lower_ranks",
     ],
 )
-def test_splitting_before_the_bodies_are_gone_blames_the_extractor(order):
+def test_splitting_before_the_bodies_are_gone_shows_the_lost_tensor(order):
     code = f"""
 def repair(model):
     for fix in ({order}):
@@ -192,7 +212,7 @@ def repair(model):
     return model, post
 """
     found = repr(verdict(LAB.name, "repair", code))
-    assert "`Extractor` does not look inside bodies" in found
+    assert "only the body of an If or a Loop reads it" in found
     assert "Earlier step" not in found
 
 

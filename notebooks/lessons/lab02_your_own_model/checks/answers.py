@@ -16,10 +16,6 @@ from labkit.measure.sessions.snapshot import optimise
 from .. import models
 
 Rng = np.random.RandomState
-PASSES_NOT_DISABLED = (
-    "The passes still ran. Give the session exactly `disabled_optimizers=passes`: it ignores a "
-    "misspelt keyword, as it does a misspelt name."
-)
 
 
 def feeds(work: Work, seed: int) -> str:
@@ -40,7 +36,6 @@ def feeds(work: Work, seed: int) -> str:
                 given=given,
                 expected=names,
                 got=list(got),
-                reminder="No name is typed in; take them from `session.get_inputs()`.",
             )
         for name in names:
             array = np.asarray(got[name])
@@ -49,7 +44,6 @@ def feeds(work: Work, seed: int) -> str:
                 f"{array.dtype.name} {array.shape}",
                 f"`{name}` has the wrong shape or type.",
                 given=given,
-                reminder="The runtime converts nothing; `input.type` says what it wants.",
             )
             if fault := _fault_in_values(name, array, vocabulary):
                 raise Wrong(fault, given=given, got=f"values from {array.min()} to {array.max()}")
@@ -83,21 +77,14 @@ def without(work: Work, seed: int) -> str:
             got = list(require_type(result, Iterable, "nodes_without", "a list of op types"))
             if Counter(got) == Counter(expected):
                 continue
+            at_all = optimise(model, Level.ALL, off)[0]
             mistakes = {
-                "You list the source file, not the saved one.": model.graph,
-                PASSES_NOT_DISABLED: everything.graph,
-                "The level is ALL, the default.": optimise(model, Level.ALL, off)[0].graph,
+                "These are the operators of the source file.": model.graph.op_types,
+                "These are the operators with no pass switched off.": everything.graph.op_types,
+                "These are the operators at ORT_ENABLE_ALL, the default.": at_all.graph.op_types,
             }
-            rule = "Save at ORT_ENABLE_EXTENDED, and list each node's `op_type`, not its name."
-            cause = next((s for s, graph in mistakes.items() if got == graph.op_types), "")
-            raise Wrong(
-                "These are not the operators that the runtime saves.",
-                given=given,
-                expected=expected,
-                got=got,
-                cause=cause,
-                reminder="" if cause else rule,
-            )
+            message = "These are not the operators that the runtime saves."
+            require_equal(expected, got, message, given=given, mistakes=mistakes)
     return "You switch off just the passes that are named, and read back what is left."
 
 
@@ -121,7 +108,7 @@ GAP_MISTAKES: list[tuple[Callable[[Arrays, Arrays], float], str]] = [
     (_worst(lambda a, b: (a - b).max() / _largest(a)), NO_ABS),
     (_worst(lambda a, b: (b - a).max() / _largest(a)), NO_ABS),
     (_worst(lambda a, b: _largest(a - b)), "That is the absolute difference; divide it."),
-    (_worst(lambda a, b: _largest(a - b) / a.max()), "The magnitude lacks its `abs`."),
+    (_worst(lambda a, b: _largest(a - b) / a.max()), "The magnitude is taken without `abs`."),
     (
         _worst(lambda a, b: _largest(a - b) / _largest(b)),
         "That magnitude is not the baseline's.",
@@ -160,14 +147,12 @@ def gap(work: Work, seed: int) -> str:
         first = int(right.argmin())
         given, baseline, other = trials[first]
         cause = next((cause for mistake, cause in GAP_MISTAKES if agreement(mistake).all()), "")
-        rule = "Divide the largest absolute difference by the baseline's largest absolute value."
         raise Wrong(
-            "The gap is off.",
+            "That is another gap.",
             given=given,
             expected=f"{_correct_gap(baseline, other):.4g}",
             got=f"{got[first]:.4g}",
             cause=cause,
-            reminder="" if cause else rule,
         )
     return "A small output that moves is not hidden by a large one that does not."
 
@@ -191,11 +176,11 @@ def _output_pairs(rng: Rng) -> Iterator[tuple[str, Arrays, Arrays]]:
 
 
 def _culprit_cases(work: Work, rng: Rng) -> Iterator[tuple[str, str, Study]]:
-    """Models in which no pass, an early pass and a late pass changes the answer."""
+    """Models in which a late pass, an early pass and no pass changes the answer."""
     built = {
-        "a float CNN, where only rounding differs": models.cnn(rng),
-        "a model with two outputs, the second quantised twice": models.requantised(rng),
         "a dense layer with 4-bit weights": models.dense(rng, four_bit=True),
+        "a model with two outputs, the second quantised twice": models.requantised(rng),
+        "a float CNN, where only rounding differs": models.cnn(rng),
     }
     for given, model in built.items():
         path = models.save_with_random_name(work.folder, rng, model)
@@ -209,21 +194,15 @@ def culprit(work: Work, seed: int) -> str:
         got = work.call(
             "find_culprit", path, dict(study.baseline.feeds[0]), list(passes), given=given
         )
-        if got == expected:
-            continue
-        if got is not None and got not in passes:
-            rule = "Return the pass's name, as it is in `passes`, or `None` without quotes."
-            got = repr(got)
-        elif expected is None:
-            rule = "Rounding is not a change: compare `relative_gap` with `TOLERANCE`."
-        elif got is None:
-            rule = (
-                "The baseline is at ORT_DISABLE_ALL, and each trial at ORT_ENABLE_ALL. "
-                "`passes_off` names the passes that must not run. Every output counts, not only "
-                "the first output. Return `None` only once every pass has been tried."
+        if got != expected:
+            gaps = [(stage.name, stage.gap) for stage in study.history.passes]
+            raise Wrong(
+                "That is not the first pass that changes the answers.",
+                given=f"{given}; passes {passes}",
+                expected=repr(expected),
+                got=repr(got),
+                more="; ".join(
+                    f"after {name} the gap is {gap.relative:.2g}" for name, gap in gaps if gap
+                ),
             )
-        else:
-            rule = "To see the graph after a pass, switch off only the passes that follow it."
-        given = f"{given}; passes {passes}"
-        raise Wrong("That is not the pass.", given=given, expected=expected, got=got, reminder=rule)
-    return "You named the guilty pass in two models, and cleared an innocent one."
+    return "You named the pass that changes the answers in two models, and none in the third."

@@ -47,24 +47,13 @@ def tied(work: Work, seed: int) -> str:
         used = {node.domain for node in all_nodes(model)}
         found = work.call("domains_in", model.graph, given=given)
         require_type(found, Set, "domains_in", "a set")
-        top = {node.domain for node in model.graph.node}
-        mistakes = {
-            'The standard domain, `""`, is left out.': used - {""},
-            "That is the top graph alone; the nodes inside an If are not in `graph.node`.": top,
-        }
-        rule = "Add `domains_in(attribute.g)` for each attribute that has a graph, at any depth."
-        reminder = rule if used != top else ""
         message = "These are not the domains that the nodes use."
-        require_equal(used, found, message, given=given, reminder=reminder, mistakes=mistakes)
+        require_equal(used, found, message, given=given)
         expected, got = tied_to_a_cpu(model), work.call("is_tied", model, given=given)
         if got is None or bool(got) != expected:
-            rule = (
-                "Only a node in `com.microsoft.nchwc` ties a file to a CPU. Another domain does "
-                "not, and nor does an entry in `opset_import`."
-            )
             message = "`is_tied` is wrong about this file."
-            raise Wrong(message, given=given, expected=expected, got=got, reminder=rule)
-    return "You find the tie wherever it hides, and only where it is."
+            raise Wrong(message, given=given, expected=expected, got=got)
+    return "You find NCHWc nodes at any depth, and call no other file tied."
 
 
 def imports(work: Work, seed: int) -> str:
@@ -83,13 +72,9 @@ def imports(work: Work, seed: int) -> str:
         require_model(result, "drop_unused_imports")
         got = {entry.domain: entry.version for entry in result.opset_import}
         if got != expected or len(got) != len(result.opset_import):
-            rule = (
-                "An import stays if any node uses it, nested nodes included."
-                if expected.keys() - got.keys()
-                else "Keep each version. A loop that removes from its own list skips entries."
-            )
             message = "The imports are wrong."
-            raise Wrong(message, given=given, expected=expected, got=got, reminder=rule)
+            require_equal(expected, got, message, given=given)
+            raise Wrong("A domain is imported twice.", given=given)
         if list(map(str, all_nodes(result))) != nodes:
             raise Wrong("The nodes changed; only the imports should.", given=given)
     return "Only the imports that some node uses are left."
@@ -109,19 +94,14 @@ def ship(work: Work, seed: int) -> str:
         study = Study(path, seed=int(rng.randint(1000)), search=False)
         chosen = work.call("ship", path, str(out), dict(study.baseline.feeds[0]), given=given)
         if Path(path).read_bytes() != model.SerializeToString():
-            cause = "A model is saved under `source`."
-            raise Wrong("The source file was changed.", given=given, cause=cause)
+            raise Wrong("The source file was changed.", given=given)
         if not out.is_file():
             raise Wrong("Nothing was written at `out`.", given=given)
         if chosen not in list(Level):
-            rule = (
-                "It gives `None` if the `return` is missing, or if no level passed. Test 3 runs "
-                "both the source and the saved file at ORT_DISABLE_ALL."
-            )
             message = "Return the level's name, as it is in `LEVELS`."
-            raise Wrong(message, given=given, got=chosen, reminder=rule if chosen is None else "")
+            raise Wrong(message, given=given, got=repr(chosen))
         _require_fit_to_ship(study, out, Level(chosen), given)
-    return "Your four files are portable, agree with their sources, and give up nothing needlessly."
+    return "All four files are portable, agree with their sources, and are as optimised as is safe."
 
 
 def _require_fit_to_ship(study: Study, out: Path, chosen: Level, given: str) -> None:
@@ -130,16 +110,11 @@ def _require_fit_to_ship(study: Study, out: Path, chosen: Level, given: str) -> 
         outputs = run_model(shipped, study.baseline.feeds[0])
     found = assess(shipped.outline)
     if found.reasons:
-        rule = "Test both the nodes' domains and `onnx.checker`: each misses what the other sees."
-        raise Wrong(
-            "The file is not portable.", given=given, got=str(found.reasons[0]), reminder=rule
-        )
+        raise Wrong("The file is not portable.", given=given, got=str(found.reasons[0]))
     if not study.baseline.agrees([outputs]):
-        rule = "A portable file can still differ; run each candidate and compare every output."
-        raise Wrong("The file gives other answers than its source.", given=given, reminder=rule)
+        raise Wrong("The file gives other answers than its source.", given=given)
     if unused := unused_imports(shipped.outline):
-        rule = "Save the model that `drop_unused_imports` returns."
-        raise Wrong("The file still has unused imports.", given=given, got=unused, reminder=rule)
+        raise Wrong("The file still has unused imports.", given=given, got=unused)
     safe_graphs = [
         study.at(level).graph
         for level in Level
@@ -151,7 +126,6 @@ def _require_fit_to_ship(study: Study, out: Path, chosen: Level, given: str) -> 
             given=given,
             expected=tally(safe_graphs[-1].op_types),
             got=tally(shipped.graph.op_types),
-            reminder="Try the levels from the highest down, and stop at the first that is fit.",
         )
     if shipped.graph.count != study.at(chosen).graph.count:
         raise Wrong("The file is not the one that this level saves.", given=given, got=chosen.value)

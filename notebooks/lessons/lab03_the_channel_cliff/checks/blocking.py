@@ -12,7 +12,6 @@ from labkit.measure.sessions import machine
 from ..models import rule
 
 COUNTS = range(1, 65)
-NEAREST_WIDTH = "Look both ways from the width itself, never below 1; in a tie take the narrower."
 
 
 def _blocks() -> list[int]:
@@ -39,17 +38,8 @@ def blocked(work: Work, seed: int) -> str:
                 given = f"stays_blocked({op!r}, {count}, {block})"
                 got = work.call("stays_blocked", op, count, block, given=given)
                 message = f"The rule is wrong for a {op} with {count} input channels."
-                reminder = _rule_reminder(op, count, block)
-                require_equal(count in truth, got, message, given=given, reminder=reminder)
+                require_equal(count in truth, got, message, given=given)
     return f"For 1 to {COUNTS[-1]} channels it agrees with {_reference_description()}."
-
-
-def _rule_reminder(op: str, count: int, block: int) -> str:
-    if op == "MaxPool":
-        return "A MaxPool has a stricter rule than a Conv, and it depends on `block`."
-    if count < block:
-        return "A Conv with few channels is a special case, and `block` says what is few."
-    return "From one block up, the spacing of a Conv's pattern is the same on every CPU."
 
 
 def width(work: Work, seed: int) -> str:
@@ -68,9 +58,6 @@ def width(work: Work, seed: int) -> str:
                     given=given,
                     expected=expected,
                     got=got,
-                    reminder=(
-                        "Return the names for which `stays_blocked` is false, passing `block`."
-                    ),
                 )
         for size in (1, 3, 2 * block, 2 * block + block // 2, *widths):
             good = (w for w in range(block, size + block + 1) if w % block == 0)
@@ -78,6 +65,6 @@ def width(work: Work, seed: int) -> str:
             given = f"better_width({size}, {block})"
             got = work.call("better_width", size, block, given=given)
             message = "That is not the nearest width with no plain layer."
-            require_equal(best, got, message, given=given, reminder=NEAREST_WIDTH)
+            require_equal(best, got, message, given=given)
     tried = f"{len(widths)} widths from {min(widths)} to {max(widths)}"
     return f"On {tried} it agrees with {_reference_description()}."

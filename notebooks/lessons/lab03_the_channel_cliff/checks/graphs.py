@@ -42,44 +42,31 @@ from ..models.networks import cnn, feeds, network, random_network
 from .timing import require_one_thread
 
 ROUNDING = 1e-4
-NO_PROFILE = {
-    "No such file or directory: ''": (
-        "`end_profiling()` gives an empty name unless the session's options "
-        "have `enable_profiling`."
-    )
-}
 
 
 def macs(work: Work, seed: int) -> str:
     rng = np.random.default_rng(seed)
     width = int(rng.integers(3, 16))
-    positions = "A node's MACs are its number of weights times its output's rows × columns."
-    cases = [
-        (f"cnn({width})", network(width), positions),
-        (
-            "a network where one Conv halves the image, and one's filters each read one channel",
-            random_network(rng),
-            "Take the positions from the output's shape, and the rest from the weight's own.",
-        ),
-    ]
-    for given, net, reminder in cases:
+    rare = "a network where one Conv halves the image, and one's filters each read one channel"
+    cases = [(f"cnn({width})", network(width)), (rare, random_network(rng))]
+    for given, net in cases:
         got = work.call("count_macs", net.proto, given=given)
         require_type(got, Real, "count_macs", "one number")
         if got != net.macs:
             mistakes = {
                 "The Gemm nodes are left out.": net.macs_by_op["Conv"],
                 "The Conv nodes are left out.": net.macs_by_op["Gemm"],
-                "That counts multiplications and additions apart; a MAC is the pair.": 2 * net.macs,
+                "That is twice the count: a multiplication and its addition are one MAC.": 2
+                * net.macs,
             }
             raise Wrong(
-                "The count is off.",
+                "That is another count.",
                 given=given,
                 expected=f"{net.macs:,}",
                 got=f"{float(got):,.0f}",
                 cause=matching_cause(got, mistakes),
-                reminder=reminder,
             )
-    return f"cnn({width}) has {cases[0][1].macs:,} MACs, and two rarer Convs count rightly too."
+    return f"cnn({width}) has {cases[0][1].macs:,} MACs, and two rarer Convs are right too."
 
 
 def saved(work: Work, seed: int) -> str:
@@ -96,9 +83,9 @@ def saved(work: Work, seed: int) -> str:
         if found != expected:
             cause = ""
             if got == proto:
-                cause = "That is the model you were given, not the file that the runtime saved."
+                cause = "That is the model that you were given, unchanged."
             elif disabled and not _disabled_passes(opened):
-                cause = "No pass is off; give `InferenceSession` `disabled_optimizers=disabled`."
+                cause = "Its session was opened with no pass in `disabled_optimizers`."
             elif level := _level_that_saves(found, model):
                 cause = f"That is what {level} saves, not ORT_ENABLE_ALL."
             raise Wrong(
@@ -120,9 +107,7 @@ def _disabled_passes(opened: list[Call]) -> list[str]:
 def _require_no_files(work: Work, function: str) -> None:
     if left := sorted(path.name for path in work.folder.iterdir()):
         raise Wrong(
-            f"`{function}` leaves a file in the current folder each time it runs.",
-            got=left[0],
-            reminder="Put the file in a `tempfile.TemporaryDirectory()`.",
+            f"`{function}` leaves a file in the current folder each time it runs.", got=left[0]
         )
 
 
@@ -153,15 +138,7 @@ def layouts(work: Work, seed: int) -> str:
     ]
     mixture = build("mixture () => ()", nodes)
     real = optimise(load(cnn(int(rng.integers(9, 24)))), Level.ALL)[0].outline
-    reminders = {
-        "blocked": "Count a node only if it is a Conv and in the domain com.microsoft.nchwc.",
-        "plain": (
-            "A plain one is a FusedConv, an NhwcFusedConv, or a Conv in another "
-            "domain; nothing else."
-        ),
-        "reorders": "There are two kinds: ReorderInput and ReorderOutput.",
-    }
-    for model in (mixture, real):
+    for model in (real, mixture):
         graph = Graph.of(model)
         given, expected = tally(n.label for n in graph.nodes), asdict(layout.Layouts.of(graph))
         got = work.call("count_layouts", model, given=given)
@@ -169,11 +146,11 @@ def layouts(work: Work, seed: int) -> str:
             raise Wrong("Return a dict with these three keys.", expected=expected, got=got)
         # Some ARM CPUs save this operator. Older notebooks do not name it, so either count passes.
         unnamed = graph.count.get("NhwcFusedConv", 0)
-        for key, reminder in reminders.items():
+        for key in expected:
             right = [expected[key], expected[key] - unnamed] if key == "plain" else [expected[key]]
             if got.get(key, 0) not in right:
-                message = f"The count of `{key}` is off."
-                raise Wrong(message, given=given, expected=expected, got=got, reminder=reminder)
+                message = f"The count of `{key}` is wrong."
+                raise Wrong(message, given=given, expected=expected, got=got)
     return "It tells blocked Convs from plain ones, and counts both kinds of reorder."
 
 
@@ -183,10 +160,9 @@ def profile(work: Work, seed: int) -> str:
     given = f"a small CNN, {runs} runs"
     expected = {op: count * runs for op, count in rule.saved_at_all(model).count.items()}
     with calls_to(ort.InferenceSession, "end_profiling") as ended:
-        trace = work.call("profile", model, feeds(model), runs, given=given, causes=NO_PROFILE)
+        trace = work.call("profile", model, feeds(model), runs, given=given)
     if not isinstance(trace, list) or not all(isinstance(event, dict) for event in trace):
-        reminder = "`end_profiling()` returns a file's name; read that file as JSON, and return it."
-        raise Wrong("`profile` should return the list of events.", got=trace, reminder=reminder)
+        raise Wrong("`profile` should return the list of events.", got=trace)
     if not ended:
         raise Wrong("The events are not from a session of this call: `end_profiling` never ran.")
     options = ended[-1].args[0].get_session_options()
@@ -196,8 +172,7 @@ def profile(work: Work, seed: int) -> str:
     trace = json.loads(json.dumps(trace))
     seen = Counter(kernel.op_type for kernel in kernels(trace))
     message = "The profile does not hold each node once for each run."
-    reminder = "Run exactly `runs` times, and return every event."
-    require_equal(expected, dict(seen), message, given=given, reminder=reminder)
+    require_equal(expected, dict(seen), message, given=given)
     _require_no_files(work, "profile")
     for event in trace:  # made-up durations, so that the mark does not depend on real timing
         event["dur"] = int(rng.integers(1, 1000))
@@ -205,13 +180,8 @@ def profile(work: Work, seed: int) -> str:
     for kernel in kernels(trace):
         totals[kernel.op_type] += int(kernel.microseconds)
     got = work.call("time_by_operator", trace, given="that profile, with made-up durations")
-    if set(require_type(got, Mapping, "time_by_operator", "a dict")) == set(totals):
-        reminder = "Add up every event's `dur`, and leave it in microseconds."
-    else:
-        reminder = (
-            'Keep the events whose name ends in _kernel_time; group by `["args"]["op_name"]`.'
-        )
-    require_equal(dict(totals), got, "`time_by_operator` has other totals.", reminder=reminder)
+    require_type(got, Mapping, "time_by_operator", "a dict")
+    require_equal(dict(totals), got, "`time_by_operator` has other totals.")
     return (
         f"It profiled {runs} runs on one thread, and added up the time of {len(totals)} operators."
     )
@@ -225,19 +195,13 @@ def web(work: Work, seed: int) -> str:
     try:
         written = load(path)
     except LabkitError:
-        reminder = "Set `optimized_model_filepath = path`, then open a session with those options."
-        raise Wrong("There is no model at `path`.", reminder=reminder) from None
+        raise Wrong("There is no model at `path`.") from None
     try:
         got = wasm.run(written, inputs)
     except SessionError as error:
         blocked = any(node.domain == NCHWC for node in written.graph.nodes)
-        cause = (
-            "It holds NCHWc nodes, which suit this CPU only; stop short of the "
-            "level that adds them."
-        )
-        raise Wrong(
-            "onnxruntime-web refuses it.", got=error.cause, cause=cause if blocked else ""
-        ) from None
+        cause = "It holds NCHWc nodes, which suit this CPU only." if blocked else ""
+        raise Wrong("onnxruntime-web refuses it.", got=error.cause, cause=cause) from None
     expected = run_model(model, inputs)
     require_same(
         list(expected.values()), list(got.values()), ROUNDING, given="your file, on the web"
@@ -252,15 +216,16 @@ def web(work: Work, seed: int) -> str:
             "It runs, but it is not fused as ORT_ENABLE_EXTENDED would fuse it.",
             expected=tally(wanted.elements()),
             got=tally(found.elements()),
-            cause=level and f"That is what {level} saves; onnxruntime-web can take a higher level.",
+            cause=level and f"That is what {level} saves.",
         )
     # A CPU with NCHWc saves this graph only with the pass off, and any other CPU always does.
     if machine.block_size() is None and layout.PASS not in _disabled_passes(opened):
         raise Wrong(
             "It runs, but only because this CPU has no NCHWc.",
-            cause="On x86, ORT_ENABLE_ALL adds nodes that the web lacks; stop one level short.",
+            cause="That is what ORT_ENABLE_ALL saves, and on x86 it adds nodes that the web lacks.",
         )
-    return (
-        f"{ran} Switching {layout.PASS} off works here, but ORT_ENABLE_ALL may have other layout "
+    work.warn(
+        f"Switching {layout.PASS} off works here, but ORT_ENABLE_ALL may have other layout "
         "passes on other CPUs, so ORT_ENABLE_EXTENDED is the safer choice."
     )
+    return ran

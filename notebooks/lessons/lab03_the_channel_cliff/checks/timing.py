@@ -18,10 +18,6 @@ Rounds = dict[str, NDArray[np.float64]]
 
 Z95 = 1.96  # standard deviations on each side of a 95% interval
 WIDTH_TOLERANCE = 0.09  # a 90% interval is 16% narrower
-BOOTSTRAP = (
-    "Each draw holds as many ratios as there are rounds, taken with replacement. `low` and `high` "
-    "are the percentiles 2.5 and 97.5 of the draws' medians."
-)
 
 
 def require_one_thread(options: ort.SessionOptions) -> None:
@@ -32,8 +28,7 @@ def require_one_thread(options: ort.SessionOptions) -> None:
         "The session may use more than one thread.",
         expected="intra_op_num_threads = 1",
         got=options.intra_op_num_threads or "0, the default, which means one for each core",
-        cause="`inter_op_num_threads` is another setting." if mixed_up else "",
-        reminder="Set it on the options first, and then pass them to `InferenceSession`.",
+        cause="It sets `inter_op_num_threads`, which is another setting." if mixed_up else "",
     )
 
 
@@ -48,17 +43,9 @@ def session(work: Work, seed: int) -> str:
         require_one_thread(options)
         if options.graph_optimization_level != wanted:
             got = options.graph_optimization_level.name
-            raise Wrong(
-                "The level is not the one asked for.",
-                given=given,
-                got=got,
-                reminder="Set `graph_optimization_level` to `level` before the session is made.",
-            )
+            raise Wrong("The level is not the one asked for.", given=given, got=got)
         if opened.get_providers() != ["CPUExecutionProvider"]:
-            reminder = 'Pass `providers=["CPUExecutionProvider"]`.'
-            raise Wrong(
-                "It is not on the CPU alone.", got=opened.get_providers(), reminder=reminder
-            )
+            raise Wrong("It is not on the CPU alone.", got=opened.get_providers())
         if [value.shape for value in opened.get_inputs()] != [list(feeds(model)["x"].shape)]:
             raise Wrong("The session is of another model than `model`.")
     return "Each session has one thread, the level asked for, and the CPU provider."
@@ -69,53 +56,34 @@ def timer(work: Work, seed: int) -> str:
     rounds = int(rng.integers(6, 10))
     costs = {name: float(rng.uniform(1, 3) * 1e-3) for name in "ABC"}
     trials = [
-        (
-            Machine(costs),
-            "a perfectly steady machine",
-            "Each figure is the seconds of one run: not a turn's total, nor milliseconds.",
-        ),
-        (
-            Machine(costs, cold=20),
-            f"a machine where a job's first {COLD_RUNS} runs are slow",
-            "Run every job 10 times, untimed, before the first round: that is the warm-up.",
-        ),
-        (
-            Machine(costs, spike=30),
-            "a machine that now and then stalls for one run",
-            "Time each run by itself, and take the median; a mean lets one stall in.",
-        ),
+        (Machine(costs), "a perfectly steady machine"),
+        (Machine(costs, cold=20), f"a machine where a job's first {COLD_RUNS} runs are slow"),
+        (Machine(costs, spike=30), "a machine that sometimes stalls for one run"),
     ]
-    for machine, given, reminder in trials:
+    for machine, given in trials:
         for name, times in _call_timer(work, machine, rounds, given).items():
             if not np.allclose(times, costs[name], rtol=0.01, atol=0):
                 raise Wrong(
                     f"The times of job {name} are not what it really takes.",
                     given=given,
-                    expected=f"{costs[name]:.5f} in every round",
+                    expected=f"{costs[name]:.5f} seconds in every round",
                     got=times.round(5).tolist(),
-                    reminder=reminder
-                    if times.any()
-                    else "Call the job between two readings of `clock`.",
                 )
     drifting, given = Machine(costs, drift=0.02), "a machine that gets steadily slower"
     found = _call_timer(work, drifting, rounds, given)
     for name in "BC":
         ratios, truth = found[name] / found["A"], costs[name] / costs["A"]
         if not np.allclose(ratios, truth, rtol=0.01):
+            turns = "".join(job for job, _ in groupby(drifting.order))
             raise Wrong(
                 f"Drift changed the ratio of job {name} to job A.",
                 given=given,
                 expected=f"{truth:.3f} in every round",
-                got=ratios.round(3).tolist(),
-                reminder=_drift_reminder(drifting.order),
+                got=f"{ratios.round(3).tolist()}; the jobs last ran in the order {turns[-12:]}",
             )
     before_last_round = len(drifting.order) * (rounds - 1) / rounds
     if found["A"][-1] < costs["A"] * (1 + drifting.drift * before_last_round):
-        raise Wrong(
-            "The last round's figure is faster than any run in that round.",
-            given=given,
-            reminder="Start each round with empty lists, so that no earlier round is mixed in.",
-        )
+        raise Wrong("The last round's figure is faster than any run in that round.", given=given)
     return "It found the true times through a cold start and stalls, and the true ratios in drift."
 
 
@@ -123,10 +91,9 @@ def _call_timer(work: Work, machine: Machine, rounds: int, given: str) -> Rounds
     found = work.call("time_rounds", machine.jobs, rounds, machine.clock, given=given)
     if not machine.order or not machine.readings:
         raise Wrong(
-            "It never read the clock." if machine.order else "It never ran a job.",
-            reminder="Call `clock()`, not `time.perf_counter()`: this machine is simulated."
+            "It never called `clock`, its third argument."
             if machine.order
-            else "A job runs only when it is called, as in `jobs[name]()`.",
+            else "It never ran a job."
         )
     if not isinstance(found, Mapping) or set(found) != set(machine.costs):
         raise Wrong("Return a dict with each job's name.", expected=[*machine.costs], got=found)
@@ -137,16 +104,8 @@ def _call_timer(work: Work, machine: Machine, rounds: int, given: str) -> Rounds
                 f"Job {name} should have one figure for each round.",
                 expected=f"a list of {rounds} numbers",
                 got=found[name],
-                reminder="In each of the `rounds` a job has two turns; take one median over both.",
             )
     return times
-
-
-def _drift_reminder(order: list[str]) -> str:
-    turns = "".join(name for name, _ in groupby(order))
-    if "CBA" in turns:
-        return "Use both of a job's turns alike: take the median of its ten runs in the round."
-    return f"Go there and back in each round, as ABCCBA. Your last turns were {turns[-12:]}."
 
 
 def interval(work: Work, seed: int) -> str:
@@ -163,7 +122,6 @@ def interval(work: Work, seed: int) -> str:
             given=f"{len(tried)} sets of rounds",
             expected="ends as far from the ratio as a 95% interval's",
             got=f"{low:.0%} as far below and {high:.0%} as far above: about a {level:.0%} interval",
-            reminder=BOOTSTRAP,
         )
     return (
         f"On {len(tried)} sets of rounds the ratio ignored drift and stalls, and the interval's "
@@ -188,17 +146,17 @@ def _try_interval(work: Work, rng: np.random.Generator, count: int) -> tuple[flo
     ratio, low, high = map(float, found)
     if not math.isclose(ratio, truth, rel_tol=1e-3):
         mistakes = {
-            "It is upside down: divide b by a.": 1 / truth,
-            "A mean lets the stalls in; take the median.": ratios.mean(),
-            "That is a ratio of medians; divide round by round.": np.median(b) / np.median(a),
+            "That is a over b, and not b over a.": 1 / truth,
+            "That is the mean of the ratios, which the stalls raise.": ratios.mean(),
+            "That is the ratio of the medians, not the median of the ratios.": np.median(b)
+            / np.median(a),
         }
         raise Wrong(
-            "The ratio is off.",
+            "The first of the three numbers is not the ratio.",
             given=given,
             expected=f"{truth:.3f}",
             got=f"{ratio:.3f}",
             cause=matching_cause(ratio, mistakes, 1e-6),
-            reminder="It comes first of the three, and is the median of b over a, round by round.",
         )
     half_width = truth * noise * Z95 * math.sqrt(math.pi / 2 / count)  # for a median
     sides = ((ratio - low) / half_width, (high - ratio) / half_width)
@@ -208,15 +166,11 @@ def _try_interval(work: Work, rng: np.random.Generator, count: int) -> tuple[flo
                 ratios, [2.5, 97.5]
             )
         }
-        below = (
-            "`np.percentile` counts from 0 to 100, and `high` is at 97.5. " if high < ratio else ""
-        )
         raise Wrong(
             "The interval is not a 95% interval for the median.",
             given=given,
             expected=f"about {truth - half_width:.3f} to {truth + half_width:.3f}",
             got=f"{low:.3f} to {high:.3f}",
             cause=matching_cause(np.array([low, high]), spread, 0.02),
-            reminder=below + BOOTSTRAP,
         )
     return sides

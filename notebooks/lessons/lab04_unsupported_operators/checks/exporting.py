@@ -1,6 +1,6 @@
 """Checks of the exercises that need PyTorch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +16,13 @@ from ..models.networks import Network
 from ..models.trials import export_with_either
 from .support import require_agreement, require_scores
 
-# Words that occur only in one exporter's error, with the name of that exporter.
-EXPORTER_ERRORS = {"aten::fft_rfft": "the tracer", "ConversionError": "dynamo"}
-WRONG_EXPORTER_CAUSES = {
-    words: f"That error is from {exporter}, which was not asked for; pass on `dynamo=dynamo`."
-    for words, exporter in EXPORTER_ERRORS.items()
-}
-NO_FALLBACK_CAUSES = {
-    words: f"That error is from {exporter}, which cannot do this model. The other exporter can, so "
-    "it was not tried, or its call has a slip that the `except` hides."
-    for words, exporter in EXPORTER_ERRORS.items()
-}
 
-
-def _as_step(work: Work, function: str, causes: Mapping[str, str]) -> Callable[..., Any]:
+def _as_step(work: Work, function: str) -> Callable[..., Any]:
     """A learner's function as a step of a network, for running in PyTorch."""
     import torch
 
     def step(*args: Any) -> Any:
-        result = work.call(function, *args, given="a batch, in PyTorch", causes=causes)
+        result = work.call(function, *args, given="a batch, in PyTorch")
         return require_type(result, torch.Tensor, function, "a tensor")
 
     return step
@@ -50,18 +38,14 @@ def opset(work: Work, seed: int) -> str:
     ):
         given = f"the {build.__name__} model, opset={asked}, dynamo={dynamo}"
         extra_args = (asked, dynamo)
-        answer, path, _ = _run_export(
-            work, "export_at", build(seed), extra_args, given, WRONG_EXPORTER_CAUSES
-        )
+        answer, path, _ = _run_export(work, "export_at", build(seed), extra_args, given)
         real = opset_of(load(path).outline)
         if not dynamo:
             message = "The file does not have the opset that was asked for."
-            reminder = "Pass `opset_version=opset` on to `torch.onnx.export`."
-            require_equal(asked, real, message, given=given, reminder=reminder)
+            require_equal(asked, real, message, given=given)
         require_type(answer, int | np.integer, "export_at", "an `int`")
         message = "That is not the opset in the file."
-        reminder = "Load the file, and read `version` from the import whose domain is empty."
-        require_equal(real, answer, message, given=given, reminder=reminder)
+        require_equal(real, answer, message, given=given)
         lines.append(
             f"{'dynamo' if dynamo else 'the tracer'} was asked for {asked} and gave {real}"
         )
@@ -76,33 +60,25 @@ def either(work: Work, seed: int) -> str:
     for build in (networks.spectrum, networks.attention):
         given = f"the {build.__name__} model"
         with calls_to(torch.onnx, "export") as tries:
-            *_, found = _run_export(
-                work, "export_either", build(seed), (), given, NO_FALLBACK_CAUSES
-            )
+            *_, found = _run_export(work, "export_either", build(seed), (), given)
         if tries and not tries[0].keywords.get("dynamo", True):
-            reminder = "Dynamo goes first: it refuses some models that the tracer gets wrong."
-            raise Wrong("It tries the tracer first.", given=given, reminder=reminder)
+            raise Wrong("It tries the tracer first, and should try dynamo first.", given=given)
         lines.append(f"{build.__name__.capitalize()}: {found}.")
     return " ".join(lines)
 
 
 def _run_export(
-    work: Work,
-    function: str,
-    network: Network,
-    extra_args: tuple[object, ...],
-    given: str,
-    causes: Mapping[str, str],
+    work: Work, function: str, network: Network, extra_args: tuple[object, ...], given: str
 ) -> tuple[Any, Path, Agreement]:
     """Let the learner's function write a file, and compare that file with PyTorch."""
     path = work.folder / f"model{len(list(work.folder.iterdir()))}.onnx"
     expected = network.scores()
     args = (network.module, network.arguments(), str(path), *extra_args)
-    answer = work.call(function, *args, given=given, causes=causes)
+    answer = work.call(function, *args, given=given)
     if not path.is_file():
         raise Wrong(f"`{function}` wrote no file at `path`.", given=given)
     got = require_scores("the exported file", path, *network.fresh.values())
-    found = require_agreement(expected, got, given, "Export the model that you are given.")
+    found = require_agreement(expected, got, given)
     return answer, path, found
 
 
@@ -112,39 +88,26 @@ def branch(work: Work, seed: int) -> str:
     one_loud = networks.signal(seed, 0.5)
     one_loud["x"][0, 0] = -4
     cases = {
-        "a loud batch": (original.fresh, "Divide by the peak when it is over 1."),
-        "a batch with a peak of 1.02": (networks.signal(seed + 3, 1.02), "The limit is 1."),
-        "a batch with a peak of 0.98": (
-            networks.signal(seed + 2, 0.98),
-            "A peak of 1 or less changes nothing.",
-        ),
-        "a quiet batch with one loud, negative sample": (
-            one_loud,
-            "The peak is the largest absolute value in the whole batch.",
-        ),
-        "silence (all zeros)": (
-            networks.signal(seed, 0),
-            "0 / 0 is NaN, and a mask of 0 times NaN is still NaN; select, do not multiply.",
-        ),
+        "a loud batch": original.fresh,
+        "a batch with a peak of 1.02": networks.signal(seed + 3, 1.02),
+        "a batch with a peak of 0.98": networks.signal(seed + 2, 0.98),
+        "a quiet batch with one loud, negative sample": one_loud,
+        "silence (all zeros)": networks.signal(seed, 0),
     }
-    in_torch = original.using(_as_step(work, "limit_without_if", {}))
-    for given, (inputs, reminder) in cases.items():
-        require_agreement(
-            original.scores(inputs), in_torch.scores(inputs), f"{given}, in PyTorch", reminder
-        )
-    baked = (
-        "Where Python makes a choice, the file holds only the path that the example took. "
-        "`if`, `max()`, `float()` and `.item()` all leave it to Python."
-    )
-    model = export_with_either(original.using(work.value("limit_without_if")), baked)
+    in_torch = original.using(_as_step(work, "limit_without_if"))
+    for given, inputs in cases.items():
+        require_agreement(original.scores(inputs), in_torch.scores(inputs), f"{given}, in PyTorch")
+    model = export_with_either(original.using(work.value("limit_without_if")))
+    unlimited = original.using(lambda x: x)
+    cause = "Python made the choice, so the file holds only the path that the quiet example took."
     found = [
         require_agreement(
             original.scores(inputs),
             require_scores("the exported file", model, inputs),
             f"{given}, in ONNX Runtime, after exporting with a quiet one",
-            baked,
+            {cause: unlimited.scores(inputs)},
         )
-        for given, (inputs, _) in cases.items()
+        for given, inputs in cases.items()
     ]
     return (
         f"Exported with a quiet batch, and right on {len(cases)} others. On a loud one: {found[0]}."
@@ -154,16 +117,12 @@ def branch(work: Work, seed: int) -> str:
 @quiet_torch()
 def gru(work: Work, seed: int) -> str:
     original, given = networks.text(seed), "sentences of 1 to 8 words, padded to 8"
-    last = "A sentence of length n ends at step n - 1, and each row has its own n."
-    encode = _as_step(
-        work, "encode_unpacked", {"8 is out of bounds": f"There is no step 8. {last}"}
-    )
+    encode = _as_step(work, "encode_unpacked")
 
     def encode_and_check_shape(layer: Any, words: Any, lengths: Any) -> Any:
         state, wanted = encode(layer, words, lengths), (len(words), layer.hidden_size)
-        message = "The state has another shape."
-        reminder = "Return one vector for each sentence: [batch, hidden]."
-        require_equal(wanted, tuple(state.shape), message, given=given, reminder=reminder)
+        message = "The state should have the shape [batch, hidden]."
+        require_equal(wanted, tuple(state.shape), message, given=given)
         return state
 
     expected, got = original.scores(), original.using(encode_and_check_shape).scores()
@@ -172,13 +131,11 @@ def gru(work: Work, seed: int) -> str:
         f"{name}: {cause}": original.using(step).scores()
         for name, step in networks.WRONG_ENCODERS.items()
     }
-    require_agreement(expected, got, f"{given}, in PyTorch", last, mistakes)
-    packing = "Run the GRU on the padded batch, without `pack_padded_sequence`."
-    model = export_with_either(original.using(work.value("encode_unpacked")), packing)
+    require_agreement(expected, got, f"{given}, in PyTorch", mistakes)
+    model = export_with_either(original.using(work.value("encode_unpacked")))
     found = require_agreement(
         expected,
         require_scores("the exported file", model, original.fresh),
         "sentences of other lengths than the example's, in ONNX Runtime",
-        "Keep `lengths` a tensor: `.tolist()`, `int()` and `.item()` bake the example's in.",
     )
     return f"It exports, and matches the packed encoder on new sentences: {found}."

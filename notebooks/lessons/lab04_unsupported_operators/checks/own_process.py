@@ -23,11 +23,7 @@ def check_in_worker(work: Work, name: str, check: Callable[[Work], str]) -> str:
     try:
         job = cloudpickle.dumps(({name: function}, check))
     except (TypeError, pickle.PicklingError) as error:
-        raise Wrong(
-            f"`{name}` cannot be sent to a new process.",
-            got=str(error),
-            reminder="Make the options and the session inside the function, not outside it.",
-        ) from None
+        raise Wrong(f"`{name}` cannot be sent to a new process.", got=str(error)) from None
     with Worker() as worker:
         result = worker.call(_check, job, work.folder, seconds=SECONDS)
     if not isinstance(result, Stopped):
@@ -38,7 +34,6 @@ def check_in_worker(work: Work, name: str, check: Callable[[Work], str]) -> str:
     raise Wrong(
         "The process that ran your operator died.",
         got=worker.log.partition("what():")[2].partition("At:")[0] or worker.log[-400:],
-        reminder="An operator must return one array, and may not raise an exception.",
     )
 
 

@@ -50,7 +50,7 @@ def trial_export(network: Network, exporter: str, opset: int | None = None) -> E
     return ExportTrial(model, Agreement.of(network.scores(), got))
 
 
-def export_with_either(network: Network, reminder: str = "") -> Model:
+def export_with_either(network: Network) -> Model:
     """Export with whichever exporter works. The tracer is tried first, as it is far quicker."""
     errors = []
     for exporter in ("tracer", "dynamo"):
@@ -59,7 +59,7 @@ def export_with_either(network: Network, reminder: str = "") -> Model:
             return tried.model
         errors.append(f"{exporter}: {tried.error}")
     message = "It is right in PyTorch, but neither exporter makes a file of it that loads."
-    raise Wrong(message, got=" | ".join(errors), reminder=reminder)
+    raise Wrong(message, got=" | ".join(errors))
 
 
 def _root_cause(error: BaseException) -> str:

@@ -1,29 +1,20 @@
 """Checks of the two exercises that open a real session on WebGPU."""
 
-from collections import Counter
-
 import onnxruntime as ort
 
 from labkit.backends import webgpu
 from labkit.backends.providers import CPU
-from labkit.course import Work, Wrong, require_type
+from labkit.course import Work, Wrong, require_equal, require_type
 from labkit.measure.sessions.runtime import run
 
 from .. import models
 from ..models import running
 
-CPU_LISTED_CAUSES = {
-    "explicitly added the CPU EP": (
-        "The CPU is both listed and forbidden. The runtime also lists it by itself when it cannot "
-        "use `providers`, which should be `[provider]`."
-    )
-}
-
 
 def profile(work: Work, seed: int) -> str:
     webgpu.enable()
     both = [webgpu.PROVIDER, CPU]
-    cases = [(models.loop(seed, 2 + seed % 4), both), (models.plain(seed), [CPU])]
+    cases = [(models.plain(seed), [CPU]), (models.loop(seed, 2 + seed % 4), both)]
     for model, providers in [*cases, (models.wide_types(seed), both)]:
         given, about = running.feeds(model, seed), f"the {model.graph.name} model, {providers}"
         expected = running.operators_by_provider(model, providers, given)
@@ -31,18 +22,14 @@ def profile(work: Work, seed: int) -> str:
         require_type(got, dict, "profile", "a dict")
         if not all(isinstance(operators, list) for operators in got.values()):
             raise Wrong("Return a dict from each provider to a list of operators.", got=got)
-        counted: dict[str, Counter[str]] = {
-            provider: Counter(ops) for provider, ops in got.items() if ops
-        }
-        if counted != expected:
-            reminder = "List `op_name` once for each event that has a `provider`, from one run."
-            if not counted:
-                reminder = "Nodes have events only if you run the session before the profile ends."
-            elif counted.keys() != expected.keys():
-                reminder = "Open the session with `providers`, and use their names as the keys."
-            lists = {provider: list(ops.elements()) for provider, ops in expected.items()}
-            message = "The profile says otherwise."
-            raise Wrong(message, given=about, expected=lists, got=got, reminder=reminder)
+        right = {provider: sorted(ops.elements()) for provider, ops in expected.items()}
+        found = {provider: sorted(ops, key=str) for provider, ops in got.items() if ops}
+        require_equal(
+            right,
+            found,
+            "These are not the operators of one run; each list is sorted here.",
+            given=about,
+        )
     copies = sum(n for ops in expected.values() for op, n in ops.items() if "Memcpy" in op)
     return f"It matches the runtime's profile, {copies} Memcpy nodes included."
 
@@ -51,9 +38,7 @@ def strict(work: Work, seed: int) -> str:
     webgpu.enable()
     whole = models.plain(seed)
     about = "a model that WebGPU takes whole"
-    session = work.call(
-        "open_strictly", whole, webgpu.PROVIDER, given=about, causes=CPU_LISTED_CAUSES
-    )
+    session = work.call("open_strictly", whole, webgpu.PROVIDER, given=about)
     require_type(session, ort.InferenceSession, "open_strictly", "the InferenceSession")
     if session.get_providers()[0] != webgpu.PROVIDER:
         raise Wrong("The session does not start with `provider`.", got=session.get_providers())
@@ -66,8 +51,6 @@ def strict(work: Work, seed: int) -> str:
         except Wrong:
             continue
         raise Wrong(
-            "It did not raise for a model that falls back.",
-            given=f"the {model.graph.name} model",
-            reminder="The runtime adds the CPU to any list, and ignores a misspelt setting.",
+            "It did not raise for a model that falls back.", given=f"the {model.graph.name} model"
         )
     return "It opens a model that WebGPU takes whole, and refuses two that fall back."

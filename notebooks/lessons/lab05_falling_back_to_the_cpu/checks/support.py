@@ -4,7 +4,6 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import onnx
 
 from labkit.backends.mobile import NOT_LISTED
@@ -19,40 +18,10 @@ from labkit.course import (
     require_type,
     tally,
 )
-from labkit.measure.model.graph import Graph, all_graphs
+from labkit.measure.model.graph import Graph, all_graphs, all_nodes
 from labkit.measure.sessions.runtime import Feeds
-from labkit.measure.verdict.distance import arrays
 
 from ..models import running
-
-# Words in an error that a learner's fix raises, and what they mean.
-FIX_CAUSES = {
-    "not found in value_infos": (
-        "`Extractor` has no type for that name: it is misspelt, or shape inference has not run."
-    ),
-    "'NodeProto' object is not iterable": "A single node stands where a list belongs: `[node]`.",
-    "Assignment not allowed": "A field that is a list changes in place, as in `field[:] = values`.",
-    "bad argument type": (
-        "A name is not a string. A graph's inputs and outputs have theirs in `.name`."
-    ),
-}
-# Words in the runtime's error when it loads or runs the fixed model, and what they mean.
-RUNTIME_CAUSES = {
-    "Duplicate definition": "Two nodes write the same name; each new name must be unique.",
-    "same node name": "Two nodes have the same `name`; a copy needs a new one, or none.",
-    "Invalid attribute perm": "A Transpose's `perm` does not fit the shape of its input.",
-    "does not exist in the graph": "No node writes an output of the model under its old name.",
-    "'tensor(int32)' of input parameter": "Shapes, indices and trip counts must stay int64.",
-    "bound to different types": (
-        "A node's inputs differ in type; a Cast or a constant has the wrong one."
-    ),
-    "Required inputs": "It has an input that neither the original nor an earlier part gives.",
-}
-NAN = "Infinity over infinity is NaN, after an overflow; so is 0 times NaN, in a mask."
-EXTRACTOR = (
-    "Only the body of an If or a Loop reads it. `Extractor` does not look inside bodies, so it "
-    "dropped what makes that tensor. Remove the If and the Loop first, and split last."
-)
 
 
 def _describe(model: onnx.ModelProto) -> str:
@@ -61,24 +30,13 @@ def _describe(model: onnx.ModelProto) -> str:
 
 def _call(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> Any:
     """The learner gets a copy, and may change it in place."""
-    return work.call(name, copy.deepcopy(model), given=about or _describe(model), causes=FIX_CAUSES)
+    return work.call(name, copy.deepcopy(model), given=about or _describe(model))
 
 
 def fixed_model(work: Work, name: str, model: onnx.ModelProto, about: str = "") -> onnx.ModelProto:
     """What the learner's function `name` makes of `model`, which `about` may describe."""
     result = require_model(_call(work, name, model, about), name)
-    if lost := _first_undefined(result):
-        graph, cause = Graph.of(model), ""
-        if lost in graph.producers or lost in graph.initializers:
-            cause = "The original had it, and whatever takes its place must keep that name."
-        elif any(lost == value.name for body in all_graphs(model) for value in body.input):
-            cause = (
-                "That is an input of the body: give it a tensor from outside, or "
-                "leave its reader out."
-            )
-        raise Wrong(
-            f"A node reads `{lost}`, which nothing writes.", given=_describe(model), cause=cause
-        )
+    _require_defined(result, "The fixed model", model)
     return result
 
 
@@ -89,38 +47,41 @@ def split_model(work: Work, name: str, model: onnx.ModelProto) -> list[onnx.Mode
     if len(parts) != 2 or not all(isinstance(part, onnx.ModelProto) for part in parts):
         got = ", ".join(type(part).__name__ for part in parts)
         raise Wrong(f"`{name}` should return {wanted}.", got=got)
-    graph = Graph.of(model)
-    read_outside_bodies = {name for node in model.graph.node for name in node.input}
-    if lost := _first_undefined(parts[0]):
-        cause = ""
-        if lost in graph.inputs:
-            cause = "That is an input of the model, and `split` must keep every one."
-        elif lost in graph.consumers and lost not in read_outside_bodies:
-            cause = EXTRACTOR
-        raise Wrong(
-            f"`network` reads `{lost}`, which nothing writes.", given=_describe(model), cause=cause
-        )
-    if lost := _first_undefined(parts[1]):
-        raise Wrong(
-            f"`post` reads `{lost}`, which is not among its inputs.",
-            given=_describe(model),
-            reminder="`post` starts from every tensor that crosses the cut.",
-        )
+    _require_defined(parts[0], "`network`", model)
+    _require_defined(parts[1], "`post`", model)
     return parts
 
 
-def _first_undefined(model: onnx.ModelProto) -> str:
-    """The first tensor that a node or its bodies read and nothing defines, if there is one."""
+def _require_defined(model: onnx.ModelProto, what: str, original: onnx.ModelProto) -> None:
+    """Fail on the first tensor that a node or its bodies read and nothing defines."""
     graph = Graph.of(model)
     defined = {*graph.inputs, *graph.initializers, *graph.producers}
-    return next((name for name in graph.consumers if name not in defined), "")
+    if lost := next((name for name in graph.consumers if name not in defined), ""):
+        message = f"{what} reads `{lost}`, which is not an input and which nothing writes."
+        raise Wrong(f"{message} {_role_in(original, lost)}", given=_describe(original))
+
+
+def _role_in(original: onnx.ModelProto, name: str) -> str:
+    graph = Graph.of(original)
+    if name in graph.inputs:
+        return "In the original it is an input of the model."
+    if any(name == value.name for body in all_graphs(original) for value in body.input):
+        return "In the original it is an input of a body."
+    if name in graph.consumers and all(name not in node.input for node in original.graph.node):
+        return "In the original, only the body of an If or a Loop reads it."
+    if name in graph.initializers:
+        return "In the original it is an initializer."
+    writers = [node.op_type for node in all_nodes(original) if name in node.output]
+    return (
+        f"In the original, a {writers[0]} writes it." if writers else "The original lacks it too."
+    )
 
 
 def run_for_y(
     parts: Sequence[onnx.ModelProto], inputs: Sequence[Feeds], provider: str | None = None
 ) -> list[Any]:
     """The output `y` of the last of `parts`, for each set of inputs."""
-    with require_runs("your model", causes=RUNTIME_CAUSES):
+    with require_runs("your model"):
         outputs = running.run_stages(parts, inputs, provider)
     if "y" not in outputs[0]:
         raise Wrong("The last output should still be named `y`.", got=list(outputs[0]))
@@ -131,7 +92,6 @@ def require_same_answers(
     original: onnx.ModelProto,
     parts: Sequence[onnx.ModelProto],
     inputs: Sequence[Feeds],
-    reminder: str,
     *,
     tolerance: float = running.ROUNDING,
     provider: str | None = None,
@@ -142,16 +102,12 @@ def require_same_answers(
     `mistakes` holds the model that each usual mistake would make, by its cause.
     """
     expected, got = run_for_y([original], inputs), run_for_y(parts, inputs, provider)
-    if any(np.isnan(array).any() for array in arrays(got) if array.dtype.kind == "f"):
-        reminder = f"{reminder} {NAN}"
     wrong = {cause: run_for_y([model], inputs) for cause, model in (mistakes or {}).items()}
     given = _describe(original)
-    return require_same(
-        expected, got, tolerance, given=given, reminder=reminder, mistakes=wrong
-    ).relative
+    return require_same(expected, got, tolerance, given=given, mistakes=wrong).relative
 
 
-def require_one_partition(model: onnx.ModelProto, target: str, reminder: str = "") -> Placement:
+def require_one_partition(model: onnx.ModelProto, target: str) -> Placement:
     """Return the placement, if the target takes the whole model as one partition."""
     found = place(model, target)
     if (found.left or len(found.partitions) != 1) and not _lacks_only_where(found):
@@ -160,7 +116,6 @@ def require_one_partition(model: onnx.ModelProto, target: str, reminder: str = "
             f"Some of it still falls back on {target}.",
             expected="one partition, and nothing on the CPU",
             got=f"{found.summary}. On the CPU: {why or 'nothing'}",
-            reminder=reminder,
         )
     return found
 
@@ -177,7 +132,7 @@ def describe_placements(original: onnx.ModelProto, after: Placement) -> str:
         f"On {after.target}, before: {place(original, after.target).summary}. Now: {after.summary}."
     )
     if _lacks_only_where(after):
-        text += " This runtime's Core ML check takes no Where, which is no fault of yours."
+        text += " This runtime's Core ML check takes no Where, which is not a mistake of yours."
     return text
 
 
