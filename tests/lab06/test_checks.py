@@ -1,6 +1,7 @@
-"""Each check passes other right answers, and names the cause of the usual mistakes."""
+"""Each check passes other right answers, and shows the evidence of the usual mistakes."""
 
 import gc
+import re
 from dataclasses import replace
 
 import pytest
@@ -11,12 +12,12 @@ from tests.support import answers, edited, verdict
 
 pytestmark = pytest.mark.usefixtures("extra")
 
-# Exercise, a piece of the solution, what replaces it, and words that the feedback must have.
+# Exercise, a piece of the solution, what replaces it, and a pattern for what the card must show.
 MISTAKES = [
-    ("interpreter", "    interpreter.allocate_tensors()\n", "", "allocate_tensors"),
+    ("interpreter", "    interpreter.allocate_tensors()\n", "", "not ready to run"),
     ("interpreter", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN", "should be off"),
     ("interpreter", "model_path=path", "model_path=MODELS['float32']", "another model"),
-    ("interpreter", "    interpreter.invoke()\n", "", "The order is"),
+    ("interpreter", "    interpreter.invoke()\n", "", "`infer` on a random model"),
     (
         "interpreter",
         "return interpreter.get_tensor(",
@@ -26,63 +27,73 @@ MISTAKES = [
     ("interpreter", "num_threads=1", "num_threads=4", "one thread"),
     ("starts", "return cold, warm", "return warm, cold", "not cold"),
     ("starts", "return cold, warm", "return cold, cold", "prepares the model again"),
-    ("starts", "return cold, warm", "return cold(), warm()", "without calling"),
+    ("starts", "return cold, warm", "return cold(), warm()", "Got: ndarray, ndarray"),
     ("starts", "infer(ready, image)", "[infer(ready, image) for _ in range(3)][0]", "3 runs"),
     ("starts", "ready = open_model(path, xnnpack)", "ready = open_model(path, True)", "off"),
     ("delegation", "list(found.values())", "interpreter._get_ops_details()", "has replaced"),
-    ("delegation", "len(on_cpu) / total", "len(on_cpu) / len(names)", "`share` is off"),
-    ("delegation", 'names.count("DELEGATE")', "len(names)", "`partitions` is off"),
+    ("delegation", "len(on_cpu) / total", "len(on_cpu) / len(names)", "`share` is wrong"),
+    ("delegation", 'names.count("DELEGATE")', "len(names)", "`partitions` is wrong"),
     ("crossing", ' * np.dtype(tensor["dtype"]).itemsize', "", "counts elements"),
-    ("crossing", 'np.dtype(tensor["dtype"]).itemsize', "4", "one byte"),
+    ("crossing", 'np.dtype(tensor["dtype"]).itemsize', "4", "four bytes"),
     ("crossing", " | (made[False] & read[True])", "", "one direction"),
-    ("crossing", "(made[True] & read[False])", "made[True]", "Count a tensor only"),
-    ("int8", "np.round(image / scale) + zero_point", "image / scale + zero_point", "round first"),
+    ("crossing", "(made[True] & read[False])", "made[True]", "Expected: 0, in 0 tensors"),
+    ("int8", "np.round(image / scale) + zero_point", "image / scale + zero_point", "not rounded"),
     ("int8", "np.round(image / scale) + zero_point", "np.round(image / scale)", "input's zero"),
-    ("int8", "-128, 127)", "-999, 999).astype(int)", "wrap round"),
-    ("int8", ".astype(np.float32) - zero_point", " - zero_point", "overflows in int8"),
+    ("int8", "-128, 127)", "-999, 999).astype(int)", "not clipped"),
+    ("int8", ".astype(np.float32) - zero_point", " - zero_point", "which overflows"),
     ("int8", ".astype(np.float32) - zero_point", "", "output's zero"),
-    ("int8", ".get_output_details()", ".get_input_details()", "scale of its own"),
-    ("assess", " / np.abs(expected).max()", "", "Divide by"),
-    ("assess", "expected).max() /", "expected).mean() /", "not the mean"),
+    ("int8", ".get_output_details()", ".get_input_details()", "input's scale"),
+    ("assess", " / np.abs(expected).max()", "", "not divided"),
+    ("assess", "expected).max() /", "expected).mean() /", "the mean difference"),
     ("assess", "float(error)", "error * 100", "percentage"),
-    ("assess", "in images", "in images[:1]", "all the images"),
-    ("assess", "np.abs(expected).max()", "expected.max()", "np.abs"),
-    ("assess", "np.abs(got - expected)", "(got - expected)", "np.abs"),
-    ("assess", "np.abs(got - expected)", "(expected - got)", "np.abs"),
-    ("assess", "np.abs(expected)", "np.abs(got)", "not the build's"),
+    ("assess", "in images", "in images[:1]", "`error` is wrong"),
+    ("assess", "np.abs(expected).max()", "expected.max()", "negative answers"),
+    ("assess", "np.abs(got - expected)", "(got - expected)", "without `abs`"),
+    ("assess", "np.abs(got - expected)", "(expected - got)", "without `abs`"),
+    ("assess", "np.abs(expected)", "np.abs(got)", "the build's largest"),
     (
         "assess",
         "np.abs(got - expected).max() / np.abs(expected).max()",
         "max(np.abs(a - b).max() / np.abs(b).max() for a, b in zip(got, expected))",
-        "all the images",
+        "`error` is wrong",
     ),
-    ("loader", "got = infer_any(", "got = infer(", "with `infer_any`"),
-    ("loader", "(OSError, ValueError, RuntimeError)", "KeyError", "all three errors"),
+    ("loader", "got = infer_any(", "got = infer(", "expected type INT8"),
+    ("loader", "(OSError, ValueError, RuntimeError)", "KeyError", "raised an error"),
     ("assess", "open_model(path, True)", "open_model(path, False)", "XNNPACK on"),
-    ("loader", "np.abs(got - expected)", "(got - expected)", "`np.abs`"),
-    ("loader", "np.abs(got - expected)", "(expected - got)", "`np.abs`"),
-    ("loader", "np.abs(expected)", "expected", "`np.abs`"),
+    ("loader", "np.abs(got - expected)", "(got - expected)", "all too low"),
+    ("loader", "np.abs(got - expected)", "(expected - got)", "all too high"),
+    ("loader", "np.abs(expected)", "expected", "chose the wrong one"),
     ("loader", "load_delegate(library)", "load_delegate(path)", "other than a `library`"),
     ("assess", "getsize(path)", "getsize(reference)", "size of `path`"),
-    ("vela", ' if node["op_name"] != "ethos-u"', "", "leave it out"),
+    ("vela", ' if node["op_name"] != "ethos-u"', "", "each `ethos-u`"),
     ("loader", "(OSError, ValueError, RuntimeError)", "(ValueError, RuntimeError)", "OSError"),
     ("loader", "(OSError, ValueError, RuntimeError)", "(OSError, RuntimeError)", "ValueError"),
     ("loader", "(OSError, ValueError, RuntimeError)", "(OSError, ValueError)", "RuntimeError"),
-    ("loader", "[load_delegate(library)] if library else []", "[]", "Pass its library"),
-    ("loader", "error <= tolerance", "not error > tolerance", "NaN > tolerance"),
-    ("loader", "error <= tolerance", "np.isfinite(error)", "Compare its answer"),
-    ("loader", "error <= tolerance", "error <= 0.1", "at most `tolerance`"),
-    ("loader", " / np.abs(expected).max()", "", "as a share"),
-    ("loader", "open_model(reference, False)", "open_model(reference, True)", "wrong kernels"),
+    ("loader", "[load_delegate(library)] if library else []", "[]", "a library that is missing"),
+    ("loader", "error <= tolerance", "not error > tolerance", "gives NaN"),
+    ("loader", "error <= tolerance", "np.isfinite(error)", "with an error of"),
+    ("loader", "error <= tolerance", "error <= 0.1", "with an error of"),
+    ("loader", " / np.abs(expected).max()", "", "its answers are off by"),
+    ("loader", "open_model(reference, False)", "open_model(reference, True)", "XNNPACK off"),
     ("loader", "skipped[name] = str(failure)", "pass", "a reason for each"),
-    ("budget", 'np.percentile(option["ms"], 95)', 'np.median(option["ms"])', "hides slow runs"),
-    ("budget", 'np.percentile(option["ms"], 95)', 'np.mean(option["ms"])', "hides slow runs"),
-    ("budget", 'np.percentile(option["ms"], 95)', 'max(option["ms"])', "no higher one"),
-    ("budget", ' and option["error"] <= tolerance', "", "within `tolerance`"),
-    ("budget", "95", "90", "hides slow runs"),
-    ("budget", "95", "99", "no higher one"),
-    ("budget", 'np.percentile(option["ms"], 95)', 'option["ms"][190]', "not the simplest"),
-    ("budget", "return None", "return options[-1]['name']", "not the simplest"),
+    (
+        "budget",
+        'np.percentile(option["ms"], 95)',
+        'np.median(option["ms"])',
+        "Got: .* slows down when hot: its 95th percentile",
+    ),
+    (
+        "budget",
+        'np.percentile(option["ms"], 95)',
+        'np.mean(option["ms"])',
+        "Got: .* slows down when hot: its 95th percentile",
+    ),
+    ("budget", 'np.percentile(option["ms"], 95)', 'max(option["ms"])', "Got: .* is the quickest"),
+    ("budget", ' and option["error"] <= tolerance', "", "Got: .* quick but inaccurate"),
+    ("budget", "95", "90", "Got: .* slows down when hot: its 95th percentile"),
+    ("budget", "95", "99", "Got: .* is the quickest"),
+    ("budget", 'np.percentile(option["ms"], 95)', 'option["ms"][190]', "not the first option"),
+    ("budget", "return None", "return options[-1]['name']", "not the first option"),
 ]
 
 OTHER_WAYS = [
@@ -107,10 +118,10 @@ OTHER_WAYS = [
 
 
 @pytest.mark.parametrize(("exercise", "old", "new", "words"), MISTAKES)
-def test_a_mistake_fails_with_its_cause(exercise, old, new, words):
+def test_a_mistake_fails_with_its_evidence(exercise, old, new, words):
     found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new))
     assert found.status == "wrong"
-    assert words in repr(found)
+    assert re.search(words, repr(found)), found
 
 
 @pytest.mark.parametrize(("exercise", "old", "new"), OTHER_WAYS)
@@ -122,10 +133,10 @@ def test_another_right_answer_passes_quietly(exercise, old, new, capfd):
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
-def test_loading_no_library_is_named_without_a_traceback():
+def test_loading_no_library_fails_without_a_traceback():
     found = verdict(LAB.name, "loader", edited(LAB.name, "loader", " if library else []", ""))
     gc.collect()
-    assert "only when `library` is not `None`" in repr(found)
+    assert "tflite_plugin_create_delegate" in repr(found)
 
 
 @pytest.mark.parametrize(("share", "doubted"), [(0.3, True), (1.0, False)])

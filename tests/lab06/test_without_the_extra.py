@@ -2,9 +2,10 @@
 
 import json
 import shutil
+import sys
 
 import pytest
-from labkit.labs.lab06_delegates import LAB, MODELS
+from labkit.labs.lab06_delegates import LAB, MODELS, not_run
 
 from labkit.backends.litert import LITERT
 from labkit.course import sources
@@ -44,3 +45,11 @@ def test_the_command_says_what_to_install(package, install, tmp_path):
         require(LITERT)
     command = ["-m", "labkit", "place", MODELS["int8"], "--target", "vela"]
     assert f"pip install {install}" in python(*command, env=hiding(tmp_path, package)).refusal()
+
+
+def test_the_first_cell_names_all_that_is_missing(monkeypatch):
+    for package in ("ai_edge_litert", "ethosu"):
+        monkeypatch.setitem(sys.modules, package, None)
+    card = repr(not_run("vela"))
+    assert "LiteRT and Arm's Vela compiler" in card
+    assert "pip install ai-edge-litert ethos-u-vela" in card

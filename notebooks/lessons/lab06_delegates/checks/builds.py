@@ -27,17 +27,17 @@ def _int8_mistakes(interpreter: Any, image: Array) -> dict[str, Array]:
     exact = image / scale + zero
     right = np.clip(np.round(exact), -128, 127)
     return {
-        "The output is still in whole steps; dequantise it.": raw(right).astype(np.float32),
-        "Values beyond the range wrap round; clip to -128..127 first.": dequantised(
-            np.round(exact)
+        "The output is still in whole steps.": raw(right).astype(np.float32),
+        "Values beyond -128..127 wrap around, and are not clipped.": dequantised(np.round(exact)),
+        "The input is cut towards zero, and not rounded.": dequantised(np.clip(exact, -128, 127)),
+        "The input's zero point is not added.": dequantised(
+            np.clip(np.round(image / scale), -128, 127)
         ),
-        "`astype` cuts towards zero; round first.": dequantised(np.clip(exact, -128, 127)),
-        "Add the input's zero point.": dequantised(np.clip(np.round(image / scale), -128, 127)),
-        "Subtract the output's zero point.": raw(right) * out_scale,
-        "Subtracting the zero point overflows in int8; convert to float32 first.": (
+        "The output's zero point is not subtracted.": raw(right) * out_scale,
+        "The output's zero point is subtracted in int8, which overflows.": (
             (raw(right) - np.int8(out_zero)) * out_scale
         ),
-        "The output has a scale of its own.": (raw(right).astype(np.float32) - zero) * scale,
+        "The input's scale is used for the output.": (raw(right).astype(np.float32) - zero) * scale,
     }
 
 
@@ -54,16 +54,12 @@ def check_int8(work: Work, seed: int) -> str:
     image = ((steps - zero) * scale).astype(np.float32)
     given = "a random int8 model, and an image that goes beyond the calibrated range"
     got = work.call("infer_any", running.open_model(path), image.copy(), given=given)
-    reminder = "`real = (whole - zero_point) * scale` at each end, with `whole` from -128 to 127."
     mistakes = _int8_mistakes(reference, image)
-    require_output("infer_any", running.infer_any(reference, image), got, given, reminder, mistakes)
+    require_output("infer_any", running.infer_any(reference, image), got, given, mistakes)
 
     path, given = save_model(work, "other", encode(network)), "a random float32 model"
     got = work.call("infer_any", running.open_model(path), image.copy(), given=given)
-    reminder = "A float32 model has a scale of 0; give it the image as it is."
-    require_output(
-        "infer_any", running.infer(running.open_model(path), image), got, given, reminder
-    )
+    require_output("infer_any", running.infer(running.open_model(path), image), got, given)
     return "It rounded, clipped and dequantised for int8, and left float32 alone."
 
 
@@ -86,11 +82,13 @@ def _build_pairs(
 def _error_mistakes(expected: Array, answers: Array) -> dict[str, float]:
     """The cause of each usual mistake, with the error that it would give."""
     apart, size = np.abs(answers - expected), np.abs(expected).max()
+    one_sided = min((answers - expected).max(), (expected - answers).max())
     return {
-        "Divide by the largest absolute value of the reference's answers.": apart.max(),
-        "Take the largest difference, not the mean.": apart.mean() / size,
-        "Return a share, not a percentage.": apart.max() / size * 100,
-        "Divide by the reference's answers, not the build's.": apart.max() / np.abs(answers).max(),
+        "The difference is taken without `abs`.": one_sided / size,
+        "It is not divided by the reference's largest answer.": apart.max(),
+        "It is the mean difference, not the largest.": apart.mean() / size,
+        "It is a percentage, not a share.": apart.max() / size * 100,
+        "It is divided by the build's largest answer.": apart.max() / np.abs(answers).max(),
     }
 
 
@@ -117,13 +115,10 @@ def check_assess(work: Work, seed: int) -> str:
         right = running.relative_error(expected, answers)
         if not np.isclose(error, right, rtol=0.02, atol=2e-6):
             raise Wrong(
-                "`error` is off.",
+                "`error` is wrong.",
                 given=given,
                 expected=right,
                 got=error,
                 cause=matching_cause(error, _error_mistakes(expected, answers), 1e-3),
-                reminder=(
-                    "Take `np.abs`, then each of the two maxima over all the images, then divide."
-                ),
             )
     return "Size and error were right for a float16 build, an int8 build and two others."

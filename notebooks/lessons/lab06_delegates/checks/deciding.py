@@ -5,25 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from labkit.course import Work, Wrong, calls_to, require_equal, require_type
+from labkit.course import Work, Wrong, calls_to, require_type
 
 from ..models import conv, pictures, quantised, running
 from ..models.tflite_writer import Array, Layer, Network, encode
 from .support import require_interpreter, same_output, save_model
 
 FALLBACK = "built-in"
-INT8_INPUT = "expected type INT8"
-USE_INFER_ANY = "A candidate may be an int8 build; run it with `infer_any`."
-# Likely causes, by words in an error that the learner's loader did not catch.
-UNCAUGHT_ERRORS = {
-    "tflite_plugin_create_delegate": "Call `load_delegate` only when `library` is not `None`.",
-    INT8_INPUT: USE_INFER_ANY,
-    **dict.fromkeys(
-        ("libmissing_delegate", "Flatbuffer", "unresolved custom op"),
-        "A candidate's failure got out. Load, allocate and run inside one `try`, and catch all "
-        "three errors of the table.",
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -32,7 +20,6 @@ class _Candidate:
     path: str
     library: str | None
     description: str  # what is wrong with it, for feedback
-    reminder: str = ""  # shown if the loader wrongly accepts it
 
 
 def _candidates(
@@ -47,36 +34,24 @@ def _candidates(
     overflowing = encode(replace(network, layers=[*body, infinite, Layer("CUMSUM")]), half=True)
     shifts = [replace(last, bias=np.full(4, shift)) for shift in (-1000.0, 1000.0)]
     low, high = (encode(replace(network, layers=[*body, head])) for head in shifts)
-    unchecked = (
-        "Compare its answer with the reference's before you accept it: the largest `np.abs` of "
-        "the difference, over the largest `np.abs` of the reference."
-    )
     kinds = [
-        (intact, "needs a library that is missing", "Pass its library to `load_delegate`."),
-        (intact[:200], "is a damaged file", ""),
-        (custom, "uses an operator that LiteRT lacks", ""),
-        (quantised(network, [image / 50]), "gives wrong answers", unchecked),
-        (low, "gives answers that are all too low", unchecked),
-        (high, "gives answers that are all too high", unchecked),
-        (
-            overflowing,
-            "gives NaN",
-            "`NaN > tolerance` is false; accept only if `error <= tolerance`.",
-        ),
-        (
-            quantised(network, [image]),
-            "is off by int8's rounding",
-            "The error may be at most `tolerance`.",
-        ),
-        (encode(network, half=True), "is off by float16's rounding", ""),
+        (intact, "needs a library that is missing"),
+        (intact[:200], "is a damaged file"),
+        (custom, "uses an operator that LiteRT lacks"),
+        (quantised(network, [image / 50]), "gives wrong answers"),
+        (low, "gives answers that are all too low"),
+        (high, "gives answers that are all too high"),
+        (overflowing, "gives NaN"),
+        (quantised(network, [image]), "is an int8 build"),
+        (encode(network, half=True), "is a float16 build"),
     ]
     names = [f"build-{number}" for number in random.choice(900, len(kinds), replace=False) + 100]
     missing = str(work.folder / "libmissing_delegate.so")
     return [
         _Candidate(
-            name, save_model(work, name, content), missing if content is intact else None, *words
+            name, save_model(work, name, content), missing if content is intact else None, words
         )
-        for name, (content, *words) in zip(names, kinds, strict=True)
+        for name, (content, words) in zip(names, kinds, strict=True)
     ]
 
 
@@ -100,29 +75,24 @@ def check_loader(work: Work, seed: int) -> str:
     *bad, int8, half = _candidates(work, random, network, image)
     bad = [bad[index] for index in random.permutation(len(bad))]
     expected = running.infer(running.open_model(reference), image)
-    answers = {c: running.infer_any(running.open_model(c.path), image) for c in (int8, half)}
+    answers = {c.name: running.infer_any(running.open_model(c.path), image) for c in (int8, half)}
     coarse, fine = (running.relative_error(expected, answer) for answer in answers.values())
+    int8 = replace(int8, description=f"is an int8 build with an error of {coarse:.2g}")
+    half = replace(half, description=f"is a float16 build with an error of {fine:.2g}")
     trials: list[tuple[list[_Candidate], float, _Candidate | None]] = [
         ([int8, half], coarse * 2, int8),
-        ([*bad, int8, half], coarse * 2, int8),
         ([int8, half], float(np.sqrt(coarse * fine)), half),
-        (bad, coarse * 2, None),
         ([], coarse * 2, None),
+        *(([one], coarse * 2, None) for one in bad),  # alone first, so that feedback is short
+        (bad, coarse * 2, None),
+        ([*bad, int8, half], coarse * 2, int8),
     ]
     for candidates, tolerance, winner in trials:
         listed = "; ".join(f"{c.name} {c.description}" for c in candidates) or "no candidates"
         given = f"tolerance {tolerance:.2g}; {listed}"
         offered = [(c.name, c.path, c.library) for c in candidates]
         with calls_to(Delegate, "__init__") as loads:
-            got = work.call(
-                "load_first",
-                offered,
-                reference,
-                image,
-                tolerance,
-                given=given,
-                causes=UNCAUGHT_ERRORS,
-            )
+            got = work.call("load_first", offered, reference, image, tolerance, given=given)
         if others := {str(call.args[1]) for call in loads} - {c.library for c in candidates}:
             raise Wrong(
                 "`load_delegate` was given something other than a `library`.", got=others.pop()
@@ -130,17 +100,15 @@ def check_loader(work: Work, seed: int) -> str:
         interpreter = _check_choice(got, candidates, winner, given)
         require_interpreter("load_first", interpreter)
         if not same_output(
-            answers[winner] if winner else expected, running.infer_any(interpreter, image)
+            answers[winner.name] if winner else expected, running.infer_any(interpreter, image)
         ):
             raise Wrong(f"The interpreter is not the one for {got[0]}.", given=given)
         if running.delegated(interpreter) != bool(winner):
-            reminder = (
-                "Candidates run with XNNPACK on; the fallback uses the built-in kernels alone."
-            )
-            raise Wrong(f"{got[0]} runs on the wrong kernels.", given=given, reminder=reminder)
+            state = "on" if winner else "off"
+            raise Wrong(f"{got[0]} should run with XNNPACK {state}.", given=given)
     return (
         "It survived three kinds of failure to load, refused wrong answers and NaN, and fell back. "
-        "No delegate library that loads was at hand, so passing one on was not tried."
+        "The check has no delegate library that loads, so it did not try one."
     )
 
 
@@ -155,27 +123,14 @@ def _check_choice(
     name, interpreter, skipped = got
     before = candidates[: candidates.index(winner)] if winner else candidates
     if name != (expected := winner.name if winner else FALLBACK):
-        otherwise = (
-            "Take the first that passes, with the error as a share of the largest reference value."
-            if winner
-            else f'When none passes, the name is "{FALLBACK}".'
-        )
         why = f"; it skipped {expected}: {skipped[expected]}" if expected in skipped else ""
-        raise Wrong(
-            "It chose the wrong one.",
-            given=given,
-            expected=expected,
-            got=f"{name}{why}",
-            cause=USE_INFER_ANY if INT8_INPUT in why else "",
-            reminder=next((c.reminder for c in before if c.name == name), otherwise),
-        )
+        raise Wrong("It chose the wrong one.", given=given, expected=expected, got=f"{name}{why}")
     if set(skipped) != {c.name for c in before} or not all(skipped.values()):
         raise Wrong(
             "The dict should hold a reason for each candidate that was tried and refused.",
             given=given,
             expected=[c.name for c in before],
             got=skipped,
-            reminder="A wrong answer needs a reason too, and nothing is tried after the winner.",
         )
     return interpreter
 
@@ -189,7 +144,6 @@ class _Option:
     slow_time: float
     slow_runs: int  # out of RUNS
     error: float
-    reminder: str  # shown if it is wrongly chosen
 
     def measured(
         self, random: np.random.Generator, name: str, budget: float, tolerance: float
@@ -201,20 +155,15 @@ class _Option:
 
 
 RUNS = 200
-FIRST_GOOD = "Return the first good option's name, or None if none is good."
-WITHIN_BUDGET = "An option's times must be within `budget`."
-PERCENTILE = "Go by `np.percentile(ms, 95)`: a mean or a lower percentile hides slow runs."
-WITHIN_TOLERANCE = "An option must also keep its error within `tolerance`."
-NO_HIGHER = "Take the first whose 95th percentile, and no higher one, is good enough."
 # By every definition of the 95th percentile, 12 slow runs in 200 fail and 8 pass. The 94th and the
 # 96th percentile each get one of the two wrong.
 FAILING = (
-    _Option("is always too slow", 1.5, 2.0, 20, 0.1, WITHIN_BUDGET),
-    _Option("slows down when hot", 0.4, 1.5, 12, 0.1, PERCENTILE),
-    _Option("is quick but inaccurate", 0.2, 0.3, 20, 3.0, WITHIN_TOLERANCE),
+    _Option("is always too slow", 1.5, 2.0, 20, 0.1),
+    _Option("slows down when hot", 0.4, 1.5, 12, 0.1),
+    _Option("is quick but inaccurate", 0.2, 0.3, 20, 3.0),
 )
-SPIKY = _Option("has a few spikes", 0.7, 30.0, 8, 0.5, FIRST_GOOD)
-QUICKEST = _Option("is the quickest", 0.1, 0.2, 20, 0.5, NO_HIGHER)
+SPIKY = _Option("has a few spikes", 0.7, 30.0, 8, 0.5)
+QUICKEST = _Option("is the quickest", 0.1, 0.2, 20, 0.5)
 
 
 def check_budget(work: Work, seed: int) -> str:
@@ -225,11 +174,19 @@ def check_budget(work: Work, seed: int) -> str:
         names = [f"option-{number}" for number in random.choice(90, len(order), replace=False) + 10]
         named = list(zip(names, order, strict=True))
         options = [option.measured(random, name, budget, tolerance) for name, option in named]
-        listed = "; ".join(f"{name} {option.description}" for name, option in named)
-        given = f"budget {budget}, tolerance {tolerance}; {listed}"
+        given = f"budget {budget}, tolerance {tolerance}, the options {', '.join(names)}"
         got = work.call("choose", options, budget, tolerance, given=given)
-        expected = names[len(FAILING)] if passing else None
-        reminder = next((option.reminder for name, option in named if name == got), FIRST_GOOD)
-        message = "That is not the simplest option that is good enough."
-        require_equal(expected, got, message, given=given, reminder=reminder)
+        if got != (expected := names[len(FAILING)] if passing else None):
+            facts = {
+                each["name"]: f"{each['name']}, which {kind.description}: its 95th percentile is "
+                f"{np.percentile(each['ms'], 95):.3g} ms, and its error {each['error']:.2g}"
+                for kind, each in zip(order, options, strict=True)
+            }
+            raise Wrong(
+                "That is not the first option that is good enough.",
+                given=given,
+                expected=facts.get(str(expected)),
+                got=facts.get(str(got), got),
+                more={f"Option {n}": text for n, text in enumerate(facts.values(), 1)},
+            )
     return "It went by the 95th percentile and the error, and took the first that met both."

@@ -1,5 +1,6 @@
 """Checks on reading where a model runs. The right answers come from LiteRT and Vela themselves."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from numbers import Real
@@ -30,8 +31,8 @@ def _cases(work: Work, seed: int) -> Iterator[tuple[str, Placement, str]]:
     forked = [*short.layers, Layer("LOG_SOFTMAX"), Layer("ADD", skip=cumsum)]
     whole = random_network(random, ["GELU"])
     contents = [
-        encode(split),
         encode(whole),
+        encode(split),
         encode(replace(short, layers=cpu_at_both_ends)),
         encode(replace(short, layers=forked)),
         quantised(whole, pictures(random, whole.shape, 2)),
@@ -57,35 +58,23 @@ def check_delegation(work: Work, seed: int) -> str:
             if set(got) & set(placement.taken):
                 cause = "It includes operators that a DELEGATE node has replaced."
             elif set(got) == set(expected):
-                cause = "A node that two others read from is listed twice."
+                cause = "A node is listed more than once."
             raise Wrong(
                 "These are not the nodes that run.",
                 given=given,
                 expected=f"the nodes with index {expected}",
                 got=got,
                 cause=cause,
-                reminder=(
-                    "Start from the model's outputs, and follow every input to its last maker."
-                ),
             )
         report = work.call("delegation", interpreter, given=given)
         partitions, on_cpu, share = require_keys(
             "delegation", report, "partitions", "on_cpu", "share"
         )
-        reminder = "There is one partition for each DELEGATE node."
-        require_equal(count, partitions, "`partitions` is off.", given=given, reminder=reminder)
-        reminder = "List the `op_name` of every running node but DELEGATE, repeats included."
+        require_equal(count, partitions, "`partitions` is wrong.", given=given)
         left = sorted(placement.on_cpu)
-        require_equal(left, sorted(on_cpu), "`on_cpu` is off.", given=given, reminder=reminder)
+        require_equal(left, sorted(on_cpu), "`on_cpu` is wrong; it is sorted here.", given=given)
         if not np.isclose(share, placement.share, atol=0.0051):
-            reminder = "It runs from 0 to 1, and DELEGATE nodes are not operators of the file."
-            raise Wrong(
-                "`share` is off.",
-                given=given,
-                expected=placement.share,
-                got=share,
-                reminder=reminder,
-            )
+            raise Wrong("`share` is wrong.", given=given, expected=placement.share, got=share)
     return "It agreed with the interpreter on five random models."
 
 
@@ -96,28 +85,23 @@ def check_crossing(work: Work, seed: int) -> str:
         got = work.call("crossing_bytes", running.open_model(path), given=given)
         if require_type(got, Real, "crossing_bytes", "one number") != expected:
             mistakes = {
-                "It counts elements; multiply by the size of one.": sum(
+                "It counts elements, and not bytes.": sum(
                     size // c.type.itemsize for c, size in crossings
                 ),
                 "It counts one direction only.": sum(size for c, size in crossings if c.to_cpu),
-                "A tensor with two readers counts once.": sum(
+                "It counts a tensor once for each of its readers.": sum(
                     size * len(c.readers) for c, size in crossings
                 ),
-                "An int8 element is one byte, not four.": sum(
+                "It counts four bytes for an int8 element.": sum(
                     size // c.type.itemsize * 4 for c, size in crossings
                 ),
             }
-            reminder = (
-                "Count a tensor only if one side makes it and the other side reads it: not "
-                "weights, the model's input or output, or one between two partitions."
-            )
             raise Wrong(
                 "That is not the number of bytes that change sides.",
                 given=given,
                 expected=f"{expected}, in {plural(len(crossings), 'tensor')}",
                 got=got,
                 cause=matching_cause(got, mistakes),
-                reminder=reminder,
             )
     return "It counted the right bytes on five random models."
 
@@ -136,20 +120,13 @@ def check_vela(work: Work, seed: int) -> str:
     if not all(isinstance(op, str) for op in got):
         raise Wrong("`left_by_vela` should return a list of operators' names.", got=got)
     placement = litert.place(Path(path), "vela")
-    if sorted(got) != sorted(placement.on_cpu):
-        cause = ""
-        if "ethos-u" in got:
-            cause = "An `ethos-u` operator is a partition on the NPU; leave it out."
-        elif "Passthrough" in got:
-            cause = "Vela's summary calls them all Passthrough; the compiled file has their names."
-        elif "CONV_2D" in got:
-            cause = "It reads the original file, not the one that Vela wrote."
-        raise Wrong(
-            "Vela leaves other operators on the CPU.",
-            given=given,
-            expected=placement.on_cpu,
-            got=got,
-            cause=cause,
-            reminder="List every operator of the compiled file but `ethos-u`, repeats included.",
-        )
+    with_partitions = [*placement.on_cpu, *["ethos-u"] * len(placement.partitions)]
+    mistakes = {
+        "It also lists each `ethos-u`, which is a partition on the NPU.": Counter(with_partitions),
+        "Those are the operators of the original file.": Counter(placement.graph.op_types),
+    }
+    message = "Vela leaves other operators on the CPU, counted here by name."
+    require_equal(
+        dict(Counter(placement.on_cpu)), dict(Counter(got)), message, given=given, mistakes=mistakes
+    )
     return f"It named the {plural(len(got), 'operator')} that Vela left on the CPU."

@@ -32,26 +32,18 @@ def check_interpreter(work: Work, seed: int) -> str:
         require_interpreter("open_model", interpreter)
         if threads := {call.keywords.get("num_threads") for call in opened} - {None, 1}:
             raise Wrong(
-                "The interpreter should use one thread.",
-                got=f"num_threads={threads.pop()}",
-                reminder="This lab's timer counts one thread's work, and would miss the others'.",
+                "The interpreter should use one thread.", got=f"num_threads={threads.pop()}"
             )
         if running.delegated(interpreter) != xnnpack:
             raise Wrong(
-                f"XNNPACK should be {STATES[xnnpack]}, and is {STATES[not xnnpack]}.",
-                given=given,
-                reminder="`BUILTIN_WITHOUT_DEFAULT_DELEGATES` turns it off; "
-                "`AUTO` and `BUILTIN` leave it on.",
+                f"XNNPACK should be {STATES[xnnpack]}, and is {STATES[not xnnpack]}.", given=given
             )
         if tuple(interpreter.get_input_details()[0]["shape"]) != network.shape:
             raise Wrong("`open_model` opened another model than the one at `path`.")
         for image in pictures(random, network.shape, 2):
             got = work.call("infer", interpreter, image, given=given)
             expected = running.infer(running.open_model(path), image)
-            reminder = (
-                "The order is `set_tensor`, `invoke`, then `get_tensor` of the output's index."
-            )
-            require_output("infer", expected, got, given, reminder)
+            require_output("infer", expected, got, given)
             if not got.flags.owndata and got.base is interpreter._interpreter:
                 raise Wrong(
                     "`infer` returns a view into the interpreter, which blocks the next run.",
@@ -69,11 +61,9 @@ def check_starts(work: Work, seed: int) -> str:
         expected = running.infer(running.open_model(path), image)
         jobs = work.call("cold_and_warm", path, xnnpack, image, given=given)
         if not (isinstance(jobs, tuple | list) and len(jobs) == 2 and all(map(callable, jobs))):
-            raise Wrong(
-                "`cold_and_warm` should return two functions.",
-                got=jobs,
-                reminder="Return `cold, warm` without calling them; the timer does that.",
-            )
+            each = jobs if isinstance(jobs, tuple | list) else [jobs]
+            kinds = ", ".join(type(job).__name__ for job in each)
+            raise Wrong("`cold_and_warm` should return two functions.", got=kinds)
         timed = Work(dict(zip(("cold", "warm"), jobs, strict=True)), work.folder)
         used: list[Any] = []
         for name in ("cold", "warm", "cold", "warm"):
@@ -87,26 +77,16 @@ def check_starts(work: Work, seed: int) -> str:
             used.append(runs[0].args[0])
             if running.delegated(used[-1]) != xnnpack:
                 raise Wrong(f"`{name}` should run with XNNPACK {STATES[xnnpack]}.", given=given)
-            require_output(
-                name, expected, got, given, "Each job runs the model at `path` on `image`."
-            )
-    return "`cold` opened the model afresh each time, and `warm` ran one that was already open."
+            require_output(name, expected, got, given)
+    return "`cold` opened the model again each time, and `warm` ran one that was already open."
 
 
 def _check_calls(name: str, prepared: bool, ran: list[Any], used: list[Any]) -> None:
     if len(ran) != 1:
         raise Wrong(
-            f"Each call of `{name}` should run the model once.",
-            got=plural(len(ran), "run"),
-            reminder="The timer does the repeating and the warming up, so a job is a single run.",
+            f"Each call of `{name}` should run the model once.", got=plural(len(ran), "run")
         )
     if name == "cold" and (not prepared or ran[0] in used):
-        raise Wrong(
-            "`cold` runs an interpreter that was already open, so it is not cold.",
-            reminder="`open_model` belongs inside `cold`, which is the first of the two.",
-        )
+        raise Wrong("`cold` runs an interpreter that was already open, so it is not cold.")
     if name == "warm" and prepared:
-        raise Wrong(
-            "`warm` prepares the model again, and the timer would count that.",
-            reminder="`warm` is the second of the two; open its interpreter once, outside it.",
-        )
+        raise Wrong("`warm` prepares the model again, and the timer would count that.")

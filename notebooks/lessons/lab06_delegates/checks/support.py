@@ -40,9 +40,7 @@ def require_interpreter(function: str, got: Any) -> None:
         got.invoke()
     except RuntimeError as error:
         raise Wrong(
-            f"The interpreter from `{function}` is not ready to run.",
-            got=str(error),
-            reminder="Call `allocate_tensors()` before the first run.",
+            f"The interpreter from `{function}` is not ready to run.", got=str(error)
         ) from None
 
 
@@ -51,10 +49,8 @@ def require_output(
     expected: Array,
     got: object,
     given: str,
-    reminder: str,
     mistakes: Mapping[str, Array] | None = None,
 ) -> None:
-    if require_type(got, np.ndarray, function, "the output array").shape != expected.shape:
-        reminder = "Return what `get_tensor` gives for the output's index, with its batch axis."
+    require_type(got, np.ndarray, function, "the output array")
     given = f"`{function}` on {given}"
-    require_same(expected, got, ROUNDING, given=given, reminder=reminder, mistakes=mistakes)
+    require_same(expected, got, ROUNDING, given=given, mistakes=mistakes)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -43,11 +43,15 @@ class LoadResult(ImageAndTable):
 
 
 def not_run(target: str = "xnnpack") -> Card | None:
-    """A card that names the missing package, or None after starting LiteRT quietly."""
+    """A card that names every missing package, or None after starting LiteRT quietly."""
     needs = [litert.LITERT, vela.VELA] if target == "vela" else [litert.LITERT]
-    for need in needs:
-        if not need.present():
+    match [need for need in needs if not need.present()]:
+        case [need]:
             return result.not_run(need)
+        case [first, second]:
+            both = replace(first, requirements=first.requirements + second.requirements)
+            lacking = f"This needs {first.name} and {second.name}, which are not installed"
+            return replace(result.not_run(both), lines=(f"{lacking}; to get both, {both.fix}.",))
     running.silence_startup(MODELS["convolutions"])
     return None
 
