@@ -1,16 +1,19 @@
-"""Each check takes other right answers and names the usual slips; the lesson's claims hold."""
+"""Each check takes other right answers and shows the evidence of mistakes; the lesson's claims hold."""
+
+import re
 
 import pytest
-from labkit.labs.lab07_why_did_it_not_fuse import LAB, encoder, four_bit, models
+from labkit.labs.lab07_why_did_it_not_fuse import LAB, encoder, figures, four_bit, models
 
 import labkit
 from labkit.measure.levels import Level
-from tests.support import edited, verdict
+from tests.support import ROOT, answers, edited, verdict
 
 SUM = 'if node.op_type == "Add":\n            node.op_type = "Sum"'
+LEAKY = 'if node.op_type == "Relu":\n            node.op_type = "LeakyRelu"'
 SQUARE = 'node.op_type = "Pow"\n            node.input[1] = "two"'
 APPEND = "helper.make_empty_tensor_value_info(name)"
-ROOT = 'store(model, "root", np.sqrt(2))'
+STORE_ROOT = 'store(model, "root", np.sqrt(2))'
 COUNTED = "sum(node.share for node in nodes if wanted & set(node.sources))"
 
 
@@ -32,47 +35,49 @@ RIGHT = [
 
 MISTAKES = [
     ("expose", "model = deepcopy(model)", "pass", "changed the model that it was given"),
-    ("expose", "if name not in already", "if True", "an output already"),
-    ("expose", "for name in names", "for name in sorted(names)", "another order"),
-    ("expose", APPEND, "name", "not a bare name"),
+    ("expose", "if name not in already", "if True", "['y', 'y', 'positive'"),
+    ("expose", "for name in names", "for name in sorted(names)", "Expected: yew_W"),
+    ("expose", APPEND, "name", "Expected a message object"),
     ("expose", "    return model", "    return model.graph", "should return an `onnx.ModelProto`"),
     ("expose", APPEND, 'helper.make_tensor_value_info(name, onnx.TensorProto.INT64, None)', "cannot run"),
     ("reader", 'expose(model, ["peak"])', 'expose(model, ["peak", name])', "outputs are not right"),
-    ("reader", "[name]", '["product"]', "Its node reads `product`"),
+    ("reader", "[name]", '["product"]', "from `ReduceMax(product)`"),
     ("reader", "ReduceMax", "ReduceMin", "not the largest value"),
-    ("reader", '["peak"]))', '["peak"], axes=[1]))', "one number"),
-    ("reader", '[name], ["peak"]', '[name], ["top"]', "no node writes"),
+    ("reader", '["peak"]))', '["peak"], axes=[1]))', "shape (8, 1), from `ReduceMax(product, axes=[1])`"),
+    ("reader", '[name], ["peak"]', '[name], ["top"]', "(peak) does not exist"),
     ("sabotage", '"Sum"', '"Add"', "unchanged"),
     ("sabotage", '"Sum"', '"Sub"', "The answers changed"),
     ("sabotage", 'node.op_type = "Sum"', "node.input.reverse()", "It still fuses"),
+    ("sabotage", SUM, LEAKY, "FusedGemm takes the LeakyRelu"),
+    ("sabotage", SUM, LEAKY + '; node.attribute.append(helper.make_attribute("alpha", 0.0))', "FusedGemm takes the LeakyRelu"),
     ("sabotage", SUM, relu_as("Clip", 0, 50), "The answers changed"),
     ("sabotage", 'node.op_type = "Sum"', 'model.graph.node.append(helper.make_node("Neg", node.output, ["n"]))', "second reader again"),
-    ("norm", " and node.input[0] == node.input[1]", "", "should not have"),
-    ("norm", '            node.input[1] = "two"\n', "", "the same inputs as before"),
-    ("norm", '            node.op_type = "Pow"\n', "", "still a Mul"),
-    ("norm", 'store(model, "two", 2)', "pass", "nothing writes or stores"),
+    ("norm", " and node.input[0] == node.input[1]", "", "norm1_normal, two=2)"),
+    ("norm", '            node.input[1] = "two"\n', "", "`Pow(block1_4_norm1_centred, block1_4_norm1_centred)`"),
+    ("norm", '            node.op_type = "Pow"\n', "", "`Mul(block1_4_norm1_centred, two=2)`"),
+    ("norm", 'store(model, "two", 2)', "pass", "'two' is not a graph input"),
     ("norm", SQUARE, SQUARE + '; store(model, "two", 2)', "stored more than once"),
     ("norm", SQUARE, SQUARE + "; break", "the square is written with Mul"),
-    ("norm", 'node.input[1] = "two"', 'node.input = [node.input[0], "two"]', "changed in place"),
+    ("norm", 'node.input[1] = "two"', 'node.input = [node.input[0], "two"]', "Assignment not allowed"),
     ("norm", "    return model", '    return optimised(model, "ORT_ENABLE_ALL")', "not in the standard"),
     ("gelu", "np.sqrt(2)", "1.414", "1.414"),
-    ("gelu", "np.sqrt(2)", "2**-0.5", "`root` is 0.7071"),
-    ("gelu", ROOT, 'model.graph.initializer.append(numpy_helper.from_array(np.array(2**0.5), "root"))', "float64"),
-    ("gelu", 'node.input[1] = "root"', "[t.CopyFrom(numpy_helper.from_array(np.float32(2**0.5), t.name)) for t in model.graph.initializer if t.name == node.input[1]]", "other nodes read it too"),
-    ("tensors", "saved = optimised(model, level)", "saved = model", "Optimise first, then expose"),
-    ("tensors", "expose(saved, names)", "saved", "No tensor was exposed"),
-    ("tensors", "optimised(model, level)", 'optimised(model, "ORT_ENABLE_EXTENDED")', "`level` is not used"),
-    ("tensors", "expose(saved, names)", "expose(model, names)", "The source model was run"),
-    ("parting", "if name in fused", "if True", "skip names that one side lacks"),
-    ("parting", "in model.graph.node", "in reversed(model.graph.node)", "comes later"),
-    ("parting", " * np.abs(plain[name]).max()", "", "It is the share"),
-    ("parting", "np.abs(plain[name] - fused[name])", "(plain[name] - fused[name])", "absolute difference"),
-    ("parting", "np.abs(plain[name] - fused[name])", "(fused[name] - plain[name])", "absolute difference"),
+    ("gelu", "np.sqrt(2)", "2**-0.5", "root=0.7071068)"),
+    ("gelu", STORE_ROOT, 'model.graph.initializer.append(numpy_helper.from_array(np.array(2**0.5), "root"))', "tensor(double)"),
+    ("gelu", 'node.input[1] = "root"', "[t.CopyFrom(numpy_helper.from_array(np.float32(2**0.5), t.name)) for t in model.graph.initializer if t.name == node.input[1]]", "`Mul(block1_4_sum, inverse_root_4=1.414214)`"),
+    ("tensors", "saved = optimised(model, level)", "saved = model", "before it is optimised"),
+    ("tensors", "expose(saved, names)", "saved", "no tensor exposed"),
+    ("tensors", "optimised(model, level)", 'optimised(model, "ORT_ENABLE_EXTENDED")', "the tensors at ORT_ENABLE_EXTENDED"),
+    ("tensors", "expose(saved, names)", "expose(model, names)", "without any fusion"),
+    ("parting", "if name in fused", "if True", "KeyError"),
+    ("parting", "in model.graph.node", "in reversed(model.graph.node)", "Got: 'y', which moves by"),
+    ("parting", " * np.abs(plain[name]).max()", "", "very small values"),
+    ("parting", "np.abs(plain[name] - fused[name])", "(plain[name] - fused[name])", "Expected: 'oak_product', which moves by"),
+    ("parting", "np.abs(plain[name] - fused[name])", "(fused[name] - plain[name])", "Expected: 'oak_product', which moves by"),
     ("parting", "> tolerance", "> 1e-4", "not the first tensor"),
     ("parting", "return name", "return node", "Return a tensor's name"),
     ("share", "node.share", "node.seconds", "`.seconds`"),
     ("share", COUNTED, f"100 * {COUNTED}", "percentage"),
-    ("share", "wanted & set(node.sources)", "node.sources and wanted >= set(node.sources)", "not only if all are"),
+    ("share", "wanted & set(node.sources)", "node.sources and wanted >= set(node.sources)", "only if all of its sources"),
     ("share", COUNTED, "sum(n.share for n in nodes for s in n.sources if s in wanted)", "once for each source"),
 ]  # fmt: skip
 
@@ -88,6 +93,46 @@ def test_a_mistake_is_caught_and_explained(exercise, old, new, words):
     found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new), seed=3)
     assert found.status == "wrong"
     assert words in repr(found), found
+
+
+@pytest.mark.parametrize(
+    ("exercise", "old", "new", "shown", "cause"),
+    [
+        ("parting", "\n    return None", "\n        return None", "Got: None", None),
+        ("reader", '"ReduceMax"', '"Max"', "from `Max\\(product\\)`", None),
+        (
+            "share",
+            "wanted & set(node.sources)",
+            "node.sources and node.sources[0] in wanted",
+            "from the nodes with the sources",
+            "Only a node's first source is looked at.",
+        ),
+    ],
+)
+def test_an_everyday_mistake_gets_evidence_and_no_false_advice(exercise, old, new, shown, cause):
+    found = verdict(LAB.name, exercise, edited(LAB.name, exercise, old, new))
+    assert found.status == "wrong"
+    assert re.search(shown, repr(found)), found
+    assert not found.feedback.reminder
+    assert found.feedback.error or found.feedback.cause == cause
+
+
+@pytest.mark.parametrize(
+    ("exposed", "unfused"), [("shifted", ["Relu"]), ("product", ["MatMul", "Add", "Relu"])]
+)
+def test_only_nodes_that_joined_no_other_are_tagged(exposed, unfused):
+    model = models.exposed(models.layer(), [exposed])
+    study = labkit.Study(model, run=False)
+    tagged = figures.unfused_nodes(study, labkit.why(study))
+    assert [model.graph.node[index].op_type for index in tagged] == unfused
+
+
+def test_the_closing_command_passes_the_repaired_model_and_fails_the_original():
+    text = (ROOT / "notebooks" / f"{LAB.name}.ipynb").read_text(encoding="utf-8")
+    expect = {name: int(count) for name, count in re.findall(r"--expect (\w+)=(\d+)", text)}
+    solved = answers(LAB.name)
+    assert labkit.check(solved["repair_gelus"](solved["repair_norms"](encoder())), expect=expect)
+    assert not labkit.check(encoder(), expect=expect)
 
 
 @pytest.mark.parametrize("seed", [0, 2, 2**31 - 1])

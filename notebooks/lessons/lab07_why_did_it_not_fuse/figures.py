@@ -7,8 +7,9 @@ import onnx
 
 from labkit.course import Card, LabkitError, Level, Study, for_show, load
 from labkit.explain.why import why
+from labkit.explain.why.results import Explanation
 from labkit.timing.bench import Entry, time_entries
-from labkit.timing.timer import Ratio
+from labkit.timing.timer import Timing
 
 from . import models
 
@@ -51,10 +52,23 @@ def examine(model: object) -> None:
         display(Card("Nothing to show yet", (str(error),)))
         return
     if len(model.graph.node) <= MAX_DRAWN_NODES:
-        groups = {i: "did not fuse" for miss in found.missed for at in miss.places for i in at}
+        groups = dict.fromkeys(unfused_nodes(study, found), "did not fuse")
         panels = Panel(study, "The file", groups=groups), Panel(study, "What runs", Level.ALL)
         display(draw(*panels, colours={"did not fuse": "orange"}))
     display(found)
+
+
+def unfused_nodes(study: Study, found: Explanation) -> list[int]:
+    """The file's nodes that joined no other node of their missed pattern.
+
+    A pattern can fuse in part, as when MatMul and Add become a Gemm and only the Relu is left.
+    """
+    origins = study.history.at(Level.ALL).origins
+    unfused: list[int] = []
+    for place in (place for miss in found.missed for place in miss.places):
+        joined = (set(place).intersection(origin.sources) for origin in origins)
+        unfused += sorted(set(place).difference(*(nodes for nodes in joined if len(nodes) > 1)))
+    return unfused
 
 
 @for_show
@@ -79,14 +93,11 @@ def _show_pattern(part: str, culprit: str, caption: str) -> "StaticImage":
     return draw(*panels, colours={"change this": "orange"})
 
 
-def race(variants: Mapping[str, Collection[str]], seconds: float) -> dict[str, tuple[int, Ratio]]:
-    """For each set of repairs, the encoder's nodes once fused, and its time over the first's."""
+def race(variants: Mapping[str, Collection[str]], seconds: float) -> tuple[list[int], Timing]:
+    """For each set of repairs, how many nodes of the encoder run, and how long they take."""
     encoders = {name: models.encoder(repairs) for name, repairs in variants.items()}
     entries = {name: Entry(load(one), models.feeds_for(one)) for name, one in encoders.items()}
-    timing = time_entries(entries, seconds)
-    return {
-        name: (len(models.operators(one)), timing.ratio(name)) for name, one in encoders.items()
-    }
+    return [len(models.operators(one)) for one in encoders.values()], time_entries(entries, seconds)
 
 
 @for_show
@@ -94,15 +105,19 @@ def show_race() -> "StaticImage":
     """What each repair does to the number of nodes, and to the time."""
     from labkit.course import colour, plot
 
-    results = race(VARIANTS, seconds=3)
-    rows = range(len(results))
-    counts, ratios = zip(*results.values(), strict=True)
+    counts, timing = race(VARIANTS, seconds=3)
+    rows, ratios = range(len(counts)), [timing.ratio(name) for name in VARIANTS]
+    alone, last = timing.ratio("Dense layers reshaped"), timing.ratio("All three", against="Both")
+    dense = (
+        f"Reshaping the dense layers, alone: {alone.value:.2f}× the time, {alone.verdict}.\n"
+        f"After the other two repairs: {last.value:.2f}× the time of Both, {last.verdict}."
+    )
     verdicts = ["", *(f"{ratio.value:.2f}×, {ratio.verdict}" for ratio in ratios[1:])]
 
     def paint(figure: "Figure") -> None:
         nodes, times = figure.subplots(1, 2, sharey=True, width_ratios=[2, 3])
         nodes.bar_label(nodes.barh(rows, counts, 0.6, color=colour("line")), padding=3)
-        nodes.set_yticks(rows, list(results))
+        nodes.set_yticks(rows, list(VARIANTS))
         nodes.set(title="Nodes that run", xlim=(0, 1.15 * max(counts)))
         nodes.invert_yaxis()
         end = max(ratio.high for ratio in ratios)
@@ -112,6 +127,8 @@ def show_race() -> "StaticImage":
             times.text(end + 0.04, row, verdict, va="center")
         times.axvline(1, linestyle=":", color=colour("muted"))
         times.set(title="Time, with its 95% interval", xlim=(0, 1.75 * end), xticks=[0, 0.5, 1])
+        figure.supxlabel(dense, fontsize="medium")
 
-    sentence = "; ".join(f"{name}: {n} nodes, {ratio}" for name, (n, ratio) in results.items())
-    return plot(paint, f"Nodes and time after each repair. {sentence}.", (8.5, 3.1))
+    results = zip(VARIANTS, counts, ratios, strict=True)
+    sentence = "; ".join(f"{name}: {count} nodes, {ratio}" for name, count, ratio in results)
+    return plot(paint, f"Nodes and time after each repair. {sentence}. {dense}", (8.5, 3.5))

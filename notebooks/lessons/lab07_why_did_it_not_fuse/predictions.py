@@ -42,8 +42,8 @@ def vanish() -> Outcome:
 
 
 def paid() -> Outcome:
-    results = race({"before": (), "after": ("norms", "gelus")}, seconds=2)
-    (nodes_before, _), (nodes, ratio) = results.values()
+    (nodes_before, nodes), timing = race({"before": (), "after": ("norms", "gelus")}, seconds=2)
+    ratio = timing.ratio("after")
     fewer, saved = 1 - nodes / nodes_before, 1 - ratio.value
     choice = "more" if saved > 1.25 * fewer else "alike" if saved > 0.75 * fewer else "less"
     return Outcome(

@@ -1,12 +1,21 @@
 """Checks of the three ways to break lab 1's fusion."""
 
 import numpy as np
+import onnx
 
-from labkit.course import Work, Wrong, require_same, run_model
+from labkit.course import Level, Work, Wrong, load, require_runs, require_same, run_model
 from labkit.explain.why import why
+from labkit.measure.sessions.evaluation import optimised
 
 from .. import models
-from .support import ROUNDING, require_changed_model, require_outputs, run_changed
+from .support import (
+    ROUNDING,
+    describe_writer,
+    require_changed_model,
+    require_outputs,
+    require_same_y,
+    run_changed,
+)
 
 
 def expose(work: Work, seed: int) -> str:
@@ -34,24 +43,16 @@ def reader(work: Work, seed: int) -> str:
         given = f'lab 1\'s graph, and "{name}"'
         changed = require_changed_model(work, "add_peak", model, name, given=given)
         require_outputs(changed, ["y", "peak"], given)
-        inside = run_model(models.exposed(model, models.node_outputs(model)), feeds)
-        got = run_changed(changed, feeds, given)
-        require_same(inside["y"], got["y"], ROUNDING, given=given)
-        peak, right = np.ravel(got["peak"]), inside[name].max()
-        if peak.size != 1:
-            cause = "With no `axes`, ReduceMax covers the whole tensor."
-            message = "`peak` should be one number."
-            raise Wrong(message, given=given, got=f"shape {got['peak'].shape}", cause=cause)
-        if not np.isclose(peak[0], right):
-            read = [n.input[0] for n in changed.graph.node if "peak" in n.output and n.input]
-            reads_other = read and read[0] in inside.keys() - {name}
+        require_same_y(model, changed, feeds, given)
+        right = run_model(models.exposed(model, [name]), feeds)[name].max()
+        peak = run_changed(changed, feeds, given)["peak"]
+        if peak.size != 1 or not np.isclose(peak.item(), right):
+            found = f"{peak.item():.4g}" if peak.size == 1 else f"An array of shape {peak.shape}"
             raise Wrong(
                 f"`peak` is not the largest value of `{name}`.",
                 given=given,
-                expected=f"{right:.4g}",
-                got=f"{peak[0]:.4g}",
-                cause=f"Its node reads `{read[0]}`." if reads_other else "",
-                reminder="The new node is a ReduceMax that reads `name`.",
+                expected=f"One number, {right:.4g}",
+                got=f"{found}, from {describe_writer(changed, 'peak')}",
             )
     return "`peak` is the tensor's largest value, and `y` is as it was."
 
@@ -60,20 +61,19 @@ def sabotage(work: Work, seed: int) -> str:
     model, given = models.layer(seed=seed), "lab 1's graph, with new weights"
     changed = require_changed_model(work, "sabotage", model, given=given)
     require_outputs(changed, ["y"], given)
+    with require_runs("the changed model", given=given):
+        nodes = optimised(load(changed), Level.EXTENDED).graph.node
+    operators = [node.op_type for node in nodes]
+    if "FusedGemm" in operators:
+        fused = nodes[operators.index("FusedGemm")]
+        activation = onnx.helper.get_node_attr_value(fused, "activation").decode()
+        message = f"It still fuses: a FusedGemm takes the {activation} as its activation."
+        raise Wrong(message, given=given, expected="No FusedGemm", got=", ".join(operators))
     for scale in (1, 100):  # large values tell Relu from a Clip with a bound that is rarely met
         feeds = {"x": models.feeds_for(model, seed)["x"] * np.float32(scale)}
-        expected, got = run_model(model, feeds)["y"], run_changed(changed, feeds, given)["y"]
-        require_same(expected, got, ROUNDING, given=f"{given}, on values of about ±{scale}")
-    operators = models.operators(changed)
-    if "FusedGemm" in operators:
-        raise Wrong(
-            "It still fuses.",
-            got=", ".join(operators),
-            reminder="The runtime removes Identity nodes first, and takes an Add's inputs in "
-            "either order. It is another operator that it does not see through.",
-        )
+        require_same_y(model, changed, feeds, f"{given}, on values of about ±{scale}")
     missed = why(changed).missed
     if any("second_reader" in miss.causes for miss in missed):
         raise Wrong("That is a second reader again; find a new way.", got=missed[0].sentence)
-    diagnosis = missed[0].sentence if missed else "`labkit.why` has no pattern for your spelling."
+    diagnosis = missed[0].sentence if missed else "`labkit.why` has no pattern for your graph."
     return f"The same `y`, from {', '.join(operators)}. {diagnosis}"

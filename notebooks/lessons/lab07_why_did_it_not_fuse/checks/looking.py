@@ -1,7 +1,7 @@
 """Checks of the exercises that look inside a running model. The truth is measured on the spot."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from numbers import Real
 
@@ -14,9 +14,9 @@ from labkit.course import (
     Wrong,
     gap_between,
     matching_cause,
+    require_equal,
     require_same,
     require_type,
-    run_model,
 )
 from labkit.explain.profile import NodeTime
 from labkit.measure.sessions.runtime import Feeds
@@ -29,38 +29,35 @@ LEVELS = (Level.DISABLE_ALL, Level.EXTENDED)
 
 
 def tensors(work: Work, seed: int) -> str:
-    model = models.four_bit(seed, [2 + seed % 3])
-    feeds = models.feeds_for(model, seed)
-    for level in (Level.EXTENDED, Level.DISABLE_ALL):
-        given, expected = f"a model of five layers, {level}", models.tensors(model, feeds, level)
+    deep = models.four_bit(seed, [2 + seed % 3])
+    cases = [
+        (models.layer(seed=seed), "lab 1's graph", Level.EXTENDED),
+        (deep, "a model of five layers", Level.EXTENDED),
+        (deep, "a model of five layers", Level.DISABLE_ALL),
+    ]
+    for model, what, level in cases:
+        given, feeds = f"{what}, {level}", models.feeds_for(model, seed)
+        at = {each: models.tensors(model, feeds, each) for each in LEVELS}
         got = work.call("tensors", deepcopy(model), dict(feeds), level.value, given=given)
         require_type(got, Mapping, "tensors", "a dict from names to arrays")
-        if got.keys() != expected.keys():
-            raise Wrong(
-                "Those are not the tensors of the graph that runs at this level.",
-                given=given,
-                expected=sorted(expected),
-                got=sorted(map(str, got)),
-                cause=_cause_of_wrong_names(got.keys(), model, level),
-            )
+        expected, plain = at[level], at[Level.DISABLE_ALL]
+        names = {
+            "That is the model's own output, with no tensor exposed.": {"y"},
+            "Those are the tensors of the graph before it is optimised.": set(plain),
+            f"Those are the tensors at {Level.EXTENDED}.": set(at[Level.EXTENDED]),
+        }
+        message = "Those are not the tensors of the graph that runs at this level."
+        require_equal(set(expected), set(got), message, given=given, mistakes=names)
         values = [got[name] for name in expected]
-        plain = run_model(models.exposed(model, expected), feeds)
-        mistakes = {"The source model was run, not the saved one.": [plain[n] for n in expected]}
-        require_same(list(expected.values()), values, ROUNDING, given=given, mistakes=mistakes)
+        unfused = {"Those are the values without any fusion.": [plain[name] for name in expected]}
+        require_same(list(expected.values()), values, ROUNDING, given=given, mistakes=unfused)
     return "It gives every tensor of the optimised graph, with the values that the fusions made."
-
-
-def _cause_of_wrong_names(got: Collection[str], model: onnx.ModelProto, level: Level) -> str:
-    if set(got) == {"y"}:
-        return "No tensor was exposed in the model that was run."
-    if set(got) == set(models.node_outputs(model)):
-        return "These are the source's tensors, so nothing was fused. Optimise first, then expose."
-    return "`level` is not used." if level is Level.DISABLE_ALL else ""
 
 
 def parting(work: Work, seed: int) -> str:
     first = 2 + seed % 2
     cases = [
+        (models.four_bit(seed), 1e-4, "one 4-bit layer"),
         (models.four_bit(seed, [first, 5]), 1e-4, "two 4-bit layers"),
         (models.four_bit(seed, [4], scale=1e-4), 1e-4, "one 4-bit layer and very small values"),
         (models.four_bit(seed, [], scale=1e4), 1e-4, "no 4-bit layer and very large values"),
@@ -72,28 +69,22 @@ def parting(work: Work, seed: int) -> str:
         given = f"a model with {what}, tolerance={tolerance:.3g}"
         gaps = _gaps(model, feeds)
         expected = next((name for name, gap in gaps.items() if not gap.within(tolerance)), None)
-        got = work.call(
-            "first_to_part",
-            deepcopy(model),
-            dict(feeds),
-            tolerance,
-            given=given,
-            causes={"KeyError": "A fusion leaves fewer tensors; skip names that one side lacks."},
-        )
+        got = work.call("first_to_part", deepcopy(model), dict(feeds), tolerance, given=given)
         if not isinstance(got, str | None):
             raise Wrong("Return a tensor's name, or None.", given=given, got=got)
         if got != expected:
             raise Wrong(
-                "That is not the first tensor past the tolerance.",
+                "That is not the first tensor that moves by more than the tolerance.",
                 given=given,
-                expected=expected,
-                got=got,
-                cause=_cause_of_wrong_first(got, expected, gaps, tolerance),
-                reminder="Take the absolute difference first, and then its maximum.",
+                expected=_describe_tensor(expected, gaps),
+                got=_describe_tensor(got, gaps),
+                more={
+                    "Each moves by": ", ".join(f"`{n}` {g.relative:.2g}" for n, g in gaps.items())
+                },
             )
         found.append(expected)
     where = f"first at `{found[0]}`" if found[0] else "nowhere on this CPU"
-    return f"Right in every trial. The model with two 4-bit layers parts {where}."
+    return f"Right in every trial. The model with one 4-bit layer differs {where}."
 
 
 def _one_sided_trials(seed: int) -> list[tuple[onnx.ModelProto, Feeds, float, str]]:
@@ -115,20 +106,38 @@ def _gaps(model: onnx.ModelProto, feeds: Feeds) -> dict[str, Gap]:
     return {name: gap_between(plain[name], fused[name]) for name in shared}
 
 
-def _cause_of_wrong_first(
-    got: str | None, expected: str | None, gaps: Mapping[str, Gap], tolerance: float
-) -> str:
-    if got is not None and got not in gaps:
-        return f"The optimised graph has no tensor `{got}`; skip names that one side lacks."
-    if got is not None and not gaps[got].within(tolerance):
-        return f"`{got}` is past it too, but comes later than `{expected}` in `model.graph.node`."
-    name = got or expected
-    assert name is not None  # the two are not equal
-    gap = gaps[name]
-    return (
-        f"`{name}` moves by {gap.difference:.2g} where its largest value is {gap.magnitude:.2g}, "
-        f"a share of {gap.relative:.2g}. It is the share that is compared with `tolerance`."
-    )
+def _describe_tensor(name: str | None, gaps: Mapping[str, Gap]) -> str:
+    if name is None:
+        return "None"
+    if name not in gaps:
+        return f"{name!r}, which is not a tensor of both graphs"
+    return f"{name!r}, which moves by {gaps[name].relative:.3g} of its largest value"
+
+
+# What one node adds to the total, given the positions that are in any place.
+Part = Callable[[NodeTime, set[int]], float]
+Places = tuple[tuple[int, ...], ...]
+
+
+def _right_part(node: NodeTime, inside: set[int]) -> float:
+    return node.share * bool(inside.intersection(node.sources))
+
+
+SHARE_MISTAKES: dict[str, Part] = {
+    "That is a percentage, and not a share of 1.": lambda n, inside: 100 * _right_part(n, inside),
+    "That adds up `.seconds`, and not `.share`.": lambda n, inside: (
+        n.seconds * bool(inside.intersection(n.sources))
+    ),
+    "A node is counted once for each source, and not once in all.": lambda n, inside: (
+        n.share * len(inside.intersection(n.sources))
+    ),
+    "A node is counted only if all of its sources are in a place.": lambda n, inside: (
+        _right_part(n, inside) * inside.issuperset(n.sources)
+    ),
+    "Only a node's first source is looked at.": lambda n, inside: (
+        n.share * bool(inside.intersection(n.sources[:1]))
+    ),
+}
 
 
 def share(work: Work, seed: int) -> str:
@@ -136,32 +145,38 @@ def share(work: Work, seed: int) -> str:
     start = int(rng.integers(0, 20))
     # Unfused nodes, one fused from three, one partly outside, one in two places, and one added.
     sources = [[0], [1], [2], [3, 4, 5], [6, 7], [8], [9, 10], [11], []]
-    cases = [[[0, 1]], [[1, 2], [8, 11]], [[3, 4, 5]], [[7, 8]], [[8, 9], [10, 11]], []]
+    offsets = [[[0, 1]], [[1, 2], [8, 11]], [[3, 4, 5]], [[7, 8]], [[8, 9], [10, 11]], []]
+    cases = [tuple(tuple(start + i for i in place) for place in case) for case in offsets]
     shares = rng.dirichlet([8] * len(sources)).tolist()
     nodes = tuple(
         NodeTime(f"node{i}", "Add", (f"t{i}",), tuple(start + s for s in own), part / 500, part)
         for i, (own, part) in enumerate(zip(sources, shares, strict=True))
     )
-    for case in cases:
-        places = tuple(tuple(start + index for index in place) for place in case)
-        inside = {index for place in places for index in place}
-        hits = [(node.share, len(inside.intersection(node.sources)), node) for node in nodes]
-        expected = sum(part for part, count, _ in hits if count)
-        given = f"places={places}, and nodes with the sources {[node.sources for node in nodes]}"
-        got = work.call("share_in", nodes, places, given=given)
-        require_type(got, Real, "share_in", "one number")
-        if not math.isclose(got, expected, rel_tol=1e-6):
-            mistakes = {
-                "That is a percentage; leave it as a share of 1.": 100 * expected,
-                "That adds up `.seconds`, not `.share`.": expected / 500,
-                "A node is counted once for each source, not once in all.": sum(
-                    part * count for part, count, _ in hits
-                ),
-                "A node counts if any of its sources is in a place, not only if all are.": sum(
-                    part for part, count, node in hits if count and count == len(node.sources)
-                ),
-            }
-            cause = matching_cause(got, mistakes, 1e-6)
-            right, answered = f"{expected:.4f}", f"{float(got):.4f}"
-            raise Wrong("The share is off.", given=given, expected=right, got=answered, cause=cause)
+
+    def answer(places: Places) -> float:
+        got = work.call("share_in", nodes, places, given=f"{len(nodes)} nodes, places={places}")
+        return float(require_type(got, Real, "share_in", "one number"))
+
+    def total(part: Part, places: Places) -> float:
+        return sum(part(node, set().union(*places)) for node in nodes)
+
+    for places in cases:
+        expected, got = total(_right_part, places), answer(places)
+        if math.isclose(got, expected, rel_tol=1e-6):
+            continue
+        # Two mistakes can agree on one case, so a cause must give the answer on all of these.
+        probes = [*cases, *(((start + i,),) for i in range(12))]
+        mistakes = {
+            cause: np.array([total(part, each) for each in probes])
+            for cause, part in SHARE_MISTAKES.items()
+        }
+        counted = [node.sources for node in nodes if _right_part(node, set().union(*places))]
+        raise Wrong(
+            "That is another share.",
+            given=f"{len(nodes)} nodes, places={places}",
+            expected=f"{expected:.4f}, from the nodes with the sources {counted}",
+            got=f"{got:.4f}",
+            cause=matching_cause(np.array([answer(each) for each in probes]), mistakes, 1e-6),
+            more={f"Sources {node.sources}": f"share {node.share:.4f}" for node in nodes},
+        )
     return "It counts each node once if any of its sources is in any of the places."

@@ -1,4 +1,4 @@
-"""What the checks share: getting a changed model from the learner, and running it."""
+"""What the checks share: getting a changed model from the learner, running it and describing it."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -8,6 +8,8 @@ import onnx
 from labkit.course import (
     Work,
     Wrong,
+    gap_between,
+    require_equal,
     require_model,
     require_runs,
     run_model,
@@ -17,19 +19,9 @@ from labkit.measure.model.graph import Graph
 from labkit.measure.sessions.runtime import Feeds
 from labkit.measure.verdict.distance import Outputs
 
+from .. import models
+
 ROUNDING = 1e-5
-# Words in an error and their cause: first for the learner's function, then for the runtime.
-EDIT_CAUSES = {
-    "Assignment not allowed to": "A node's inputs are changed in place: `node.input[1] = name`.",
-    "has no attribute 'dtype'": "`numpy_helper.from_array` takes an array: `np.array(2, ...)`.",
-    "Expected a message object": "A graph holds what `helper.make_...` returns, not a bare name.",
-}
-RUNTIME_CAUSES = {
-    "tensor(double)": "numpy's default is float64; make the constant with `np.float32`.",
-    "is not a graph input, initializer": "A node reads a name that nothing writes or stores.",
-    "does not exist in the graph": "An output has a name that no node writes.",
-    "Duplicate definition": "Two nodes write one name; each tensor needs its own.",
-}
 
 
 def require_changed_model(
@@ -37,39 +29,59 @@ def require_changed_model(
 ) -> onnx.ModelProto:
     """The model that a learner's function returns, which must leave its argument as it was."""
     argument = deepcopy(model)
-    result = work.call(function, argument, *args, given=given, causes=EDIT_CAUSES)
+    result = work.call(function, argument, *args, given=given)
     changed = require_model(result, function)
     if argument != model:
         raise Wrong(
-            f"`{function}` changed the model that it was given.",
+            f"`{function}` changed the model that it was given, and should change only a copy.",
             given=given,
-            reminder="Work on `deepcopy(model)`, as later steps compare with the original.",
         )
     if changed == model:
         raise Wrong("The model that comes back is unchanged.", given=given)
     if foreign := [node.label for node in Graph.of(changed).nodes if not node.standard]:
-        raise Wrong(
-            "It holds operators that are not in the standard.",
-            got=tally(foreign),
-            reminder="Change the source model, and leave the fusing to the runtime.",
-        )
+        raise Wrong("It holds operators that are not in the standard.", got=tally(foreign))
     return changed
 
 
 def require_outputs(model: onnx.ModelProto, wanted: Sequence[str], given: str) -> None:
     got = [value.name for value in model.graph.output]
-    if got == list(wanted):
-        return
-    cause = ""
-    if len(set(got)) < len(got):
-        cause = "A name that is an output already was added again."
-    elif "y" not in got:
-        cause = "The model's own output is gone."
-    elif set(got) == set(wanted):
-        cause = "The names are right, in another order; new outputs go at the end."
-    raise Wrong("The outputs are not right.", given=given, expected=wanted, got=got, cause=cause)
+    require_equal(list(wanted), got, "The outputs are not right.", given=given)
 
 
 def run_changed(model: onnx.ModelProto, feeds: Feeds, given: str) -> Outputs:
-    with require_runs("the changed model", given=given, causes=RUNTIME_CAUSES):
+    with require_runs("the changed model", given=given):
         return run_model(model, feeds)
+
+
+def require_same_y(
+    model: onnx.ModelProto, changed: onnx.ModelProto, feeds: Feeds, given: str
+) -> None:
+    """If `y` moves, show the first tensor that moves, and the node that writes it in each model."""
+    gap = gap_between(run_model(model, feeds)["y"], run_changed(changed, feeds, given)["y"])
+    if gap.within(ROUNDING):
+        return
+    kept = set(models.node_outputs(changed))
+    shared = [name for name in models.node_outputs(model) if name in kept]
+    before, after = (
+        run_changed(models.exposed(one, shared), feeds, given) for one in (model, changed)
+    )
+    moved = (name for name in shared if not gap_between(before[name], after[name]).within(ROUNDING))
+    first = next(moved, "y")
+    raise Wrong(
+        f"The answers changed. The first tensor that differs is `{first}`.",
+        given=given,
+        expected=f"The values of {describe_writer(model, first)}",
+        got=f"The values of {describe_writer(changed, first)}",
+    )
+
+
+def describe_writer(model: onnx.ModelProto, tensor: str) -> str:
+    """The node that writes a tensor, with its attributes and numbers: `Pow(x, two=2)`."""
+    stored = {each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer}
+    numbers = {name: f"{name}={v.item():.7g}" for name, v in stored.items() if v.size == 1}
+    for node in model.graph.node:
+        if tensor in node.output:
+            words = [numbers.get(name, name) for name in node.input]
+            words += [f"{a.name}={onnx.helper.get_attribute_value(a)}" for a in node.attribute]
+            return f"`{node.op_type}({', '.join(words)})`"
+    return "a constant"
