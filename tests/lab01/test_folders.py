@@ -6,7 +6,8 @@ import unicodedata
 
 import onnx
 import pytest
-from labkit.labs.lab01_six_nodes_to_two import HAND_IN
+from labkit.labs.lab01_six_nodes_to_two import HAND_IN, LAB
+from labkit.labs.lab01_six_nodes_to_two.checks.probes import probe
 
 from labkit.report.wording import HEADINGS
 from tests.lab01.support import check_folder, lost, write_submission
@@ -54,7 +55,7 @@ def test_a_missing_file_costs_the_steps_that_need_it(folder, name, steps):
 @pytest.mark.parametrize(
     ("old", "new", "step", "words"),
     [
-        ("first.shape[1]", "6", "equal", "this model's width"),
+        ("first.shape[1]", "6", "equal", "invalid dimensions"),
         ("return 2", "return 0", "nodes", "exit code 2"),
         ("sorted(source - set(op_types))", "1 / 0", "fusion", "ZeroDivisionError"),
         (
@@ -135,6 +136,26 @@ def test_a_report_that_a_fresh_measurement_contradicts_fails(folder, path, value
 def test_the_count_before_must_be_stated(folder, words, passes):
     replace(folder / "opt_report.md", "6 nodes", words)
     assert bool(check_folder(folder, "report")) == passes
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "passes"),
+    [
+        ("No. The", "Yes. The", False),
+        ("Yes. The", "No. The", False),
+        ("No. The", "It is portable according to the checker. Really it is blocked. The", True),
+    ],
+)
+def test_a_yes_or_no_is_checked_where_it_is_present(folder, old, new, passes):
+    replace(folder / "opt_report.md", old, new)
+    assert bool(check_folder(folder, "report")) == passes
+
+
+def test_a_right_folder_needs_no_probe_that_was_not_prepared(folder):
+    probe.cache_clear()
+    LAB.hand_in.prepare(0)
+    prepared = probe.cache_info().misses
+    assert lost(folder) == [] and probe.cache_info().misses == prepared
 
 
 def test_the_scripts_run_in_a_python_without_labkit(folder, tmp_path):

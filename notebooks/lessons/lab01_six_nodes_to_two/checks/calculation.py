@@ -3,27 +3,29 @@
 import numpy as np
 import onnx
 
-from labkit.course import LabkitError, Level, Study, gap_between
+from labkit.course import LabkitError, Level, Study, Work, gap_between
 
 from ..models import six_nodes
 
 SHAPES = {"W": (6, 5), "b": (5,), "gain": (5,), "scale": (5,)}
 
 
-def compare_with_numpy(model: onnx.ModelProto, seed: int) -> tuple[bool, str]:
-    """Whether the model's `y` is wrong, and a sentence that says what was compared."""
+def compare_with_numpy(work: Work, model: onnx.ModelProto, seed: int) -> str:
+    """Warn if the model's `y` is wrong. Otherwise return a sentence on what was compared."""
     stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     if any(name not in stored or stored[name].shape != shape for name, shape in SHAPES.items()):
-        return False, "Its weights are not the four given, so `y` was not compared with numpy's."
+        return "Its weights are not the four given, so `y` was not compared with numpy's."
     x = np.random.RandomState(seed).standard_normal((64, 6)).astype(np.float32)
     expected = np.maximum(x @ stored["W"] + stored["b"] * stored["gain"], 0) * stored["scale"]
     try:
         got = Study(model, inputs={"x": x}).answers(Level.DISABLE_ALL)[0]["y"]
     except LabkitError:
-        return True, f"It does not run on an `x` of {len(x)} rows.{_first_differing_node(model)}"
+        work.warn(f"It does not run on an `x` of {len(x)} rows.{_first_differing_node(model)}")
+        return ""
     if gap_between(expected, got).within(1e-5):
-        return False, "Its `y` is that of the six numpy lines."
-    return True, f"Its `y` is not that of the six numpy lines.{_first_differing_node(model)}"
+        return "Its `y` is that of the six numpy lines."
+    work.warn(f"Its `y` is not that of the six numpy lines.{_first_differing_node(model)}")
+    return ""
 
 
 def _first_differing_node(model: onnx.ModelProto) -> str:

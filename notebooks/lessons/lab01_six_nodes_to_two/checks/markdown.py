@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from labkit.course import Level, Study, Wrong
 from labkit.report.wording import HEADINGS
 
-from . import claims
+from .claims import check_opening
 
-FROM_MEASUREMENT = "No value is typed in: each comes from the measurement of this graph."
 NUMBER_WORDS = {
     5: "five|다섯|五",
     6: "six|여섯|六",
@@ -60,42 +59,16 @@ def check_markdown(text: str, study: Study, given: str) -> None:
             "The Markdown report lacks a heading.",
             expected=", ".join(missing),
             got=", ".join(re.findall(r"^#.*", text, re.MULTILINE)) or "no headings",
-            reminder="The four headings keep their wording, in one language, each on its own line.",
         )
     # A Constant node becomes an initializer on loading, so "before" has two fair readings.
     before = (len(study.model.graph.nodes), len(study.at(Level.DISABLE_ALL).graph.nodes))
-    _check_claims(text, study, given)
     check_count(text, before, "before", given)
     for domain in study.portability.nondefault_domains:
         if not re.search(rf"{re.escape(domain)}(?!\.?[a-z])", _body(text)):
-            raise Wrong(
-                "The Markdown report should name each non-standard domain that remains.",
-                given=given,
-                expected=domain,
-                reminder=FROM_MEASUREMENT,
-            )
-
-
-def _check_claims(text: str, study: Study, given: str) -> None:
-    shrank, _, _, moved = sections(text)
+            message = "The Markdown report should name each non-standard domain that remains."
+            raise Wrong(message, given=given, expected=domain, got=sections(text)[3])
     portable = study.portability.portable
-    if claims.portability_claim(moved) == (not portable):
-        domains = ", ".join(study.portability.nondefault_domains) or "no other domain"
-        raise Wrong(
-            "The Markdown report contradicts the measurement on whether the file can be moved.",
-            given=given,
-            expected=f"{'Portable' if portable else 'Not portable'}; its nodes use {domains}.",
-            got=moved,
-            reminder="The answer must follow what `portable` found for this graph.",
-        )
-    before, after = (len(study.at(level).graph.nodes) for level in (Level.DISABLE_ALL, Level.ALL))
-    if claims.has_counts_swapped(shrank, before, after):
-        raise Wrong(
-            "The two node counts of the Markdown report have changed places.",
-            given=given,
-            expected=f"{before} before optimisation, and {after} after",
-            got=shrank,
-        )
+    check_opening(sections(text)[3], portable, "whether the file can be moved", given)
 
 
 def _body(text: str) -> str:
@@ -110,5 +83,5 @@ def check_count(text: str, counts: Sequence[int], when: str, given: str) -> None
             f"The Markdown report should say how many nodes there were {when} optimisation.",
             given=given,
             expected=counts[0],
-            reminder=FROM_MEASUREMENT,
+            got=sections(text)[0],
         )

@@ -1,120 +1,61 @@
-"""Comparing a learner's JSON with the reference, and pointing at the first difference."""
+"""Comparing a learner's JSON with the reference, allowing for rounding and for order."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import reduce
-from operator import getitem
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
-from labkit.course import Wrong
+from labkit.course import Wrong, require_equal
 
-# What each known mistake would give, for the keys that it affects, paired with its cause.
-Mistakes = Iterable[tuple[Any, str]]
+# Each known mistake: its cause, and the keys of the right result that it changes.
+Mistakes = Iterable[tuple[str, dict[Any, Any]]]
 
 ROUNDING = 1e-5  # allowed both absolutely, and as a share of the magnitudes involved
 
 
-@dataclass(frozen=True, repr=False)
-class Approx:
-    """A number that may differ by rounding."""
+class Number(float):
+    """A number that equals any other within rounding. `magnitude` is that of its terms."""
 
-    value: float
-    magnitude: float
+    allowed: float
 
-    def __repr__(self) -> str:
-        return f"{self.value:.7g}"
+    def __new__(cls, value: float, magnitude: float) -> Self:
+        number = super().__new__(cls, f"{value:.9g}")
+        number.allowed = ROUNDING * (1 + magnitude)
+        return number
 
-    def matches(self, got: object) -> bool:
-        if isinstance(got, bool) or not isinstance(got, int | float):
-            return False
-        allowed = ROUNDING * (1 + self.magnitude)
-        return self.value - allowed <= got <= self.value + allowed
+    def __eq__(self, got: Any) -> bool:
+        return type(got) in (int, float) and self - self.allowed <= got <= self + self.allowed
 
 
 class AnyOrder(list[str]):
-    """Names that may come in any order."""
+    """A list that equals any other with the same names."""
 
-    def matches(self, got: object) -> bool:
+    def __eq__(self, got: object) -> bool:
         return isinstance(got, list) and sorted(map(repr, got)) == sorted(map(repr, self))
 
 
-@dataclass(frozen=True)
-class Mismatch:
-    """One place where two JSON values differ. `path` is the keys and indices that lead to it."""
-
-    path: tuple[str | int, ...]
-    expected: Any
-    got: Any
-
-    @property
-    def key(self) -> str:
-        """The innermost key of the path."""
-        return next((part for part in reversed(self.path) if isinstance(part, str)), "")
-
-    def wrong(
-        self, given: str, cause: str = "", reminder: str = "", whole: str = "result"
-    ) -> Wrong:
-        place = whole + "".join(f'["{p}"]' if isinstance(p, str) else f"[{p}]" for p in self.path)
-        expected, got = self.expected, self.got
-        expected = list(expected) if isinstance(expected, AnyOrder) else expected
-        if isinstance(expected, dict) and isinstance(got, dict) and self.key != "count":
-            message = f"`{place}` should have exactly these keys."
-            return Wrong(message, given=given, expected=list(expected), got=list(got))
-        if isinstance(expected, str) or isinstance(got, str):
-            expected, got = repr(expected), repr(got)
-        message = f"`{place}` is not what was measured."
-        return Wrong(
-            message, given=given, expected=expected, got=got, cause=cause, reminder=reminder
-        )
-
-
-def mismatch(expected: Any, got: Any) -> Mismatch | None:
-    return next(_mismatches(expected, got, ()), None)
-
-
 def require_match(
-    expected: Any, got: Any, given: str, mistakes: Mistakes, rules: dict[str, str]
+    expected: dict[str, Any], got: Any, message: str, given: str, mistakes: Mistakes = ()
 ) -> None:
-    """Raise `Wrong` unless they match.
+    """Raise `Wrong` unless they match. Name a mistake only if it gives the whole of `got`.
 
-    Args:
-        expected: The reference's result.
-        got: The learner's.
-        given: The input, in words.
-        mistakes: They are read only after a mismatch, so a generator may be slow to make them.
-        rules: What the task asks for, by key. It is shown if no mistake gives the learner's result.
+    `mistakes` is read only after a mismatch, so a generator may be slow to make them.
     """
-    if found := mismatch(expected, got):
-        for mistake, cause in mistakes:
-            with suppress(LookupError, TypeError):
-                reduce(getitem, found.path, mistake)  # skips one that lacks the wrong key
-                if _is_part_of(mistake, got):
-                    raise found.wrong(given, cause)
-        raise found.wrong(given, reminder=rules.get(found.key, ""))
+    if got != expected:
+        cause = next((cause for cause, change in mistakes if got == expected | change), "")
+        require_equal(expected, got, message, given=given, mistakes={cause: got})
+    if not isinstance(portable := got.get("portable", True), bool):  # in Python, 0 == False
+        raise Wrong('`["portable"]` should be True or False.', given=given, got=portable)
 
 
-def _is_part_of(mistake: Any, got: Any) -> bool:
-    if isinstance(mistake, dict):
-        return all(_is_part_of(value, got[key]) for key, value in mistake.items())
-    return mismatch(mistake, got) is None
-
-
-def _mismatches(expected: Any, got: Any, path: tuple[str | int, ...]) -> Iterator[Mismatch]:
-    here = Mismatch(path, expected, got)
-    if isinstance(expected, Approx | AnyOrder):
-        if not expected.matches(got):
-            yield here
-    elif isinstance(expected, dict) and isinstance(got, dict) and expected.keys() == got.keys():
-        if here.key == "count":  # easier to read whole
-            if expected != got:
-                yield here
-        else:
-            for key in expected:
-                yield from _mismatches(expected[key], got[key], (*path, key))
-    elif expected != got or isinstance(expected, bool) != isinstance(got, bool):
-        records = isinstance(expected, list) and all(isinstance(e, dict) for e in expected)
-        if records and isinstance(got, list) and len(got) == len(expected):
-            for index, pair in enumerate(zip(expected, got, strict=True)):
-                yield from _mismatches(*pair, (*path, index))
-        yield here
+def require_plain(value: object, function: str, given: str, place: str = "") -> None:
+    """Raise `Wrong` at the first part of a function's result that JSON cannot hold."""
+    if isinstance(value, dict | list | tuple):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            require_plain(part, function, given, f"{place}[{key!r}]".replace("'", '"'))
+    elif not isinstance(value, str | int | float | None):
+        raise Wrong(
+            f"`{function}` returns a value at `{place}` that JSON cannot hold.",
+            given=given,
+            expected="a plain `dict`, `list`, `str`, `int`, `float` or `bool`",
+            got=f"a `{type(value).__name__}`",
+            more={"The value": value},
+        )

@@ -1,10 +1,10 @@
-"""Random graphs for the checks, each measured once.
+"""The graphs for the checks, each measured once: two that the learner knows, and random ones.
 
-A seed changes the topology, the widths, the weights and every name. It never changes the property
+A seed changes a random graph's topology, widths, weights and names. It never changes the property
 that a kind of graph is there to test, so a wrong answer fails for every seed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
@@ -13,10 +13,13 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.course import Level, Study, build, node, tally
-from labkit.course.builder import PRODUCER
+from labkit.course import Level, Study, Work, build, node
+from labkit.course.builder import PRODUCER, six_nodes
 
-ProbeKind = Literal["fusing", "portable", "invalid", "too_new"]
+from ..handin.folder import Folder
+
+ProbeKind = Literal["fusing", "portable", "invalid", "too_new", "tiny", "six_nodes"]
+FAMILIAR = {"tiny": "the small model `y = -x + c`", "six_nodes": "a graph like that of step 1"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +29,7 @@ class Probe:
     file_name: str
     content: bytes
     study: Study
-
-    @property
-    def description(self) -> str:
-        return f"a random graph of {tally(self.study.model.graph.op_types)}"
+    description: str
 
     def output(self, level: Level) -> NDArray[Any]:
         return np.asarray(*self.study.answers(level)[0].values())
@@ -103,6 +103,13 @@ class _Chain:
         return build(signature, self.nodes, weights, opset=opset, producer_name=PRODUCER)
 
 
+def _tiny(rng: np.random.RandomState) -> onnx.ModelProto:
+    """The notebook's first example."""
+    signature = "tiny (float[rows,2] x) => (float[rows,2] y)"
+    nodes, c = "negated = Neg(x)  y = Add(negated, c)", np.array([10, 20], np.float32)
+    return build(signature, nodes, {"c": c}, producer_name=PRODUCER)
+
+
 def _fusing(rng: np.random.RandomState) -> onnx.ModelProto:
     """A graph that changes at every level. With NCHWc, it ends up using two vendor domains."""
     chain = _Chain(rng, rng.randint(7, 20))
@@ -164,12 +171,21 @@ KINDS: dict[ProbeKind, tuple[Callable[[np.random.RandomState], onnx.ModelProto],
     "portable": (_portable, 1),
     "invalid": (_invalid, -1),
     "too_new": (_too_new, 0),
+    "tiny": (_tiny, 0),
+    "six_nodes": (lambda rng: six_nodes(), 0),
 }
 
 
-@lru_cache(maxsize=6)
-def probe(kind: ProbeKind, seed: int, run: bool = False) -> Probe:
-    """A random graph of this kind. `run` also measures its answers, which is much slower."""
+def probes(work: Work, seed: int, *kinds: ProbeKind, run: bool = False) -> Iterator[Probe]:
+    """A graph of each kind. The familiar ones only make a card simpler, so a folder skips them."""
+    for kind in kinds:
+        if not (kind in FAMILIAR and Folder.of(work)):
+            yield probe(kind, seed, run)
+
+
+@lru_cache(maxsize=2 * len(KINDS))  # room for all of one seed, or `prepare` would be wasted
+def probe(kind: ProbeKind, seed: int, run: bool, /) -> Probe:
+    """A graph of this kind. `run` also measures its answers, which is much slower."""
     make, sign = KINDS[kind]
     rng = np.random.RandomState([seed % 2**32, list(KINDS).index(kind)])
     for _ in range(40):  # about half have the right sign; if none has, the last one is used
@@ -178,7 +194,8 @@ def probe(kind: ProbeKind, seed: int, run: bool = False) -> Probe:
         # The two graphs that `equal` gets never share ROWS.
         rows = rng.randint(7, 11) if sign > 0 else rng.randint(2, 6)
         study = Study(content, seed=rng.randint(100, 10**6), rows=rows, run=run, search=False)
-        found = Probe(f"{model.graph.name}.onnx", content, study)
+        description = FAMILIAR.get(kind, f"a random graph of {len(model.graph.node)} nodes")
+        found = Probe(f"{model.graph.name}.onnx", content, study, description)
         if not (run and sign) or _largest_difference_has_sign(found, sign):
             break
     return found
@@ -193,6 +210,6 @@ def _largest_difference_has_sign(found: Probe, sign: int) -> bool:
 def prepare(seed: int) -> None:
     """Measure every probe now, so that processes forked from this one need not."""
     for kind in KINDS:
-        for found in (probe(kind, seed), probe(kind, seed, run=True)):
+        for found in (probe(kind, seed, False), probe(kind, seed, True)):
             found.study.table()
             found.study.portability.table()

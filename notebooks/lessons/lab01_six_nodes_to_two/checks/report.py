@@ -10,19 +10,13 @@ from labkit.course import LabkitError, Level, Study, Work, Wrong, require_type
 from labkit.report import objects
 
 from ..handin.folder import Folder
-from . import claims
-from .markdown import (
-    FROM_MEASUREMENT,
-    check_count,
-    check_markdown,
-    missing_headings,
-    normalised,
-    sections,
-)
-from .matching import AnyOrder, Approx, Mismatch, mismatch
-from .probes import probe
+from .claims import check_sameness, opening_answer
+from .markdown import check_count, check_markdown, missing_headings, normalised, sections
+from .matching import AnyOrder, Number, require_match, require_plain
+from .probes import probes
 from .unaided import call_unaided
 
+NOT_READ = "Any Yes or No that opens its last two sections was checked, and the rest was not read."
 MAX_BYTES = 2**22
 MAX_ROWS = 10**6
 MEASURED_BY = ("levels", "fusion", "equal", "portable")
@@ -32,38 +26,50 @@ def report(work: Work, seed: int) -> str:
     if folder := Folder.of(work):
         return _check_files(folder)
     # The measurements are the reference's, so that a broken command costs only its own point.
-    probes = probe("fusing", seed, run=True), probe("portable", seed, run=True)
-    for found, tolerance in zip(probes, (2e-5, 5e-5), strict=True):
-        measured = {name: getattr(objects, name)(found.study) for name in MEASURED_BY}
-        given = f"the measurements of {found.description}"
+    graphs = probes(work, seed, "six_nodes", "fusing", "portable", run=True)
+    moved = set()
+    for found, tolerance in zip(graphs, (3e-5, 2e-5, 5e-5), strict=True):
+        study, given = found.study, f"the measurements of {found.description}"
+        measured = {name: getattr(objects, name)(study) for name in MEASURED_BY}
         measured["tolerance"] = tolerance
         as_json, markdown = make_reports(work, measured, given)
-        _check_json(json.loads(as_json), found.study, given)
+        _check_json(json.loads(as_json), study, given)
         text = normalised(markdown)
-        check_markdown(text, found.study, given)
-        check_count(text, [len(found.study.at(Level.ALL).graph.nodes)], "after", given)
+        if not missing_headings(text) and not all(sections(text)):
+            number = sections(text).index("") + 1
+            raise Wrong(f"Section {number} of the Markdown report is empty.")
+        check_markdown(text, study, given)
+        check_sameness(sections(text)[2], measured["equal"], given)
+        check_count(text, [len(study.at(Level.ALL).graph.nodes)], "after", given)
         _check_reason_and_tolerance(work, text, tolerance, given)
-        _check_difference(work, measured, given)
-    _check_verdict_varies(work, measured, given)
-    remark = _remark_on_answers(work, measured, given) or _remark_on_domains(text, measured)
+        for name, section in zip(("same", "moved"), sections(text)[2:], strict=True):
+            if opening_answer(section) is None:
+                work.warn(f'`{name}` should open with "Yes." or "No."; its answer was not checked.')
+        moved.add(sections(text)[3])
+    if len(moved) == 1:
+        message = "The last section is the same for a portable file and for one that is not."
+        raise Wrong(message, got=moved.pop())
+    _check_other_measurements(work, measured)
     return (
-        "On two random graphs, one of them portable, the JSON is right. The Markdown gives the "
-        "counts, domains, difference and tolerance, and no contradiction was found on whether the "
-        f"file can be moved.{remark}"
+        "On three graphs the JSON is right, and the Markdown gives the counts, domains, "
+        f"difference and tolerance. {NOT_READ}"
     )
 
 
 def make_reports(work: Work, measured: dict[str, Any], given: str) -> tuple[str, str]:
     """The text of both reports. Each of the learner's functions gets its own copy of `measured`."""
-    serialised = json.dumps(measured)
-    data = call_unaided(work, "report_json", json.loads(serialised), given=given)
-    markdown = call_unaided(work, "report_markdown", json.loads(serialised), given=given)
-    require_type(data, dict, "report_json", "a dict")
-    require_type(markdown, str, "report_markdown", "a str")
+    data = call_unaided(work, "report_json", json.loads(json.dumps(measured)), given=given)
+    require_plain(require_type(data, dict, "report_json", "a dict"), "report_json", given)
     try:
-        return json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n", markdown
+        as_json = json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
     except (TypeError, ValueError) as error:
         raise Wrong("`report_json` returns what JSON cannot hold.", got=str(error)) from None
+    return as_json, _markdown(work, measured, given)
+
+
+def _markdown(work: Work, measured: dict[str, Any], given: str) -> str:
+    text = call_unaided(work, "report_markdown", json.loads(json.dumps(measured)), given=given)
+    return str(require_type(text, str, "report_markdown", "a str"))
 
 
 def _check_files(folder: Folder) -> str:
@@ -71,8 +77,7 @@ def _check_files(folder: Folder) -> str:
     try:
         data = json.loads(_decode(as_json))
     except (ValueError, RecursionError) as error:
-        rule = "Write it with `json.dump`."
-        raise Wrong("`opt_report.json` is not JSON.", got=str(error), reminder=rule) from None
+        raise Wrong("`opt_report.json` is not JSON.", got=str(error)) from None
     seed, rows = (_lookup(data, "equality", key) for key in ("seed", "rows"))
     if type(seed) is not int or type(rows) is not int or rows > MAX_ROWS:
         message = f"The report's seed and rows should be whole numbers, rows at most {MAX_ROWS:,}."
@@ -80,15 +85,17 @@ def _check_files(folder: Folder) -> str:
     given = "your graph.onnx, measured again"
     try:
         study = Study(folder.file("graph.onnx"), seed=seed, rows=rows, search=False)
-        _check_json(data, study, given)
+        equal = _check_json(data, study, given)
     except LabkitError as error:
         raise Wrong("The report's measurement cannot be repeated.", got=str(error)) from None
     # Release 0.1.0 passed reports in Windows' Korean and Japanese code pages, so those still pass.
     readings = [_decode(markdown, encoding) for encoding in ("", "cp949", "cp932")]
-    check_markdown(min(readings, key=lambda text: len(missing_headings(text))), study, given)
+    text = min(readings, key=lambda text: len(missing_headings(text)))
+    check_markdown(text, study, given)
+    check_sameness(sections(text)[2], equal, given)
     return (
         "The JSON agrees with a fresh measurement of your graph.onnx. The Markdown gives the node "
-        "count and the domains, and no contradiction was found on whether the file can be moved."
+        f"count and the domains. {NOT_READ}"
     )
 
 
@@ -112,102 +119,75 @@ def _lookup(data: Any, *path: str) -> Any:
     return data
 
 
-def _check_json(data: Any, study: Study, given: str) -> None:
-    """Check the required keys. Nodes may be in any order, which varies with the runtime."""
+def _check_json(data: Any, study: Study, given: str) -> dict[str, Any]:
+    """Check the required keys, and return the reference's `equal`. Nodes may be in any order."""
     equal, portable = objects.equal(study), objects.portable(study)
-    expected: dict[tuple[str, ...], Any] = {}
+    levels: dict[str, Any] = {}
     for level in Level:
-        saved, at = study.at(level).graph, ("levels", level.value)
-        if isinstance(_lookup(data, *at), list):
-            expected[at] = AnyOrder(saved.op_types)
-        else:
-            expected |= {(*at, "nodes"): AnyOrder(saved.op_types), (*at, "count"): saved.count}
-    magnitude = equal["levels"][Level.DISABLE_ALL]["max"]
-    expected |= {
-        ("nondefault_domains",): AnyOrder(portable["nondefault_domains"]),
-        ("portable",): portable["portable"],
-        ("equality", "seed"): equal["seed"],
-        ("equality", "rows"): equal["rows"],
-        ("equality", "max_abs_diff"): Approx(equal["max_abs_diff"], magnitude),
+        saved = study.at(level).graph
+        nodes, short = AnyOrder(saved.op_types), isinstance(_lookup(data, "levels", level), list)
+        levels[level.value] = nodes if short else {"nodes": nodes, "count": saved.count}
+    difference = Number(equal["max_abs_diff"], equal["levels"][Level.DISABLE_ALL]["max"])
+    expected = {
+        "levels": levels,
+        "nondefault_domains": AnyOrder(portable["nondefault_domains"]),
+        "portable": portable["portable"],
+        "equality": {"seed": equal["seed"], "rows": equal["rows"], "max_abs_diff": difference},
     }
-    for path, value in expected.items():
-        if mismatch(value, got := _lookup(data, *path)):
-            raise Mismatch(path, value, got).wrong(given, reminder=FROM_MEASUREMENT, whole="report")
+    message = "The JSON report differs from the measurement."
+    require_match(expected, _without_other_keys(data, expected), message, given)
+    return equal
 
 
-def _with_difference(work: Work, measured: dict[str, Any], difference: float, given: str) -> str:
-    """The Markdown report that the learner's code writes if the answers differ by this much."""
-    equal, gap = measured["equal"], {"max_abs_diff": difference}
-    levels = {level: entry | gap for level, entry in equal["levels"].items()}
-    return normalised(
-        make_reports(work, measured | {"equal": equal | gap | {"levels": levels}}, given)[1]
-    )
+def _without_other_keys(data: Any, expected: Any) -> Any:
+    """`data` without the keys that a report may add. A count may not add any."""
+    if not (isinstance(data, dict) and isinstance(expected, dict)):
+        return data
+    return {
+        key: value if key == "count" else _without_other_keys(value, expected[key])
+        for key, value in data.items()
+        if key in expected
+    }
 
 
-def _remark_on_answers(work: Work, measured: dict[str, Any], given: str) -> str:
-    size = measured["equal"]["levels"][Level.DISABLE_ALL]["max"]
-    for share, same in ((0.1, True), (0.0, False)):
-        with suppress(Wrong):  # the measurement is made up, so an error on it costs nothing
-            section = sections(_with_difference(work, measured, share * size, given))[2]
-            if claims.sameness_claim(section) == same:
-                return (
-                    f" It earns the point, but look again: when the outputs differ by {share:.0%}, "
-                    f"it says that the answers are {'the same' if same else 'not the same'}."
-                )
-    return ""
+def _check_other_measurements(work: Work, measured: dict[str, Any]) -> None:
+    """Change one measurement at a time, and see that the Markdown follows it."""
+    given = "made-up measurements"
 
+    def with_equal(**numbers: float) -> dict[str, Any]:
+        equal = measured["equal"]
+        levels = {level: entry | numbers for level, entry in equal["levels"].items()}
+        changed: dict[str, Any] = equal | {"max_abs_diff": numbers["max_abs_diff"]}
+        return changed | {"levels": levels}
 
-def _remark_on_domains(text: str, measured: dict[str, Any]) -> str:
-    found, moved = measured["portable"], sections(text)[3]
-    unused = set(found["opset_domains"]) - {"", "ai.onnx", *found["nondefault_domains"]}
-    named = sorted(domain for domain in unused if domain in moved)
-    # A report may name one or two to explain the rule, or list them all as unused imports.
-    if len(named) < 3 or re.search(r"import|opset|unused|declare", moved, re.IGNORECASE):
-        return ""
-    return (
-        f" It earns the point, but look again: it names domains that no node uses, such as "
-        f'`{named[0]}`. Those in use are `file["nondefault_domains"]`.'
-    )
+    def text_with(**changed: Any) -> str:
+        return normalised(_markdown(work, measured | changed, given))
 
-
-def _check_verdict_varies(work: Work, measured: dict[str, Any], given: str) -> None:
-    """In whatever words, a portable file and an unportable one need different answers."""
-    vendor = ["com.microsoft"]
-    moved = []
-    for domains in (vendor, []):
-        found = measured["portable"] | {"nondefault_domains": domains, "portable": not domains}
-        moved.append(
-            sections(normalised(make_reports(work, measured | {"portable": found}, given)[1]))[3]
-        )
-    if claims.says_the_same(moved[0], moved[1], vendor):
-        raise Wrong(
-            "The Markdown report says the same whether or not the file can be moved.",
-            given="a file with a com.microsoft node, and then one without",
-            got=" | ".join(moved),
-            reminder='Say whether it is portable, going by `measured["portable"]["portable"]`.',
-        )
-
-
-def _check_difference(work: Work, measured: dict[str, Any], given: str) -> None:
-    """A report may round the difference in any way, so only require that the text varies."""
-    # Both are far over any tolerance, so that a verdict stays the same.
-    if len({_with_difference(work, measured, difference, given) for difference in (2.0, 7.0)}) == 1:
-        raise Wrong(
-            "The Markdown report should state the largest difference.",
-            given=given,
-            reminder='Put `measured["equal"]["max_abs_diff"]` in the third section.',
-        )
+    # A report may round the difference in any way. Both are far over any tolerance.
+    text = text_with(equal=with_equal(max_abs_diff=2.0))
+    if text == text_with(equal=with_equal(max_abs_diff=7.0)):
+        message = "The Markdown report should state the largest difference."
+        raise Wrong(message, given="a difference of 2, and then of 7", got=sections(text)[2])
+    with suppress(Wrong):  # these two only warn, so an error on them costs nothing
+        rounding = with_equal(max_abs_diff=2e-4, max=1000.0)
+        if opening_answer(sections(text_with(equal=rounding))[2]) is False:
+            work.warn(
+                "It answers No for a difference of 0.0002 in an output that reaches 1000. By the "
+                "rule of step 6, those answers are the same."
+            )
+        vendor = {"nondefault_domains": ["com.example"], "portable": False}
+        if "com.example" not in text_with(portable=measured["portable"] | vendor):
+            work.warn('When `file["nondefault_domains"]` holds com.example, it is not named.')
 
 
 def _check_reason_and_tolerance(work: Work, text: str, tolerance: float, given: str) -> None:
-    if re.search(r"^## .*\s*(\n## |\Z)", text, re.MULTILINE):
-        raise Wrong("One of the four sections of the Markdown report is empty.")
     reason = work.value("REASON")
     if not isinstance(reason, str) or len(reason.strip()) < 15:
         raise Wrong("`REASON` should be a sentence on why you chose your tolerance.", got=reason)
     if "".join(normalised(reason).split()) not in "".join(text.split()):
         raise Wrong(
             "The Markdown report should give your `REASON` for the tolerance.",
+            got=sections(text)[2],
             cause="A string lacks the `f` before its quotes." if "{REASON}" in text else "",
         )
     numbers = {float(n) for n in re.findall(r"\d+(?:\.\d+)?(?:e-\d+)?", text, re.IGNORECASE)}
@@ -216,5 +196,5 @@ def _check_reason_and_tolerance(work: Work, text: str, tolerance: float, given: 
             "The Markdown report should state the tolerance.",
             given=given,
             expected=tolerance,
-            reminder='Put `measured["tolerance"]` in the third section.',
+            got=sections(text)[2],
         )

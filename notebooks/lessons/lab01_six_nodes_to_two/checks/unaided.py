@@ -14,7 +14,7 @@ from labkit.course.exercise import attempt
 
 T = TypeVar("T")
 
-USES_LABKIT = "The work must be done with onnx, onnxruntime and numpy alone, without labkit."
+RULE = "The work must be done with onnx, onnxruntime and numpy alone."
 # The packages that can compute an answer. The others also run during a call, to capture output.
 OFF_LIMITS = tuple(f"labkit.{part}" for part in ("cli", "labs", "measure", "report", "views"))
 DECOY = 'open(__file__ + ".used", "w").close()\nraise ImportError("No module named \'labkit\'")\n'
@@ -38,9 +38,7 @@ def call_unaided(work: Work, name: str, *args: Any, **options: Any) -> Any:
         if collecting:
             gc.enable()
     if labkit_calls:
-        raise Wrong(
-            "Your code calls labkit.", got=f"a call of `{labkit_calls[0]}`", cause=USES_LABKIT
-        )
+        raise Wrong(f"Your code calls labkit. {RULE}", got=f"a call of `{labkit_calls[0]}`")
     return result
 
 
@@ -73,7 +71,7 @@ def hidden_from_children(folder: Path) -> Iterator[None]:
             yield
     except Wrong:
         if decoy.with_suffix(".py.used").exists():
-            raise Wrong("Your code runs labkit.", cause=USES_LABKIT) from None
+            raise Wrong(f"Your code runs labkit. {RULE}") from None
         raise
 
 
