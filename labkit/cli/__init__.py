@@ -30,6 +30,7 @@ GROUPS = {
         "report": ("reporting", "write a JSON and a Markdown report on a model"),
         "passes": ("reporting", "replay the optimiser one pass at a time"),
         "explore": ("reporting", "write the live explorer as one page that works offline"),
+        "atlas": ("reporting", "write one page with an example of every pass, run here"),
         "ship": ("reporting", "write the most optimised file that is portable and agrees"),
         "check": ("explain", "a gate for CI: exit 3 unless the file is portable and right"),
     },

@@ -1,4 +1,4 @@
-"""The commands on what the optimiser did and what to ship: report, passes, ship and explore."""
+"""The commands on what the optimiser does and what to ship."""
 
 from pathlib import Path
 
@@ -62,9 +62,42 @@ def explore(argv: list[str]) -> None:
     parser.add_argument("--profile", action="store_true", help="add each node's share of the time")
     parser.add_inputs()
     args = parser.parse_args(argv)
-    if args.out.suffix.lower() not in (".html", ".htm"):
-        raise LabkitError(f"{args.out} is no name for a page; end it with .html.")
+    _check_page_name(args.out)
     study = study_of(args)
     files.check_output(args.out, filter(None, [*study.model.files, args.inputs]))
     exploration(study, args.level, profile=args.profile).save(args.out)
     print(f"Wrote {args.out}. It works offline, and holds the model's names but not its weights.")
+
+
+def atlas(argv: list[str]) -> None:
+    from labkit.measure.passes.examples import run_examples
+    from labkit.views.atlas import page
+
+    parser = Parser("atlas")
+    parser.add_argument("out", metavar="OUT.html", type=Path, help="the file to write")
+    parser.add_argument(
+        "--models", type=Path, metavar="DIR", help="also write each example as DIR/NAME.onnx"
+    )
+    parser.add_argument("--json", action="store_true", help="print the entries as JSON")
+    args = parser.parse_args(argv)
+    _check_page_name(args.out)
+    if args.models:
+        files.make_folder(args.models)  # first, since the page may go inside it
+    files.check_output(args.out)
+    examples = run_examples()
+    files.write(args.out, page(examples))
+    for example in examples if args.models else ():
+        if example.model:
+            path = args.models / f"{example.entry.name}.onnx"
+            files.check_output(path)
+            files.write(path, example.model.SerializeToString())
+    if args.json:
+        print_json({"entries": [example.json() for example in examples]})
+    else:
+        acting = sum(example.acts for example in examples)
+        print(f"Wrote {args.out}. Of its {len(examples)} passes and rules, {acting} act here.")
+
+
+def _check_page_name(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise LabkitError(f"{path} is no name for a page; end it with .html.")

@@ -32,6 +32,7 @@ def note(key: str, **values: object) -> Note:
 
 def explain_pass(name: str) -> str:
     """What a pass does, in a sentence."""
-    sentences = _table("passes.toml")
-    family = name.removesuffix("_CPUExecutionProvider").removesuffix("L1").removesuffix("L2")
-    return sentences.get(family, sentences["unknown"])
+    from labkit.measure.passes.atlas import find  # here, since few commands explain a pass
+
+    stages = _table("stages.toml")
+    return entry.summary if (entry := find(name)) else stages.get(name, stages["unknown"])

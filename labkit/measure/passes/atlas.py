@@ -1,7 +1,7 @@
 """The atlas: for each pass and rule of the runtime, a few sentences and a graph that it acts on.
 
 Each entry is a file in `data/atlas`, named as the runtime names the pass. Its sentences and fields
-are comments at the top, so the whole file can be pasted into the playground. `data/README.md`
+are comments at the top, so the whole file can be pasted into the playground. `docs/atlas.md`
 describes the fields.
 """
 
@@ -9,10 +9,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from labkit.files import bundled
 from labkit.measure.levels import Level
+
+FOLDER = bundled("data") / "atlas"
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,31 @@ class Entry:
     needs: str
     stop: tuple[str, str] | None
 
+    @property
+    def summary(self) -> str:
+        """The first sentence, which says what it does."""
+        return re.split(r"(?<=\.) ", self.about)[0]
+
 
 @cache
 def entries() -> dict[str, Entry]:
     """Every entry by name, in alphabetical order."""
-    paths = sorted((bundled("data") / "atlas").glob("*.txt"), key=lambda path: path.stem)
-    return {path.stem: _read(path) for path in paths}
+    names = sorted(path.stem for path in FOLDER.glob("*.txt"))
+    return {name: entry for name in names if (entry := find(name))}
 
 
-def _read(path: Path) -> Entry:
+@cache
+def find(name: str) -> Entry | None:
+    """One entry, without reading the others."""
+    path = FOLDER / f"{name}.txt"
+    if not name.isidentifier() or not path.is_file():
+        return None
     comments, _, text = path.read_text(encoding="utf-8").partition("\n\n")
     about, _, rest = re.sub(r"(?m)^# ?", "", comments).partition("\n\n")
     fields = dict(line.split(": ", 1) for line in rest.splitlines())
     old, _, new = fields.get("stop", "").partition(" -> ")
     return Entry(
-        path.stem,
+        name,
         Level.parse(fields["level"]),
         " ".join(about.split()),
         text,

@@ -27,6 +27,7 @@ RULES = {
         "EliminateDropout",
         "ExpandElimination",
         "CastElimination",
+        "CastChainElimination",
         "PreShapeNodeElimination",
         "NoopElimination",
         "DivMulFusion",
