@@ -67,11 +67,35 @@ def test_an_earlier_exercise_is_named_only_while_it_is_wrong(first, named):
     assert attempt(later, {"first": first, "second": 1}, 0)
 
 
-@pytest.mark.parametrize(("value", "cause"), [(None, "A missing `return`."), ("text", None)])
-def test_only_none_is_put_down_to_a_missing_return(value, cause):
+@pytest.mark.parametrize(("value", "got"), [(None, "`None`"), ("3", "a str, `'3'`")])
+def test_a_value_of_another_type_is_shown_with_no_guess(value, got):
     with pytest.raises(Wrong, match="`count` should return a number") as caught:
         require_type(value, int | float, "count", "a number")
-    assert dict(caught.value.details).get("Likely cause") == cause
+    assert caught.value.details == (("Got", got),)
+
+
+@pytest.mark.parametrize(
+    ("got", "place", "expected", "found"),
+    [
+        ({"nodes": ["Add", "Mul"], "n": 3}, '["nodes"][1]', "Relu", "Mul"),
+        ({"nodes": ["Add"], "n": 2}, '["nodes"][1]', "Relu", "nothing there"),
+        ({"nodes": [{"a": 1}], "n": 2}, '["nodes"][0]', "a str, `'Add'`", "a dict, `{'a': 1}`"),
+        ({"n": "2", "nodes": ["Add", "Relu"]}, '["n"]', "an int, `2`", "a str, `'2'`"),
+        ({"nodes": ["Add", "Relu"], "n": 2, "m": 1}, '["m"]', "nothing there", "1"),
+        (
+            {"nodes": ["Add", "Relu"], "n": np.ones(9)},
+            '["n"]',
+            "an int, `2`",
+            "`<float64 array of shape (9,)>`",
+        ),
+    ],
+)
+def test_nested_values_show_their_first_difference_and_fold_the_rest(got, place, expected, found):
+    with pytest.raises(Wrong) as caught:
+        require_equal({"nodes": ["Add", "Relu"], "n": 2}, got, "It differs.")
+    feedback = caught.value.feedback
+    assert f"`{place}`" in str(caught.value)
+    assert (feedback.expected, feedback.got, len(feedback.more)) == (expected, found, 2)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +125,7 @@ def test_a_model_is_returned_and_its_graph_is_not_a_model():
     assert require_model(model, "repair") is model
     with pytest.raises(Wrong, match=r"`repair` should return an `onnx\.ModelProto`") as caught:
         require_model(model.graph, "repair")
-    assert caught.value.feedback.got == "GraphProto"
+    assert caught.value.feedback.got == "`<GraphProto one>`"
 
 
 def test_a_model_runs_and_gives_its_outputs_by_name():

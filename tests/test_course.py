@@ -1,6 +1,8 @@
 """Checks, hints, predictions and the learner's folder, on a lab made for the purpose."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import onnxruntime as ort
@@ -11,6 +13,7 @@ from labkit.course import sources
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.lab import Lab, Outcome
 from labkit.course.notebook import LabNotebook
+from labkit.course.result import AMBER
 from labkit.course.work import Wrong
 from labkit.needs import packages
 from tests.support import ROOT, cli
@@ -62,25 +65,16 @@ def start(tmp_path, monkeypatch):
             "passed",
             "Doubled",
         ),
-        ("raise NotImplementedError", "not attempted", "in `double`"),
+        (
+            "raise NotImplementedError",
+            "not attempted",
+            "in `double` with your code, and then run its cell",
+        ),
         ("raise NotImplementedError('no kernel')", "wrong", "no kernel"),
         ("return 4", "wrong", "Expected: 14"),
-        ("return None", "wrong", "`double` has no `return`"),
-        ("return 'twice'", "wrong", "`double` returned a `str`"),
-        ("return print().real", "wrong", "if it has no `return`"),
-        ("import onnx; onnx.GraphProto().nodes", "wrong", "it has `node`"),
-        ("import onnx; onnx.ModelProto().initializers", "wrong", "`model.graph.initializer`"),
-        ("import onnx; onnx.GraphProto().graph", "wrong", "the graph already"),
-        ("import onnx; onnx.GraphProto().node()", "wrong", "leave out the `()`"),
-        ("import onnx; onnx.helper.make_graph(onnx.NodeProto(), 'g', [], [])", "wrong", "brackets"),
-        (
-            "import onnxruntime as o; o.InferenceSession(b'', o.SessionOptions)",
-            "wrong",
-            "Options()",
-        ),
-        ("open(MODEL)\nMODEL = 'files/a.onnx'", "wrong", "That is `MODEL`"),
+        ("return None", "wrong", "`double` returned `None`"),
+        ("return 'twice'", "wrong", "`double` returned a str, `'twice'`"),
         ("return 1 / 0", "wrong", "ZeroDivisionError"),
-        ("return twice(n)", "wrong", "since the kernel started"),
         ("return input()", "wrong", "nobody to answer"),
         ("raise SystemExit", "wrong", "sys.exit"),
         ("while True: print('x' * 999)", "wrong", "keeps printing"),
@@ -95,9 +89,37 @@ def test_what_a_check_says(body, status, words, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("body", ["return n.frobnicate", "return 'twice'", "open('absent')"])
-def test_a_cause_that_is_not_known_is_not_given(body):
-    assert "Likely cause" not in repr(attempt(DOUBLE, defined(f"def double(n): {body}"), 7))
+def test_a_fixed_path_is_named_only_if_the_notebooks_folder_has_that_file(start, tmp_path):
+    lab = start("def double(n): open('model.onnx')")
+    assert lab.check("double").feedback.cause is None
+    (tmp_path / "model.onnx").touch()
+    assert "`model.onnx` is in your notebook's folder" in lab.check("double").feedback.cause
+
+
+def test_a_teachers_own_cause_is_still_shown():
+    def check(work, seed):
+        return work.call("double", 0, causes={"KeyError": "A key.", "ZeroDivision": "A zero."})
+
+    result = attempt(Exercise("double", (), check), defined("def double(n): 1 / n"), 7)
+    assert result.feedback.cause == "A zero."
+
+
+def test_a_pass_with_a_warning_is_amber():
+    def check(work, seed):
+        for _ in range(seed):
+            work.warn("`y` is <odd>.")
+        return "It runs."
+
+    plain, warned = (attempt(Exercise("graph", (), check), {}, seed) for seed in (0, 2))
+    assert (warned.status, warned.details) == ("passed", (("Warning", "`y` is <odd>."),))
+    assert [AMBER in result._repr_html_() for result in (plain, warned)] == [False, True]
+
+
+def test_a_card_folds_long_values_and_further_detail():
+    wrong = Wrong("No.", given="short", got="x" * 500 + "end", more="<i>detail")
+    shown, folded = wrong.feedback.card("Heading", "No.", "red")._repr_html_().split("<details>")
+    assert ("short" in shown, "xend" in shown, "detail" in shown) == (True, False, False)
+    assert ("short" in folded, "xend" in folded, "&lt;i&gt;detail" in folded) == (False, True, True)
 
 
 def test_a_fault_of_the_check_is_not_put_down_to_the_learner():
@@ -132,7 +154,7 @@ def test_nbgrader_gets_an_error_or_no_value(start, monkeypatch):
 def test_an_endless_loop_is_stopped_even_if_it_catches_errors():
     code = "def double(n):\n  while True:\n    try: sum(range(99))\n    except Exception: pass"
     hasty = Exercise("double", ("double",), check_double, seconds=0.1)
-    assert "endless loop" in repr(attempt(hasty, defined(code), 7))
+    assert attempt(hasty, defined(code), 7).feedback.timed_out
 
 
 def test_a_check_leaves_the_learners_folder_alone(start, tmp_path):
@@ -165,7 +187,27 @@ def test_a_progress_file_that_cannot_be_read_is_kept(content, start, tmp_path):
     path.parent.mkdir()
     path.write_text(content)
     assert "first hint" in repr(start().hint("double"))
+    assert "second hint" in repr(start().hint("double"))  # it still counts in this kernel
     assert path.read_text() == content
+
+
+def test_an_old_lab_object_a_new_one_and_another_kernel_share_one_record(start, tmp_path):
+    old, new = start(), start()
+    path = tmp_path / ".progress" / "99_toy.json"
+    new.hint("double")
+    other_kernel = (
+        "import pathlib, sys; from labkit.course.record import Record;"
+        "Record(pathlib.Path(sys.argv[1])).saw_hints('absent', 3)"
+    )
+    subprocess.run([sys.executable, "-c", other_kernel, path], check=True, cwd=ROOT)
+    old.predict("coin", "B")
+    assert repr(new.reveal("coin")).startswith("As you predicted")
+    old.predict("coin", "A")
+    stored = json.loads(path.read_text())
+    assert (stored["hints"], stored["predictions"]) == (
+        {"double": 1, "absent": 3},
+        {"coin": "tails"},
+    )
 
 
 def test_the_score_file_and_the_strict_switch(start, tmp_path, monkeypatch):

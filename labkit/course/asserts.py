@@ -14,7 +14,8 @@ import onnx
 
 from labkit.course.causes import likely_cause
 from labkit.course.exercise import Exercise, attempt
-from labkit.course.work import NOT_SHOWN, Work, Wrong, brief
+from labkit.course.values import with_type
+from labkit.course.work import NOT_SHOWN, Work, Wrong
 from labkit.errors import LabkitError, MachineError
 from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.verdict.distance import Gap, arrays, gaps, worst
@@ -29,8 +30,7 @@ def require_type(value: Any, expected: type | UnionType, function: str, wanted: 
     `wanted` is that type in words, such as "a list of op types".
     """
     if not isinstance(value, expected):
-        cause = "A missing `return`." if value is None else ""
-        raise Wrong(f"`{function}` should return {wanted}.", got=type(value).__name__, cause=cause)
+        raise Wrong(f"`{function}` should return {wanted}.", got=with_type(value))
     return value
 
 
@@ -130,8 +130,7 @@ def _first_difference(expected: Any, got: Any, place: str = "") -> tuple[str, ob
                     return _first_difference(left[key], right[key], inner)
     if type(expected) is type(got) or all(isinstance(x, Real | None) for x in (expected, got)):
         return place, expected, got
-    wanted, found = (f"{brief(side)} (`{type(side).__name__}`)" for side in (expected, got))
-    return place, wanted, found
+    return place, with_type(expected), with_type(got)
 
 
 def gap_between(expected: Any, got: Any) -> Gap:

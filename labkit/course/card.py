@@ -4,10 +4,18 @@ import re
 from dataclasses import dataclass
 from html import escape
 
+_MARK = (
+    r'<mark style="color:inherit;background:#d9534f40;border-bottom:2px solid #d9534f">\1</mark>'
+)
+
 
 def prose(text: str) -> str:
-    """Escaped HTML in which `backticks` mark code."""
-    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+    """Escaped HTML in which `backticks` mark code, and » and « mark a part of that code."""
+
+    def code(found: re.Match[str]) -> str:
+        return "<code>" + re.sub("»(.*)«", _MARK, found[1]) + "</code>"
+
+    return re.sub(r"`([^`]+)`", code, escape(text))
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,9 +12,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from labkit.course.causes import describe_error, is_our_fault
+from labkit.course.causes import error_text, is_our_fault
+from labkit.course.evidence import evidence
+from labkit.course.expressions import keeping_locals
 from labkit.course.result import CheckResult, Feedback
 from labkit.course.sources import course_folders
+from labkit.course.values import with_type
 from labkit.course.work import NotAttempted, Work, Wrong, resetting_global_state
 from labkit.measure.sessions.runtime import captured_log
 from labkit.needs import Need
@@ -60,6 +63,7 @@ def attempt(exercise: Exercise, namespace: Mapping[str, Any], seed: int) -> Chec
     return replace(result, feedback=replace(result.feedback, warnings=tuple(work.warnings)))
 
 
+@keeping_locals()
 def _run_check(exercise: Exercise, work: Work, seed: int) -> CheckResult:
     name = exercise.name
     try:
@@ -77,17 +81,18 @@ def _run_check(exercise: Exercise, work: Work, seed: int) -> CheckResult:
         return CheckResult(name, "not attempted", str(error))
     except Wrong as error:
         return CheckResult(name, "wrong", str(error), error.feedback)
-    except _Timeout:
+    except _Timeout as stop:
         message = f"It was still running after {exercise.seconds:g} seconds, and was stopped."
-        cause = "An endless loop, unless this machine is very busy."
-        return CheckResult(name, "wrong", message, Feedback(cause=cause, timed_out=True))
+        return CheckResult(
+            name, "wrong", message, Feedback(timed_out=True, evidence=evidence(stop)[0])
+        )
     except Exception as error:
         return _check_raised(name, error, work)
 
 
 def _check_raised(name: str, error: Exception, work: Work) -> CheckResult:
     """The result when the check itself raised, usually on an answer of an unexpected type."""
-    feedback = Feedback(got=describe_error(error), error=type(error).__name__)
+    feedback = Wrong("", got=error_text(error), error=error).feedback
     own_labs = tuple(map(str, course_folders()[1:]))
     frames = traceback.extract_tb(error.__traceback__)
     if lines := [
@@ -99,10 +104,8 @@ def _check_raised(name: str, error: Exception, work: Work) -> CheckResult:
         return CheckResult(name, "not checked", message, feedback)
     if work.returned:
         function, result = work.returned
-        last_call = ("Last call", f"`{function}` returned a `{type(result).__name__}`.")
+        last_call = ("Last call", f"`{function}` returned {with_type(result)}.")
         feedback = replace(feedback, notes=(*feedback.notes, last_call))
-        if result is None and "NoneType" in str(error):
-            feedback = replace(feedback, cause=f"`{function}` has no `return`.")
     return CheckResult(name, "wrong", "The check could not use your answer.", feedback)
 
 

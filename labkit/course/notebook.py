@@ -20,6 +20,9 @@ from labkit.kernel import after_each_cell, for_show
 from labkit.measure.sessions.runtime import captured_log
 from labkit.text import Table, strict_json
 
+# Running the first cell again makes a new `lab`, but the other cells keep their hints and buttons.
+_on_the_page: dict[Path, tuple[Hints, dict[str, prediction.QuestionView]]] = {}
+
 
 class LabNotebook:
     """Checks, hints and predictions for one lab. `labkit.start` makes it.
@@ -34,8 +37,9 @@ class LabNotebook:
         self._namespace = namespace
         self._folder = Path.cwd()
         self._record = Record(self._folder / ".progress" / f"{lab.name}.json")
-        self._hints = Hints(self._record)
-        self._questions: dict[str, prediction.QuestionView] = {}
+        self._hints, self._questions = _on_the_page.setdefault(
+            self._record.path, (Hints(self._record), {})
+        )
         after_each_cell(_report_damage)
 
     def __repr__(self) -> str:

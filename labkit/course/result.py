@@ -11,7 +11,7 @@ from labkit.needs import Need
 Status = Literal["passed", "wrong", "not attempted", "not run", "not checked"]
 
 AMBER = "#c98a00"
-MAX_VALUE = 240  # characters of a value that a card shows without folding
+MAX_VALUE = 320  # characters of a value that a card shows without folding
 MARKS: dict[Status, tuple[str, str]] = {
     "passed": ("✓ Passed", "#2e9e5b"),
     "wrong": ("✗ Not yet", "#d9534f"),
@@ -38,7 +38,7 @@ class Feedback:
         error: The class name of the exception that the answer raised, if it raised one.
         timed_out: Whether the answer was stopped because it took too long.
         failed_cells: The notebook's cells that failed when the grader ran them.
-        evidence: Where the failure is, and the values there.
+        evidence: The expression that raised, and the values in it.
         warnings: What deserves attention, even if the check passed.
         more: Further detail, which a card folds away.
     """
@@ -60,9 +60,9 @@ class Feedback:
     def lines(self) -> Lines:
         lines = [
             ("Input", self.given),
+            *self.evidence,
             ("Expected", self.expected),
             ("Got", self.got),
-            *self.evidence,
             ("Likely cause", self.cause),
             ("Remember", self.reminder),
             *(("Warning", warning) for warning in self.warnings),

@@ -3,29 +3,22 @@
 import builtins
 import io
 import os
-import reprlib
+import re
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn
 
-from labkit.course.causes import cause_of, describe_error
+from labkit.course.causes import error_text
 from labkit.course.damage import undo_damage
+from labkit.course.evidence import evidence
+from labkit.course.expressions import keeping_locals
 from labkit.course.result import Feedback, Lines
-from labkit.errors import one_line
+from labkit.course.values import brief, with_type
 
 MAX_PRINTED = 2**20  # characters that one call may print
-
-_short_repr = reprlib.Repr()
-_short_repr.maxlist = _short_repr.maxtuple = _short_repr.maxset = _short_repr.maxdict = 14
-_short_repr.maxstring = _short_repr.maxother = 160
 NOT_SHOWN: Any = object()  # the default for a line of feedback, since None is a value to show
-
-
-def brief(value: object) -> str:
-    """Shorten a value to one line of feedback. A string is shown without quotes."""
-    return one_line(value if isinstance(value, str) else _short_repr.repr(value), 600)
 
 
 class NotAttempted(Exception):
@@ -43,7 +36,7 @@ class Wrong(Exception):
         cause: The mistake behind it. Leave it out unless the check has seen that it is true.
         reminder: What the task asks for at this point, which is true whatever the mistake was.
         more: Further detail, which the card folds away: a text, or values by their labels.
-        error: The exception that the answer raised, if it raised one.
+        error: The exception that the answer raised. The card shows where, with the values there.
         timed_out: Whether the answer was stopped because it took too long.
     """
 
@@ -63,6 +56,7 @@ class Wrong(Exception):
         super().__init__(message)
         if isinstance(more, str):
             more = {"Detail": more} if more else {}
+        shown, callers = evidence(error) if error else ((), ())
         self.feedback = Feedback(
             given=_feedback_line(given),
             expected=_feedback_line(expected),
@@ -71,7 +65,8 @@ class Wrong(Exception):
             reminder=_feedback_line(reminder or NOT_SHOWN),
             error=type(error).__name__ if error else "",
             timed_out=timed_out,
-            more=tuple((label, brief(value)) for label, value in more.items()),
+            evidence=shown,
+            more=(*((label, brief(value)) for label, value in more.items()), *callers),
         )
 
     @property
@@ -105,6 +100,7 @@ class Work:
     def __init__(self, namespace: Mapping[str, Any], folder: Path) -> None:
         self.namespace = namespace
         self.folder = folder
+        self._home = Path.cwd()  # the notebook's folder
         self.printed = ""  # by the last call
         self.returned: tuple[str, object] | None = None  # the last call's function and result
         self.warnings: list[str] = []
@@ -126,13 +122,10 @@ class Work:
         """As `value`, for a name that must be a function."""
         function = self.value(name)
         if not callable(function):
-            raise Wrong(
-                f"`{name}` should be a function.",
-                got=type(function).__name__,
-                cause="A later line gave the name another value; run its `def` again.",
-            )
+            raise Wrong(f"`{name}` should be a function.", got=with_type(function))
         return function
 
+    @keeping_locals()
     def call(
         self,
         name: str,
@@ -163,10 +156,9 @@ class Work:
                 result = function(*args)
         except (Wrong, NotAttempted):
             raise
-        except _TooMuchOutput:
-            raise Wrong(
-                f"`{name}` keeps printing.", given=given, cause="An endless loop."
-            ) from None
+        except _TooMuchOutput as stop:
+            message = f"`{name}` keeps printing, and was stopped."
+            raise Wrong(message, given=given, error=stop) from None
         except SystemExit as stop:
             if exits:
                 return stop.code
@@ -179,13 +171,25 @@ class Work:
                     f"Replace the `raise NotImplementedError` in `{unfinished}` with your code, "
                     "and then run its cell."
                 ) from None
-            text, cause = describe_error(error), cause_of(error, causes, self.namespace)
+            text = error_text(error, 2000)
+            own = (cause for words, cause in (causes or {}).items() if words in text)
+            cause = self._file_left_behind(text) or next(own, "")
             message = f"`{name}` raised an error."
             raise Wrong(message, given=given, got=text, cause=cause, error=error) from None
         finally:
             self.printed = out.getvalue()
         self.returned = name, result
         return result
+
+    def _file_left_behind(self, error: str) -> str:
+        """The cause, if an error names a file that exists only in the notebook's folder."""
+        for path in re.findall(r"[\w.][\w./\\-]*\.\w+", error):
+            if os.path.isfile(self._home / path) and not os.path.exists(path):  # noqa: PTH110, PTH113
+                return (
+                    f"`{path}` is in your notebook's folder, but a check runs in another folder, "
+                    "on files of its own. Use the path that your function is given."
+                )
+        return ""
 
 
 @contextmanager
