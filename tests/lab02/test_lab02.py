@@ -158,7 +158,7 @@ def test_the_magnitude_of_the_wrong_list_fails_for_every_seed():
 @pytest.mark.parametrize(
     ("formula", "words"),
     [
-        ("max(abs((a - b) / a).max()", "divided by itself"),
+        ("max(abs((a - b) / a).max()", "divided by its own number"),
         ("max(abs(abs(a) - abs(b)).max() / abs(a).max()", "change of sign"),
         ("sum(abs(a - b).max() / abs(a).max()", "added up"),
     ],

@@ -115,11 +115,11 @@ GAP_MISTAKES: list[tuple[Callable[[Arrays, Arrays], float], str]] = [
     ),
     (
         lambda xs, ys: max(map(_largest, map(np.subtract, xs, ys))) / max(map(_largest, xs)),
-        "One magnitude serves all the outputs; each needs its own.",
+        "One magnitude is used for all the outputs; each needs its own.",
     ),
     (
         _worst(lambda a, b: _largest((a - b) / a)),
-        "Each number is divided by itself, so one near zero makes any difference look large. "
+        "Each difference is divided by its own number, so a number near zero makes it look large. "
         "Divide by one magnitude for the whole output.",
     ),
     (

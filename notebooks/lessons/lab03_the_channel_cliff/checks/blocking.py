@@ -6,7 +6,7 @@ it comes from the known rule.
 
 import numpy as np
 
-from labkit.course import Work, Wrong, require_equal
+from labkit.course import Work, Wrong, plural, require_equal
 from labkit.measure.sessions import machine
 
 from ..models import rule
@@ -37,7 +37,7 @@ def blocked(work: Work, seed: int) -> str:
             for count in COUNTS:
                 given = f"stays_blocked({op!r}, {count}, {block})"
                 got = work.call("stays_blocked", op, count, block, given=given)
-                message = f"The rule is wrong for a {op} with {count} input channels."
+                message = f"The rule is wrong for a {op} with {plural(count, 'input channel')}."
                 require_equal(count in truth, got, message, given=given)
     return f"For 1 to {COUNTS[-1]} channels it agrees with {_reference_description()}."
 

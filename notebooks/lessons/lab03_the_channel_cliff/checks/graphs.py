@@ -151,7 +151,7 @@ def layouts(work: Work, seed: int) -> str:
             if got.get(key, 0) not in right:
                 message = f"The count of `{key}` is wrong."
                 raise Wrong(message, given=given, expected=expected, got=got)
-    return "It tells blocked Convs from plain ones, and counts both kinds of reorder."
+    return "It counts blocked and plain Convs separately, and counts both kinds of reorder."
 
 
 def profile(work: Work, seed: int) -> str:

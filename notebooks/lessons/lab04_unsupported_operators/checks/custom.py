@@ -47,12 +47,11 @@ def local_function(work: Work, seed: int) -> str:
         )
     known = {"", *function.input, *(name for node in function.node for name in node.output)}
     if unknown := sorted({name for node in function.node for name in node.input} - known):
-        message = f"A node reads `{unknown[0]}`, which is neither an input nor another's output."
-        raise Wrong(message)
+        raise Wrong(f"A node reads `{unknown[0]}`, which is not an input and which no node writes.")
     case.model.functions.append(function)
     result = require_scores("the model with your function", case.model, case.x)
     found = require_agreement(case.expected, result, "a classifier that calls Snake")
-    return f"The file now carries its own Snake: {found}."
+    return f"The file now holds its own Snake: {found}."
 
 
 def python_operator(work: Work, seed: int) -> str:

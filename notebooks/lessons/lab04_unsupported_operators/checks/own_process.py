@@ -32,7 +32,7 @@ def check_in_worker(work: Work, name: str, check: Callable[[Work], str]) -> str:
         message = f"`{name}` was still running after {SECONDS} seconds, and was stopped."
         raise Wrong(message, timed_out=True)
     raise Wrong(
-        "The process that ran your operator died.",
+        "The process that ran your operator crashed.",
         got=worker.log.partition("what():")[2].partition("At:")[0] or worker.log[-400:],
     )
 

@@ -157,12 +157,10 @@ def unroll(work: Work, seed: int) -> str:
     for trips in (2, 4 + seed % 2, 3):
         original = models.loop(seed, trips)
         changed = fixed_model(work, "unroll", original)
-        mistakes = {
-            f"Those are the answers of {plural(count, 'trip')}, not of {trips}.": models.loop(
-                seed, count
-            )
-            for count in range(trips + 2)
-        }
+        mistakes = {"The Loop's state comes out unchanged.": models.loop(seed, 0)}
+        for count in range(1, trips + 2):
+            cause = f"Those are the answers of {plural(count, 'trip')}, not of {trips}."
+            mistakes[cause] = models.loop(seed, count)
         inputs = trial_feeds(original, seed)
         gap = require_same_answers(original, [changed], inputs, mistakes=mistakes)
         after = require_one_partition(changed, "coreml")

@@ -60,7 +60,7 @@ def check_int8(work: Work, seed: int) -> str:
     path, given = save_model(work, "other", encode(network)), "a random float32 model"
     got = work.call("infer_any", running.open_model(path), image.copy(), given=given)
     require_output("infer_any", running.infer(running.open_model(path), image), got, given)
-    return "It rounded, clipped and dequantised for int8, and left float32 alone."
+    return "It rounded, clipped and dequantised for int8, and did not change float32."
 
 
 def _build_pairs(

@@ -189,4 +189,4 @@ def check_budget(work: Work, seed: int) -> str:
                 got=facts.get(str(got), got),
                 more={f"Option {n}": text for n, text in enumerate(facts.values(), 1)},
             )
-    return "It went by the 95th percentile and the error, and took the first that met both."
+    return "It used the 95th percentile and the error, and took the first that met both."
