@@ -17,7 +17,7 @@ from labkit import labs
 from labkit.course import sources
 from labkit.course.exercise import attempt
 from labkit.worker import Stopped, Worker
-from tests.support import ROOT, answers
+from tests.support import ROOT, answers, run_cell
 
 OPERATORS = {
     ast.Add: ast.Sub,
@@ -159,7 +159,7 @@ def judge(lab, exercise, mutant, seeds, seconds):
     for name in mutant.assigns:  # or a dropped assignment would keep the solution's value
         namespace.pop(name, None)
     try:
-        exec(mutant.code, namespace)
+        run_cell(mutant.code, namespace)
     except Exception as error:
         return False, f"The cell raises {error!r}"
     for seed in range(seeds):

@@ -1,6 +1,7 @@
 """Helpers that many tests share."""
 
 import json
+import linecache
 import os
 import subprocess
 import sys
@@ -90,6 +91,13 @@ def nbconvert(path, **env):
     return python("-m", "nbconvert", *flags, path.name, cwd=path.parent, env=seeded)
 
 
+def run_cell(code, namespace):
+    """As `exec`, but it keeps the source as IPython does, so that a card can quote it."""
+    name = f"<cell {hash(code)}>"
+    linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
+    exec(compile(code, name, "exec"), namespace)
+
+
 def answers(lab, solved=True):
     """The names that a lab's notebook defines in its set-up cells and its answer cells."""
     folder = ROOT / "notebooks" / ("solutions" if solved else "")
@@ -98,7 +106,7 @@ def answers(lab, solved=True):
     for cell in cells:
         is_answer = cell["metadata"].get("nbgrader", {}).get("solution")
         if is_answer or "setup" in cell["metadata"].get("tags", ()):
-            exec(sources.source_of(cell), namespace)
+            run_cell(sources.source_of(cell), namespace)
     return namespace
 
 
@@ -115,5 +123,5 @@ def verdict(lab, exercise, code="", seed=0):
     found = labs.find(lab).exercise(exercise)
     require(*found.needs)
     namespace = answers(lab)
-    exec(code, namespace)
+    run_cell(code, namespace)
     return attempt(found, namespace, seed)

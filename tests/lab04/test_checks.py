@@ -138,7 +138,7 @@ MISTAKES = [
         "Expected: 0.5",
     ),
     ("compare", "agreement = lambda a, b: (abs(a - b).max, 1)", "largest difference is not"),
-    ("compare", "agreement = lambda a, b: None", "missing `return`"),
+    ("compare", "agreement = lambda a, b: None", "Got: `None`"),
     ("convert", "change_opset = lambda model, opset: model", "Got: 12"),
     (
         "convert",
@@ -229,7 +229,7 @@ MISTAKES = [
         "cannot run the front part",
     ),
     ("split", "split = lambda model: (model, model)", "cannot run the front part"),
-    ("split", "right = run_in_parts\nrun_in_parts = lambda *a: [right(*a)]", "Got: list"),
+    ("split", "right = run_in_parts\nrun_in_parts = lambda *a: [right(*a)]", "Got: a list"),
     ("split", extraction("model", "input"), "value_infos: matrices"),
     (
         "split",

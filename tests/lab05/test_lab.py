@@ -82,7 +82,7 @@ MISTAKES = [
     ("narrow", ', "Div"', "", "bound to different types"),
     ("narrow", "astype(dtype), tensor.name", "astype(dtype)", "it is an initializer"),
     ("activations", "return [node]", "return node", "is not iterable"),
-    ("activations", "return [node]", "return", "no `return`"),
+    ("activations", "return [node]", "return", "extend(rule(node))"),
     ("activations", TANH_GELU, 'step("Sigmoid", step("Mul", x, 1.702))', "the `Gelu` model"),
     ("activations", '"Add", x, 3', '"Add", x, 2', "x = 1\n  Expected: 0.6667\n  Got: 0.5"),
     (

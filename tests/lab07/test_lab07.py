@@ -100,6 +100,7 @@ def test_a_mistake_is_caught_and_explained(exercise, old, new, words):
     [
         ("parting", "\n    return None", "\n        return None", "Got: None", None),
         ("reader", '"ReduceMax"', '"Max"', "from `Max\\(product\\)`", None),
+        ("norm", 'node.input[1] = "two"', "node.input[1] = 2", "takes a str; it got an int", None),
         (
             "share",
             "wanted & set(node.sources)",
@@ -114,7 +115,7 @@ def test_an_everyday_mistake_gets_evidence_and_no_false_advice(exercise, old, ne
     assert found.status == "wrong"
     assert re.search(shown, repr(found)), found
     assert not found.feedback.reminder
-    assert found.feedback.error or found.feedback.cause == cause
+    assert found.feedback.cause == cause
 
 
 @pytest.mark.parametrize(
