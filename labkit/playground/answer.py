@@ -1,12 +1,14 @@
 """All that the playground shows for one text, as plain values. This runs in a worker."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.model.text_syntax import TextError
+from labkit.measure.passes import atlas
+from labkit.measure.passes.examples import run_example
 from labkit.measure.sessions.machine import optional_passes
 from labkit.measure.study import Study
 from labkit.playground import mistakes
@@ -20,12 +22,11 @@ from labkit.views.static_image import StaticImage
 
 @dataclass(frozen=True)
 class Edit:
-    """A text, with the passes that are off, the session keys, and the puzzle to judge it by."""
+    """A text, the passes that are switched off, and the name of the menu's item that is open."""
 
     text: str
     disabled: tuple[str, ...] = ()
-    config: Mapping[str, str] = field(default_factory=dict)
-    puzzle: str = ""
+    item: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Answer:
         frames: What the explorer shows.
         notes: One for each top-level node, in the model's order.
         acted: The passes that changed the graph and can be switched off.
-        verdict: For a puzzle, the sentence that says whether it is `solved`.
+        verdict: A sentence on whether a puzzle is `solved`, or whether an example's pass acts.
     """
 
     mistake: Mistake | None = None
@@ -72,11 +73,12 @@ def measure(edit: Edit, picture_at: Level | None = None) -> Answer:
 def _measure(edit: Edit, picture_at: Level | None) -> Answer:
     typed = mistakes.read(edit.text)
     mistakes.check_sizes(typed, edit.text)
-    study = Study(replace(load(typed.model), disabled=edit.disabled, config=edit.config))
+    config = entry.config if (entry := atlas.find(edit.item)) else {}
+    study = Study(replace(load(typed.model), disabled=edit.disabled, config=config))
     mistakes.check_runs(typed, study)
     # `why` experiments with every pass on, so its reasons would not be those of this session.
     misses = () if edit.disabled else near_misses(study)
-    optional = optional_passes(Level.ALL)
+    optional = optional_passes(Level.ALL, *config.items())
     acted = dict.fromkeys(stage.name for stage in study.history.passes if stage.name in optional)
     solved, verdict = _judge(edit, study)
     return Answer(
@@ -90,9 +92,15 @@ def _measure(edit: Edit, picture_at: Level | None) -> Answer:
 
 
 def _judge(edit: Edit, study: Study) -> tuple[bool, str]:
-    if not edit.puzzle:
+    if edit.item in atlas.entries() and not edit.disabled:
+        example = run_example(replace(atlas.entries()[edit.item], text=edit.text, stop=None))
+        return (
+            False,
+            f"It {'acts' if example.after else 'does not act'} on this graph, on this machine.",
+        )
+    if edit.item not in puzzles():
         return False, ""
     if edit.disabled:
         return False, "A puzzle is judged with every pass on; switch them on again."
-    found = judge(puzzles()[edit.puzzle], study)
+    found = judge(puzzles()[edit.item], study)
     return found.solved, found.sentence

@@ -38,9 +38,12 @@ class Drafts:
     def solved(self) -> list[str]:
         return list(self._stored["solved"])
 
-    def keep(self, first: str, item: str, text: str) -> None:
+    def open(self, first: str, item: str) -> None:
         with self._changing() as stored:
             stored["open"][f"{self._cell} {first}"] = item
+
+    def keep(self, item: str, text: str) -> None:
+        with self._changing() as stored:
             by_cell = stored["drafts"].setdefault(item, {})
             by_cell.pop(self._cell, None)  # so that the newest is last
             by_cell[self._cell] = text

@@ -3,8 +3,8 @@
 import difflib
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -27,10 +27,9 @@ class Item:
     level: Level = Level.ALL
     about: str = ""
     hint: str = ""
-    config: Mapping[str, str] = field(default_factory=dict)
 
     def edit(self, text: str, disabled: Sequence[str] = ()) -> Edit:
-        return Edit(text, tuple(disabled), self.config, self.name if self.kind == "puzzle" else "")
+        return Edit(text, tuple(disabled), self.name)
 
 
 def own_item(text: str | None = None) -> Item:
@@ -62,18 +61,8 @@ def bundled_items() -> dict[str, Item]:
             about += [f"It needs {entry.needs}."] if entry.needs else []
             about += [f"The session sets `{key}={value}`." for key, value in entry.config.items()]
             stop = "To stop it, change `{}` to `{}`.".format(*entry.stop) if entry.stop else ""
-            items.append(
-                Item(
-                    "example",
-                    name,
-                    name,
-                    entry.text,
-                    entry.level,
-                    " ".join(about),
-                    stop,
-                    entry.config,
-                )
-            )
+            words = " ".join(about)
+            items.append(Item("example", name, name, entry.text, entry.level, words, stop))
     return {item.name: item for item in items}
 
 

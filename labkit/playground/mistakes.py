@@ -13,11 +13,16 @@ from labkit.measure.model.text_syntax import TextError, TypedGraph, parse
 from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.study import Study
 
-MAX_VALUES = 2**24  # in one tensor
+MAX_VALUES = 2**22  # in an input or a result, which a study holds for every trial at every level
 
 _ASSIGNMENT = re.compile(r"\s*\w+(\s*,\s*\w*)*\s*=[^>{}\"]*")
 _NODE = re.compile(
     r"[^=]*=\s*[\w.:]+\s*(<.*>)?\s*\(\s*([A-Za-z_]\w*)?(\s*,\s*([A-Za-z_]\w*)?)*\s*\)\s*(<.*>)?\s*"
+)
+_IN_WEIGHTS = re.compile(r"=>\s*\([^()]*\)\s*<[^()]*\Z")
+_WEIGHTS_FORM = (
+    "Weights have commas between them and braces around their values, as in "
+    "`<float[5] b, float two = {2}>`."
 )
 _NODE_FORM = (
     "A node is one operator on named tensors, as in `y = Add(a, b)`; give each step its own line, "
@@ -37,6 +42,8 @@ def read(text: str) -> TypedGraph:
             in_body = "{" in "".join(lines[:number]).partition("=>")[2]
             if in_body and _ASSIGNMENT.fullmatch(line) and not _NODE.fullmatch(line):
                 raise TextError(number, _NODE_FORM) from None
+        if "`>`" in str(error) and _IN_WEIGHTS.search("\n".join(lines)):
+            raise TextError(error.line, _WEIGHTS_FORM) from None
         raise error
 
 
@@ -58,8 +65,14 @@ def check_runs(typed: TypedGraph, study: Study) -> None:
 
     A graph that loads, but for which no inputs can be made, is no mistake. It can still be drawn.
     """
-    if not _complaint(study):
+    if not (complaint := _complaint(study)):
         return
+    if stopped := re.search(
+        r"the runtime (crashed|ran out|was killed|gave no answer)[^)]*", complaint
+    ):
+        raise LabkitError(
+            f"Running this graph stopped, because {stopped[0]}; undo the last change."
+        )
     named = onnx.ModelProto()
     named.CopyFrom(typed.model)
     for index, node in enumerate(named.graph.node):
@@ -68,8 +81,10 @@ def check_runs(typed: TypedGraph, study: Study) -> None:
     for node, line in zip(named.graph.node, typed.lines, strict=True):
         if node.name in complaint or f"{node.domain}:{node.op_type}(-1)" in complaint:
             raise TextError(line, _sentence(node, complaint))
-    if study.at(Level.DISABLE_ALL).error:
-        raise LabkitError(f"ONNX Runtime cannot load this graph ({complaint}).")
+    try:
+        study.measure([Level.DISABLE_ALL])
+    except SessionError as error:
+        raise LabkitError(f"ONNX Runtime cannot load this graph ({error.cause}).") from None
 
 
 def _complaint(study: Study) -> str:
@@ -85,7 +100,8 @@ def _sentence(node: onnx.NodeProto, complaint: str) -> str:
     # The runtime describes the node first, which the line already does, and gives its reason last.
     reason = re.split(r", Error |InferenceError\] |Status Message: |Type Error: ", complaint)[-1]
     reason = reason.partition("); give others")[0]
-    reason = re.sub(rf"( in node| with name|Node) ?[(']{node.name}[)']( with)?", "", reason)
+    reason = re.sub(rf"( \w\w node| with name|Node) ?[(']{node.name}[)']( with \S+)?", "", reason)
+    reason = re.sub(r"^ has", "it has", reason).replace(node.name, node.op_type)
     return f"ONNX Runtime refuses this {node.op_type}: {reason.strip().rstrip('.')}."
 
 
@@ -97,4 +113,4 @@ def _unknown_operator(node: onnx.NodeProto) -> str:
     names = {schema.name.lower(): schema.name for schema in schemas}
     close = difflib.get_close_matches(node.op_type.lower(), names, 1)
     advice = f"try `{names[close[0]]}`" if close else "the Syntax button lists the common ones"
-    return f"There is no operator `{node.op_type}`; {advice}."
+    return f"There is no operator `{f'{node.domain}.{node.op_type}'.lstrip('.')}`; {advice}."

@@ -35,7 +35,7 @@ class PlaygroundWidget(anywidget.AnyWidget):
         f"const SHEETS = {strict_json(_page('sheets.html'))};\n"
         + controls()
         + asset("explorer/notebook.js")
-        + _page("editor.js", "playground.js")
+        + _page("editor.js", "switches.js", "unsent.js", "playground.js")
     )
     _css = notebook_colours() + asset(*STYLES) + _page("playground.css")
 
@@ -78,12 +78,15 @@ class PlaygroundWidget(anywidget.AnyWidget):
             line.send({"id": request["id"], "drafts": drafts, "ticks": self._drafts.solved})
             return
         item = self._items[request["item"]]
-        edit = item.edit(request["text"], request["disabled"])
         with self._storing:
-            self._drafts.keep(self._start.name, item.name, edit.text)
-        if request.get("only_keep"):
-            line.send({"id": request["id"], "saved": self._drafts.saved})
-            return
+            if request["text"] != item.text or self._drafts.text(item.name) is not None:
+                self._drafts.keep(item.name, request["text"])
+            if request.get("only_keep"):
+                line.send({"id": request["id"], "saved": self._drafts.saved})
+                return
+            if item.name != self.current["item"]:
+                self._drafts.open(self._start.name, item.name)
+        edit = item.edit(request["text"], request["disabled"])
         self._latest = request
         self.current = {key: request[key] for key in self.current}
         self._on_edit(edit)
@@ -98,7 +101,7 @@ class PlaygroundWidget(anywidget.AnyWidget):
     def _reply(self, edit: Edit, answer: Answer) -> Json:
         if answer.solved:
             with self._storing:
-                self._drafts.solve(edit.puzzle)
+                self._drafts.solve(edit.item)
         return {
             "mistake": asdict(answer.mistake) if answer.mistake else None,
             "frames": answer.frames,

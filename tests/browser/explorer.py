@@ -8,7 +8,7 @@ FAULTS = """(view) => {
     const within = (a, b) => a.left >= b.left - 1 && a.right <= b.right + 1 && a.top >= b.top - 1 && a.bottom <= b.bottom + 1;
     if (!within(outer, new DOMRect(0, 0, innerWidth, innerHeight))) faults.push("outside the window");
     for (const part of view.querySelectorAll(".lk-top button:not([hidden]), .lk-says, .lk-pictures, .lk-current > span")) {
-        if (!within(part.getBoundingClientRect(), outer)) faults.push(`cut off: ${part.textContent}`);
+        if (part.checkVisibility() && !within(part.getBoundingClientRect(), outer)) faults.push(`cut off: ${part.textContent}`);
     }
     const texts = document.createTreeWalker(view, NodeFilter.SHOW_TEXT);
     for (let text; (text = texts.nextNode()); ) {

@@ -6,6 +6,7 @@ import pytest
 
 import labkit
 from labkit import files
+from labkit.measure.passes.atlas import entries
 from tests import cases as build
 from tests.browser.explorer import FAULTS, level, nodes
 from tests.browser.harness import expect
@@ -108,3 +109,16 @@ def test_names_stay_text(opened, offline):
     expect(view.locator(".lk-name")).to_contain_text("</script></noscript>'><img src=x>")
     expect(offline.locator("img")).to_have_count(0)
     assert offline.evaluate("window.hit") is None
+
+
+def test_a_pass_leads_to_its_example(opened):
+    view = opened(build.lab())
+    nodes(view).filter(has_text="FusedGemm").click()
+    link = view.locator(".lk-says").get_by_role("button", name="MatMulAddFusion")
+    link.click()
+    assert view.locator(".lk-example pre").text_content() == entries()["MatMulAddFusion"].text
+    view.page.keyboard.press("Escape")
+    expect(link).to_be_focused()
+    view.locator(".lk-stop").last.click()
+    view.get_by_role("button", name="See an example").click()
+    expect(view.locator(".lk-example")).to_contain_text('playground("GemmActivationFusion")')

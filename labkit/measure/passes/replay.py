@@ -90,8 +90,11 @@ class Replay:
         if final.error:
             yield level.value, end
 
+    def _optional(self, level: Level) -> set[str]:
+        return set(optional_passes(level, *self.model.config.items()))
+
     def _evaluate_with(self, model: Model, level: Level, on: set[str]) -> Evaluation:
-        off, orphans = set(optional_passes(level)) - on, orphan_inputs(model, self.model)
+        off, orphans = self._optional(level) - on, orphan_inputs(model, self.model)
         feeds = [{**orphans, **feeds} for feeds in self.feeds]
         found = evaluate(model, level, off, feeds=feeds, seconds=self.seconds)
         if off.intersection(found.snapshot.acted):
@@ -101,7 +104,7 @@ class Replay:
     def _evaluate_single_pass(self, level: Level, before: set[str], name: str) -> Evaluation:
         """The pass `name` by itself, on the file that the passes `before` it leave."""
         with scratch() as folder:
-            path, off = folder / "before.onnx", set(optional_passes(level)) - before
+            path, off = folder / "before.onnx", self._optional(level) - before
             saved = evaluate(self.model, level, off, save_to=path)
             if saved.error:
                 return saved

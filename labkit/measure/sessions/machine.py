@@ -40,15 +40,15 @@ def block_size() -> int | None:
 
 
 @cache
-def passes_at(level: Level) -> tuple[str, ...]:
-    """The passes that this runtime tries at `level`, in order."""
-    return optimise(_probe_model(), level)[0].tried
+def passes_at(level: Level, *config: tuple[str, str]) -> tuple[str, ...]:
+    """The passes that this runtime tries at `level`, in order. Some need a session key."""
+    return optimise(_probe_model(), level, config=dict(config))[0].tried
 
 
-def optional_passes(level: Level) -> tuple[str, ...]:
+def optional_passes(level: Level, *config: tuple[str, str]) -> tuple[str, ...]:
     """The passes at `level` that can be switched off."""
     always = passes_at(Level.DISABLE_ALL)
-    return tuple(name for name in passes_at(level) if name not in always)
+    return tuple(name for name in passes_at(level, *config) if name not in always)
 
 
 def suspects(saved: Snapshot) -> list[str]:

@@ -14,7 +14,7 @@ function coloured(line) {
 }
 
 class Editor {
-  // `on` has `edit()`, `move()` for the cursor, and `submit()`.
+  // `on` has `edit()`, `move()` for the cursor, `submit()` and `escape()`.
   constructor(root, on) {
     this.root = root;
     this.box = root.querySelector("textarea");
@@ -26,6 +26,7 @@ class Editor {
       const command = event.ctrlKey || event.metaKey;
       if (command && event.key === "s") return; // the notebook saves; no other key reaches it
       event.stopPropagation();
+      if (event.key === "Escape") return on.escape();
       if (event.key !== "Enter" || event.isComposing) return;
       event.preventDefault();
       if (command || event.shiftKey) return on.submit();

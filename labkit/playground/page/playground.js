@@ -3,32 +3,9 @@
 
 const PAUSE = 350; // milliseconds without typing, after which the text is measured
 const FATES = ["fused", "replaced", "folded", "removed"];
-const WELCOME = "Edit the text, and ONNX Runtime optimises it again.";
+const WELCOME = "Edit the text, and the pictures follow.";
+const EDITED = "Your edits are kept until you reset.";
 const OFFLINE = "The kernel has stopped. Run this cell again, and your text will be here.";
-
-// The browser holds each text until the kernel has stored it, so a reload or a restart loses none.
-class Unsent {
-  constructor(store) {
-    this.key = `labkit-playground-1:${store}`;
-  }
-
-  all() {
-    try {
-      return JSON.parse(localStorage.getItem(this.key)) ?? {};
-    } catch {
-      return {};
-    }
-  }
-
-  set(item, text) {
-    const texts = JSON.stringify({ ...this.all(), [item]: text });
-    try {
-      texts === "{}" ? localStorage.removeItem(this.key) : localStorage.setItem(this.key, texts);
-    } catch {
-      // Storage is full or forbidden, and the kernel's copy has to do.
-    }
-  }
-}
 
 class Playground {
   // `ask(request)` gives a promise of the kernel's reply. `current` is the last edit that it had.
@@ -46,7 +23,9 @@ class Playground {
       edit: () => this.edited(),
       move: () => this.followCursor(),
       submit: () => this.measure(),
+      escape: () => this.showSheet(null),
     });
+    this.switches = new Switches(this.part("switches"), () => this.measure());
     this.buildMenu();
     this.listen();
 
@@ -55,7 +34,7 @@ class Playground {
     for (const [name, text] of Object.entries(unsent)) {
       if (!this.items.has(name)) continue;
       this.items.get(name).draft = text;
-      this.send({ item: name, text, disabled: [], only_keep: true }).catch(() => {});
+      this.keep(name, text);
     }
     this.open(current.item, current.disabled);
     const same = first.item === current.item && first.text === this.editor.text && !current.disabled.length;
@@ -103,6 +82,8 @@ class Playground {
       button.onclick = () => this.showSheet(button.ariaPressed === "true" ? null : button.dataset.sheet);
     }
     for (const button of this.explorer.all(".lk-close")) button.onclick = () => this.showSheet(null);
+    // The first edit brings the pictures into view, if the text box alone was.
+    this.editor.box.addEventListener("input", () => this.root.scrollIntoView({ block: "nearest" }), { once: true });
     this.root.addEventListener("lk-highlight", () => this.markLines(true));
     this.root.addEventListener("lk-example", (event) => {
       if (!this.items.has(event.detail)) return;
@@ -113,22 +94,23 @@ class Playground {
     // In the notebook a letter is a command, such as `x` to cut the cell; in the menu it searches.
     this.root.addEventListener("keydown", (event) => {
       if (event.key === "Escape") this.showSheet(null);
-      if (!(event.ctrlKey || event.metaKey) && event.target.closest(".lk-desk, .lk-sheet, .lk-switches")) {
-        event.stopPropagation();
-      }
+      const command = event.ctrlKey || event.metaKey || (event.shiftKey && event.key === "Enter");
+      if (!command) event.stopPropagation();
     });
   }
 
   open(name, disabled = []) {
-    if (this.timer) this.send({ ...this.edit, only_keep: true }).catch(() => {});
+    if (this.timer) this.keep(this.item.name, this.editor.text);
     const item = (this.item = this.items.get(name));
-    Object.assign(this, { disabled, beforeReset: null, nodes: new Map() });
+    Object.assign(this, { beforeReset: null, nodes: new Map() });
+    this.switches.disabled = disabled;
     item.opened = true;
     this.explorer.level = item.level;
     this.part("menu").value = name;
     this.part("about").replaceChildren(...withCode(item.about));
     this.part("hint").replaceChildren(...withCode(item.hint));
     this.part("ask").hidden = !item.hint;
+    this.part("ask").textContent = item.kind === "puzzle" ? "Hint" : "Stop it";
     this.part("brief").dataset.kind = item.kind;
     this.root.classList.add("lk-blank"); // the last good picture is of another graph
     this.editor.text = item.draft ?? item.text;
@@ -139,7 +121,7 @@ class Playground {
   }
 
   get edit() {
-    return { item: this.item.name, text: this.editor.text, disabled: this.disabled };
+    return { item: this.item.name, text: this.editor.text, disabled: this.switches.disabled };
   }
 
   edited() {
@@ -159,11 +141,17 @@ class Playground {
     return reply;
   }
 
+  // Store a text without measuring it. If that fails, it stays among the unsent ones.
+  keep(item, text) {
+    this.send({ item, text, only_keep: true }).catch(() => {});
+  }
+
   async measure() {
     this.timer = clearTimeout(this.timer);
     const [turn, { edit }] = [(this.turn = Symbol()), this];
     this.root.ariaBusy = true;
-    const answer = await this.send(edit).catch(() => ({ mistake: { sentence: OFFLINE }, ticks: this.ticks }));
+    const offline = { mistake: { sentence: OFFLINE }, ticks: this.ticks };
+    const answer = await this.send(edit).catch(() => offline);
     if (turn === this.turn) this.show(answer, edit.text);
   }
 
@@ -180,11 +168,12 @@ class Playground {
         this.nodes.set(line, { ...note, indices: [...(this.nodes.get(line)?.indices ?? []), String(index)] });
       });
       this.root.classList.remove("lk-blank");
-      this.showSwitches(answer.acted);
+      this.switches.show(answer.acted);
       this.explorer.load(answer.frames);
     }
     this.showTicks();
-    this.showVerdict(answer);
+    const mend = this.item.kind === "puzzle" ? "This text could not be measured." : "";
+    this.showVerdict(answer.mistake ? { verdict: mend } : answer);
     this.editor.showMistake(answer.mistake);
     this.showStatus();
   }
@@ -194,8 +183,9 @@ class Playground {
     const at = this.puzzles.indexOf(this.item);
     const later = [...this.puzzles.slice(at + 1), ...this.puzzles.slice(0, Math.max(at, 0))];
     this.next = later.find((item) => !this.ticks.includes(item.name));
-    const word = verdict ? [make("b", "", solved ? "✓ Solved. " : "Not yet. ")] : [];
-    this.part("verdict").replaceChildren(...word, ...withCode(kind === "own" ? WELCOME : (verdict ?? "")));
+    const word = verdict && kind === "puzzle" ? [make("b", "", solved ? "✓ Solved. " : "Not yet. ")] : [];
+    const own = this.editor.text === this.item.text ? WELCOME : EDITED;
+    this.part("verdict").replaceChildren(...word, ...withCode(kind === "own" ? own : (verdict ?? "")));
     this.part("brief").classList.toggle("lk-solved", Boolean(solved));
     this.part("next").textContent = solved ? "Next puzzle" : "Try a puzzle";
     this.part("next").hidden = !this.next || !(solved || kind === "own");
@@ -204,6 +194,7 @@ class Playground {
   showHint(shown) {
     this.part("hint").hidden = !shown;
     this.part("ask").ariaExpanded = shown;
+    this.part("hint").parentNode.scrollTo(0, shown ? 9999 : 0);
   }
 
   showReset() {
@@ -219,33 +210,10 @@ class Playground {
     this.editor.box.select();
     this.editor.insert(this.beforeReset ?? this.item.text);
     this.editor.box.setSelectionRange(0, 0);
-    Object.assign(this, { beforeReset: undoing ? null : text, disabled: [] });
+    this.beforeReset = undoing ? null : text;
+    this.switches.disabled = [];
     this.showReset();
     this.measure();
-  }
-
-  // A switch keeps its place when its pass goes off, and a pass that steps in is added at the end.
-  showSwitches(acted) {
-    const holder = this.part("switches");
-    const names = [...acted, ...this.disabled];
-    const inputs = () => [...holder.querySelectorAll("input")];
-    if (!this.disabled.length && inputs().map((input) => input.value).join() !== acted.join()) {
-      const focused = inputs().find((input) => input === document.activeElement)?.value;
-      holder.replaceChildren(...acted.map((name) => this.passSwitch(name)));
-      inputs().find((input) => input.value === focused)?.focus();
-    }
-    for (const input of inputs()) if (!names.includes(input.value)) input.parentNode.remove();
-    for (const name of names) if (!inputs().some((input) => input.value === name)) holder.append(this.passSwitch(name));
-    for (const input of inputs()) input.checked = !this.disabled.includes(input.value);
-  }
-
-  passSwitch(name) {
-    const input = Object.assign(make("input", ""), { type: "checkbox", value: name });
-    input.onchange = () => {
-      this.disabled = this.disabled.filter((other) => other !== name).concat(input.checked ? [] : name);
-      this.measure();
-    };
-    return Object.assign(make("label", "", input, name), { title: "Switch this pass off, to see what steps in" });
   }
 
   showSheet(name) {
@@ -302,9 +270,9 @@ class Playground {
 
   showStatus() {
     const note = this.nodes.get(this.editor.lines[this.editor.cursorLine]);
-    const unsaved = "This folder's .progress/playground.json cannot be written; use Copy to keep your text.";
+    const unsaved = "Use Copy to keep your text, since .progress/playground.json cannot be written.";
     const parts = note ? [make("span", "", note.results), make("code", "", note.usage)] : [];
-    this.part("status").replaceChildren(...(this.saved === false ? [unsaved] : parts));
+    this.part("status").replaceChildren(...(this.saved === false ? [make("b", "", unsaved)] : parts));
     this.part("status").title = [...this.part("status").childNodes].map((part) => part.textContent).join("\n");
   }
 }

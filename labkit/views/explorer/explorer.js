@@ -122,6 +122,7 @@ class Explorer {
       next?.focus();
       next?.dispatchEvent(new MouseEvent("click", { bubbles: true }));
     } else if (target.dataset.says && activates) this.select(target);
+    else if (key === "Escape" && target.closest(".lk-example")) this.part("example .lk-close").click();
     else if (key === "Escape" && this.part("selected")) this.select(null);
     else return false;
     event.preventDefault();
@@ -172,6 +173,7 @@ class Explorer {
   show(frame) {
     if (frame === this.frame) return;
     this.frame = frame;
+    this.part("example").hidden = true;
     this.all(".lk-levels button").forEach((button, index) => {
       button.classList.toggle("lk-within", this.frames.levels[index].level === frame.level);
     });
@@ -303,10 +305,36 @@ class Explorer {
     rove([...box.parentNode.querySelectorAll(".lk-box[data-says]")], box);
   }
 
+  // A sentence in which each pass leads to its example. A pass's own frame always has that link.
+  withLinks(sentence) {
+    const known = (name) => Object.hasOwn(this.frames.examples, name);
+    const link = (name, words) => {
+      const button = make("button", "lk-link", words);
+      return Object.assign(button, { title: `An example of ${name}`, onclick: () => this.showExample(name) });
+    };
+    const [words, own] = [sentence.split(/(\w+)/), this.frame.captions[1]];
+    const last = known(own) && !words.includes(own) ? [" ", link(own, "See an example.")] : [];
+    return [...words.map((word) => (known(word) ? link(word, word) : word)), ...last];
+  }
+
+  showExample(name) {
+    this.pause();
+    if (!this.announce("example", name)) return;
+    const [sheet, opener] = [this.part("example"), document.activeElement];
+    const { about, text } = this.frames.examples[name];
+    const close = make("button", "lk-link lk-close", "Close");
+    close.onclick = () => ((sheet.hidden = true), opener.focus());
+    const paragraph = (sentence) => make("p", "", ...withCode(sentence));
+    const invitation = paragraph(`To edit it, run \`labkit.playground("${name}")\` in a notebook.`);
+    sheet.replaceChildren(close, make("b", "", name), paragraph(about), make("pre", "", text), invitation);
+    sheet.hidden = false;
+    sheet.focus();
+  }
+
   highlight(boxes, says, row) {
     for (const box of this.all(".lk-box")) box.classList.toggle("lk-selected", boxes.includes(box));
     this.part("pictures").classList.toggle("lk-selecting", boxes.length > 0);
-    this.part("says").textContent = says;
+    this.part("says").replaceChildren(...this.withLinks(says));
     press(this.all(".lk-rows button"), row);
     this.announce("highlight", boxes);
   }

@@ -10,6 +10,7 @@ from labkit.explain.profile import profile
 from labkit.explain.why.results import Miss
 from labkit.measure.levels import Level
 from labkit.measure.notes import explain_pass
+from labkit.measure.passes import atlas
 from labkit.measure.passes.changes import Comparison, cause_name
 from labkit.measure.passes.history import History, Stage
 from labkit.measure.study import Study
@@ -54,6 +55,11 @@ class Frames:
             "name": self._study.model.name,
             "levels": levels,
             "passes": passes,
+            "examples": {
+                entry.name: {"about": entry.about, "text": entry.text}
+                for stage in self._history.passes
+                if (entry := atlas.find(stage.name)) and entry.text
+            },
             "warnings": self._warnings(),
             "tallest": round(self._tallest),
         }
