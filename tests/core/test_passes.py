@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +85,45 @@ def test_a_pass_that_acts_twice_gets_the_credit_twice(old_ir):
 def test_duplicates_are_removed_and_not_fused():
     text = "g (float[N,4] x) => (float[N,4] y) { a = Sin(x) b = Sin(x) c = Cos(a) d = Cos(b) y = Add(c, d) }"
     assert labkit.Study(model(text)).history.at("all").diff.added == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "folded"),
+    [
+        ("N", ["Concat"]),  # ReshapeFusion stores [0, 2, 3], and never computes the rows
+        ("4", ["Concat", "Gather", "Shape", "Unsqueeze"]),
+    ],
+)
+def test_only_a_node_whose_result_is_known_becomes_an_initializer(rows, folded):
+    text = f"""g (float[{rows},6] x) => (float[?,?,?] y) {{
+        s = Shape(x)  n = Gather(s, zero)  u = Unsqueeze(n, first)
+        c = Concat<axis = 0>(u, rest)  y = Reshape(x, c) }}"""
+    built = model(text, zero=np.int64(0), first=np.int64([0]), rest=np.int64([2, 3]))
+    operators = ["Shape", "Gather", "Unsqueeze", "Concat"]
+    assert kinds(built) == {op: {"folded" if op in folded else "removed"} for op in operators}
+
+
+def test_a_node_that_was_needed_only_for_its_shape_is_removed():
+    text = """g (float[4,6] x, float[24] z) => (float[4,6] y) {
+        t = Tanh(x)  s = Shape(t)  a = Abs(s)  y = Reshape(z, a) }"""
+    assert kinds(model(text)) == {"Tanh": {"removed"}, "Shape": {"folded"}, "Abs": {"folded"}}
+
+
+def test_a_shape_that_an_earlier_fold_fixes_is_folded_too():
+    text = """g (float[4,6] x, float[24] z) => (float[?,?] y) {
+        s = Shape(x)  a = Abs(s)  r = Reshape(z, a)  t = Shape(r)  b = Abs(t)  y = Expand(r, b) }"""
+    found = kinds(model(text))
+    assert (found["Shape"], found["Abs"]) == ({"folded"}, {"folded"})
+
+
+def kinds(built):
+    """For each operator, what happened to its nodes."""
+    found = defaultdict(set)
+    for stage in labkit.Study(built).history.passes:
+        for rewrite in stage.diff.rewrites:
+            for index in rewrite.before:
+                found[stage.diff.before.nodes[index].op_type].add(rewrite.kind)
+    return found
 
 
 def test_without_the_log_the_levels_stand_in(cases, lab_graph, monkeypatch):

@@ -180,6 +180,7 @@ class Graph(Displayed):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     initializers: frozenset[str]
+    outline: onnx.ModelProto = field(default_factory=onnx.ModelProto, compare=False)
 
     @classmethod
     def of(cls, model: onnx.ModelProto) -> "Graph":
@@ -191,6 +192,7 @@ class Graph(Displayed):
             tuple(text(value.name) for value in graph.input if text(value.name) not in weights),
             tuple(text(value.name) for value in graph.output),
             frozenset(weights),
+            model,
         )
 
     @property

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from labkit.measure.model.graph import Graph, Node, reachable
+from labkit.measure.model.tensor_types import tensor_types, with_shapes
 from labkit.measure.shipping.portability import NCHWC
 
 LAYOUT_OPS = {"ReorderInput", "ReorderOutput", "Cast", "Transpose"}
@@ -168,14 +169,35 @@ def _surviving_node(before: Graph, after: Graph, old: list[int], region: list[in
 
 
 def _folded_nodes(before: Graph, after: Graph, gone: list[int]) -> set[int]:
-    """The removed nodes whose outputs became initializers, and the removed nodes upstream."""
-    stored, folded = set(after.initializers), set()
-    for index in reversed(gone):
+    """The removed nodes whose outputs became initializers, or were constants that went into one.
+
+    A node whose result depends on the model's input was only left without a consumer. For example,
+    ReshapeFusion stores a shape with a 0 for the batch, and the nodes that measured the batch go.
+    """
+    stored = {i for i in gone if not after.initializers.isdisjoint(before.nodes[i].outputs)}
+    if not stored:
+        return stored
+    measures = {i: before.nodes[i].inputs[0] for i in gone if before.nodes[i].op_type == "Shape"}
+    # Folding one shape can fix the next, so the new graph may know more sizes than the old.
+    fixed = _fixed_tensors(before) | _fixed_tensors(after) if measures else set()
+    known, constant = set(before.constants), set()
+    for index in gone:
         node = before.nodes[index]
-        if not stored.isdisjoint(node.outputs):
-            folded.add(index)
-            stored.update(node.inputs)
-    return folded
+        if index in stored or known.issuperset(node.inputs) or measures.get(index) in fixed:
+            constant.add(index)
+            known.update(node.outputs)
+
+    def upstream(index: int) -> list[int]:
+        producers = (before.producers.get(name, -1) for name in before.nodes[index].inputs)
+        return [producer for producer in producers if producer in constant]
+
+    return set(reachable(stored, upstream))
+
+
+def _fixed_tensors(graph: Graph) -> set[str]:
+    """The tensors whose shape is the same for every input."""
+    types = tensor_types(with_shapes(graph.outline).graph)
+    return {name for name, found in types.items() if found.fixed}
 
 
 def _changed_regions(after: Graph, alias: dict[str, str], matched: set[int]) -> list[list[int]]:
