@@ -89,12 +89,14 @@ def _size_section(study: Study, lang: str) -> Iterator[Block]:
     saved = _saved_outlines(study)
     sizes = {level: model.size for level, model in saved.items()}
     first, last = Level.DISABLE_ALL, list(saved)[-1]
-    sentences = [say(lang, "shrank", before=sizes[first], after=sizes[last], level=last)]
+    # The picture below this paragraph starts from the file, so the file's count must come first.
+    sentences = [translate(lang, remark) for remark in _loading_notes(study)]
+    key = "shrank_loaded" if sentences else "shrank"
+    sentences.append(say(lang, key, before=sizes[first], after=sizes[last], level=last))
     if study.model.nested or saved[first].nested:
         top = [len(saved[level].graph.nodes) for level in (first, last)]
         sentences.append(say(lang, "bodies", before=top[0], after=top[1]))
     yield " ".join(sentences)
-    yield from (translate(lang, remark) for remark in _loading_notes(study))
     before, after = _operator_counts(study.model), _operator_counts(saved[last])
     rows = [(name, before[name], after[name]) for name, _ in (before | after).most_common()]
     yield Table([say(lang, "operator"), say(lang, "stored"), last], rows)

@@ -68,6 +68,18 @@ def test_every_sentence_is_translated_with_the_same_values(lang):
     assert blanks(wording(lang)["report"]) == blanks(wording("en")["report"])
 
 
+@pytest.mark.parametrize("lang", ["en", "ko", "ja"])
+def test_the_files_count_is_given_above_the_picture_that_shows_it(lang, tmp_path):
+    built = model("""g (float[N] x) => (float[N] y) {
+        a = Constant<value = float {2}>()  b = Constant<value = float {3}>()
+        i = Identity(x)  m = Mul(i, a)  y = Add(m, b) }""")
+    labkit.write_report(built, tmp_path, lang, html=True)
+    page = (tmp_path / "opt_report.html").read_text(encoding="utf-8")
+    words, picture = re.search(r'</h2>\s*<p>(.*?)</p>\s*<figure>.*?alt="(.*?)"', page).groups()
+    assert re.findall(r"\d+", words) == ["5", "3", "3", "2"]
+    assert re.findall(r"\d+", picture)[:2] == ["5", "2"]
+
+
 def test_markdown_text_renders_as_itself():
     html = mistune.html(f"See {markdown_text(HOSTILE)}")
     assert set(re.findall(r"<(\w+)", html)) == {"p"}
