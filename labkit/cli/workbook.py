@@ -4,6 +4,8 @@ import os
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,6 +16,8 @@ from labkit.errors import LabkitError
 from labkit.labs import checkup
 from labkit.labs.authoring import validate, write_lab
 from labkit.progress import working
+
+DEMO = "demo.ipynb"
 
 
 def init(argv: list[str]) -> None:
@@ -94,17 +98,35 @@ def slides(argv: list[str]) -> None:
 
     parser = Parser("slides")
     parser.add_argument("out", metavar="OUT.html", type=Path, help="the file to write")
-    parser.add_argument("--notebook", type=Path, metavar="FILE", help="in place of the demo")
+    parser.add_argument(
+        "--notebook",
+        type=Path,
+        metavar="FILE",
+        help=f"by default ./{DEMO}, or else the original demo",
+    )
     parser.add_argument("--saved", action="store_true", help="use its saved outputs; run nothing")
     args = parser.parse_args(argv)
-    source = args.notebook or files.bundled("notebooks") / "demo.ipynb"
+    own = args.notebook or next(_demo_copies(DEMO), None)
+    source = own or files.bundled("notebooks") / DEMO
     if args.out.suffix.lower() not in (".html", ".htm"):
         raise LabkitError(f"{args.out} is no name for slides; end it with .html.")
     notebook = read(source)
     files.check_output(args.out, [source])
     if not args.saved:
         with working(f"Running {source.name}"), tempfile.TemporaryDirectory() as scratch:
-            run(notebook, source.parent if args.notebook else Path(scratch))
+            run(notebook, source.parent if own else Path(scratch))
     title = notebook.metadata.get("title", source.stem)
     files.write(args.out, deck(notebook, title, source.parent))
-    print(f"Wrote {args.out}. Open it in a browser; the arrow keys move, and F fills the screen.")
+    print(f"Wrote {args.out} from {own or 'the original demo'}.")
+    if not own:
+        copies = " or ".join(map(str, _demo_copies(f"*/{DEMO}"))) or "FILE"
+        print(f"To use a copy that you have edited, add --notebook {copies}.")
+    print("Open it in a browser; the arrow keys move, and F fills the screen.")
+
+
+def _demo_copies(pattern: str) -> Iterator[Path]:
+    """Another project's notebook may have the demo's name, and must not be run unasked."""
+    for path in sorted(Path().glob(pattern)):
+        with suppress(OSError):
+            if b"import labkit" in path.read_bytes():
+                yield path

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -56,6 +57,25 @@ def test_a_plain_notebook_is_run_beside_its_files_and_split_at_headings(tmp_path
     assert "&lt;svg/&gt;&lt;svg/&gt;" in first
     assert 'src="data:image/svg+xml;base64,' in second
     assert nbformat.read(tmp_path / "talk.ipynb", 4).cells[1].outputs == []
+
+
+def test_the_teachers_copy_of_the_demo_is_used_or_named(tmp_path, monkeypatch):
+    def made_in(folder):
+        monkeypatch.chdir(folder)
+        return cli("slides", tmp_path / "talk.html", "--saved").out, sections(tmp_path)
+
+    edited, answers = nbformat.read(DEMO, 4), tmp_path / "answers"
+    edited.cells.append(new_markdown_cell("## Homework"))
+    answers.mkdir()
+    nbformat.write(edited, answers / "demo.ipynb")
+    nbformat.write(new_notebook(cells=[new_markdown_cell("Unrelated")]), tmp_path / "demo.ipynb")
+    said, original = made_in(tmp_path)
+    assert "from the original demo" in said
+    assert f"--notebook {Path('answers', 'demo.ipynb')}" in said
+    said, (*same, added) = made_in(answers)
+    assert "from demo.ipynb" in said
+    assert same == original
+    assert "Homework" in added
 
 
 def test_a_failing_cell_is_named_and_nothing_is_written(tmp_path):

@@ -68,7 +68,7 @@ def run(notebook: Notebook, folder: Path) -> None:
 def deck(notebook: Notebook, title: str, folder: Path) -> str:
     """The slides as one HTML page, with the pictures that the text names in `folder`.
 
-    In a notebook with no slide marks, each heading starts a slide.
+    A heading with no slide mark starts a slide, as does any heading if no cell is marked `slide`.
     """
     kinds = [cell.metadata.get("slideshow", {}).get("slide_type") for cell in notebook.cells]
     marked = "slide" in kinds
@@ -78,7 +78,7 @@ def deck(notebook: Notebook, title: str, folder: Path) -> str:
         if kind in ("skip", "notes") or not (html := _cell(cell, folder)):
             continue
         heading = cell.cell_type == "markdown" and cell.source.startswith("#")
-        if not slides or kind in ("slide", "subslide") or (heading and not marked):
+        if not slides or kind in ("slide", "subslide") or (heading and not (marked and kind)):
             slides.append([])
             step = 0
         step += kind == "fragment"
@@ -118,7 +118,8 @@ def _cell(cell: Notebook, folder: Path) -> str:
 def _output(output: Notebook) -> str:
     data = output.get("data", {})
     if STATE in data:
-        return standalone.element(data[STATE] | {"large": True})
+        picture = _output({"data": {kind: data[kind] for kind in data if kind != STATE}})
+        return f"{standalone.element(data[STATE] | {'large': True})}<noscript>{picture}</noscript>"
     if "text/html" in data:
         return str(data["text/html"])
     for kind in ("image/svg+xml", "image/png", "image/jpeg"):

@@ -5,10 +5,13 @@ const stops = slides.flatMap((slide) =>
   [...new Set(parts(slide).map((part) => Number(part.dataset.step)))].map((step) => ({ slide, step })),
 );
 let at = 0;
+document.body.classList.add("live");
 
 function go(wanted) {
   at = Math.max(0, Math.min(wanted, stops.length - 1));
   const { slide, step } = stops[at];
+  // An explorer in full screen would cover the new slide, and make the rest of the page inert.
+  if (document.fullscreenElement?.closest("section") && !slide.contains(document.fullscreenElement)) document.exitFullscreen();
   for (const other of slides) other.classList.toggle("now", other === slide);
   for (const part of parts(slide)) part.classList.toggle("later", part.dataset.step > step);
   document.getElementById("place").textContent = `${slides.indexOf(slide) + 1} / ${slides.length}`;
@@ -45,7 +48,7 @@ const MOVES = {
 };
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "f") document.documentElement.requestFullscreen();
+  if (event.key.toLowerCase() === "f" && document.fullscreenEnabled) document.documentElement.requestFullscreen();
   if (!(event.key in MOVES)) return;
   event.preventDefault();
   document.activeElement.blur();
