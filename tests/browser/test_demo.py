@@ -1,12 +1,16 @@
 """The demo as a teacher gives it: at 1280x720, with the file browser open, by keyboard."""
 
+import re
+
 import nbformat
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from labkit import files
 from tests.browser.explorer import FAULTS, nodes
 from tests.browser.harness import expect, netron_nodes
 
 DEMO = nbformat.read(files.bundled("notebooks") / "demo.ipynb", 4).cells
+METADATA = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
 
 # The cells that can be seen, once none is running and each is wholly inside the notebook's window.
 SETTLED = """(last) => {
@@ -44,6 +48,10 @@ def steps():
             yield list(range(first, last + 1))
 
 
+def settled(page, last):
+    return page.wait_for_function(SETTLED, arg=last, polling=100).json_value()
+
+
 def test_one_key_shows_each_step_whole_and_nothing_is_left_behind(projector):
     tab, page = projector, projector.page
     found = set(tab.server.folder.rglob("*"))
@@ -54,7 +62,7 @@ def test_one_key_shows_each_step_whole_and_nothing_is_left_behind(projector):
 
     def press(key, cells):
         page.keyboard.press(key)
-        assert page.wait_for_function(SETTLED, arg=cells[-1], polling=100).json_value() == cells
+        assert settled(page, cells[-1]) == cells
 
     asked, before = [], None
     for cells in steps():
@@ -85,3 +93,46 @@ def test_one_key_shows_each_step_whole_and_nothing_is_left_behind(projector):
 
     page.get_by_label("Stop presenting").click()
     expect(tab.cell(1)).to_have_css("opacity", "1")
+
+
+def test_a_clicker_edits_nothing_and_a_restart_loses_nothing(projector):
+    tab, page = projector, projector.page
+    cells = [
+        new_code_cell("from labkit.views.presenter import present\n\na = 1\npresent()"),
+        *(new_markdown_cell("# One"), new_code_cell("b = a + 1")),
+        new_markdown_cell("# Two"),
+        new_code_cell("import ipywidgets\n\nipywidgets.Button(description=f'b is {b}')"),
+        *(new_markdown_cell("# Three"), new_code_cell("print('The sum is', a + b)")),
+    ]
+    nbformat.write(new_notebook(cells=cells, metadata=METADATA), tab.server.folder / "talk.ipynb")
+    tab.open("talk.ipynb")
+    expect(page.locator(".jp-Notebook:focus-within")).to_have_count(1)
+    shown = tab.notebook.locator(".lk-shown")
+    for key, last in (("Shift+Enter", 2), ("PageDown", 4)):
+        page.keyboard.press(key)
+        settled(page, last)
+
+    for target in (shown.get_by_role("heading"), shown.get_by_role("button", name="b is 2")):
+        target.dblclick()
+        for key in [*"b.addxvmy1", "F5", "Escape", "Enter", "Alt+Enter", "Control+Shift+ArrowUp"]:
+            page.keyboard.press(key)
+    assert settled(page, 4) == [3, 4]
+    expect(tab.notebook).to_have_class(re.compile("jp-mod-commandMode"))
+
+    tab.restart_kernel()
+    tab.command("notebook:clear-all-cell-outputs")
+    page.keyboard.press("PageDown")
+    expect(shown.last).to_contain_text("The sum is 3")
+    assert settled(page, 6) == [5, 6]
+
+    page.get_by_label("Stop presenting").click()
+    tab.restart_kernel()
+    tab.output(0).get_by_role("button", name="Present").click()
+    settled(page, 2)
+    page.keyboard.press("PageDown")
+    expect(shown.get_by_role("button", name="b is 2")).to_be_visible()
+    settled(page, 4)
+    assert tab.errors() == []
+    assert [(c["cell_type"], c["source"]) for c in tab.cells()] == [
+        (cell.cell_type, cell.source) for cell in cells
+    ]

@@ -60,6 +60,8 @@ addEventListener("click", (event) => {
 
 // Key events do not leave an iframe. Forward those that run a cell or turn a page to the notebook.
 addEventListener("keydown", (event) => {
+  // A clicker's start button sends F5, which would reload the whole page.
+  if (event.key === "F5" && frameElement.closest(".lk-presenting")) event.preventDefault();
   const runsCell = event.key === "Enter" && (event.shiftKey || event.ctrlKey || event.metaKey);
   if (!runsCell && !event.key.startsWith("Page")) return;
   event.preventDefault();

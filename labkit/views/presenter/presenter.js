@@ -4,22 +4,26 @@
 
 const MARGIN = 8; // pixels kept free below a slide
 const WORDS = 0.4; // the share of the width for words that stand beside a picture
-const SHIFT_ENTER = { key: "Enter", keyCode: 13, shiftKey: true, bubbles: true, cancelable: true };
+// Shift+Enter would also run a cell, but on the last one it adds another.
+const CTRL_ENTER = { key: "Enter", keyCode: 13, ctrlKey: true, bubbles: true, cancelable: true };
+// Where a key belongs to something other than the slides, although they are in sight.
+const ELSEWHERE = "input, textarea, [contenteditable], .jp-Dialog, .lm-Menu, .jp-MainAreaWidget";
 
 const indexOf = (cell) => Number(cell.dataset.windowedListIndex);
 const isCode = (cell) => Boolean(cell?.matches(".jp-CodeCell"));
+const isRunning = (cell) => Boolean(cell.querySelector(".jp-InputPrompt")?.textContent.includes("*"));
+const isUnrendered = (cell) => cell.matches(".jp-MarkdownCell:not(.jp-mod-rendered)");
+const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
 const startsSlide = (cell) => !isCode(cell) && Boolean(cell.querySelector("h1, h2"));
 
+// A notebook has one presenter. It outlives the widget, so that a restart does not lose the place.
 class Presenter {
-  // `home` is the cell that made us. The first slide follows it.
-  constructor(home) {
-    this.home = home;
-    this.notebook = home.closest(".jp-Notebook");
-    this.scroller = home.closest(".jp-WindowedPanel-outer");
-    this.run = new WeakSet();
+  constructor(notebook) {
+    this.notebook = notebook;
+    this.scroller = notebook.querySelector(".jp-WindowedPanel-outer");
     this.bar = make("div", "lk-view lk-steps");
-    this.button("‹", "Back (PageUp)", () => this.back());
-    this.button("›", "Next (Shift+Enter or PageDown)", () => this.next());
+    this.button("‹", "Back (PageUp)", () => this.move("back"));
+    this.button("›", "Next (Shift+Enter or PageDown)", () => this.move("next"));
     this.button("✕", "Stop presenting", () => this.stop());
   }
 
@@ -31,9 +35,32 @@ class Presenter {
     return this.notebook.querySelector(`.jp-Cell[data-windowed-list-index="${index}"]`);
   }
 
+  cells() {
+    return [...this.notebook.querySelectorAll(".jp-Cell")];
+  }
+
+  // `home` is the cell that called `present`, and the first slide follows it. `connected` says
+  // whether the kernel that ran it is still there.
+  attach(home, connected) {
+    Object.assign(this, { home, connected });
+    if (this.presenting) return;
+    const active = indexOf(this.notebook.querySelector(".jp-Cell.jp-mod-active") ?? home);
+    this.run = new WeakSet(this.cells().filter((cell) => indexOf(cell) <= indexOf(home) || isRunning(cell)));
+    // Run All leaves the last cell selected, and whoever chose it wants to read, not to present.
+    if (this.cell(active + 1)) this.start(active - 1);
+  }
+
+  // A new kernel lacks what the cells defined, so all of them up to this step must run again.
+  recover() {
+    if (this.connected()) return;
+    this.run = new WeakSet();
+    this.connected = () => true; // until the new widget replaces it
+  }
+
   // Cells up to `last` count as shown.
   start(last) {
     this.stop();
+    this.recover();
     this.presenting = new AbortController();
     const { signal } = this.presenting;
     const hold = () => this.hold();
@@ -44,6 +71,9 @@ class Presenter {
     this.scroller.addEventListener("scroll", hold, { signal });
     this.scroller.addEventListener("load", () => this.update(), { signal, capture: true });
     addEventListener("keydown", (event) => this.key(event), { signal, capture: true });
+    // A key goes to the output that has the focus, but not on to JupyterLab's shortcuts.
+    this.notebook.addEventListener("keydown", (event) => this.allows(event) || event.stopPropagation(), { signal });
+    addEventListener("dblclick", (event) => this.notebook.contains(event.target) && event.stopPropagation(), { signal, capture: true });
     this.notebook.classList.add("lk-presenting");
     this.notebook.append(this.bar);
     this.last = Math.max(last, indexOf(this.home));
@@ -53,21 +83,36 @@ class Presenter {
 
   stop() {
     this.presenting?.abort();
+    this.presenting = null;
     this.notebook.classList.remove("lk-presenting");
     this.bar.remove();
   }
 
+  // The shortcuts that still work: our own press, and those that save and fold the side bar.
+  allows(event) {
+    const { key, ctrlKey, metaKey, shiftKey, altKey } = event;
+    return event === this.pressed || ((ctrlKey || metaKey) && !shiftKey && !altKey && ["s", "b"].includes(key));
+  }
+
   key(event) {
     const { key, target, shiftKey } = event;
-    const ours = this.notebook.contains(target) || (target === document.body && this.notebook.offsetParent);
+    const inside = this.notebook.contains(target);
+    const owner = target.closest(ELSEWHERE);
+    const ours = inside || (this.notebook.offsetParent && (!owner || owner.contains(this.notebook)));
+    if (!ours || this.allows(event)) return;
     const move = key === "PageUp" ? "back" : key === "PageDown" || (key === "Enter" && shiftKey) ? "next" : null;
-    if (!move || !ours || event === this.pressed || target.closest(".cm-editor")) return;
+    // A clicker's start button sends F5, which would reload the page.
+    if (!move && key !== "F5" && !target.closest(".jp-InputArea-editor")) return;
     event.preventDefault();
     event.stopPropagation();
-    if (document.fullscreenElement && this.notebook.contains(document.fullscreenElement)) document.exitFullscreen();
-    // A new kernel lacks what the first cell defined. That cell's output says to run it again.
-    if (this.home.querySelector(".jupyter-widgets-disconnected")) return this.stop(), this.home.focus();
-    this[move]();
+    if (move) this.move(move);
+  }
+
+  async move(direction) {
+    if (this.notebook.contains(document.fullscreenElement)) await document.exitFullscreen();
+    this.recover();
+    await this[direction]();
+    if (this.presenting) this.update();
   }
 
   async next() {
@@ -83,7 +128,7 @@ class Presenter {
     if (there() || this.reaching || !windowed) return there();
     this.reaching = true;
     this.scroller.scrollTop += direction * this.scroller.clientHeight;
-    await new Promise((done) => setTimeout(done, 200));
+    await pause(200);
     this.reaching = false;
     return there();
   }
@@ -100,15 +145,19 @@ class Presenter {
   async runShown() {
     if (this.running) return;
     this.running = true;
-    for (let cell; (cell = this.slide().find((c) => isCode(c) && indexOf(c) <= this.last && !this.run.has(c))); ) {
+    for (let cell; this.presenting && (cell = this.cells().find((c) => this.isDue(c))); ) {
       cell.focus({ preventScroll: true });
       if (document.activeElement !== cell) break; // it is not laid out yet
       this.run.add(cell);
-      this.pressed = new KeyboardEvent("keydown", SHIFT_ENTER);
+      this.pressed = new KeyboardEvent("keydown", CTRL_ENTER);
       cell.dispatchEvent(this.pressed);
-      await new Promise((done) => setTimeout(done, 60));
+      await pause(60);
     }
     this.running = false;
+  }
+
+  isDue(cell) {
+    return indexOf(cell) <= this.last && !this.run.has(cell) && (isCode(cell) || isUnrendered(cell));
   }
 
   show(last) {
@@ -119,11 +168,15 @@ class Presenter {
 
   // Runs again whenever a cell arrives in the page or changes its size.
   update() {
+    // The cell failed. Give the notebook back, so that the cause can be seen.
+    if (this.home.querySelector('[data-mime-type$="error"], [data-mime-type$="stderr"] .ansi-red-fg')) {
+      return this.stop(), this.home.scrollIntoView();
+    }
     while (isCode(this.cell(this.last + 1))) this.last++;
     let first = this.last;
     while (first - 1 > indexOf(this.home) && this.cell(first) && !startsSlide(this.cell(first))) first--;
     this.first = this.cell(first) ? first : first + 1;
-    for (const cell of this.notebook.querySelectorAll(".jp-Cell")) {
+    for (const cell of this.cells()) {
       cell.classList.toggle("lk-shown", first <= indexOf(cell) && indexOf(cell) <= this.last);
     }
     this.fit();
@@ -176,25 +229,26 @@ class Presenter {
   }
 }
 
-function render({ el }) {
+function render({ model, el }) {
   const again = make("button", "", "Present");
   const keys = "Shift+Enter or PageDown goes a step on, and PageUp goes back.";
   el.classList.add("lk-live");
   el.append(make("p", "lk-view lk-present", again, keys));
-  let presenter;
+  // JupyterLab forgets a kernel's comms when that kernel restarts, dies or is replaced.
+  const [manager, comm] = [model.widget_manager, model.get("comm_id")];
+  const connected = () => Boolean(manager.kernel?.hasComm(comm));
   // The view is rendered before it is put into its cell.
   const arrival = new ResizeObserver(() => {
     const home = el.closest(".jp-WindowedPanel-outer .jp-Cell");
     if (!home) return;
     arrival.disconnect();
-    presenter = new Presenter(home);
+    const notebook = home.closest(".jp-Notebook");
+    const presenter = (notebook.lkPresenter ??= new Presenter(notebook));
     again.onclick = () => presenter.start(0);
-    // Run All leaves the last cell selected, and whoever chose it wants to read, not to present.
-    const active = indexOf(presenter.notebook.querySelector(".jp-Cell.jp-mod-active") ?? home);
-    if (presenter.cell(active + 1)) presenter.start(active - 1);
+    presenter.attach(home, connected);
   });
   arrival.observe(el);
-  return () => (arrival.disconnect(), presenter?.stop());
+  return () => arrival.disconnect();
 }
 
 export default { render };
