@@ -60,15 +60,15 @@ def _landlock_version() -> int:
 
 
 def can_confine() -> bool:
-    """The first version of Landlock forbids all moves between folders, which honest code needs."""
-    return _landlock_version() >= 2
+    """Whether `confine` protects files in full. Before Linux 6.2, any can still be truncated."""
+    return _landlock_version() >= 3
 
 
 def confine(folder: Path) -> None:
     """From now on this process and its children write only in `folder`. It cannot be undone."""
-    if not can_confine():
+    if _landlock_version() < 2:  # version 1 forbids moves between folders, which honest code needs
         return
-    on_files = _WRITE_FILE | (_TRUNCATE if _landlock_version() >= 3 else 0)
+    on_files = _WRITE_FILE | (_TRUNCATE if can_confine() else 0)
     writing = on_files | _MAKE_AND_REMOVE | _REFER
     handled = struct.pack("=3Q", writing, 0, _SCOPE_SIGNAL if _landlock_version() >= 6 else 0)
     rules = _call("syscall", _CREATE_RULESET, handled, len(handled), 0)
