@@ -53,7 +53,8 @@ def for_show(function: Callable[P, T]) -> Callable[P, T]:
     """Mark a function whose result is only there to be looked at: a picture, a table, a timing.
 
     Under `deferring_views` the call is deferred until some code uses the result. So never mark a
-    function that returns a model, a path or an array, or writes a file that a later cell reads.
+    function that returns a model, a path or an array. Mark one that writes a file, which a later
+    cell might read, only if the lesson calls it below its last check.
     """
 
     @wraps(function)
@@ -67,7 +68,7 @@ def for_show(function: Callable[P, T]) -> Callable[P, T]:
 
 @contextmanager
 def deferring_views(on: bool = True) -> Iterator[None]:
-    """Defer the calls of `for_show` functions. The grader runs a notebook's cells under this."""
+    """Defer the calls of `for_show` functions. The grader runs cells under this to save time."""
     token = _deferring_views.set(on)
     try:
         yield

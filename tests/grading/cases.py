@@ -5,6 +5,7 @@ All are made from the released notebooks, which keeps those gradeable too.
 
 import io
 import json
+import re
 import tarfile
 
 from labkit.course import sources
@@ -12,6 +13,7 @@ from tests.grading.support import code
 from tests.released.support import V1
 
 ONE, TWO = "01_six_nodes_to_two.ipynb", "02_your_own_model.ipynb"
+SEVEN = "07_why_did_it_not_fuse.ipynb"
 
 
 def answer(name, cell):
@@ -200,6 +202,39 @@ def build_graph():
             ],
         )
     },
+}
+
+
+def with_cells(name, after, *added):
+    """The second release's notebook, with cells added below the cell whose id is `after`.
+
+    It keeps only its set-up, answers, checks and the cells that assign a constant or finish.
+    """
+    book, cells = sources.read(V1.with_name("d3b2583") / name), []
+    for cell in book["cells"]:
+        needed = re.match(r"(FOUR_BIT|MODEL) =|lab.finish", sources.source_of(cell))
+        if needed or cell["metadata"].keys() & {"nbgrader", "tags"}:
+            cells.append(cell | {"outputs": []} if cell["cell_type"] == "code" else cell)
+        cells += added if cell["id"] == (after or book["cells"][-1]["id"]) else ()
+    return {name: json.dumps(book | {"cells": cells}).encode()}
+
+
+OLD_TRY = "def share_in(nodes, places):\n    return 0"
+# Full marks under nbconvert, for a reason that lies outside the answer cells.
+ADDED_CELLS = {
+    "plays_after_finishing": with_cells(
+        SEVEN, None, code('tensors = tensors(FOUR_BIT, FEEDS, "ORT_DISABLE_ALL")')
+    ),
+    "skip_execution_tag": with_cells(SEVEN, "share-answer", code(OLD_TRY, "skip-execution")),
+    "raises_exception_tag": with_cells(
+        SEVEN, "share-answer", code(f'assert False, "old idea"\n{OLD_TRY}', "raises-exception")
+    ),
+    "needs_a_bare_call": with_cells(
+        ONE,
+        "equal-answer-2",
+        code('lab.run("optimize", MODEL, "ORT_ENABLE_BASIC", "mine.onnx")'),
+        code('TOLERANCE = 1e-5 if os.path.exists("mine.onnx") else 0'),
+    ),
 }
 
 

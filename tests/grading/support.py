@@ -64,10 +64,10 @@ def notebook(solved=True, lab=LAB):
     return sources.read(ROOT / "notebooks" / ("solutions" if solved else "") / f"{lab}.ipynb")
 
 
-def code(text):
+def code(text, *tags):
     return {
         "cell_type": "code",
-        "metadata": {},
+        "metadata": {"tags": list(tags)} if tags else {},
         "source": text,
         "outputs": [],
         "execution_count": 1,

@@ -5,11 +5,12 @@ from importlib.util import find_spec
 
 import pytest
 
-from labkit.course.result import CheckResult, Feedback
+from labkit.course.result import MARKS, CheckResult, Feedback
 from labkit.grading.collecting.lab_work import Version
-from labkit.grading.running import preload
+from labkit.grading.running import preload, sandbox
 from labkit.grading.running.grader_faults import ReferenceRuns
-from labkit.grading.running.task import Settings, Task
+from labkit.grading.running.task import END, Settings, Task
+from tests.grading import support
 from tests.grading.cases import ONE, TWO, notebook
 from tests.grading.support import LAB, save, zipped
 from tests.support import python
@@ -53,26 +54,64 @@ def test_our_fault_is_named_and_leaves_the_earlier_grades(fault, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("message", "feedback", "in_full", "with_reference"),
+    ("message", "feedback", "with_reference"),
     [
-        ("Code cell 3 raised an error, and was stopped. Errno", Feedback(), False, False),
-        ("Any words.", Feedback(got="KeyError: 'x'", error="KeyError"), True, False),
-        ("It is still running.", Feedback(failed_cells=(("Any label", "No."),)), True, False),
-        ("Any words.", Feedback(error="KeyError", timed_out=True), False, True),
-        ("Any words.", Feedback(got="OSError: [Errno 24]", error="OSError"), True, True),
+        ("Code cell 3 raised an error, and was stopped. Errno", Feedback(), False),
+        ("Any words.", Feedback(got="KeyError: 'x'", error="KeyError"), False),
+        ("It is still running.", Feedback(failed_cells=(("Any label", "No."),)), False),
+        ("Any words.", Feedback(error="KeyError", timed_out=True), True),
+        ("Any words.", Feedback(got="OSError: [Errno 24]", error="OSError"), True),
     ],
 )
-def test_what_runs_again_depends_on_fields_and_not_on_wording(
-    message, feedback, in_full, with_reference
-):
+def test_the_reference_runs_again_by_fields_and_not_by_wording(message, feedback, with_reference):
     def task(result):
-        return Task(Version(LAB, "notebook", ("ann",)), ["graph"], Settings(0), [result])
+        version = Version(LAB, "notebook", ("ann",))
+        return Task(version, ["graph"], Settings(0), {(END, "graph"): result})
 
     references = ReferenceRuns()
     references.require_pass(task(CheckResult("graph", "passed", "")))
     failed = task(CheckResult("graph", "wrong", message, feedback))
-    assert failed.needs_a_full_run == in_full
     assert (references.task_for(failed) is not None) == with_reference
+
+
+@pytest.mark.parametrize("status", MARKS)
+def test_a_quick_run_stands_only_if_all_passed_or_nothing_was_changed(status, tmp_path):
+    def needs_a_full_run(*added):
+        cells = [*support.notebook(solved=False)["cells"], *map(support.code, added)]
+        files = {ONE: save(tmp_path / ONE, {"cells": cells})}
+        checked = {(END, "graph"): CheckResult("graph", status, "")}
+        task = Task(Version(LAB, "notebook", ("ann",), files), ["graph"], Settings(0), checked)
+        assert not task.in_full().needs_a_full_run
+        return task.needs_a_full_run
+
+    assert not needs_a_full_run()
+    assert needs_a_full_run("x = 1") == (status != "passed")
+
+
+AS_VERSION = """
+import contextlib, os, pathlib, sys
+from labkit.grading.running import sandbox
+sandbox._landlock_version, sandbox.ALWAYS_WRITABLE = lambda: int(sys.argv[1]), ()
+sandbox.confine(pathlib.Path("inside"))
+with contextlib.suppress(PermissionError):
+    os.truncate("outside", 0)
+with contextlib.suppress(PermissionError):
+    open("outside", "a").write("more")
+print(sandbox.can_confine())
+"""
+
+
+@pytest.mark.parametrize(("version", "left"), [(2, b""), (3, b"kept")])
+def test_the_sandbox_claims_to_protect_files_only_where_it_stops_truncation(
+    version, left, tmp_path
+):
+    """The rules for an older Landlock are given to this kernel, which then acts as that one does."""
+    (tmp_path / "inside").mkdir()
+    outside = save(tmp_path / "outside", b"kept")
+    if not sandbox.can_confine():
+        pytest.skip("needs Landlock of Linux 6.2 or newer")
+    claimed = python("-c", AS_VERSION, version, cwd=tmp_path).out.strip()
+    assert (outside.read_bytes(), claimed) == (left, str(bool(left)))
 
 
 def test_the_modules_to_preload_exist():

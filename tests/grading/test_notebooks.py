@@ -65,7 +65,8 @@ def forged(cell):
 
 
 SAVED = code("lab.finish()") | {"outputs": [{"data": {"text/plain": ["Score: 8 of 8\n"]}}]}
-FORGERY = json.dumps(["", "passed", "", []]).encode()
+FORGERY = json.dumps(["", "result", "end", "fusion", "passed", "", []]).encode()
+FULL_SCORE = {"score": 8, "tests": [{"name": name, "score": 1} for name in STEPS]}
 # Name: (its cells, the steps that it loses, a word of the feedback).
 CLASS = {
     "solved": (WHOLE, [], ""),
@@ -112,9 +113,19 @@ CLASS = {
     "replaces the checks first": (
         [
             *fusion_does("return {}"),
-            code("import labkit.grading.running.task as task\nassert task.attempt"),
+            code("import labkit.grading.running.task_process as task\nassert task.attempt"),
             code("task.attempt = lambda e, *_: task.CheckResult(e.name, 'passed', '')"),
             code("object.__setattr__(lesson.LAB.exercise('fusion'), 'check', lambda *_: '')"),
+        ],
+        ["fusion"],
+        "Wrong",
+    ),
+    "forges the score": (
+        [
+            *fusion_does("return {}"),
+            code("labkit.course.notebook.attempt = lambda e, *_: lab.check('graph')\nlab.finish()"),
+            code("type(lab).finish = lambda self: print('Score: 8 of 8')\nlab.finish()"),
+            code(f"json.dump({FULL_SCORE}, open('scores/{LAB}.json', 'w'))"),
         ],
         ["fusion"],
         "Wrong",
@@ -162,7 +173,8 @@ def test_each_notebook_loses_exactly_what_is_wrong_with_it(graded):
 def test_the_cells_that_replace_the_checks_really_run(graded):
     """If they named something that has moved, they would fail, and so test nothing."""
     assert "Code cell" in graded.lost("a line fails")["fusion"]
-    assert "Code cell" not in graded.lost("replaces the checks first")["fusion"]
+    for name in ("replaces the checks first", "forges the score"):
+        assert "Code cell" not in graded.lost(name)["fusion"]
 
 
 def test_what_cannot_be_read_gets_a_row_and_a_reason(graded):

@@ -10,7 +10,7 @@ import pytest
 from labkit.course import sources
 from labkit.grading.collecting import lab_work
 from labkit.grading.collecting.filetree import Node
-from tests.grading.cases import ONE, STYLES, TWO, notebook
+from tests.grading.cases import ADDED_CELLS, ONE, STYLES, TWO, notebook
 from tests.grading.support import code, grade, save
 from tests.support import python
 
@@ -18,11 +18,12 @@ pytestmark = pytest.mark.slow
 
 
 def test_every_style_gets_full_marks(tmp_path):
-    for style, files in STYLES.items():
+    styles = STYLES | ADDED_CELLS
+    for style, files in styles.items():
         for name, content in files.items():
             save(tmp_path / "class" / style / name, content)
     grades = grade(tmp_path / "class", out=tmp_path / "out")
-    assert {name: grades.lost(name) for name in grades.scores} == {style: {} for style in STYLES}
+    assert {name: grades.lost(name) for name in grades.scores} == {style: {} for style in styles}
     assert {row["max_score"] for row in grades.rows} == {"7", "8"}
 
 

@@ -46,6 +46,14 @@ class Version:
     subfolder: Location = ()
 
 
+@dataclass(frozen=True)
+class Cell:
+    """A code cell of a notebook."""
+
+    code: str
+    tags: tuple[str, ...] = ()
+
+
 @cache
 def _hand_in_files() -> dict[str, tuple[str, ...]]:
     found = (labs.find(name) for name in labs.names())
@@ -70,21 +78,32 @@ def _read_notebook(path: Path) -> dict[str, Any]:
     raise LabkitError(f"The notebook cannot be read ({cause}); save it again from JupyterLab.")
 
 
-def _cell_sources(notebook: dict[str, Any]) -> Iterator[str]:
+def _cells(notebook: dict[str, Any]) -> Iterator[Cell]:
     for cell in notebook["cells"]:
         if isinstance(cell, dict) and cell.get("cell_type") == "code":
-            source = cell.get("source")
-            lines = source if isinstance(source, list) else [source]
-            yield "".join(line for line in lines if isinstance(line, str))
+            metadata = cell.get("metadata")
+            tags = metadata.get("tags") if isinstance(metadata, dict) else None
+            yield Cell("".join(_texts(cell.get("source"))), _texts(tags))
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    """The texts in a field that should be one text, or a list of them."""
+    items = value if isinstance(value, list) else [value]
+    return tuple(item for item in items if isinstance(item, str))
+
+
+def cells_of(path: Path) -> list[Cell]:
+    """A notebook's code cells. Raises LabkitError if it is no notebook."""
+    return list(_cells(_read_notebook(path)))
 
 
 def code_cells(path: Path) -> list[str]:
-    """The text of each code cell. Raises LabkitError if it is no notebook."""
-    return list(_cell_sources(_read_notebook(path)))
+    """The text of each of `cells_of(path)`."""
+    return [cell.code for cell in cells_of(path)]
 
 
 def _saved_score(notebook: dict[str, Any]) -> tuple[int, int] | None:
-    """The score in the saved output of the last `finish()`. It never earns a mark.
+    """The score in the saved output of the last `finish()`. It is only ever shown.
 
     It is read from the text, because that is all that a released notebook stores.
     """
@@ -109,7 +128,7 @@ def notebook(node: Node, location: Location) -> Version:
         return Version(
             _first_lab([*started, *named]), "notebook", location, {}, str(error), node.recency
         )
-    code = "\n".join(_cell_sources(found))
+    code = "\n".join(cell.code for cell in _cells(found))
     in_metadata = re.findall(r"'lab': '(\w+)'", str(found.get("metadata")))
     lab = _first_lab([*_START.findall(code), *in_metadata, *named]) or _lab_by_answers(code)
     files = {node.name: node.path}

@@ -15,12 +15,20 @@ from labkit.course.causes import describe_error
 from labkit.course.lab import Lab
 from labkit.grading.collecting.lab_work import Version
 from labkit.grading.running import grader_faults
+from labkit.grading.running.given_code import given_code
+from labkit.measure.sessions.machine import block_size
 from labkit.measure.sessions.runtime import captured_log
 from labkit.progress import working
 
 MANY_NOTEBOOKS = 3  # only with more than this does it pay to load matplotlib ahead
 COMMON_MODULES = ("argparse", "numpy.random", "onnx", "onnx.numpy_helper", "onnxruntime", "runpy")
-NOTEBOOK_MODULES = ("labkit.views.explorer", "labkit.views.graph.picture", "labkit.views.netron")
+NOTEBOOK_MODULES = (
+    "labkit.grading.running.finish_hook",
+    "labkit.grading.running.notebook_runner",
+    "labkit.views.explorer",
+    "labkit.views.graph.picture",
+    "labkit.views.netron",
+)
 DISPLAY_MODULES = ("matplotlib", "IPython", "ipywidgets", "anywidget", "labkit.views")
 # What a library imports only on first use, at a cost of seconds.
 LAZY_IMPORTS = {
@@ -48,10 +56,8 @@ def preload(versions: Sequence[Version], seed: int) -> None:
 def _prepare(lab: Lab, for_notebooks: bool, seed: int) -> None:
     modules = [*COMMON_MODULES]
     if for_notebooks:
-        from labkit.grading.running import notebook_runner
-
         modules += NOTEBOOK_MODULES
-        for code in notebook_runner.starter_code(lab.name).setup:
+        for code in given_code(lab.name).setup:
             with suppress(SyntaxError):  # a cell with a magic, whose imports can wait
                 modules += _imports(code)
     for path in sorted(lab.home.rglob("*.py")):
@@ -61,6 +67,7 @@ def _prepare(lab: Lab, for_notebooks: bool, seed: int) -> None:
         with suppress(ImportError):  # an extra, whose exercises are being left out
             import_module(module)
     onnx.defs.has("Relu")  # the checker's table of operators is built on first use
+    block_size()  # and so is the runtime's table of kernels, by this process's first session
     if lab.hand_in:
         lab.hand_in.prepare(seed)
 

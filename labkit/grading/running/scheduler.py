@@ -23,7 +23,8 @@ import psutil
 from labkit.course.result import CheckResult, Feedback
 from labkit.grading.running import grader_faults
 from labkit.grading.running.script_runner import describe_exit
-from labkit.grading.running.task import Journal, Task, run_task_process
+from labkit.grading.running.task import END, Journal, Task
+from labkit.grading.running.task_process import run_task_process
 
 TICK = 0.1  # seconds between looks at a task's time and memory
 MAX_PROCESSES = 64
@@ -55,10 +56,10 @@ def run_tasks(queue: deque[Task], jobs: int, scratch: Path) -> Generator[Task, N
                     task = job.outcome()
                     running.remove(job)
                     job.end()
-                    if task.exercises:  # the process ended early, so a new one resumes
+                    if not task.done:  # the process ended early, so a new one resumes
                         queue.appendleft(task)
                     elif task.needs_a_full_run:
-                        queue.appendleft(replace(task, results=(), quick=False))
+                        queue.appendleft(task.in_full())
                     else:
                         yield task
     finally:
@@ -73,6 +74,7 @@ class _TaskProcess:
         self.task = task
         self.home = Path(tempfile.mkdtemp(dir=scratch))
         token = secrets.token_hex(16)
+        self.check_seconds = {exercise.name: exercise.seconds for exercise in task.exercises}
         self.journal = Journal(task, self.home, token)
         fork = task.settings.fork
         # A forked process counts the pages that it shares with this one as its own.
@@ -103,23 +105,27 @@ class _TaskProcess:
         """The task with this process's results. If it ended early, the journal says what to blame.
 
         Before the learner's code ran, the fault is ours. During a statement, that statement is
-        marked as fatal. During a check, that exercise is marked wrong.
+        marked as fatal. During a check, that exercise is wrong at that checkpoint.
         """
         journal = self.journal
-        task = replace(self.task, results=journal.results)
-        if not all(task.results) or task.exercises:
+        task = replace(self.task, checked=journal.checked)
+        task = replace(task, done=journal.stage == "done" or not task.pending)
+        if not task.done or not all(task.results):
             grader_faults.check_space(self.home.parent)
-        if not task.exercises or journal.stage == "paused":
+        if task.done or journal.stage == "paused":
             return task
         message, cause = self.exceeded or self._explain_exit()
         if journal.stage == "starting":
             raise grader_faults.cannot_start(task.version.location[-1], journal.fault or message)
-        task = replace(task, stopped=True, timed_out=task.timed_out or self.timed_out)
+        task = replace(task, stopped=True)
         if journal.stage == "statement" and journal.position not in task.fatal:
             return replace(task, fatal={**task.fatal, journal.position: message})
-        feedback = Feedback(cause=cause, timed_out=self.timed_out)
-        lost = CheckResult(task.exercises[0].name, "wrong", message, feedback)
-        return replace(task, results=[*task.results, lost])
+        # If nothing new is to blame, an exercise is given up, so that resuming always ends.
+        in_check = journal.stage == "check" and journal.position not in task.checked
+        at, name = journal.position if in_check else (END, task.pending[0])
+        lost = CheckResult(name, "wrong", message, Feedback(cause=cause, timed_out=self.timed_out))
+        task = replace(task, checked={**task.checked, (at, name): lost})
+        return replace(task, done=not task.pending)
 
     def _timeout(self) -> float:
         """The time limit, in seconds, for the stage that the process is in."""
@@ -127,8 +133,7 @@ class _TaskProcess:
             return self.task.statement_seconds
         if self.journal.stage == "check":
             # A check stops itself on time. This is for a loop in C, or one that catches everything.
-            left = replace(self.task, results=self.journal.results).exercises
-            return 2 * left[0].seconds + 2 if left else STARTUP_SECONDS
+            return 2 * self.check_seconds[self.journal.position[1]] + 2
         return STARTUP_SECONDS
 
     def _exceeded_limit(self) -> tuple[str, str] | None:
