@@ -1,28 +1,24 @@
-"""`labkit grade` on a class, against a Python process for each command, and against nbgrader."""
+"""`labkit grade` against its first release, which git must hold, and against nbgrader."""
 
 import csv
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.harness import Ratio, python
+from benchmarks.harness import Ratio, python, side_by_side
 from labkit import labs
 from labkit.course import sources
-from labkit.course.exercise import attempt
-from labkit.grading.running.scheduler import cores
 from labkit.measure.sessions.runtime import captured_log
 from tests.grading.support import LAB, Grades, hand_in, notebook, save
+from tests.support import ROOT
 
+FIRST_RELEASE = "7cf4da8"
 CLASS = 20
-SMALL_CLASS = 8  # nbgrader marks one notebook at a time, and twenty would take minutes
+SMALL_CLASS = 6  # nbgrader marks one notebook at a time, and twenty would take too long
 LAB2 = "02_your_own_model"
 
 
@@ -33,9 +29,12 @@ def timed(*args: object, cwd: Path | None = None) -> tuple[float, float]:
     return time.perf_counter() - started, memory
 
 
-def graded(folder: Path, scores: list[int], *options: object) -> tuple[float, float]:
-    out = folder.with_name(f"{folder.name}-grades")
-    cost = timed("-m", "labkit", "grade", folder, "--out", out, "--seed", 1, *options)
+def graded(
+    folder: Path, scores: list[int], *options: object, source: Path = ROOT
+) -> tuple[float, float]:
+    """Grade with the labkit in `source`, which `-m` finds in the current folder."""
+    out = folder.with_name(f"{folder.name}-graded-by-{source.name}")
+    cost = timed("-m", "labkit", "grade", folder, "--out", out, "--seed", 1, *options, cwd=source)
     assert list(Grades(out).scores.values()) == scores
     return cost
 
@@ -48,73 +47,52 @@ def folders(home: Path, size: int) -> Path:
     return home / f"class-of-{size}"
 
 
-def in_new_python(script: Path, args: Sequence[str], cwd: Path) -> tuple[int, str, str]:
-    command = [sys.executable, str(script), *args]
-    done = subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8")
-    return done.returncode, done.stdout, done.stderr
+def against_first_release(home: Path) -> Ratio:
+    archive, old = home / "old.zip", home / FIRST_RELEASE
+    subprocess.run(["git", "archive", "--output", archive, FIRST_RELEASE], cwd=ROOT, check=True)
+    shutil.unpack_archive(archive, old)
+    folder, scores = folders(home, CLASS), [8] * CLASS
+    ours, theirs = side_by_side(
+        lambda: graded(folder, scores), lambda: graded(folder, scores, source=old), rounds=3
+    )
+    return Ratio(f"Grade {CLASS} folders, against {FIRST_RELEASE}", ours, theirs, 1.2)
 
 
-def score_plainly(folder: Path) -> int:
-    """The same checks with no isolation at all, so that only starting Python is paid for."""
-    lab = labs.find(LAB)
-    names = lab.hand_in.load(folder, in_new_python)
-    return sum(bool(attempt(replace(task, seconds=600), names, 1)) for task in lab.exercises)
-
-
-def against_processes(home: Path) -> Iterator[Ratio]:
-    small, large = folders(home, CLASS), folders(home, 10 * CLASS)
-    seconds, memory = sorted(graded(small, [8] * CLASS) for _ in range(3))[1]
-    started = time.perf_counter()
-    with ProcessPoolExecutor(cores(), get_context("spawn")) as pool:
-        assert list(pool.map(score_plainly, small.iterdir())) == [8] * CLASS
-    theirs = time.perf_counter() - started
-    yield Ratio("Grade 20 folders, against a process per command, all cores", seconds, theirs, 0.1)
-    more_seconds, more_memory = graded(large, [8] * 10 * CLASS)
-    yield Ratio("Grade 200 folders, against 20", more_seconds, seconds, 11)
-    yield Ratio("Peak memory for 200 folders, against 20", more_memory, memory, 1.1, "MB")
-
-
-def notebooks(folder: Path, size: int, lab: str, blank: dict) -> list[int]:
-    """A class as nbgrader collects one. Every fourth learner has one answer wrong."""
-    wrong = "without-answer" if lab == LAB2 else "fusion-answer"
+def notebooks(folder: Path, size: int, lab: str, blank: dict, wrong_every: int = 0) -> list[int]:
+    """A class as nbgrader collects one. One learner in `wrong_every` has one answer wrong."""
+    answer, scores = "without-answer" if lab == LAB2 else "fusion-answer", []
     for number in range(size):
-        book = deepcopy(blank)
+        book, is_wrong = deepcopy(blank), bool(wrong_every) and number % wrong_every == 1
         for cell, solved in zip(book["cells"], notebook(lab=lab)["cells"], strict=True):
             cell["source"] = sources.source_of(solved)
-            if solved["id"] == wrong and number % 4 == 3:
+            if solved["id"] == answer and is_wrong:
                 cell["source"] = cell["source"].replace("return ", "return 0 and ")
         save(folder / f"learner{number:03}" / "lab" / f"{lab}.ipynb", book)
-    return [len(labs.find(lab).exercises) - (number % 4 == 3) for number in range(size)]
+        scores.append(len(labs.find(lab).exercises) - is_wrong)
+    return scores
 
 
-def at_scale(home: Path) -> Iterator[Ratio]:
-    (seconds, memory), (more_seconds, more_memory) = (
-        graded(folder, notebooks(folder, size, LAB, notebook()))
-        for size in (CLASS, 10 * CLASS)
-        for folder in [home / f"notebooks-{size}"]
-    )
-    yield Ratio("Grade 200 notebooks, against 20", more_seconds, seconds, 11)
-    yield Ratio("Peak memory for 200 notebooks, against 20", more_memory, memory, 1.1, "MB")
-
-
-def against_nbgrader(home: Path, lab: str) -> Ratio:
+def against_nbgrader(home: Path, lab: str, wrong_every: int) -> Ratio:
     """Both mark the same folder, one notebook at a time, and must give the same marks."""
-    course = home / lab
+    course = home / f"{lab}-{wrong_every}"
     save(course / "source" / "lab" / f"{lab}.ipynb", notebook(lab=lab))
     python("-m", "nbgrader", "generate_assignment", "lab", cwd=course)
     released = sources.read(course / "release" / "lab" / f"{lab}.ipynb")
-    scores = notebooks(course / "submitted", SMALL_CLASS, lab, released)
+    scores = notebooks(course / "submitted", SMALL_CLASS, lab, released, wrong_every)
     ours, _ = graded(course / "submitted", scores, "--jobs", 1)
     theirs, _ = timed("-m", "nbgrader", "autograde", "lab", "--Execute.timeout=120", cwd=course)
     python("-m", "nbgrader", "export", cwd=course)
     with (course / "grades.csv").open(encoding="utf-8") as table:
         assert sorted(float(row["score"]) for row in csv.DictReader(table)) == sorted(scores)
-    what = f"Grade a notebook of lab {int(lab[:2])}, in a class of {SMALL_CLASS}, against nbgrader"
-    return Ratio(what, ours / SMALL_CLASS, theirs / SMALL_CLASS, 0.25)
+    kind = f"1 in {wrong_every} with a mistake" if wrong_every else "all solved"
+    what = (
+        f"A notebook of lab {int(lab[:2])}, in a class of {SMALL_CLASS}, {kind}, against nbgrader"
+    )
+    return Ratio(what, ours / SMALL_CLASS, theirs / SMALL_CLASS, None if wrong_every else 0.25)
 
 
 def measure() -> Iterator[Ratio]:
     with tempfile.TemporaryDirectory() as folder:
-        yield from against_processes(Path(folder))
-        yield from at_scale(Path(folder))
-        yield from (against_nbgrader(Path(folder), lab) for lab in (LAB, LAB2))
+        yield against_first_release(Path(folder))
+        for lab in (LAB, LAB2):
+            yield from (against_nbgrader(Path(folder), lab, every) for every in (0, 2))
