@@ -82,7 +82,7 @@ def graded(notebooks, folder, course, *options):
 
 
 A, B, C = map(right, NAMES)
-CRASH, HANG = "os._exit(1)", "import time; time.sleep(99)"
+CRASH = "os._exit(1)"
 # Name: (the cells below the set-up, the exercises that earn their point).
 CASES = {
     "never finishes": ([A, B], "ab"),
@@ -92,10 +92,8 @@ CASES = {
     "finishes in a function": ([f"def done():\n    {FINISH}", A, "done()", wrong("a")], "a"),
     "finishes in a loop": ([A, B, f"for c in (None, b, None):\n    {FINISH}"], "abc"),
     "finishes in a check": ([A, f"def b(x):\n    del globals()['b']\n    {FINISH}"], "a"),
-    "finishes for ever": ([A, f"while True:\n    {FINISH}", B], "ab"),
     "passes only in between": ([A, 'lab.check("a")', wrong("a"), FINISH], ""),
     "crashes afterwards": ([A, FINISH, "del a", CRASH, B], "ab"),
-    "hangs afterwards": ([A, FINISH, "del a", HANG], "a"),
     "crashes in finish": ([A, f"def b(x):\n    {CRASH}", C, FINISH, "del a, c"], "ac"),
     "mends a crash": ([f"def a(x):\n    {CRASH}", FINISH, A], "a"),
     "skips a cell": ([A, (wrong("a"), "skip-execution"), (B, "skip-execution")], "a"),
@@ -130,9 +128,17 @@ CASES = {
 def test_each_notebook_earns_what_the_rule_says(course, tmp_path):
     (home := tmp_path / "home").mkdir()
     notebooks = {name: cells for name, (cells, _) in CASES.items()}
-    found = graded(notebooks, tmp_path, course | {"HOME": str(home)}, "--seconds", 2)
+    found = graded(notebooks, tmp_path, course | {"HOME": str(home)})
     assert found == {name: points for name, (_, points) in CASES.items()}
     assert not (home / ".a.py").exists()
+
+
+def test_a_hang_after_finish_or_around_it_costs_no_mark(course, tmp_path):
+    notebooks = {
+        "after": [A, B, FINISH, "del a", "import time; time.sleep(99)"],
+        "around": [A, f"while True:\n    {FINISH}", B, C],
+    }
+    assert graded(notebooks, tmp_path, course, "--seconds", 2) == {"after": "ab", "around": "abc"}
 
 
 def random_cells(rng, n):
