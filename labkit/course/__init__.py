@@ -4,8 +4,10 @@ The files here are the machinery of a lab. No lesson lives here.
 
 - `lab` describes a lab, and `exercise` runs one check, with a time limit. `result` is what it
   found.
-- `work` calls a learner's functions safely. `causes` describes their errors, and `damage` resets
-  the global state that they changed.
+- `work` calls a learner's functions safely, and `damage` resets the global state that they changed.
+- `evidence` explains an error. For that, `causes` tells whose code raised it, `expressions` finds
+  and reads the failing expression, `arguments` compares a call with its annotations, and `values`
+  shortens what is shown.
 - `asserts`, `builder`, `run_model` and `timed` are tools for checks and predictions.
 - `notebook` is the `lab` object that a notebook calls. It shows a `card` or a `prediction`, and
   keeps the learner's progress in a `record`.

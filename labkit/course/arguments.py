@@ -40,23 +40,22 @@ class Argument(NamedTuple):
 
 def arguments(call: ast.Call, function: Any, frames: Iterable[FrameType]) -> list[Argument]:
     """The arguments of `call`, read from the frame of `function`. A function in C has none."""
-    function = inspect.unwrap(function.__init__ if inspect.isclass(function) else function)
-    code = getattr(function, "__code__", None)
+    body = inspect.unwrap(function.__init__ if inspect.isclass(function) else function)
+    code = getattr(body, "__code__", None)
     if not code or not (frame := next((each for each in frames if each.f_code is code), None)):
         return []
-    signature = inspect.signature(function)
-    names = [name for name in signature.parameters if name != "self"]
-    plain = [name for name in names if name in code.co_varnames[: code.co_argcount]]
+    parameters = inspect.signature(function).parameters
+    plain = [name for name in parameters if name in code.co_varnames[: code.co_argcount]]
     positional = takewhile(lambda node: not isinstance(node, ast.Starred), call.args)
     given = dict(zip(plain, positional, strict=False))
-    given |= {each.arg: each.value for each in call.keywords if each.arg in names}
+    given |= {each.arg: each.value for each in call.keywords if each.arg in parameters}
     stored = str([i.argval for i in dis.get_instructions(code) if i.opname.startswith("STORE_")])
     return [
         Argument(
-            f"`{name}` of `{function.__qualname__.removesuffix('.__init__')}`",
+            f"`{name}` of `{function.__name__}`",
             node,
             frame.f_locals[name],
-            _resolve(signature.parameters[name].annotation, frame),
+            _resolve(parameters[name].annotation, frame),
             repr(name) in stored,
         )
         for name, node in given.items()
@@ -89,11 +88,8 @@ def mismatch(value: Any, annotation: Any) -> str:
         if not isinstance(value, str):
             return odd and f"{type_in_words(type(value))} that holds {odd}"
         return odd and "a str"
-    if (
-        hasattr(value, "read")
-        if kind is typing.IO
-        else isinstance(value, _ALSO_FITS.get(kind, kind))
-    ):
+    is_file = kind is typing.IO and hasattr(value, "read")  # `typing.IO` has no instances
+    if is_file or isinstance(value, _ALSO_FITS.get(kind, kind)):
         return ""
     return f"the class {value.__name__}" if isinstance(value, type) else type_in_words(type(value))
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 from itertools import islice
 from traceback import walk_tb
-from types import TracebackType
+from types import CodeType, TracebackType
 from typing import Any
 
 from google.protobuf.message import Message
@@ -30,7 +30,8 @@ def evidence(error: BaseException) -> tuple[Lines, Lines]:
     while entry:
         if is_learners((code := entry.tb_frame.f_code).co_filename):
             # A comprehension, or a recursive call, takes the place of the function around it.
-            function = code.co_qualname.split(".<")[0]
+            named = [part for part in code.co_qualname.split(".") if part.isidentifier()]
+            function = named[-1] if named else code.co_name
             entries.pop(function, None)
             entries[function] = entry
         entry = entry.tb_next
@@ -42,6 +43,7 @@ def evidence(error: BaseException) -> tuple[Lines, Lines]:
                 folded.append(("Called from", failed.where(failed.node)))
             else:
                 shown.extend(_explain(failed, entry, error))
+                folded.extend(_parameters(failed, entry.tb_frame.f_code))
     return tuple(shown), tuple(folded)
 
 
@@ -66,8 +68,16 @@ def _explain(
         yield "Wrong type", wrong
     for text, value in islice(dict(_parts(code, node, known)).items(), MAX_PARTS):
         yield "Value", f"{as_code(text, 60)} is {with_type(value)}"
-    if close := _close_name(code, error):
+    # A name that is missing inside a library is not one that the learner misspelt.
+    is_theirs = not entry.tb_next or isinstance(code.node, ast.Attribute)
+    if is_theirs and (close := _close_name(code, error)):
         yield "Close name", close
+
+
+def _parameters(failed: Expression, function: CodeType) -> Iterator[tuple[str, str]]:
+    for name in function.co_varnames[: function.co_argcount]:
+        if name.isidentifier() and name in failed.names:
+            yield "Parameter", f"`{name}` is {with_type(failed.names[name])}"
 
 
 def _parts(code: Expression, node: ast.AST, known: dict[ast.AST, Any]) -> Iterator[tuple[str, Any]]:

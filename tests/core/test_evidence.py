@@ -108,6 +108,8 @@ def test_no_argument_is_blamed_if_all_of_them_fit(body):
         ("ort.GraphOptimizationLevel.BASIC", "`.ORT_ENABLE_BASIC`"),
         ("grph.node", "`graph`"),
         ("shapes = {'gain': 5}\nhelper.make_node('Relu', [gain], [])", '`"gain"`'),
+        ("np.flaot32", "`.float32`"),
+        ("onnx.numpy_helper.to_array(graph.input[0])", None),
         ("graph.frobnicate", None),
         ("node.input = ['a']", None),
     ],
@@ -123,10 +125,11 @@ def test_none_of_the_learners_code_runs_a_second_time():
     assert ("Value", "`n` is `<Noisy>`") in result.details
 
 
-def test_the_callers_are_folded_away():
-    result, _ = checked("global inner\ndef inner(k):\n  return k[3]\nreturn inner(node.input)")
+def test_the_parameters_and_the_callers_are_folded_away():
+    result, _ = checked("def inner(k):\n  return k[3]\nreturn inner(node.input)")
     assert "`return »k[3]«` in `inner`" in dict(result.feedback.evidence)["Where"]
     assert "»inner(node.input)«" in dict(result.feedback.more)["Called from"]
+    assert dict(result.feedback.more)["Parameter"] == "`k` is a list field, `['x', 'x']`"
     assert ">k[3]</mark>" in result._repr_html_()
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from labkit.course import Exercise, Lab, Outcome, Study, Work, Wrong, build, plural
+from labkit.course import Exercise, Lab, Outcome, Study, Work, build, plural, require_equal
 
 __all__ = ["LAB", "chain"]
 
@@ -17,16 +17,17 @@ def chain(*op_types: str) -> onnx.ModelProto:
 
 
 def check_count(work: Work, seed: int) -> str:
-    """Raise `Wrong`, or return a sentence on what was tried. Draw the inputs from `seed`."""
+    """Fail with `require_equal` or `Wrong`, or say what was tried. Draw the inputs from `seed`."""
     rng = random.Random(seed)
     op_types = ["Relu"] * rng.randint(2, 5) + ["Tanh"]
     rng.shuffle(op_types)
     for op_type in ("Relu", "Tanh", "Conv"):
         given = f"a chain of {', '.join(op_types)}, and {op_type!r}"
         got = work.call("count", chain(*op_types), op_type, given=given)
+        # A cause is shown only if the learner's result is the one that this mistake gives.
+        mistakes = {"That is the number of all the nodes.": len(op_types)}
         expected = op_types.count(op_type)
-        if got != expected:
-            raise Wrong("The count is wrong.", given=given, expected=expected, got=got)
+        require_equal(expected, got, "The count is wrong.", given=given, mistakes=mistakes)
     return "It counted three operators in a model that it has not seen."
 
 
