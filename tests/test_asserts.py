@@ -136,24 +136,22 @@ def test_a_model_runs_and_gives_its_outputs_by_name():
 
 
 @pytest.mark.parametrize(
-    ("model", "feeds", "cause"),
+    ("model", "feeds", "words"),
     [
-        (one_node("Negg"), {"x": RIGHT}, "A misspelt operator."),
-        (one_node("Neg"), {"x": RIGHT[:1]}, None),
-        (b"not a model", {}, None),
+        (one_node("Negg"), {"x": RIGHT}, "Negg"),
+        (one_node("Neg"), {"x": RIGHT[:1]}, "Expected: 2"),
+        (b"not a model", {}, "ONNX"),
     ],
 )
-def test_a_model_that_cannot_be_read_loaded_or_run_becomes_feedback(model, feeds, cause):
-    causes = {"No Op registered": "A misspelt operator."}
+def test_a_model_that_cannot_be_read_loaded_or_run_becomes_feedback(model, feeds, words):
     with (
         pytest.raises(Wrong, match="ONNX Runtime cannot run your model") as caught,
-        require_runs("your model", given="two numbers", causes=causes, reminder="The task."),
+        require_runs("your model", given="two numbers", reminder="The task."),
     ):
         run_model(model, feeds)
     feedback = caught.value.feedback
     assert (feedback.given, feedback.reminder) == ("two numbers", "The task.")
-    assert feedback.got
-    assert feedback.cause == cause
+    assert (words in feedback.got, feedback.cause) == (True, None)
 
 
 def test_a_worker_that_cannot_start_is_not_the_learners_fault():

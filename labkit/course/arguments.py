@@ -48,7 +48,7 @@ def arguments(call: ast.Call, function: Any, frames: Iterable[FrameType]) -> lis
     plain = [name for name in parameters if name in code.co_varnames[: code.co_argcount]]
     positional = takewhile(lambda node: not isinstance(node, ast.Starred), call.args)
     given = dict(zip(plain, positional, strict=False))
-    given |= {each.arg: each.value for each in call.keywords if each.arg in parameters}
+    given |= {str(each.arg): each.value for each in call.keywords if each.arg in parameters}
     stored = str([i.argval for i in dis.get_instructions(code) if i.opname.startswith("STORE_")])
     return [
         Argument(

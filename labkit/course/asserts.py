@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from labkit.course.causes import likely_cause
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.values import with_type
 from labkit.course.work import NOT_SHOWN, Work, Wrong
@@ -41,13 +40,7 @@ def require_model(value: object, function: str) -> onnx.ModelProto:
 
 
 @contextmanager
-def require_runs(
-    what: str,
-    *,
-    given: object = NOT_SHOWN,
-    causes: Mapping[str, str] | None = None,
-    reminder: str = "",
-) -> Iterator[None]:
+def require_runs(what: str, *, given: object = NOT_SHOWN, reminder: str = "") -> Iterator[None]:
     """Fail the check if a model cannot be read, loaded or run inside the `with` block.
 
         with require_runs("the changed model", given=given):
@@ -56,7 +49,6 @@ def require_runs(
     Args:
         what: The model, in words that follow "ONNX Runtime cannot run".
         given: The input, in words.
-        causes: Likely causes, by words in the runtime's error. The first that fits is shown.
         reminder: What the task asks for.
     """
     try:
@@ -65,8 +57,8 @@ def require_runs(
         raise
     except LabkitError as error:
         text = error.cause if isinstance(error, SessionError) else str(error)
-        message, cause = f"ONNX Runtime cannot run {what}.", likely_cause(text, causes)
-        raise Wrong(message, given=given, got=text, cause=cause, reminder=reminder) from None
+        message = f"ONNX Runtime cannot run {what}."
+        raise Wrong(message, given=given, got=text, reminder=reminder) from None
 
 
 def require_equal(

@@ -5,7 +5,6 @@ import os
 import site
 import sysconfig
 import traceback
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -60,8 +59,3 @@ def describe_error(error: BaseException, limit: int = 350) -> str:
 def _learners_frames(error: BaseException) -> list[traceback.FrameSummary]:
     frames = traceback.extract_tb(error.__traceback__)
     return [frame for frame in frames if is_learners(frame.filename)]
-
-
-def likely_cause(said: str, causes: Mapping[str, str] | None = None) -> str:
-    """The first of a check's own `causes` whose key is in the text of an error, or ""."""
-    return next((cause for words, cause in (causes or {}).items() if words in said), "")
