@@ -261,6 +261,10 @@ SLIPS = {
     "nodes_not_dicts": ("nodes", NODE_DICTS, "list(graph.node)", "NodeProto"),
     "command_not_called": ("nodes", "[argv[0]](*argv[1:])", "[argv[0]]", "(?s)through `main`.*function"),
     "step_two_reused": ("optimize", '"out": out,\n        "nodes": op_types', '"out": out,\n        "nodes": nodes(out)["nodes"]', "list of step 2"),
+    "names_unquoted": ("graph", '["b", "gain"]', "[b, gain]", 'string|quot|"b"'),
+    "list_in_a_list": ("graph", "initializer=weights", "initializer=[weights]", "initializer"),
+    "number_as_a_name": ("graph", '["shifted"], ["positive"]', '["shifted", 0], ["positive"]', r"\bstr|name"),
+    "numpy_type": ("graph", '"x", TensorProto.FLOAT', '"x", np.float32', "elem_type|TensorProto"),
     "always_saves": ("optimize", SAVES, "    options.optimized_model_filepath = str(out)", r"files \['None'\]"),
 }  # fmt: skip
 
@@ -269,7 +273,8 @@ SLIPS = {
 def test_an_everyday_slip_is_shown_its_evidence_on_a_familiar_input(name):
     exercise, old, new, shown = SLIPS[name]
     found = verdict(LAB.name, exercise, changed(old, new))
-    assert found.status == "wrong" and re.search(shown, repr(found)), found
+    unquoted = re.sub(r"(?m)^  Where: .*", "", repr(found))
+    assert found.status == "wrong" and re.search(shown, unquoted), found
     assert found.feedback.reminder is None and "random" not in (found.feedback.given or "")
 
 
