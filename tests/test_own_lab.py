@@ -45,7 +45,7 @@ def test_the_lab_is_handed_out_run_and_graded(course, tmp_path):
     assert (ran.code, ran.err) == (0, "")
     grades = Grades(tmp_path / "grades")
     assert grades.scores == {"right": 1, "blank": 0, "wrong": 0}
-    assert "AttributeError: kind (in <genexpr>" in grades.lost("wrong")["count"]
+    assert "»node.kind«" in grades.lost("wrong")["count"]
 
 
 @pytest.mark.slow
