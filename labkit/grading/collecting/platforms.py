@@ -1,7 +1,8 @@
 """The downloads of learning platforms, whose file names say who handed in what.
 
 Canvas      name[_LATE]_USERID_FILEID_file, and name[_LATE]_USERID_text.html for a text entry
-Moodle      Name_PARTICIPANT_assignsubmission_PLUGIN, as a folder or before each file's name
+Moodle      Name_PARTICIPANT_assignsubmission_PLUGIN, as a folder or before each file's name;
+            for team work, the name and the number are the group's
 Blackboard  Title_username_attempt_DATE_file, and Title_username_attempt_DATE.txt as its receipt
 """
 
@@ -14,9 +15,14 @@ from typing import Literal
 from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK
 from labkit.grading.collecting.filetree import Node
 
+# Canvas keeps combining marks in a learner's name, and Python's `\w` does not match those.
 _CANVAS = re.compile(
-    r"(?:(?P<name>[\w-]*?)_)??(?:(?:LATE|late)_)?(?P<id>[1-9]\d*|anon_[A-Za-z\d]{5})_"
+    r"(?:(?P<name>[-\w\x80-\U0010ffff]*?)_)??(?:(?:LATE|late)_)?(?P<id>[1-9]\d*|anon_[A-Za-z\d]{5})_"
     r"(?:(?P<number>[1-9]\d*)_(?P<file>.+)|(?P<entry>(?:text|link)\.html))"
+)
+# To a name that was uploaded before, Canvas adds `-1` to `-7`, and after that a UUID.
+_CANVAS_REPEAT = re.compile(
+    r"-(\d{1,2}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})(?=(\.[A-Za-z]\w*)*\.\w+$)"
 )
 _MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z]+_?(?P<file>.*)")
 # The word "attempt" is in the course's language.
@@ -26,7 +32,7 @@ _RECEIPT = re.compile(r"[^:\n]+: *(?P<name>.+) \((?P<username>.+)\)")
 
 @dataclass(frozen=True)
 class Learner:
-    """`id` is Canvas's user id, Moodle's participant number or Blackboard's username."""
+    """`id` is Canvas's user id, Moodle's participant or group number, or Blackboard's username."""
 
     platform: Literal["Canvas", "Moodle", "Blackboard"]
     id: str
@@ -90,9 +96,9 @@ def _canvas_uploads(nodes: Sequence[Node], given: bool) -> list[_Upload]:
         return []
     uploads = []
     for node, match in sorted(found, key=lambda each: -int(each[1]["number"] or 0)):
-        # Canvas adds `-1` to a name that the learner has uploaded before. Code uses the first name.
+        # The learner's code refers to a file by its first name.
         name = match["file"] or match["entry"]
-        name = name if node in notebooks_and_archives else re.sub(r"-\d{1,2}(?=\.\w+$)", "", name)
+        name = name if node in notebooks_and_archives else _CANVAS_REPEAT.sub("", name)
         learner = Learner("Canvas", match["id"], match["name"] or "")
         uploads.append(
             _Upload(learner, node, [_with_recency(node, name, int(match["number"] or 0))])
