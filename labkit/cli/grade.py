@@ -38,11 +38,19 @@ def grade(argv: list[str]) -> None:
     add("--no-fork", action="store_true", help="start Python afresh, as on Windows and macOS")
     add("--roster", metavar="FILE", type=Path, help="a class list to write back with the marks")
     add("--column", metavar="NAME", help="the roster's column to fill (a new one for each lab)")
+    add(
+        "--match",
+        metavar="WORK=LEARNER",
+        type=_match,
+        action="append",
+        default=[],
+        help="say whose work a submission is; repeatable",
+    )
     add("--attempt", choices=["best", "latest"], default="best", help="the one that counts (best)")
     add("--encoding", type=_encoding, help="of the names in a zip that records none")
     args = parser.parse_intermixed_args(argv)
-    if args.column and not args.roster:
-        parser.error("--column needs --roster")
+    if (args.column or args.match) and not args.roster:
+        parser.error(f"{'--column' if args.column else '--match'} needs --roster")
     seed = secrets.randbelow(2**31) if args.seed is None else args.seed % 2**31
     fork = scheduler.can_fork() and not args.no_fork
     settings = Settings(seed, args.jobs or scheduler.cores(), args.seconds, args.memory, fork)
@@ -54,6 +62,7 @@ def grade(argv: list[str]) -> None:
         encoding=args.encoding,
         roster=args.roster,
         column=args.column,
+        match=args.match,
     )
     with _sigterm_as_interrupt():
         summary = pipeline.grade(args.paths, args.out, settings, options)
@@ -69,6 +78,9 @@ def grade(argv: list[str]) -> None:
         print(one_line(f"Ignored: {', '.join(summary.ignored[:MAX_IGNORED])}{more}.", 10**6))
     table, overview = args.out / "grades.csv", args.out / "class.html"
     print(one_line(f"Wrote {table}, {overview} and the feedback; --seed {seed} repeats this run."))
+    if summary.unmatched:  # last, so that it is still on the screen
+        lines = [one_line(line, 10**6) for line in summary.unmatched]
+        print("\nWARNING: " + "\n  ".join(lines))
 
 
 def gradescope(argv: list[str]) -> None:
@@ -119,6 +131,13 @@ def _lab_name(text: str) -> str:
     raise argparse.ArgumentTypeError(
         f"{text!r} is not one of {', '.join(labs.names())}; your own labs need LABKIT_LESSONS"
     )
+
+
+def _match(text: str) -> tuple[str, str]:
+    submission, _, learner = text.rpartition("=")
+    if not submission:
+        raise argparse.ArgumentTypeError(f"{text!r} is not WORK=LEARNER, such as 'ann=row 5'")
+    return submission.strip(), learner.strip()
 
 
 def _encoding(text: str) -> str:

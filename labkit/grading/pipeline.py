@@ -14,10 +14,10 @@ from labkit.errors import LabkitError
 from labkit.grading.collecting.collect import collect
 from labkit.grading.collecting.filenames import disk_name
 from labkit.grading.collecting.owners import Submission
-from labkit.grading.results.gradebook import Gradebook
+from labkit.grading.gradebook.roster import Roster
+from labkit.grading.gradebook.writing import Gradebook
 from labkit.grading.results.output_folder import ResultsFolder, Row
 from labkit.grading.results.overview import write_overview
-from labkit.grading.results.roster import Roster
 from labkit.grading.results.scoring import MarkSheet, Rules
 from labkit.grading.running import sandbox
 from labkit.grading.running.grader_faults import ReferenceRuns, check_space
@@ -39,13 +39,17 @@ class Options:
     encoding: str | None = None
     roster: Path | None = None
     column: str | None = None
+    match: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True)
 class Summary:
+    """`unmatched` are the lines about work that has a mark, but no row in the roster."""
+
     rows: Sequence[Row]
     notes: Sequence[str]
     ignored: Sequence[str]
+    unmatched: Sequence[str]
 
 
 def grade(paths: Sequence[Path], out: Path, settings: Settings, options: Options) -> Summary:
@@ -61,7 +65,7 @@ def grade(paths: Sequence[Path], out: Path, settings: Settings, options: Options
         check_space(scratch)
         found = collect(paths, scratch, out, options.one, options.encoding)
         _check_out_folder(out, paths, found.submissions)
-        gradebook = Gradebook(roster, found.submissions, options.column) if roster else None
+        gradebook = roster and Gradebook(roster, found.submissions, options.column, options.match)
         present = {lab for submission in found.submissions for lab in submission.labs}
         plan, notes = _make_plan(sorted(options.only or present), options.skip_unavailable)
         folder = ResultsFolder(out, settings.seed, [options.roster] if options.roster else [])
@@ -80,8 +84,9 @@ def grade(paths: Sequence[Path], out: Path, settings: Settings, options: Options
     notes += [*found.notes, *_class_notes(folder.rows)]
     if gradebook:
         notes += gradebook.write(out / "gradebook.csv", folder.rows, plan)
-    write_overview(out / "class.html", folder.rows, notes, found.ignored, settings.seed)
-    return Summary(folder.rows, notes, found.ignored)
+    unmatched = gradebook.unmatched() if gradebook else []
+    write_overview(out / "class.html", folder.rows, notes, found.ignored, unmatched, settings.seed)
+    return Summary(folder.rows, notes, found.ignored, unmatched)
 
 
 def _scratch_parent() -> str | None:

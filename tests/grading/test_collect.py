@@ -53,6 +53,7 @@ WORKBOOK = {
     "submission.zip": zipped(five()),
     **five("submission/"),
 }
+UUID = "3f2a9c1e-5b7d-4e0a-9c11-0d2f6a8b7e44"
 CANVAS = {f"ann_17_{900 + n}_{name}": b"x" for n, name in enumerate(FILES)}
 
 LAYOUTS = {
@@ -159,6 +160,24 @@ LAYOUTS = {
 def test_layouts(layout, tmp_path):
     files, expected = LAYOUTS[layout]
     assert shape(collected(tmp_path, files)) == expected
+
+
+def test_canvas_files_get_back_the_names_that_they_were_uploaded_under(tmp_path):
+    suffixes = {
+        "alearner_1001": "-7",
+        "blearner_1002": f"-{UUID}",
+        "ผู้เรียน_1003": "",
+        "रीना_1004": "",
+    }
+    export = {
+        f"{who}_{who[-4:]}{n}_{name.replace('.', f'{suffix}.')}": b"x"
+        for who, suffix in suffixes.items()
+        for n, name in enumerate(FILES)
+    }
+    found = collected(tmp_path, {"export.zip": zipped(export)}).submissions
+    assert {each.name: [set(v.files) for v in each.versions] for each in found} == {
+        who: [set(FILES)] for who in suffixes
+    }
 
 
 def test_paths_given_one_by_one(tmp_path):
@@ -294,4 +313,6 @@ def test_bad_arguments_are_rejected(tmp_path):
     assert "--out" in cli("grade", tmp_path).refusal(2)
     assert "not an encoding" in cli("grade", tmp_path, *out, "--encoding", "korea").refusal(2)
     assert "--roster" in cli("grade", tmp_path, *out, "--column", "Lab").refusal(2)
+    assert "--roster" in cli("grade", tmp_path, *out, "--match", "a=b").refusal(2)
+    assert "WORK=LEARNER" in cli("grade", tmp_path, *out, "--match", "a").refusal(2)
     assert fingerprint(tmp_path) == before

@@ -10,7 +10,7 @@ from contextlib import suppress
 # A browser or a mail program may add an extension to a notebook's.
 NOTEBOOK = re.compile(r"\.ipynb((-\d+| \(\d+\))?\.(txt|json))?$", re.IGNORECASE)
 ARCHIVE = re.compile(r"\.(zip|tgz|tar((-\d+| \(\d+\))?\.(gz|bz2|xz))?)$", re.IGNORECASE)
-RESERVED = ("grades.csv", "grades.partial.csv", "gradebook.csv", "class.html")
+RESERVED = ("grades.csv", "grades.partial.csv", "exercises.csv", "gradebook.csv", "class.html")
 MAX_BYTES = 120  # of one part of a name; most file systems allow 255
 
 _FORBIDDEN = '/\\<>:"|?*' if os.name == "nt" else "/\\"

@@ -1,4 +1,4 @@
-"""Grades on disk: one table for the class, and results and feedback for each submission."""
+"""Grades on disk: two tables for the class, and results and feedback for each submission."""
 
 import csv
 import io
@@ -88,6 +88,7 @@ class ResultsFolder:
         """Put the rows in order of name; they were added in order of finishing."""
         self.rows.sort(key=lambda row: (row.submission.casefold(), row.lab))
         files.write(self.table, _csv([COLUMNS, *(row.cells() for row in self.rows)]))
+        files.write(self.folder / "exercises.csv", _csv(_points_by_exercise(self.rows)))
         self.partial.unlink(missing_ok=True)
 
     def _results_json(self, marks: Sequence[Marks], problems: Sequence[str]) -> dict[str, object]:
@@ -115,6 +116,19 @@ def _row(name: str, marks: Marks, problems: Sequence[str]) -> Row:
     lost = [result for result in marks.results if not result]
     exercises = [result.exercise for result in marks.results]
     return Row(name, marks.lab, exercises, lost, marks.source, marks.is_untouched, " ".join(notes))
+
+
+def _points_by_exercise(rows: Sequence[Row]) -> list[Sequence[object]]:
+    """A row for each submission. Its cells are empty for a lab that it has no mark in."""
+    points: dict[str, dict[str, int]] = {row.submission: {} for row in rows}
+    headings: dict[str, int] = {}
+    for row in sorted(rows, key=lambda row: row.lab):
+        lost = {result.exercise for result in row.lost}
+        earned = {f"{row.lab}/{name}": int(name not in lost) for name in row.exercises}
+        points[row.submission] |= earned
+        headings |= earned
+    body = ([name, *(own.get(each, "") for each in headings)] for name, own in points.items())
+    return [["submission", *headings], *body]
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> str:

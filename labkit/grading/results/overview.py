@@ -81,7 +81,12 @@ class LabSummary:
 
 
 def write_overview(
-    path: Path, rows: Sequence[Row], notes: Sequence[str], ignored: Sequence[str], seed: int
+    path: Path,
+    rows: Sequence[Row],
+    notes: Sequence[str],
+    ignored: Sequence[str],
+    unmatched: Sequence[str],
+    seed: int,
 ) -> None:
     summaries = []
     for lab in sorted({row.lab for row in rows} - {""}):
@@ -93,6 +98,7 @@ def write_overview(
         count=len({row.submission for row in rows}),
         notes=notes,
         ignored=ignored,
+        unmatched=unmatched,
         seed=seed,
     )
     files.write(path, text)
