@@ -17,8 +17,8 @@ import onnx
 from labkit.errors import LabkitError
 from labkit.kernel import for_show, is_interactive
 from labkit.measure.levels import Level
-from labkit.measure.model.text_syntax import TextError, parse
-from labkit.playground import guard
+from labkit.measure.model.text_syntax import TextError
+from labkit.playground import guard, mistakes
 from labkit.playground.answer import Answer, Edit
 from labkit.playground.menu import Item, first_item
 from labkit.views.explorer import FOR_SLIDES, STATE
@@ -54,7 +54,7 @@ class Playground:
     def model(self) -> onnx.ModelProto:
         """The graph in the text box now. If the text has a mistake, that is raised."""
         try:
-            return guard.call(parse, self.text).model
+            return guard.call(mistakes.read, self.text).model
         except TextError as error:
             raise LabkitError(f"Line {error.line}: {error}") from None
 

@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -36,7 +37,7 @@ def own_item(text: str | None = None) -> Item:
     """It is named after its first text, so that edits of one text never replace another's."""
     if text is None:
         text = Path(__file__).with_name("first_graph.txt").read_text(encoding="utf-8")
-    text = text.replace("\r\n", "\n").strip("\n") + "\n"
+    text = textwrap.dedent(text.replace("\r\n", "\n")).strip("\n") + "\n"
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
     return Item("own", digest, "Your graph", text)
 

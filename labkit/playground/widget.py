@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -21,6 +22,8 @@ from labkit.text import strict_json
 from labkit.views.explorer.frames import Json
 from labkit.views.explorer.standalone import STYLES, controls
 from labkit.views.theme import asset, notebook_colours
+
+CELL_SECONDS = 6
 
 
 def _page(*names: str) -> str:
@@ -56,11 +59,14 @@ class PlaygroundWidget(anywidget.AnyWidget):
         draft = drafts.text(item.name)
         edit = item.edit(item.text if draft is None else draft)
         on_edit(edit)
-        self.first = guard.answer(edit, item.level)
+        # The cell does not wait long for a stored text that hangs. The page then asks again.
+        deadline = time.monotonic() + CELL_SECONDS
+        self.first = guard.answer(edit, item.level, lambda: time.monotonic() > deadline)
+        gave_up = bool(self.first.mistake) and time.monotonic() > deadline
         current = {"item": item.name, "text": edit.text, "disabled": []}
         state = {
             "items": list(map(self._menu_entry, self._items.values())),
-            "first": current | self._reply(edit, self.first),
+            "first": current | self._reply(edit, self.first) | {"gave_up": gave_up},
             "large": large,
             "store": _digest(f"{drafts.path} {cell} {start.name}"),
         }

@@ -38,7 +38,7 @@ class Playground {
     }
     this.open(current.item, current.disabled);
     const same = first.item === current.item && first.text === this.editor.text && !current.disabled.length;
-    same ? this.show(first, first.text) : this.measure();
+    same && !first.gave_up ? this.show(first, first.text) : this.measure();
     this.catchUp().catch(() => {});
   }
 
