@@ -38,7 +38,7 @@ class Frames:
 
     A frame has a layer for the main graph and for each If, Loop or Scan body. A layer holds the
     pictures before and after, and the sidebar's rows. Without `verdicts`, a frame leaves out the
-    answers and portability.
+    answers and portability, and there are no examples of the passes, which speak of both.
     """
 
     def __init__(self, study: Study, misses: Sequence[Miss] = (), verdicts: bool = True) -> None:
@@ -58,7 +58,7 @@ class Frames:
             "examples": {
                 entry.name: {"about": entry.about, "text": entry.text}
                 for stage in self._history.passes
-                if (entry := atlas.find(stage.name)) and entry.text
+                if self._verdicts and (entry := atlas.find(stage.name)) and entry.text
             },
             "warnings": self._warnings(),
             "tallest": round(self._tallest),
