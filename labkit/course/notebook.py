@@ -175,7 +175,7 @@ class LabNotebook:
                 f"{r.exercise} ({r.status}: {r.message})" for r in checked if r.worth and not r
             ]
             raise LabkitError(f"The score is {score} of {worth}; still to do: {'; '.join(short)}")
-        rows = [(r.exercise, self._lab.task(r.exercise), MARKS[r.status][0]) for r in checked]
+        rows = [(r.exercise, self._lab.task(r.exercise), r.mark[0]) for r in checked]
         left_out = dict.fromkeys(r.message for r in checked if not r.worth)
         notes = [*(f"Left out of the score. {why}" for why in left_out), f"Saved in {path}."]
         if any(

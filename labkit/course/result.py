@@ -104,14 +104,19 @@ class CheckResult:
         """An exercise is worth one point, unless this machine cannot run it."""
         return int(self.status != "not run")
 
+    @property
+    def mark(self) -> tuple[str, str]:
+        """The heading and the colour of its card."""
+        heading, colour = MARKS[self.status]
+        warned = self and self.feedback.warnings
+        return (f"{heading}, with a warning", AMBER) if warned else (heading, colour)
+
     def __repr__(self) -> str:
         lines = [f"{self.status.capitalize()}: {self.message}"]
         return "\n".join(lines + [f"  {label}: {text}" for label, text in self.details])
 
     def _repr_html_(self) -> str:
-        mark, colour = MARKS[self.status]
-        if self and self.feedback.warnings:
-            mark, colour = f"{mark}, with a warning", AMBER
+        mark, colour = self.mark
         stuck = self.status in ("wrong", "not attempted")
         footer = f'Stuck? Run `lab.hint("{self.exercise}")` in a new cell.' if stuck else ""
         card = self.feedback.card(f"{mark}: {self.exercise}", self.message, colour, footer)

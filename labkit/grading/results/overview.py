@@ -71,7 +71,9 @@ class LabSummary:
         for submission, result in lost:
             if result.status == "wrong":
                 seen = result.feedback
-                example = Feedback(seen.given, seen.expected, seen.got).lines
+                example = Feedback(
+                    seen.given, seen.expected, seen.got, evidence=seen.evidence
+                ).lines
                 key = (result.message, seen.cause or seen.error)
                 by_key.setdefault(key, Mistake(*key, example, [])).submissions.append(submission)
         mistakes = sorted(by_key.values(), key=lambda mistake: -len(mistake.submissions))
