@@ -91,8 +91,16 @@ def against_nbgrader(home: Path, lab: str, wrong_every: int) -> Ratio:
     return Ratio(what, ours / SMALL_CLASS, theirs / SMALL_CLASS, None if wrong_every else 0.25)
 
 
+def warm_up(home: Path, lab: str) -> None:
+    """Have both sides' modules compiled, as they are when installed."""
+    path = save(home / f"warm-{lab}" / f"{lab}.ipynb", notebook(lab=lab))
+    python("-m", "nbconvert", "--to", "notebook", "--execute", "--stdout", path)
+    python("-m", "labkit", "grade", path, "--out", home / f"warm-{lab}-grades")
+
+
 def measure() -> Iterator[Ratio]:
     with tempfile.TemporaryDirectory() as folder:
         yield against_first_release(Path(folder))
         for lab in (LAB, LAB2):
+            warm_up(Path(folder), lab)
             yield from (against_nbgrader(Path(folder), lab, every) for every in (0, 2))

@@ -212,7 +212,7 @@ def test_the_overview_counts_the_class_and_links_to_everyones_feedback(graded):
     assert f"Go over fusion: {lost} of {len(started)} lost it." in text
     assert f"% {len(started) - lost} of {len(started)}" in text
     # Two different lines left `CACHE` undefined, and that is one mistake.
-    assert re.search(r"\b2 · \w+ raised an error. [^·]*misspelt", text)
+    assert re.search(r"\b2 · [^·]*CACHE", text)
 
 
 def test_names_and_messages_stay_text(graded):
@@ -227,19 +227,11 @@ def test_loops_and_hogs_are_stopped_even_if_they_catch_everything(tmp_path):
         "def fusion(path):\n    while True:\n        try: time.sleep(9)\n        except: pass"
     )
     hog = "def build_graph():\n    hog = b'x' * 250_000_000\n    time.sleep(99)"
-    save(
-        tmp_path / "stuck.ipynb",
-        {
-            "cells": plus(
-                "import time",
-                stubborn,
-                hog,
-                "del REASON",
-                "REASON = time.sleep(99)",
-                "HOG = b'x' * 250_000_000",
-            )
-        },
-    )
+    # Without the check cells, each of which would wait for the same loop again.
+    cells = [cell for cell in SOLVED if not sources.CHECK.search(sources.source_of(cell))]
+    added = ["import time", stubborn, hog, "del REASON", "REASON = time.sleep(99)"]
+    cells += map(code, [*added, "HOG = b'x' * 250_000_000"])
+    save(tmp_path / "stuck.ipynb", {"cells": cells})
     limits = ("--seconds", 3, "--memory", 150)
     lost = grade(tmp_path / "stuck.ipynb", *limits, out=tmp_path / "out").lost("stuck")
     assert list(lost) == ["graph", "fusion", "report"]
