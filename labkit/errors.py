@@ -20,10 +20,16 @@ class MachineError(LabkitError):
 
 def one_line(text: object, limit: int = 2000) -> str:
     """Text made safe for one line of a terminal: no breaks, no control codes, bounded."""
+    text = without_colours(str(text))
     # In a non-UTF-8 locale, a UTF-8 file name arrives as surrogates; make it letters again.
-    flat = re.sub("[\udc80-\udcff]+", lambda run: _decoded(run[0]), " ".join(str(text).split()))
+    flat = re.sub("[\udc80-\udcff]+", lambda run: _decoded(run[0]), " ".join(text.split()))
     flat = "".join(char if char.isprintable() else "?" for char in flat[: limit + 1])
     return flat if len(flat) <= limit else flat[: limit - 3] + "..."
+
+
+def without_colours(text: str) -> str:
+    """ONNX Runtime and PyTorch colour their messages with a terminal's escape codes."""
+    return re.sub(r"\x1b\[[\d;]*m", "", text)
 
 
 def _decoded(surrogates: str) -> str:

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import onnxruntime as ort
 
-from labkit.errors import LabkitError, one_line
+from labkit.errors import LabkitError, one_line, without_colours
 from labkit.measure.levels import Level
 from labkit.measure.model import SMALL_BYTES, Model
 from labkit.worker import Stopped
@@ -224,4 +224,4 @@ def captured_log(keep: Path | None = None) -> Iterator[Log]:
 
 def log_text(written: bytes) -> str:
     """On Windows the runtime logs in UTF-16; everywhere, it colours its warnings."""
-    return re.sub(r"\x1b\[[\d;]*m", "", written.replace(b"\0", b"").decode(errors="replace"))
+    return without_colours(written.replace(b"\0", b"").decode(errors="replace"))

@@ -1,12 +1,11 @@
 """Taking a model through export, loading and running, and showing how far it got."""
 
-import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from labkit.course import LabkitError, SessionError, Table, Wrong, for_show, load
-from labkit.errors import one_line
+from labkit.errors import one_line, without_colours
 from labkit.measure.model import Model
 
 from .agreement import Agreement, scores
@@ -66,7 +65,7 @@ def _root_cause(error: BaseException) -> str:
     """Dynamo wraps the real error in a page of general advice."""
     while error.__cause__ is not None:
         error = error.__cause__
-    first = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip().partition("\n")[0]
+    first = without_colours(str(error)).strip().partition("\n")[0]
     return f"{type(error).__name__}: {one_line(first, 260)}"
 
 
