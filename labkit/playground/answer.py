@@ -94,10 +94,8 @@ def _measure(edit: Edit, picture_at: Level | None) -> Answer:
 def _judge(edit: Edit, study: Study) -> tuple[bool, str]:
     if edit.item in atlas.entries() and not edit.disabled:
         example = run_example(replace(atlas.entries()[edit.item], text=edit.text, stop=None))
-        return (
-            False,
-            f"It {'acts' if example.after else 'does not act'} on this graph, on this machine.",
-        )
+        acts = "acts" if example.after else "does not act"
+        return False, f"It {acts} on this graph, on this machine."
     if edit.item not in puzzles():
         return False, ""
     if edit.disabled:

@@ -20,6 +20,7 @@ _NODE = re.compile(
     r"[^=]*=\s*[\w.:]+\s*(<.*>)?\s*\(\s*([A-Za-z_]\w*)?(\s*,\s*([A-Za-z_]\w*)?)*\s*\)\s*(<.*>)?\s*"
 )
 _IN_WEIGHTS = re.compile(r"=>\s*\([^()]*\)\s*<[^()]*\Z")
+_STOPPED = re.compile(r"the runtime (crashed|ran out|was killed|gave no answer)[^)]*")
 _WEIGHTS_FORM = (
     "Weights have commas between them and braces around their values, as in "
     "`<float[5] b, float two = {2}>`."
@@ -35,6 +36,8 @@ def read(text: str) -> TypedGraph:
     try:
         return parse(text)
     except TextError as error:
+        if "parser stopped" not in str(error):
+            raise
         # The parser notices an unfinished line only on the next one.
         lines = [line.partition("#")[0] for line in text.split("\n")[: error.line]]
         written = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
@@ -44,7 +47,7 @@ def read(text: str) -> TypedGraph:
                 raise TextError(number, _NODE_FORM) from None
         if "`>`" in str(error) and _IN_WEIGHTS.search("\n".join(lines)):
             raise TextError(error.line, _WEIGHTS_FORM) from None
-        raise error
+        raise
 
 
 def check_sizes(typed: TypedGraph, text: str) -> None:
@@ -67,12 +70,8 @@ def check_runs(typed: TypedGraph, study: Study) -> None:
     """
     if not (complaint := _complaint(study)):
         return
-    if stopped := re.search(
-        r"the runtime (crashed|ran out|was killed|gave no answer)[^)]*", complaint
-    ):
-        raise LabkitError(
-            f"Running this graph stopped, because {stopped[0]}; undo the last change."
-        )
+    if stopped := _STOPPED.search(complaint):
+        raise LabkitError(f"This graph stopped, because {stopped[0]}; undo the last change.")
     named = onnx.ModelProto()
     named.CopyFrom(typed.model)
     for index, node in enumerate(named.graph.node):
@@ -113,4 +112,5 @@ def _unknown_operator(node: onnx.NodeProto) -> str:
     names = {schema.name.lower(): schema.name for schema in schemas}
     close = difflib.get_close_matches(node.op_type.lower(), names, 1)
     advice = f"try `{names[close[0]]}`" if close else "the Syntax button lists the common ones"
-    return f"There is no operator `{f'{node.domain}.{node.op_type}'.lstrip('.')}`; {advice}."
+    written = f"{node.domain}.{node.op_type}".lstrip(".")
+    return f"There is no operator `{written}`; {advice}."

@@ -23,7 +23,7 @@ from labkit.views.explorer.frames import Json
 from labkit.views.explorer.standalone import STYLES, controls
 from labkit.views.theme import asset, notebook_colours
 
-CELL_SECONDS = 6
+CELL_SECONDS = 6  # how long a cell waits for its first picture
 
 
 def _page(*names: str) -> str:

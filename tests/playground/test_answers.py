@@ -71,6 +71,7 @@ def test_switching_a_pass_off_gives_what_the_runtime_gives(tmp_path):
         ("y = relu(h)", "try `Relu`"),
         ("y = Gelu(h)", '<opset_import: ["" : 20]>'),
         ("y = com.microsoft.Nothing(h)", "no operator `com.microsoft.Nothing`"),
+        ("y = Add(h,\n q)", "`q` is not an input"),
         ("y = Relu(q)", "`q` is not an input"),
         ("y = MatMul(h, x)", "Incompatible dimensions"),
         ("y = Add(h)", "Add: it has input size 1"),
