@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import Ratio
-from labkit.playground.menu import own_item
-from labkit.playground.puzzles import puzzles
+from labkit.play.menu import own_item
+from labkit.play.puzzles import puzzles
 
 ROUNDS = 9  # the first warms both sides up
 # Shift+Enter ends the pause at once. The time runs until the picture is painted.

@@ -1,9 +1,7 @@
 """Measure what ONNX Runtime does to a model, and teach it."""
 
 import os
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 # The runtime reads this once, on import, so it is set before any of our modules can import it.
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
     from labkit.labs.checkup import doctor
     from labkit.measure.shipping.ship import ship
     from labkit.measure.study import Study
-    from labkit.playground import playground
+    from labkit.play import playground
     from labkit.report.document import write_report
     from labkit.views.divergence import compare
     from labkit.views.explorer import explore
@@ -53,7 +51,7 @@ _HOMES = {
     "draw": "labkit.views.graph.picture",
     "explore": "labkit.views.explorer",
     "netron": "labkit.views.netron",
-    "playground": "labkit.playground",
+    "playground": "labkit.play",
     "profile": "labkit.explain.profile",
     "ship": "labkit.measure.shipping.ship",
     "start": "labkit.labs",
@@ -70,14 +68,3 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
-
-
-class _Package(ModuleType):
-    """Importing the folder `playground` would put it in the place of the function of that name."""
-
-    def __setattr__(self, name: str, value: object) -> None:
-        if not (name in _HOMES and isinstance(value, ModuleType)):
-            super().__setattr__(name, value)
-
-
-sys.modules[__name__].__class__ = _Package

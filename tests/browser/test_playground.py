@@ -2,7 +2,7 @@
 
 import re
 
-from labkit.playground.puzzles import puzzles
+from labkit.play.puzzles import puzzles
 from tests.browser.explorer import FAULTS, level, nodes
 from tests.browser.harness import expect
 

@@ -12,11 +12,11 @@ import labkit
 from labkit import files
 from labkit.measure.model.text_syntax import parse
 from labkit.measure.passes.atlas import entries
-from labkit.playground import guard
-from labkit.playground.answer import Edit, measure
-from labkit.playground.drafts import Drafts
-from labkit.playground.menu import own_item
-from labkit.playground.puzzles import puzzles
+from labkit.play import guard
+from labkit.play.answer import Edit, measure
+from labkit.play.drafts import Drafts
+from labkit.play.menu import own_item
+from labkit.play.puzzles import puzzles
 from tests.support import nbconvert, python
 
 DENSE = own_item().text
@@ -43,7 +43,7 @@ def counts(answer):
 
 
 def test_the_function_keeps_its_name_when_the_package_is_imported_first():
-    ran = python("-c", "import labkit.playground.puzzles; print(labkit.playground().text[:5])")
+    ran = python("-c", "import labkit.play.puzzles; print(labkit.playground().text[:5])")
     assert (ran.out.strip(), ran.err) == ("dense", "")
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from labkit import Study
 from labkit.measure.model.text_syntax import parse
-from labkit.playground.puzzles import judge, puzzles
+from labkit.play.puzzles import judge, puzzles
 
 each_puzzle = pytest.mark.parametrize("name", puzzles())
 

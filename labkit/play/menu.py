@@ -13,8 +13,8 @@ from typing import Literal
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.passes.atlas import entries
-from labkit.playground.answer import Edit
-from labkit.playground.puzzles import puzzles
+from labkit.play.answer import Edit
+from labkit.play.puzzles import puzzles
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ import traitlets
 
 from labkit.kernel import running_cell
 from labkit.measure.levels import Level
-from labkit.playground import guard
-from labkit.playground.answer import Answer, Edit
-from labkit.playground.drafts import Drafts
-from labkit.playground.menu import Item, bundled_items, own_item
+from labkit.play import guard
+from labkit.play.answer import Answer, Edit
+from labkit.play.drafts import Drafts
+from labkit.play.menu import Item, bundled_items, own_item
 from labkit.text import strict_json
 from labkit.views.explorer.frames import Json
 from labkit.views.explorer.standalone import STYLES, controls
@@ -27,7 +27,7 @@ CELL_SECONDS = 6  # how long a cell waits for its first picture
 
 
 def _page(*names: str) -> str:
-    return asset(*(f"../playground/page/{name}" for name in names))
+    return asset(*(f"../play/page/{name}" for name in names))
 
 
 class PlaygroundWidget(anywidget.AnyWidget):

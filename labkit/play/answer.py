@@ -11,9 +11,9 @@ from labkit.measure.passes import atlas
 from labkit.measure.passes.examples import run_example
 from labkit.measure.sessions.machine import optional_passes
 from labkit.measure.study import Study
-from labkit.playground import mistakes
-from labkit.playground.line_notes import LineNote, line_notes
-from labkit.playground.puzzles import judge, puzzles
+from labkit.play import mistakes
+from labkit.play.line_notes import LineNote, line_notes
+from labkit.play.puzzles import judge, puzzles
 from labkit.views.explorer.frames import Frames, Json
 from labkit.views.explorer.sidebar import near_misses
 from labkit.views.explorer.static_view import static_view

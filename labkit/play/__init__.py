@@ -18,9 +18,9 @@ from labkit.errors import LabkitError
 from labkit.kernel import for_show, is_interactive
 from labkit.measure.levels import Level
 from labkit.measure.model.text_syntax import TextError
-from labkit.playground import guard, mistakes
-from labkit.playground.answer import Answer, Edit
-from labkit.playground.menu import Item, first_item
+from labkit.play import guard, mistakes
+from labkit.play.answer import Answer, Edit
+from labkit.play.menu import Item, first_item
 from labkit.views.explorer import FOR_SLIDES, STATE
 from labkit.views.graph import svg
 from labkit.views.static_image import StaticImage
@@ -73,7 +73,7 @@ class Playground:
         from IPython.display import display
 
         if is_interactive():
-            from labkit.playground.widget import PlaygroundWidget
+            from labkit.play.widget import PlaygroundWidget
             from labkit.views.live import show
 
             widget = PlaygroundWidget(self._item, self._large, self._follow)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from labkit.errors import LabkitError, one_line
 from labkit.measure.levels import Level
-from labkit.playground.answer import Answer, Edit, Mistake, measure
+from labkit.play.answer import Answer, Edit, Mistake, measure
 from labkit.worker import Stopped, Worker, allow_fork, timeout
 
 T = TypeVar("T")
