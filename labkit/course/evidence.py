@@ -122,11 +122,14 @@ def _stored_in_a_field(code: Expression) -> list[Argument]:
 
 def _close_name(code: Expression, error: BaseException) -> str:
     """For a name or an attribute that does not exist: one that does, and is spelt much like it."""
+    if isinstance(error, UnboundLocalError):  # the name is spelt right, but has no value yet
+        return ""
     if isinstance(error, NameError) and isinstance(code.node, ast.Name):
         name = code.node.id
         if any(isinstance(n, ast.Constant) and n.value == name for n in ast.walk(code.tree)):
             return f'Your code also has the string `"{name}"`, with quotes.'
-        return _closest(name, {each: each for each in code.names})
+        # `model_at` and `build_graph` are other names than `model` and `graph`, not misspellings.
+        return _closest(name, {n: n for n in code.names if name not in n.split("_")})
     if not isinstance(error, AttributeError):
         return ""
     match code.node:
@@ -150,7 +153,9 @@ def _close_name(code: Expression, error: BaseException) -> str:
 
 def _closest(name: str, paths: dict[str, str]) -> str:
     public = {each.lower(): path for each, path in paths.items() if not each.startswith("_")}
-    close = get_close_matches(name.lower(), public, 1, 0.75)
+    # A misspelling rarely changes the first letter, and `found` is no typo for `round`.
+    alike = [each for each in public if each[0] == name[0].lower()]
+    close = get_close_matches(name.lower(), alike, 1, 0.75)
     close = close or [each for each in public if each.endswith(f"_{name.lower()}")][:2]
     found = " and ".join(f"`{public[each]}`" for each in close)
     return found and f"There is no `{name}`, but there is {found}."

@@ -111,6 +111,10 @@ def test_no_argument_is_blamed_if_all_of_them_fit(body):
         ("np.flaot32", "`.float32`"),
         ("onnx.numpy_helper.to_array(graph.input[0])", None),
         ("graph.frobnicate", None),
+        ("found.items()", None),
+        ("graph.name.node", None),
+        ("build_model = 1\nreturn build", None),
+        ("return checker\nchecker = 'checker'", None),
         ("node.input = ['a']", None),
     ],
 )
