@@ -52,7 +52,7 @@ def settled(page, last):
     return page.wait_for_function(SETTLED, arg=last, polling=100).json_value()
 
 
-def test_one_key_shows_each_step_whole_and_nothing_is_left_behind(projector):
+def test_one_key_shows_each_step_whole_and_the_graph_can_be_edited(projector):
     tab, page = projector, projector.page
     found = set(tab.server.folder.rglob("*"))
     tab.open("demo.ipynb")
@@ -68,7 +68,7 @@ def test_one_key_shows_each_step_whole_and_nothing_is_left_behind(projector):
     for cells in steps():
         press("Shift+Enter", cells)
         shown, source = tab.notebook.locator(".lk-shown"), DEMO[cells[-1]].source
-        if "Ask the room" in source:
+        if "> **Ask the room" in source:
             asked.append(shown.locator("blockquote").inner_text())
             press("PageUp", before)
             press("PageDown", cells)
@@ -85,11 +85,20 @@ def test_one_key_shows_each_step_whole_and_nothing_is_left_behind(projector):
             frame = shown.locator("iframe").last.element_handle()
             for name, value in (("module", "com.microsoft"), ("activation", "Relu")):
                 assert value in page.wait_for_function(READ, arg=[frame, name]).json_value()
+        if "labkit.playground" in source:
+            box = shown.get_by_label("The graph as text")
+            expect(shown.locator(".lk-playground")).to_be_in_viewport(ratio=0.99)
+            expect(nodes(shown)).to_contain_text(["FusedGemm"])
+            box.fill(box.input_value().partition("Relu")[0])
+            page.keyboard.type("Abs(shifted)\n}")
+            expect(nodes(shown)).to_have_text(["Gemm", "Abs"])
+            expect(shown.locator(".lk-facts")).to_contain_text(re.compile(r"Portable\s*yes"))
         before = cells
     assert len(asked) == 3
     assert tab.errors() == []
     left = set(tab.server.folder.rglob("*")) - found
-    assert [path for path in left if ".ipynb_checkpoints" not in path.parts] == []
+    kept = {path.name for path in left if ".ipynb_checkpoints" not in path.parts}
+    assert kept <= {".progress", "playground.json"}  # what was typed
 
     page.get_by_label("Stop presenting").click()
     expect(tab.cell(1)).to_have_css("opacity", "1")

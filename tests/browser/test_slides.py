@@ -35,6 +35,7 @@ def test_the_demo_runs_and_its_slides_work_offline_from_the_keyboard(offline, tm
     expect(page.get_by_role("heading", name="What to do differently")).to_be_visible()
     expect(page.get_by_role("heading", name="Six nodes to two")).to_be_hidden()
     assert explorers == 1
+    assert "y = Relu(shifted)" in said  # the playground's text, beside its picture
     assert said.index("FusedGemm") < said.index("Will another") < said.lower().index("portable")
 
 

@@ -117,7 +117,8 @@ def _cell(cell: Notebook, folder: Path) -> str:
 
 def _output(output: Notebook) -> str:
     data = output.get("data", {})
-    if STATE in data:
+    # The live explorer replaces a picture only. A playground's output has the graph's text too.
+    if STATE in data and data.get("text/html", "").startswith("<img"):
         picture = _output({"data": {kind: data[kind] for kind in data if kind != STATE}})
         return f"{standalone.element(data[STATE] | {'large': True})}<noscript>{picture}</noscript>"
     if "text/html" in data:

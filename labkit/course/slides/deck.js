@@ -15,7 +15,7 @@ function go(wanted) {
   for (const other of slides) other.classList.toggle("now", other === slide);
   for (const part of parts(slide)) part.classList.toggle("later", part.dataset.step > step);
   document.getElementById("place").textContent = `${slides.indexOf(slide) + 1} / ${slides.length}`;
-  history.replaceState(null, "", `#${at + 1}`);
+  history.replaceState(null, "", new URL(`#${at + 1}`, location.href)); // JupyterLab adds a <base>
 }
 
 // A slide's one picture takes all the room there is: beside the words if it is tall, else below.
@@ -25,6 +25,7 @@ function arrange(slide) {
   if (explorer) return slide.style.setProperty("--lk-room", `${room(explorer)}px`);
   const [picture, ...others] = slide.querySelectorAll(".output img");
   if (!picture || others.length || picture.closest("table")) return;
+  if (picture.closest(".output").querySelector("pre")) return; // the style sheet sets it beside its text
   const shape = picture.naturalWidth / picture.naturalHeight;
   if (shape < 1.5) {
     slide.classList.add("beside");

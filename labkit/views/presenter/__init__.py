@@ -13,7 +13,8 @@ def present() -> None:
     """Show the cells below this one a step at a time, each step whole on the screen.
 
     A heading starts a slide. A step is a Markdown cell with the code cells that follow it, which
-    are run as they appear.
+    are run as they appear. While presenting, JupyterLab's shortcuts do not edit the notebook. If
+    the kernel restarts, the next key runs the cells up to the current step again.
     """
     from IPython.display import display
 

@@ -1,6 +1,6 @@
 // Shift+Enter runs a cell and scrolls to the next, past what it has just shown. While presenting,
 // it shows the next step instead. The cells stay where they are: those of other steps are made
-// transparent, and the scrolling is held on the current slide.
+// transparent, and the scrolling is held on the current slide. No key or double-click edits a cell.
 
 const MARGIN = 8; // pixels kept free below a slide
 const WORDS = 0.4; // the share of the width for words that stand beside a picture
@@ -51,10 +51,12 @@ class Presenter {
   }
 
   // A new kernel lacks what the cells defined, so all of them up to this step must run again.
+  // That waits for a key or a button, since a cell that kills the kernel would otherwise loop.
   recover() {
-    if (this.connected()) return;
+    if (this.connected()) return false;
     this.run = new WeakSet();
     this.connected = () => true; // until the new widget replaces it
+    return true;
   }
 
   // Cells up to `last` count as shown.
@@ -100,6 +102,7 @@ class Presenter {
     const owner = target.closest(ELSEWHERE);
     const ours = inside || (this.notebook.offsetParent && (!owner || owner.contains(this.notebook)));
     if (!ours || this.allows(event)) return;
+    if (this.recover()) this.update();
     const move = key === "PageUp" ? "back" : key === "PageDown" || (key === "Enter" && shiftKey) ? "next" : null;
     // A clicker's start button sends F5, which would reload the page.
     if (!move && key !== "F5" && !target.closest(".jp-InputArea-editor")) return;
