@@ -55,7 +55,8 @@ class Presenter {
   recover() {
     if (this.connected()) return false;
     this.run = new WeakSet();
-    this.connected = () => true; // until the new widget replaces it
+    // This holds while the new widget is on its way, unless another restart cancels its cell.
+    this.connected = () => this.running || isRunning(this.home) || Boolean(this.home.querySelector(".lk-still"));
     return true;
   }
 
