@@ -77,7 +77,8 @@ def _measure(edit: Edit, picture_at: Level | None) -> Answer:
     study = Study(replace(load(typed.model), disabled=edit.disabled, config=config))
     mistakes.check_runs(typed, study)
     # `why` experiments with every pass on, so its reasons would not be those of this session.
-    misses = () if edit.disabled else near_misses(study)
+    # In a puzzle, its reasons would give the solution away.
+    misses = () if edit.disabled or edit.item in puzzles() else near_misses(study)
     optional = optional_passes(Level.ALL, *config.items())
     acted = dict.fromkeys(stage.name for stage in study.history.passes if stage.name in optional)
     solved, verdict = _judge(edit, study)

@@ -103,6 +103,12 @@ def test_a_puzzle_is_not_solved_by_switching_a_pass_off():
     assert not measure(Edit(puzzle.text, ("MatMulAddFusion",), puzzle.name)).solved
 
 
+def test_a_puzzle_does_not_explain_its_missed_fusion():
+    text = puzzles()["sum"].text
+    assert "lk-missed" in str(measure(Edit(text)).frames)
+    assert "lk-missed" not in str(measure(Edit(text, item="sum")).frames)
+
+
 def test_an_example_is_opened_with_its_session_keys():
     entry = entries()["GeluApproximation"]
     assert entry.name in measure(Edit(entry.text, item=entry.name)).acted
