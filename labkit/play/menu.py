@@ -56,7 +56,7 @@ def bundled_items() -> dict[str, Item]:
         )
         for n, (name, puzzle) in enumerate(puzzles().items(), 1)
     ]
-    for name, entry in entries().items():
+    for name, entry in sorted(entries().items(), key=lambda pair: len(pair[1].text or "")):
         if entry.text:
             about = [entry.about]
             about += [f"It needs {entry.needs}."] if entry.needs else []

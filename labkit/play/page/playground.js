@@ -57,7 +57,7 @@ class Playground {
   buildMenu() {
     const groups = { own: this.part("menu"), puzzle: make("optgroup", ""), example: make("optgroup", "") };
     for (const item of this.items.values()) groups[item.kind].append((item.option = new Option(item.title, item.name)));
-    groups.example.label = "An example of each pass";
+    groups.example.label = "An example of each pass, shortest first";
     groups.own.append(groups.puzzle, groups.example);
     this.showTicks();
   }
@@ -170,6 +170,8 @@ class Playground {
       this.root.classList.remove("lk-blank");
       this.switches.show(answer.acted);
       this.explorer.load(answer.frames);
+      const typed = this.boxesOf(lines[this.editor.cursorLine]);
+      this.explorer.reveal([...typed, ...this.explorer.all(".lk-box.lk-fused")]);
     }
     this.showTicks();
     const mend = this.item.kind === "puzzle" ? "This text could not be measured." : "";
