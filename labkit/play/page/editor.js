@@ -19,9 +19,9 @@ class Editor {
     this.root = root;
     this.box = root.querySelector("textarea");
     this.copy = root.querySelector(".lk-lines");
-    this.bubble = root.querySelector(".lk-mistake");
+    this.bubble = root.parentNode.querySelector(".lk-mistake");
     this.box.oninput = () => (this.paint(), on.edit());
-    this.box.onkeyup = this.box.onclick = () => (this.placeMistake(), on.move());
+    this.box.onkeyup = this.box.onclick = () => on.move();
     this.box.onkeydown = (event) => {
       const command = event.ctrlKey || event.metaKey;
       if (command && event.key === "s") return; // the notebook saves; no other key reaches it
@@ -33,7 +33,6 @@ class Editor {
       const before = this.box.value.slice(0, this.box.selectionStart).split("\n").at(-1);
       this.insert(`\n${before.match(/^ */)[0]}${before.endsWith("{") ? "  " : ""}`);
     };
-    new ResizeObserver(() => this.placeMistake()).observe(this.copy);
   }
 
   get text() {
@@ -67,7 +66,7 @@ class Editor {
   // `classOf(line)` gives the CSS classes for a line's text.
   mark(classOf) {
     this.lines.forEach((line, index) => (this.copy.children[index].className = classOf(line)));
-    this.placeMistake();
+    this.markMistake();
   }
 
   reveal(element) {
@@ -79,21 +78,15 @@ class Editor {
     this.mistake = mistake;
     const where = mistake?.line ? [make("b", "", `Line ${mistake.line}: `)] : [];
     this.bubble.replaceChildren(...(mistake ? [...where, ...withCode(mistake.sentence)] : []));
-    this.placeMistake();
-    const near = mistake && Math.abs((mistake.line ?? 0) - this.cursorLine) < 5;
-    if (near || (mistake && document.activeElement !== this.box)) this.reveal(this.bubble);
+    this.markMistake();
+    const wrong = this.copy.querySelector(".lk-wrong");
+    const typing = document.activeElement === this.box;
+    if (mistake && (typing || wrong)) this.reveal(typing ? this.copy.children[this.cursorLine] : wrong);
   }
 
-  // The sentence goes under its line, but never over the cursor.
-  placeMistake() {
+  markMistake() {
     const rows = [...this.copy.children];
-    const index = Math.min(this.mistake?.line ?? Infinity, rows.length) - 1;
-    rows.forEach((row, i) => row.classList.toggle("lk-wrong", i === index && Boolean(this.mistake?.line)));
-    if (!this.mistake) return;
-    const below = (row) => row.offsetTop + row.offsetHeight;
-    const cursor = rows[this.cursorLine];
-    const row = this.mistake.line ? rows[index] : cursor;
-    const covers = cursor.offsetTop > row.offsetTop && cursor.offsetTop < below(row) + this.bubble.offsetHeight;
-    this.bubble.style.top = `${below(covers ? cursor : row)}px`;
+    const index = Math.min(this.mistake?.line ?? 0, rows.length) - 1;
+    rows.forEach((row, i) => row.classList.toggle("lk-wrong", i === index));
   }
 }
