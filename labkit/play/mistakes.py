@@ -27,7 +27,8 @@ _WEIGHTS_FORM = (
 )
 _NODE_FORM = (
     "A node is one operator on named tensors, as in `y = Add(a, b)`; give each step its own line, "
-    "and each number a name, as in `two = Constant<value_float=2.0>()`."
+    "and each number a name, as in `two = Constant<value_float=2.0>()`. "
+    "The Syntax button translates from numpy."
 )
 
 
@@ -36,7 +37,7 @@ def read(text: str) -> TypedGraph:
     try:
         return parse(text)
     except TextError as error:
-        if "parser stopped" not in str(error):
+        if not error.parser_said:
             raise
         # The parser notices an unfinished line only on the next one.
         lines = [line.partition("#")[0] for line in text.split("\n")[: error.line]]
@@ -45,7 +46,7 @@ def read(text: str) -> TypedGraph:
             in_body = "{" in "".join(lines[:number]).partition("=>")[2]
             if in_body and _ASSIGNMENT.fullmatch(line) and not _NODE.fullmatch(line):
                 raise TextError(number, _NODE_FORM) from None
-        if "`>`" in str(error) and _IN_WEIGHTS.search("\n".join(lines)):
+        if "character >" in error.parser_said and _IN_WEIGHTS.search("\n".join(lines)):
             raise TextError(error.line, _WEIGHTS_FORM) from None
         raise
 
@@ -79,7 +80,7 @@ def check_runs(typed: TypedGraph, study: Study) -> None:
     complaint = _complaint(Study(named, search=False))
     for node, line in zip(named.graph.node, typed.lines, strict=True):
         if node.name in complaint or f"{node.domain}:{node.op_type}(-1)" in complaint:
-            raise TextError(line, _sentence(node, complaint))
+            raise TextError(line, _sentence(node, complaint, typed.model))
     try:
         study.measure([Level.DISABLE_ALL])
     except SessionError as error:
@@ -93,7 +94,7 @@ def _complaint(study: Study) -> str:
         return error.cause
 
 
-def _sentence(node: onnx.NodeProto, complaint: str) -> str:
+def _sentence(node: onnx.NodeProto, complaint: str, model: onnx.ModelProto) -> str:
     if re.search("No Op registered|not a registered function", complaint):
         return _unknown_operator(node)
     # The runtime describes the node first, which the line already does, and gives its reason last.
@@ -101,7 +102,10 @@ def _sentence(node: onnx.NodeProto, complaint: str) -> str:
     reason = reason.partition("); give others")[0]
     reason = re.sub(rf"( \w\w node| with name|Node) ?[(']{node.name}[)']( with \S+)?", "", reason)
     reason = re.sub(r"^ has", "it has", reason).replace(node.name, node.op_type)
-    return f"ONNX Runtime refuses this {node.op_type}: {reason.strip().rstrip('.')}."
+    types = tensor_types(with_shapes(model).graph)
+    inputs = ", ".join(f"`{name}` is {types[name]}" for name in node.input if name in types)
+    refusal = f"ONNX Runtime refuses this {node.op_type}: {reason.strip().rstrip('.')}."
+    return f"{refusal} Here {inputs}." if inputs else refusal
 
 
 def _unknown_operator(node: onnx.NodeProto) -> str:
@@ -110,7 +114,10 @@ def _unknown_operator(node: onnx.NodeProto) -> str:
         header = f'<opset_import: ["{node.domain}" : {min(versions)}]>'
         return f"`{node.op_type}` needs a later opset; put `{header}` on the first line."
     names = {schema.name.lower(): schema.name for schema in schemas}
-    close = difflib.get_close_matches(node.op_type.lower(), names, 1)
+    wanted = node.op_type.lower()
+    prefixes = sorted(filter(wanted.startswith, names), key=len, reverse=True)
+    misspelt = difflib.get_close_matches(wanted, names, 1, cutoff=0.8)
+    close = misspelt or prefixes or difflib.get_close_matches(wanted, names, 1)
     advice = f"try `{names[close[0]]}`" if close else "the Syntax button lists the common ones"
     written = f"{node.domain}.{node.op_type}".lstrip(".")
     return f"There is no operator `{written}`; {advice}."

@@ -67,7 +67,11 @@ def test_switching_a_pass_off_gives_what_the_runtime_gives(tmp_path):
     [
         ("y = h + 1", "one operator on named tensors"),
         ("y = Relu(Neg(h))", "one operator on named tensors"),
-        ("y = Relu(h", "one operator on named tensors"),
+        ("y = Relu(h", "is not closed"),
+        ("y = np.maximum(h, 0)", "Syntax button"),
+        ("y = Maximum(h, x)", "try `Max`"),
+        ("y = Expnd(h, s)", "try `Expand`"),
+        ("y = Add(h, s)", "`h` is float[4, 6], `s` is int64[2]"),
         ("y = relu(h)", "try `Relu`"),
         ("y = Gelu(h)", '<opset_import: ["" : 20]>'),
         ("y = com.microsoft.Nothing(h)", "no operator `com.microsoft.Nothing`"),

@@ -30,14 +30,17 @@ _STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\])*"|#.*')
 
 
 class TextError(LabkitError):
-    """A mistake in the text, on this `line`, which counts from 1."""
+    """A mistake in the text, on this `line`, which counts from 1.
 
-    def __init__(self, line: int, sentence: str) -> None:
+    `parser_said` is the complaint of ONNX's parser, if nothing more exact is known.
+    """
+
+    def __init__(self, line: int, sentence: str, parser_said: str = "") -> None:
         super().__init__(sentence)
-        self.line = line
+        self.line, self.parser_said = line, parser_said
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.line, str(self))
+        return type(self), (self.line, str(self), self.parser_said)
 
 
 @dataclass(frozen=True)
@@ -73,16 +76,33 @@ def _syntax_error(error: parser.ParseError, code: str) -> TextError:
         return TextError(1, "A graph starts with a line such as `g (float[N,4] x) => (y) {`.")
     if code.count("{") > code.count("}") and not code.rstrip().endswith("}"):
         return TextError(line, "A `{` is not closed; end the graph with `}`.")
-    cause = said.rpartition("\n")[2].rstrip(".")
-    cause = re.sub(r"Expected character (.) not found", r"it expected `\1`", cause)
-    return TextError(line, f"ONNX's parser stopped on this line or the one above ({cause}).")
+    if unclosed := _unclosed_lines(code):
+        return TextError(unclosed[-1], "A bracket `(` on this line is not closed; add its `)`.")
+    said = said.rpartition("\n")[2].rstrip(".")
+    cause = re.sub(r"Expected character (.) not found", r"it expected `\1`", said)
+    return TextError(line, f"ONNX's parser stopped on this line or the one above ({cause}).", said)
+
+
+def _bare(code: str) -> str:
+    """The same lines without their strings."""
+    return _STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), code)
+
+
+def _unclosed_lines(code: str) -> list[int]:
+    opened = []
+    for number, line in enumerate(_bare(code).split("\n"), 1):
+        for bracket in re.findall(r"[()]", line):
+            if bracket == "(":
+                opened.append(number)
+            else:
+                del opened[-1:]
+    return opened
 
 
 def _node_lines(code: str, count: int) -> tuple[int, ...]:
     """The parser keeps no positions, but a node has one `=` directly inside the graph's braces."""
-    bare = _STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), code)
     lines, open_brackets, line = [], list[str](), 1
-    for mark in re.findall(r"=>|[\n=(){}<>]", bare):
+    for mark in re.findall(r"=>|[\n=(){}<>]", _bare(code)):
         if mark == "\n":
             line += 1
         elif mark in "({<":
