@@ -51,7 +51,7 @@ def bundled_items() -> dict[str, Item]:
             f"{n}. {puzzle.title}",
             puzzle.text,
             puzzle.level,
-            puzzle.goal,
+            puzzle.task,
             puzzle.hint,
         )
         for n, (name, puzzle) in enumerate(puzzles().items(), 1)

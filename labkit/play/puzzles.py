@@ -3,6 +3,7 @@
 Each is one file in `data/puzzles`. Its table `[wins]` has the fields of `Conditions`.
 """
 
+import math
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study
 from labkit.measure.verdict.agreement import agreement
 from labkit.text import plural, tally
+
+_ANSWERS_BELOW = '"Answers" below compares only the levels of your graph.'
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,12 @@ class Puzzle:
     level: Level
     wins: Conditions = field(compare=False)
 
+    @property
+    def task(self) -> str:
+        """The goal, and the rule that every puzzle has."""
+        kept = "inputs" if self.wins.outputs else "inputs, outputs"
+        return f"{self.goal} Keep the graph's {kept} and unoptimised answers."
+
 
 @dataclass(frozen=True)
 class Judgement:
@@ -84,7 +93,10 @@ def judge(puzzle: Puzzle, study: Study) -> Judgement:
             obstacle += " Our own solution fails on this CPU or runtime too, so skip this puzzle."
         return Judgement(False, obstacle)
     left = tally(study.at(puzzle.level).graph.op_types)
-    return Judgement(True, f"{puzzle.level} leaves {left}, and the unoptimised answers are kept.")
+    answers = "the unoptimised answers are kept"
+    if puzzle.wins.differs:
+        answers = "its answers differ from the unoptimised ones, which are kept"
+    return Judgement(True, f"{puzzle.level} leaves {left}, and {answers}.")
 
 
 @cache
@@ -114,7 +126,12 @@ def _broken_rules(puzzle: Puzzle, study: Study) -> Iterator[str]:
     if set(edited.graph.outputs) != set(outputs := start.model.graph.outputs):
         yield f"The outputs must stay as they were: {', '.join(outputs)}."
     if (found := agreement(start, edited)).verdict != "same":
-        yield f"The graph must compute what it did at the start. {found.reason}"
+        if found.verdict == "different" and 0 < found.gap.difference < math.inf:
+            yield (
+                "Your graph no longer computes what the puzzle's first graph did: "
+                f"{found.gap.output} differs by up to {found.gap.difference:.3g}. {_ANSWERS_BELOW}"
+            )
+        yield f"Your graph must compute what the first graph did. {found.reason} {_ANSWERS_BELOW}"
 
 
 def _unmet_conditions(puzzle: Puzzle, study: Study) -> Iterator[str]:

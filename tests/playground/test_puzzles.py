@@ -32,7 +32,7 @@ def test_a_solution_with_other_answers_does_not_pass(name):
         re.sub(rf"\b{weight[1]}\b", "other", solution) if weight else solution.replace("{1}", "{2}")
     )
     found = judged(name, cheat)
-    assert (found.solved, "must compute what it did" in found.sentence) == (False, True), found
+    assert (found.solved, "first graph did" in found.sentence) == (False, True), found
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_a_solution_with_other_answers_does_not_pass(name):
         ("watched", "(y, shifted)", "(shifted)", "outputs must stay"),
         ("tokens", "float[N,7,6] x", "float[N,6] x", "inputs must stay"),
         ("stop", "float[N,6] x) => (y)\n<float[6,5] W, ", "float[N,6] x, float[6,5] W) => (y)\n<", "inputs must stay"),
-        ("stop", "Add(product, b)", "RandomNormalLike(product)", "must compute"),
+        ("stop", "Add(product, b)", "RandomNormalLike(product)", "first graph did"),
         ("stop", "Add(product, b)", "Plus(product, b)", "Plus"),
     ],
 )  # fmt: skip
