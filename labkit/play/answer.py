@@ -95,8 +95,8 @@ def _measure(edit: Edit, picture_at: Level | None) -> Answer:
 def _judge(edit: Edit, study: Study) -> tuple[bool, str]:
     if edit.item in atlas.entries() and not edit.disabled:
         example = run_example(replace(atlas.entries()[edit.item], text=edit.text, stop=None))
-        acts = "acts" if example.after else "does not act"
-        return False, f"It {acts} on this graph, on this machine."
+        acts = "changes" if example.after else "does not change"
+        return False, f"{edit.item} {acts} this graph on your computer."
     if edit.item not in puzzles():
         return False, ""
     if edit.disabled:

@@ -61,7 +61,7 @@ def bundled_items() -> dict[str, Item]:
             about = [entry.about]
             about += [f"It needs {entry.needs}."] if entry.needs else []
             about += [f"The session sets `{key}={value}`." for key, value in entry.config.items()]
-            stop = "To stop it, change `{}` to `{}`.".format(*entry.stop) if entry.stop else ""
+            stop = "To prevent this pass, change `{}` to `{}`.".format(*entry.stop) if entry.stop else ""
             words = " ".join(about)
             items.append(Item("example", name, name, entry.text, entry.level, words, stop))
     return {item.name: item for item in items}

@@ -1,7 +1,5 @@
 """The playground in JupyterLab, at 1280 by 720 with the side bar open."""
 
-import re
-
 from labkit.play.puzzles import puzzles
 from tests.browser.explorer import FAULTS, level, nodes
 from tests.browser.harness import expect
@@ -75,7 +73,7 @@ def test_a_learner_types_mends_a_mistake_and_solves_a_puzzle(projector):
     # A pass leads to its example. What is typed while there is no kernel is not lost either.
     nodes(view).click()
     view.locator(".lk-says").get_by_role("button", name="MatMulAddFusion").click()
-    expect(view.locator(".lk-verdict")).to_have_text(re.compile("^It acts"))
+    expect(view.locator(".lk-verdict")).to_contain_text("MatMulAddFusion changes this graph")
     tab.restart_kernel()
     box.fill("# half a thought")
     expect(mistake).to_contain_text("The kernel has stopped")

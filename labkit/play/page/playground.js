@@ -110,7 +110,7 @@ class Playground {
     this.part("about").replaceChildren(...withCode(item.about));
     this.part("hint").replaceChildren(...withCode(item.hint));
     this.part("ask").hidden = !item.hint;
-    this.part("ask").textContent = item.kind === "puzzle" ? "Hint" : "Stop it";
+    this.part("ask").textContent = item.kind === "puzzle" ? "Hint" : `How to prevent ${item.name}`;
     this.part("brief").dataset.kind = item.kind;
     this.root.classList.add("lk-blank"); // the last good picture is of another graph
     this.editor.text = item.draft ?? item.text;
