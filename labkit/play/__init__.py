@@ -7,7 +7,6 @@
 - `widget` joins these to the page, whose files are in `page/`.
 """
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -16,12 +15,10 @@ import onnx
 
 from labkit.errors import LabkitError
 from labkit.kernel import for_show, is_interactive
-from labkit.measure.levels import Level
 from labkit.measure.model.text_syntax import TextError
 from labkit.play import guard, mistakes
 from labkit.play.answer import Answer, Edit
 from labkit.play.menu import Item, first_item
-from labkit.views.explorer import FOR_SLIDES, STATE
 from labkit.views.graph import svg
 from labkit.views.static_image import StaticImage
 
@@ -79,11 +76,7 @@ class Playground:
             widget = PlaygroundWidget(self._item, self._large, self._follow)
             show(widget, self._picture(widget.first))
             return
-        bundle: dict[str, object] = {**self._picture(self._first).bundle()}
-        if os.environ.get(FOR_SLIDES) and self._first.frames:
-            start = list(Level).index(self._item.level)
-            bundle[STATE] = {"frames": self._first.frames, "start": start, "large": self._large}
-        display(bundle, raw=True)
+        display(self._picture(self._first).bundle(), raw=True)
 
     def _follow(self, edit: Edit) -> None:
         self._edit = edit
