@@ -16,6 +16,8 @@ from labkit.measure.passes.atlas import entries
 from labkit.play.answer import Edit
 from labkit.play.puzzles import puzzles
 
+_FIRST_EXAMPLE = "EliminateIdentity"  # a simple one; the rest keep the order of the atlas
+
 
 @dataclass(frozen=True)
 class Item:
@@ -56,12 +58,16 @@ def bundled_items() -> dict[str, Item]:
         )
         for n, (name, puzzle) in enumerate(puzzles().items(), 1)
     ]
-    for name, entry in sorted(entries().items(), key=lambda pair: len(pair[1].text or "")):
+    for name, entry in sorted(entries().items(), key=lambda pair: pair[0] != _FIRST_EXAMPLE):
         if entry.text:
             about = [entry.about]
             about += [f"It needs {entry.needs}."] if entry.needs else []
             about += [f"The session sets `{key}={value}`." for key, value in entry.config.items()]
-            stop = "To prevent this pass, change `{}` to `{}`.".format(*entry.stop) if entry.stop else ""
+            stop = (
+                "To prevent this pass, change `{}` to `{}`.".format(*entry.stop)
+                if entry.stop
+                else ""
+            )
             words = " ".join(about)
             items.append(Item("example", name, name, entry.text, entry.level, words, stop))
     return {item.name: item for item in items}

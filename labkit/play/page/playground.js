@@ -57,7 +57,7 @@ class Playground {
   buildMenu() {
     const groups = { own: this.part("menu"), puzzle: make("optgroup", ""), example: make("optgroup", "") };
     for (const item of this.items.values()) groups[item.kind].append((item.option = new Option(item.title, item.name)));
-    groups.example.label = "An example of each pass, shortest first";
+    groups.example.label = "An example of each pass";
     groups.own.append(groups.puzzle, groups.example);
     this.showTicks();
   }
