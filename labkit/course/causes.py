@@ -10,6 +10,7 @@ from pathlib import Path
 
 from labkit.course.sources import course_folders
 from labkit.errors import MachineError, one_line
+from labkit.measure.sessions.runtime import without_internals
 
 MACHINE_ERRORS = (errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.EROFS, errno.EIO)
 _LIBRARIES = (
@@ -43,7 +44,8 @@ def is_our_fault(error: Exception) -> bool:
 def error_text(error: BaseException, limit: int = 550) -> str:
     """An exception's class and message, in one line."""
     with suppress(Exception):  # a learner's own exception may have a broken `__str__`
-        return f"{type(error).__name__}: {one_line(error, limit)}".removesuffix(": ")
+        message = without_internals(error) if "[ONNXRuntimeError]" in str(error) else error
+        return f"{type(error).__name__}: {one_line(message, limit)}".removesuffix(": ")
     return type(error).__name__
 
 

@@ -40,7 +40,9 @@ def evidence(error: BaseException) -> tuple[Lines, Lines]:
         with suppress(Exception):  # whatever was found until then is still true
             failed = Expression(entry, function)
             if shown:
-                folded.append(("Called from", failed.where(failed.node)))
+                # The function that the check called is the learner's; others may be given code.
+                lines = shown if function == next(iter(entries)) else folded
+                lines.append(("Called from", failed.where(failed.node)))
             else:
                 shown.extend(_explain(failed, entry, error))
                 folded.extend(_parameters(failed, entry.tb_frame.f_code))

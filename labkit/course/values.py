@@ -44,8 +44,8 @@ class _ShortRepr(reprlib.Repr):
             if inspect.isroutine(x) or isinstance(x, type):
                 return f"<{'class' if isinstance(x, type) else 'function'} {x.__name__}>"
             if isinstance(x, bytes):
-                x = x[: self.maxother]
-            elif isinstance(x, Mapping):
+                return repr(x) if len(x) <= 16 else f"<{len(x):,} bytes>"
+            if isinstance(x, Mapping):
                 x = dict(islice(x.items(), self.maxdict + 1))
             elif isinstance(x, Sequence) and not isinstance(x, str | tuple | range):
                 x = list(islice(x, self.maxlist + 1))  # such as a repeated field of a model

@@ -129,10 +129,12 @@ def test_none_of_the_learners_code_runs_a_second_time():
     assert ("Value", "`n` is `<Noisy>`") in result.details
 
 
-def test_the_parameters_and_the_callers_are_folded_away():
-    result, _ = checked("def inner(k):\n  return k[3]\nreturn inner(node.input)")
+def test_the_parameters_and_all_callers_but_the_outermost_are_folded_away():
+    body = "def inner(k):\n  return k[3]\ndef outer(k):\n  return inner(k)\n"
+    result, _ = checked(body + "return outer(node.input)")
+    assert "»outer(node.input)«" in dict(result.feedback.evidence)["Called from"]
     assert "`return »k[3]«` in `inner`" in dict(result.feedback.evidence)["Where"]
-    assert "»inner(node.input)«" in dict(result.feedback.more)["Called from"]
+    assert "»inner(k)«" in dict(result.feedback.more)["Called from"]
     assert dict(result.feedback.more)["Parameter"] == "`k` is a list field, `['x', 'x']`"
     assert ">k[3]</mark>" in result._repr_html_()
 

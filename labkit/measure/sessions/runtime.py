@@ -150,14 +150,15 @@ def _cause(why: Exception | Stopped) -> tuple[str, Stopped | None]:
 
 
 def _tidy(error: Exception) -> str:
+    return one_line(without_internals(error).replace(". ", "; "), 400).rstrip(".")
+
+
+def without_internals(error: BaseException) -> str:
     """The runtime's message without its status code, paths and C++ signatures."""
     message = one_line(error, 4000)
     message = re.sub(r"(const )?\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
     message = re.sub(r"^Load model from .*? failed:", "", message)
-    message = re.sub(
-        r"\S+\.(?:cc|h|cpp):\d+ .*?\)(?: const)?(?: \[with .*?\])? (?!\[)", "", message
-    )
-    return one_line(message.replace(". ", "; "), 400).rstrip(".")
+    return re.sub(r"\S+\.(?:cc|h|cpp):\d+ .*?\)(?: const)?(?: \[with .*?\])? (?!\[)", "", message)
 
 
 def _load_error_message(model: Model, level: Level, cause: str, stopped: Stopped | None) -> str:
