@@ -78,7 +78,7 @@ MISTAKES = [
     ("optimize", changed("return ort.Inf", "ort.Inf"), "should return the `InferenceSession`"),
     ("optimize", changed("SessionOptions()", "SessionOptions"), "Write `ort.SessionOptions()`"),
     ("optimize", changed("filepath = out", "filepath = path"), "changed the source"),
-    ("optimize", changed("(path, options, ", "(path, "), "FileNotFoundError"),
+    ("optimize", changed("(path, options, ", "(path, "), "`open_session` wrote no file at `out`"),
     ("optimize", changed("if out:", "if True:"), "`open_session` raised"),
     ("levels", changed("return onnx.load(out)", "return onnx.load(out).graph").replace("level).graph", "level)"), "should return the `ModelProto`"),
     ("equal", changed("first.shape[1]", "first.shape[0]"), "TypeError"),
@@ -149,7 +149,9 @@ MISTAKES = [
     ("report", "REASON = 'ok'", "a sentence"),
     ("report", changed("{REASON}", "{{REASON}}"), "lacks the `f`"),
     ("graph", changed('["rows", 5]', '["rows", "5"]'), "without quotes"),
-    ("equal", "TOLERANCE = 10^-5", "`^` is not a power"),
+    ("equal", "TOLERANCE = 10^-5", "`^` is not a power. For `10^-5`, write `1e-5`."),
+    ("graph", changed('["positive"], ["copy"]', '["positive"], "copy"'), "The Identity node has"),
+    ("portable", changed('checker = "ok"', 'checker = "ok" if onnx.checker.check_model(model) else "error"'), "returns `None`"),
     ("equal", changed("float(y.sum())", "round(float(y.sum()), -2)"), '["sum"]'),
     ("portable", after("portable", "r['checker'] = 'error'"), '["checker"]'),
 ]  # fmt: skip
@@ -221,7 +223,8 @@ WARNED = [
     ("graph", changed('["product", "bias"]', '["product", "b"]'), "Nothing reads `bias`"),
     ("graph", changed('["copy", "scale"]', '["copy", "gain"]'), "Your `y` is `Mul(copy, gain)`"),
     ("portable", changed(' and checker == "ok"', ""), "the checker says no"),
-    ("report", changed(VERDICT, "Go ahead and ship it"), "`moved` should open with"),
+    ("report", changed(VERDICT, "Go ahead and ship it"), "`moved` should begin with"),
+    ("report", changed("['max_abs_diff']:.3g}", "['max_abs_diff']:.4f}"), "does not show that number"),
     ("report", changed("<= allowed", "<= measured['tolerance']"), "rule of step 6"),
     ("report", changed("join(file['nondefault_domains'])", "join(file['opset_domains'])"), "com.example"),
 ]  # fmt: skip
@@ -238,6 +241,7 @@ def test_the_solution_gets_no_warning_and_is_told_what_was_not_checked():
     assert [result for result in found.values() if result.feedback.warnings] == []
     assert "`y` is that of the six numpy lines" in found["graph"].message
     assert "the rest was not read" in found["report"].message
+    assert "counts (in any order)" in found["report"].message
     assert "not compared" in verdict(LAB.name, "graph", changed('"gain"', '"g"')).message
 
 

@@ -74,6 +74,8 @@ MISTAKES = [
     ("parting", "np.abs(plain[name] - fused[name])", "(plain[name] - fused[name])", "Expected: 'oak_product', which moves by"),
     ("parting", "np.abs(plain[name] - fused[name])", "(fused[name] - plain[name])", "Expected: 'oak_product', which moves by"),
     ("parting", "> tolerance", "> 1e-4", "not the first tensor"),
+    ("parting", "return name", "return None", "returned `None`, although a tensor moves"),
+    ("share", COUNTED, "0.5", "not the share of the time"),
     ("parting", "return name", "return node", "Return a tensor's name"),
     ("share", "node.share", "node.seconds", "`.seconds`"),
     ("share", COUNTED, f"100 * {COUNTED}", "percentage"),
@@ -116,6 +118,13 @@ def test_an_everyday_mistake_gets_evidence_and_no_false_advice(exercise, old, ne
     assert re.search(shown, repr(found)), found
     assert not found.feedback.reminder
     assert found.feedback.cause == cause
+
+
+def test_an_error_inside_a_given_helper_shows_the_learners_line_and_no_internals():
+    found = verdict(LAB.name, "tensors", edited(LAB.name, "tensors", "node.output", "[node.name]"))
+    assert "expose(saved, names)" in dict(found.feedback.evidence)["Called from"]
+    assert " bytes>`" in repr(found)
+    assert not re.search(r"ONNXRuntimeError|\.cc:|\\x08", repr(found)), found
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def opening_answer(section: str) -> bool | None:
 
 def check_opening(section: str, right: bool, question: str, given: str) -> None:
     if opening_answer(section) == (not right):
-        message = f"The Markdown report opens with the wrong word on {question}."
+        message = f"The Markdown report begins a section with the wrong word on {question}."
         raise Wrong(message, given=given, expected="Yes" if right else "No", got=section)
 
 

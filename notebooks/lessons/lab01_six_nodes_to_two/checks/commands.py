@@ -72,7 +72,11 @@ def _check_optimize(work: Work, found: Probe, level: Level) -> None:
     study, out = found.study, f"saved_{found.file_name}"
     expected = objects.optimize(study.at(level).graph, level, out) | _listing(study, level)
     mistakes = _optimize_mistakes(study, level)
-    run = require_result(work, "optimize", found, expected, mistakes, (level.value, out))
+    try:
+        run = require_result(work, "optimize", found, expected, mistakes, (level.value, out))
+    except Wrong:
+        _require_saving(work, found, level, out)
+        raise
     message = "After `optimize`, the file `out` should hold the optimised model."
     try:
         on_disk = load(run.model.with_name(out)).graph.op_types
@@ -82,6 +86,23 @@ def _check_optimize(work: Work, found: Probe, level: Level) -> None:
     if session := _call_helper(work, "open_session", found, level, ort.InferenceSession):
         got = session.get_session_options().graph_optimization_level.name
         require_equal(level.value, got, "`open_session` gives a session at another level.")
+
+
+def _require_saving(work: Work, found: Probe, level: Level, out: str) -> None:
+    """`optimize` depends on `open_session`, so a file that it does not write is reported first."""
+    if Folder.of(work):
+        return
+    try:
+        run = run_function(work, "open_session", found, level.value, out)
+    except (Wrong, NotAttempted):
+        return
+    if not run.model.with_name(out).exists():
+        raise Wrong(
+            "`open_session` wrote no file at `out`.",
+            given=run.given,
+            reminder="Set `options.optimized_model_filepath`, and then give `options` to "
+            "`InferenceSession`.",
+        )
 
 
 def _call_helper(work: Work, name: str, found: Probe, level: Level, kind: type) -> Any:
@@ -189,6 +210,11 @@ def _portable_mistakes(study: Study) -> Mistakes:
         "These are the domains in `opset_import`, where the runtime lists every domain that it "
         "knows, used or not.",
         {"nondefault_domains": [name for name in study.portability.opset_domains if name]},
+    )
+    yield (
+        "The checker passes this file, and `check_model` then returns `None`, not `True`. It "
+        "raises an error when it refuses a file.",
+        {"checker": "error"},
     )
     files = {UNOPTIMISED: study.model.outline} | {
         f"This is the result for a file saved below {Level.ALL}.": study.at(Level.BASIC).outline

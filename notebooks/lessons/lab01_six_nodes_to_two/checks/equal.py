@@ -30,8 +30,9 @@ def equal(work: Work, seed: int) -> str:
     if not isinstance(tolerance, Real):
         raise Wrong("`equal` is right, but `TOLERANCE` should be a number.", got=repr(tolerance))
     if float(tolerance) < 0:
-        xor = "In Python `^` is not a power. Ten to the power of -7 is written `1e-7`."
-        cause = xor if tolerance in {10 ^ -power for power in range(1, 10)} else ""
+        power = next((power for power in range(1, 10) if tolerance == 10 ^ -power), None)
+        xor = f"In Python `^` is not a power. For `10^-{power}`, write `1e-{power}`."
+        cause = xor if power else ""
         raise Wrong("`equal` is right, but `TOLERANCE` is negative.", got=tolerance, cause=cause)
     if not TIGHTEST <= float(tolerance) <= WIDEST:
         fault = "large: it would accept a real change in the answers as rounding"

@@ -88,7 +88,7 @@ def _check_brackets(proto: onnx.GraphProto) -> None:
             word = "".join(names)
             if len(word) == len(names) > 1 and word in known:
                 raise Wrong(
-                    f"A {node.op_type} node has a letter for each of its {role}.",
+                    f"The {node.op_type} node has a letter for each of its {role}.",
                     got=list(names),
                     cause=f'The square brackets are missing: write `["{word}"]`, not `"{word}"`.',
                 )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from labkit.course import LabkitError, Level, Study, Work, Wrong, require_type
+from labkit.errors import one_line
 from labkit.report import objects
 
 from ..handin.folder import Folder
@@ -16,7 +17,7 @@ from .matching import AnyOrder, Number, require_match, require_plain
 from .probes import probes
 from .unaided import call_unaided
 
-NOT_READ = "Any Yes or No that opens its last two sections was checked, and the rest was not read."
+NOT_READ = "Any Yes or No that begins its last two sections was checked, and the rest was not read."
 MAX_BYTES = 2**22
 MAX_ROWS = 10**6
 MEASURED_BY = ("levels", "fusion", "equal", "portable")
@@ -44,15 +45,15 @@ def report(work: Work, seed: int) -> str:
         _check_reason_and_tolerance(work, text, tolerance, given)
         for name, section in zip(("same", "moved"), sections(text)[2:], strict=True):
             if opening_answer(section) is None:
-                work.warn(f'`{name}` should open with "Yes." or "No."; its answer was not checked.')
+                work.warn(f'`{name}` should begin with "Yes." or "No."; it was not checked.')
         moved.add(sections(text)[3])
     if len(moved) == 1:
         message = "The last section is the same for a portable file and for one that is not."
         raise Wrong(message, got=moved.pop())
     _check_other_measurements(work, measured)
     return (
-        "On three graphs the JSON is right, and the Markdown gives the counts, domains, "
-        f"difference and tolerance. {NOT_READ}"
+        "On three graphs the JSON is right, and both node counts (in any order), the domains and "
+        f"the tolerance appear in the Markdown. Its text changes with the difference. {NOT_READ}"
     )
 
 
@@ -168,7 +169,14 @@ def _check_other_measurements(work: Work, measured: dict[str, Any]) -> None:
     if text == text_with(equal=with_equal(max_abs_diff=7.0)):
         message = "The Markdown report should state the largest difference."
         raise Wrong(message, given="a difference of 2, and then of 7", got=sections(text)[2])
-    with suppress(Wrong):  # these two only warn, so an error on them costs nothing
+    with suppress(Wrong):  # these only warn, so an error on them costs nothing
+        small = 7.63e-6
+        same = sections(text_with(equal=with_equal(max_abs_diff=small)))[2]
+        if not any(abs(number - small) < small / 10 for number in _numbers(same)):
+            work.warn(
+                f"When the largest difference is {small}, `same` does not show that number. The "
+                f"format `:.3g` keeps the digits of a small number. It says: {one_line(same, 120)}"
+            )
         rounding = with_equal(max_abs_diff=2e-4, max=1000.0)
         if opening_answer(sections(text_with(equal=rounding))[2]) is False:
             work.warn(
@@ -190,7 +198,7 @@ def _check_reason_and_tolerance(work: Work, text: str, tolerance: float, given: 
             got=sections(text)[2],
             cause="A string lacks the `f` before its quotes." if "{REASON}" in text else "",
         )
-    numbers = {float(n) for n in re.findall(r"\d+(?:\.\d+)?(?:e-\d+)?", text, re.IGNORECASE)}
+    numbers = _numbers(text)
     if numbers.isdisjoint({tolerance, round(tolerance * 100, 9), work.namespace.get("TOLERANCE")}):
         raise Wrong(
             "The Markdown report should state the tolerance.",
@@ -198,3 +206,7 @@ def _check_reason_and_tolerance(work: Work, text: str, tolerance: float, given: 
             expected=tolerance,
             got=sections(text)[2],
         )
+
+
+def _numbers(text: str) -> set[float]:
+    return {float(n) for n in re.findall(r"\d+(?:\.\d+)?(?:e-\d+)?", text, re.IGNORECASE)}

@@ -74,7 +74,9 @@ def parting(work: Work, seed: int) -> str:
             raise Wrong("Return a tensor's name, or None.", given=given, got=got)
         if got != expected:
             raise Wrong(
-                "That is not the first tensor that moves by more than the tolerance.",
+                "It returned `None`, although a tensor moves by more than the tolerance."
+                if got is None
+                else "That is not the first tensor that moves by more than the tolerance.",
                 given=given,
                 expected=_describe_tensor(expected, gaps),
                 got=_describe_tensor(got, gaps),
@@ -172,7 +174,7 @@ def share(work: Work, seed: int) -> str:
         }
         counted = [node.sources for node in nodes if _right_part(node, set().union(*places))]
         raise Wrong(
-            "That is another share.",
+            "That is not the share of the time that is spent in these places.",
             given=f"{len(nodes)} nodes, places={places}",
             expected=f"{expected:.4f}, from the nodes with the sources {counted}",
             got=f"{got:.4f}",
