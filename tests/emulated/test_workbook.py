@@ -46,6 +46,8 @@ EXPECTED = {
     "place": ([GRAPH, "--target", "nnapi", "--picture", "placed.svg"], "<svg"),
     "doctor": ([], sys.executable),
     "gradescope": (["--lab", "1"], "8 points"),
+    "new": (["90_mine", "내 수업"], "lab90_mine"),
+    "atlas": (["atlas.html"], "act here"),
 }
 ELSEWHERE = {"init", "lab", "grade"}  # they have tests of their own below
 LEFT_OUT = {"slides"}  # it runs one more notebook
