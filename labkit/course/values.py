@@ -1,10 +1,12 @@
 """Shows any value in a few words, however large it is, without running the learner's code."""
 
 import inspect
+import re
 import reprlib
 import sys
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from labkit.course.causes import is_learners
 from labkit.errors import one_line
 
 _TYPE_NAMES = {"NoneType": "None", "bytes": "bytes", "ndarray": "a numpy array", "IO": "a file"}
+# The folders above a file that a check made. They are random, and say nothing to the learner.
+_SCRATCH = re.compile(r"^(?:\w:)?[\\/].{0,300}[\\/]labkit-\w+[\\/](?:.{0,300}[\\/])?")
 
 
 def has_learners_class(value: object) -> bool:
@@ -43,6 +47,8 @@ class _ShortRepr(reprlib.Repr):
                 return f"<{' '.join([name, *filter(None, names)])}>"
             if inspect.isroutine(x) or isinstance(x, type):
                 return f"<{'class' if isinstance(x, type) else 'function'} {x.__name__}>"
+            if isinstance(x, str | PurePath):
+                x = type(x)(_SCRATCH.sub(".../", str(x))) if _SCRATCH.match(str(x)) else x
             if isinstance(x, bytes):
                 return repr(x) if len(x) <= 16 else f"<{len(x):,} bytes>"
             if isinstance(x, Mapping):

@@ -122,6 +122,11 @@ def test_a_close_name_is_offered_if_there_is_one(body, close):
     assert [close in text for text in shown(body, "Close name")] == ([True] if close else [])
 
 
+def test_a_checks_random_folder_is_left_out_of_a_path():
+    body = "import os\npath = os.path.abspath('model.onnx')\nreturn path[999]"
+    assert shown(body, "Value") == ["`path` is a str, `'.../model.onnx'`"]
+
+
 def test_none_of_the_learners_code_runs_a_second_time():
     body = "n, d = Noisy(), defaultdict(list)\nRAN.append(d)\n"
     result, names = checked(body + "len(n.size, n[0], RAN.append('call'), n or d['key'])")
