@@ -41,7 +41,7 @@ notebooks: $(VENV)/.test  ## Remake the learners' notebooks from the solutions, 
 	$(BIN)/python -m labkit.course.slides
 
 bench: $(VENV)/.bench $(VENV)/.test $(VENV)/.extras  ## Every benchmark, or those named in ARGS.
-	$(BIN)/python -m benchmarks $(ARGS)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m benchmarks $(ARGS)  # nbgrader runs alembic
 
 # The core and lab 1, on other versions than the pinned ones.
 CORE := -q -p no:cacheprovider tests/core tests/lab01 tests/test_every_lab.py -k "not test_every_lab or 01_"
