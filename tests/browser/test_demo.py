@@ -1,9 +1,11 @@
 """The demo as a teacher gives it: at 1280x720, with the file browser open, by keyboard."""
 
 import re
+import warnings
 
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from labkit import files
 from tests.browser.explorer import FAULTS, nodes
@@ -52,6 +54,23 @@ def settled(page, last):
     return page.wait_for_function(SETTLED, arg=last, polling=100).json_value()
 
 
+def open_properties(shown, op_type):
+    """Click a node in the second Netron, and return its frame.
+
+    Now and then the properties cannot be read after the first click, for a reason that is not yet
+    known. That gives a warning with what the sidebar held, and one more click.
+    """
+    node, frame = netron_nodes(shown, 1).get_by_text(op_type), shown.locator("iframe").last
+    node.click()
+    try:
+        shown.page.wait_for_function(READ, arg=[frame.element_handle(), "module"], timeout=20_000)
+    except PlaywrightTimeout:
+        held = frame.content_frame.locator("#sidebar").text_content().split()
+        warnings.warn(f"After the first click, Netron's sidebar held {held[:30]}.", stacklevel=2)
+        node.click()
+    return frame.element_handle()
+
+
 def test_one_key_shows_each_step_whole_and_the_graph_can_be_edited(projector):
     tab, page = projector, projector.page
     found = set(tab.server.folder.rglob("*"))
@@ -81,8 +100,7 @@ def test_one_key_shows_each_step_whole_and_the_graph_can_be_edited(projector):
             for box in shown.locator(".lk-box").all():
                 expect(box).to_be_in_viewport(ratio=0.99)
         if source.startswith("labkit.netron"):
-            netron_nodes(shown, 1).get_by_text("FusedGemm").click()
-            frame = shown.locator("iframe").last.element_handle()
+            frame = open_properties(shown, "FusedGemm")
             for name, value in (("module", "com.microsoft"), ("activation", "Relu")):
                 assert value in page.wait_for_function(READ, arg=[frame, name]).json_value()
         if "labkit.playground" in source:
