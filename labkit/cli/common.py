@@ -1,7 +1,8 @@
 """What the commands share: one-line usage errors, and the options that choose inputs."""
 
 import argparse
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
@@ -97,3 +98,14 @@ def second_opinions(file: Path, source: Study) -> dict[str, object]:
 
 def print_json(value: object) -> None:
     print(strict_json(value))
+
+
+def tell(lines: Iterable[object]) -> None:
+    """Print lines for people on stderr, if that is a terminal. Call it after `print_json`.
+
+    Spaces are kept, so that code can be pasted. Control codes in a model's names are not.
+    """
+    if sys.stderr is not None and sys.stderr.isatty():
+        sys.stdout.flush()
+        for line in map(str, lines):
+            print("".join(char if char.isprintable() else "?" for char in line), file=sys.stderr)

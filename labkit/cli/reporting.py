@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from labkit import files
-from labkit.cli.common import Parser, level, print_json, second_opinions, study_of
+from labkit.cli.common import Parser, level, print_json, second_opinions, study_of, tell
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.shipping import ship as shipping
@@ -50,6 +50,7 @@ def ship(argv: list[str]) -> None:
     shipment = shipping.ship(study, Path(args.out), allow_growth=args.allow_growth)
     found = objects.ship(shipment, args.out)
     print_json(found | second_opinions(Path(args.out), study) if args.verify else found)
+    tell(shipment.summary())
 
 
 def explore(argv: list[str]) -> None:

@@ -1,15 +1,19 @@
 """A shipped file is never worse than its source: in size, in types, or in who can open it."""
 
+import json
+import sys
+
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto
 
 import labkit
+from labkit.cli import main
 from labkit.measure.model.graph import all_nodes, all_tensors
 from tests.cases import CASES, DENSE, model, one
 from tests.core import oracle
-from tests.faults import ints, normal
+from tests.faults import FAULTS, ints, normal
 
 # Each body makes `big` from `x`. What follows it is there to be folded and fused.
 HARMLESS = "k = Add(b, b)  i = Identity(x)  h = MatMul(i, W)  z = Add(h, k)"
@@ -148,3 +152,19 @@ def test_the_inputs_file_is_not_written_over(lab_graph, tmp_path):
     np.savez(tmp_path / "in.npz", x=normal(1, 6))
     with pytest.raises(labkit.LabkitError, match="overwrite"):
         labkit.ship(labkit.Study(lab_graph, inputs=tmp_path / "in.npz"), tmp_path / "in.npz")
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_terminal_gets_the_remedy_first_and_it_can_be_pasted(
+    terminal, saved, tmp_path, capsys, monkeypatch
+):
+    path, out = saved(FAULTS["relu_clip_double"][0]), tmp_path / "two  spaces.onnx"
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    assert main(["ship", str(path), str(out)]) == 0
+    printed = capsys.readouterr()
+    remedy = json.loads(printed.out)["remedy"]
+    assert ("Shipped model.onnx" in printed.err) == bool(printed.err) == terminal
+    if terminal and remedy:
+        pasted = {}
+        exec(printed.err.split("\n\n")[1], pasted)
+        assert pasted["session"].get_inputs()[0].name == "x"

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from labkit import files
@@ -66,6 +66,14 @@ class Shipment(Displayed):
             rows += [("Open it with", first), *(("", line) for line in rest)]
         title = f"Shipped {self.source} as {self.out}"
         return Table([], rows, title, [*self.gave_up, *self.warnings])
+
+    def summary(self) -> list[str]:
+        """Lines for a terminal. The remedy comes first, as Python that can be pasted."""
+        facts = repr(replace(self, remedy=None)).splitlines()
+        if self.remedy is None:
+            return facts
+        advice = "A default session gets the shipped file wrong. Open it like this:"
+        return [advice, "", *self.remedy.lines(str(self.out)), "", *facts]
 
 
 @needs_model
