@@ -1,6 +1,5 @@
 """Where a model's time goes, node by node, and what each pass is worth."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,8 @@ from labkit.timing import profiler
 from labkit.timing.bench import Entry, time_entries
 from labkit.timing.timer import Ratio, duration
 
-WARM_UP, RUNS, SECONDS = 2, 50, 1.5  # a slow model gets fewer runs
+RUNS, SECONDS = 50, 1.5  # a slow model gets fewer runs
+MAX_NOISE = 0.1  # an undisturbed profile has a few hundredths
 SECONDS_A_PASS = 1.5
 MAX_ROWS = 12
 
@@ -55,12 +55,21 @@ class PassWorth:
 
 @dataclass(frozen=True, repr=False)
 class Profile(Displayed):
-    """`nodes` are in the graph's order. An If or a Loop includes the time of its body."""
+    """`nodes` are in the graph's order. An If or a Loop includes the time of its body.
+
+    `noise` is how uncertain the nodes' times are, as a share of their total.
+    """
 
     entry: Entry
     runs: int
     nodes: tuple[NodeTime, ...]
     passes: tuple[PassWorth, ...] | None = None
+    noise: float = 0.0
+
+    @property
+    def noisy(self) -> bool:
+        """Whether the times are too uncertain to rank the nodes by."""
+        return self.noise > MAX_NOISE
 
     @property
     def level(self) -> Level:
@@ -78,7 +87,7 @@ class Profile(Displayed):
         file = self.entry.model.graph
         slowest = sorted(self.nodes, key=lambda node: -node.seconds)
         rows = [
-            (f"{n.share:.1%}", duration(n.seconds), n.op_type, n.name, _source_operators(n, file))
+            (f"{n.share:.1%}", duration(n.seconds), n.op_type, *_in_the_file(n, file))
             for n in slowest[:MAX_ROWS]
         ]
         if rest := slowest[MAX_ROWS:]:
@@ -86,13 +95,18 @@ class Profile(Displayed):
             rows.append((f"{share:.1%}", duration(seconds), "", f"{len(rest):,} more", ""))
         operators = [f"{op} {share:.0%}" for op, share in self.operators.items() if share >= 0.01]
         total, count = sum(node.seconds for node in self.nodes), plural(len(self.nodes), "node")
+        warning = (
+            f"Too noisy to trust: the times are uncertain by {self.noise:.0%} of their total. "
+            "Close other programs and profile again."
+        )
         return Table(
             ["Share", "Time", "Operator", "Node", "In the file"],
             rows,
             f"{self.entry.model.name} at {self.level}: {duration(total)} in {count}",
             [
+                *([warning] if self.noisy else []),
                 f"By operator: {', '.join(operators) or 'none'}.",
-                f"Medians of {self.runs} runs on one thread, after a warm-up. Inputs: "
+                f"Each node's fastest of {self.runs} runs on one thread. Inputs: "
                 f"{self.entry.described_inputs}. The profiler adds microseconds to each node.",
             ],
         )
@@ -121,6 +135,7 @@ class Profile(Displayed):
         file = self.entry.model.graph
         nodes = [vars(n) | {"sources": Origin.sources_as_json(n.sources, file)} for n in self.nodes]
         found = {"schema": 1, "level": self.level, "inputs": self.entry.shapes, "runs": self.runs}
+        found |= {"noise": self.noise, "noisy": self.noisy}
         found |= {"nodes": nodes, "operators": self.operators}
         if self.passes is not None:
             found["passes"] = [
@@ -136,8 +151,14 @@ class Profile(Displayed):
         return found
 
 
-def _source_operators(node: NodeTime, file: Graph) -> str:
-    return tally(file.nodes[index].op_type for index in node.sources) or "added by the optimiser"
+def _in_the_file(node: NodeTime, file: Graph) -> tuple[str, str]:
+    """A name that the file has for the node, and the operators that it came from."""
+    sources = [file.nodes[index] for index in node.sources]
+    if not sources:
+        return node.name, "added by the optimiser"
+    # Of a Conv and the quantisers around it, the Conv gives the name.
+    main = next((each for each in sources if each.op_type in node.op_type), sources[-1])
+    return main.name or main.outputs[0], tally(each.op_type for each in sources)
 
 
 def profile(
@@ -156,13 +177,13 @@ def profile(
     entry = Entry(study.model, study.baseline.feeds[0], level)
     with worker.scratch() as folder:
         doing = f"Profiling {study.model.name}"
-        graph, times, runs = in_worker(doing, _node_times, entry, folder / "saved.onnx")
-    stage = study.history.at(level)
-    total = sum(times) or 1
+        graph, samples = in_worker(doing, _sample_nodes, entry, folder)
+    stage, times = study.history.at(level), samples.fastest
+    total = sum(times.values()) or 1
     nodes = []
-    for index, (node, seconds) in enumerate(zip(graph.nodes, times, strict=True)):
+    for index, node in enumerate(graph.nodes):
         position = stage.graph.producers.get(next(filter(None, node.outputs)), index)
-        sources = stage.origins[position].sources
+        sources, seconds = stage.origins[position].sources, times.get(node.name, 0.0)
         nodes.append(
             NodeTime(node.name, node.op_type, node.outputs, sources, seconds, seconds / total)
         )
@@ -171,28 +192,20 @@ def profile(
         if passes
         else None
     )
-    return Profile(entry, runs, tuple(nodes), worth)
+    return Profile(entry, len(samples.cpu_seconds), tuple(nodes), worth, samples.noise)
 
 
-def _node_times(entry: Entry, path: Path) -> tuple[Graph, list[float], int]:
-    """The optimised graph, each node's median seconds, and the number of runs.
+def _sample_nodes(entry: Entry, folder: Path) -> tuple[Graph, profiler.Samples]:
+    """The optimised graph, and the times of its nodes.
 
     The profiler identifies nodes by name, and a node need not have one. So the optimised graph is
     saved, its nodes are named, and that graph is profiled with no further optimisation.
     """
+    path = folder / "saved.onnx"
     optimise(entry.model, entry.level, save_to=path)[0].require()
-    saved = with_node_names(load(path))
+    saved = with_node_names(replace(load(path), config=entry.model.config))
     feeds = {**orphan_inputs(saved, entry.model), **entry.feeds}
-    (kernels,) = profiler.record([(saved, feeds)], Level.DISABLE_ALL, RUNS, seconds=SECONDS)
-    seen, warm = Counter[str](), []
-    for kernel in kernels:
-        seen[kernel.name] += 1
-        if seen[kernel.name] > WARM_UP:
-            warm.append(kernel)
-    typical = {kernel.name: kernel.microseconds / 1e6 for kernel in profiler.medians(warm)}
-    nodes = saved.graph.nodes
-    runs = max((seen[node.name] - WARM_UP for node in nodes), default=0)
-    return saved.graph, [typical.get(node.name, 0.0) for node in nodes], runs
+    return saved.graph, profiler.sample(saved, feeds, RUNS, SECONDS, folder)
 
 
 def _optional_passes(study: Study, level: Level) -> list[str]:
