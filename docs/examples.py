@@ -15,8 +15,8 @@ An example is a ```console block. Write its `$ ` lines, run this, and shorten wh
 - A line of only `...` stands for any number of lines, and `...` inside a line for any text. Both
   are kept. Use them for long output, and for words or rows that depend on timing or on the CPU.
 - tests/test_docs.py fails if a page differs from the real output in anything but numbers, their
-  units and the padding. It then runs the page's ```sh blocks, which show no output, in the same
-  folder. Every command costs test time, so do not repeat one.
+  units, the timer's verdicts (such as `faster`) and the padding. It then runs the page's ```sh
+  blocks, which show no output, in the same folder. Every command costs test time, so repeat none.
 
 A file is made when a command first names it. If two have one name, the first in this list is used:
 
@@ -24,7 +24,8 @@ A file is made when a command first names it. If two have one name, the first in
   data/cnn.onnx); `model.tflite` (data/delegates/int8.tflite);
 - the models in data/ and data/delegates/, such as `cnn.onnx`;
 - `NAME.onnx` for each model of tests/cases.py, tests/faults.py (with `NAME.npz`), tests/untried.py,
-  tests/slow_models.py and tests/why/graphs.py.
+  tests/slow_models.py and tests/why/graphs.py;
+- `class`, a folder of three submissions of lab 1, with its `roster.csv`.
 """
 
 import os
@@ -39,12 +40,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import onnx
 
-import labkit  # noqa: F401  (before onnxruntime, to turn its telemetry off)
+from labkit.measure.sessions.runtime import captured_log
+from labkit.timing.timer import SpeedVerdict
 from tests import cases, faults, slow_models, untried
+from tests.grading import support as submissions
 from tests.why import graphs
 
 ROOT = Path(__file__).parents[1]
@@ -53,6 +57,8 @@ BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```)", re.MULTILINE | re.DOTALL)
 CUT = "..."
 EXIT_CODE = "echo $?"
 NUMBER = r"-?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?(?: (?:[nµm]?s|bytes|[kKMG]i?B)\b)?"
+SPEED_VERDICT = rf"(?:{'|'.join(get_args(SpeedVerdict))})\b"
+MEASURED = f"(?:{NUMBER}|{SPEED_VERDICT})"
 ALIASES = {
     "model.onnx": "transformer.onnx",
     "old.onnx": "cnn.onnx",
@@ -88,8 +94,8 @@ def match(shown: str, line: str) -> re.Match[str] | None:
 
     def pattern(part: str) -> str:
         # A digit inside a word, as in int8, is not a measurement.
-        texts = re.split(rf"(?<![\w.]){NUMBER}", part)
-        return NUMBER.join(r"\s+".join(map(re.escape, re.split(r"\s+", text))) for text in texts)
+        texts = re.split(rf"(?<![\w.]){MEASURED}", part)
+        return MEASURED.join(r"\s+".join(map(re.escape, re.split(r"\s+", text))) for text in texts)
 
     parts = ".*?".join(f"({pattern(part)})" for part in shown.strip().split(CUT))
     return re.fullmatch(rf"\s*{parts}\s*", line)
@@ -132,8 +138,24 @@ def seeded() -> Iterator[None]:
     cases.RNG.set_state(state)
 
 
+def write_class(folder: Path) -> None:
+    """A right notebook under a misspelt name, one with a wrong answer, and five right files."""
+    notebook = submissions.notebook()
+    submissions.save(folder / "class" / "anne_lee.ipynb", notebook)
+    answer = next(cell for cell in notebook["cells"] if cell["id"] == "fusion-answer")
+    answer["source"] = "def fusion(path):\n    return {}"
+    submissions.save(folder / "class" / "bo_kim.ipynb", notebook)
+    with captured_log():  # a learner's tool lets the runtime warn
+        submissions.hand_in(folder / "home" / "work")
+    (folder / "class" / "cy_sato").symlink_to(folder / "home")
+    roster = b"Name,ID\nAnn Lee,1001\nBo Kim,1002\nCy Sato,1003\n"
+    submissions.save(folder / "roster.csv", roster)
+
+
 def provide(command: str, folder: Path) -> None:
     """Make the files that the command names. A name that is not known here is an output."""
+    if "class" in command.split() and not (folder / "class").exists():
+        write_class(folder)
     for name in re.findall(r"(?<![\w/])\w+\.(?:onnx|npz|tflite)\b", command):
         path = folder / name
         if path.exists():

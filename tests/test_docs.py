@@ -91,6 +91,11 @@ def test_numbers_and_padding_may_vary_but_words_may_not(shown, is_current):
     assert examples.shortened(PRINTED, real) == real
 
 
+def test_the_timers_verdict_may_vary():
+    assert examples.match("0.4× (0.3 to 0.5)  faster", "1× (0 to 2) too noisy to tell")
+    assert not examples.match("0.4× (0.3 to 0.5)  faster", "1× (0 to 2) baseline")
+
+
 @unix
 def test_an_example_shows_what_stays_on_a_terminal_and_the_exit_code(folder):
     command = r"test -t 2 && printf 'busy\r    \rsaid 5 ms to us\n' >&2; echo kept > file; exit 3"

@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 from traitlets.config import Config
 
+from docs import examples
 from labkit import labs, needs
 from labkit.course import sources
 from tests.grading.support import LAB, STEPS, Grades, code, edit, hand_in, notebook, save
@@ -79,13 +80,21 @@ def nearly_right(release):
 
 def test_no_command_on_the_page_is_left_out():
     found = {heading: len(blocks(heading)) for heading in re.findall("^## (.*)", GUIDE, re.M)}
-    assert list(found.values()) == [3, 1, 2, 2, 1, 1, 2]
+    assert list(found.values()) == [1, 3, 2, 2, 1, 1, 2]
     assert GUIDE.count("```") == 2 * sum(found.values())
     for option in re.findall(r"--[a-z-]+", cli("grade", "--help").out):
         assert option == "--help" or option in GUIDE
 
 
-def test_hand_out_collect_and_grade(tmp_path):
+def test_collect_and_grade(tmp_path):
+    for example in examples.run_block(*blocks("Collect and grade"), tmp_path):
+        assert example.is_current, "\n".join(["Run `python -m docs.examples`:", *example.real])
+    assert Grades(tmp_path / "grades").scores == {"anne_lee": 8, "bo_kim": 7, "cy_sato": 8}
+    marks = (tmp_path / "grades" / "gradebook.csv").read_text(encoding="utf-8").splitlines()
+    assert marks == [f"Name,ID,{LAB}", "Ann Lee,1001,", "Bo Kim,1002,7", "Cy Sato,1003,8"]
+
+
+def test_hand_out(tmp_path):
     copy, project, slides = blocks("Hand out")
     shell(copy + slides, tmp_path)
     assert "FusedGemm" in (tmp_path / "demo.html").read_text(encoding="utf-8")
@@ -102,15 +111,8 @@ def test_hand_out_collect_and_grade(tmp_path):
         server.send_signal(signal.SIGTERM)
         server.communicate()
     assert started
-    (tmp_path / "class").mkdir()
-    for source, learner in {"handout": "bo", "answers": "ann"}.items():
-        shutil.copy(tmp_path / source / f"{LAB}.ipynb", tmp_path / "class" / f"{learner}.ipynb")
-    (tmp_path / "class" / "cy").symlink_to(hand_in(tmp_path / "home" / "submission").parent)
-    save(tmp_path / "roster.csv", b"Name\nAnn\nBo\nCy\nDee\n")
-    assert "8 of 8" in shell(*blocks("Collect and grade"), tmp_path)
-    marks = (tmp_path / "grades" / "gradebook.csv").read_text(encoding="utf-8").split()
-    assert marks == [f"Name,{LAB}", "Ann,8", "Bo,0", "Cy,8", "Dee,"]
-    assert Grades(tmp_path / "grades").scores == {"ann": 8, "bo": 0, "cy": 8}
+    for folder, solved in {"handout": False, "answers": True}.items():
+        assert sources.read(tmp_path / folder / f"{LAB}.ipynb") == notebook(solved)
 
 
 def test_nbconvert_alone_and_its_strict_switch(tmp_path):
