@@ -17,7 +17,7 @@ from pathlib import Path
 from labkit import files
 from labkit.explain.why.attention import try_transformer_optimiser
 from labkit.explain.why.causes import suspects
-from labkit.explain.why.experiments import Finding, apply_changes, investigate, optimised
+from labkit.explain.why.experiments import Finding, apply_changes, investigate
 from labkit.explain.why.patterns import Match, find, survives
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.results import Explanation, Miss, sentence
@@ -52,7 +52,8 @@ def why(
         matches = find(source)
         unfused = _unfused(study, source, matches) if matches else []
         blocks = [match for match in unfused if match.pattern.name == "attention"]
-        groups = _investigate_and_group(source, [match for match in unfused if match not in blocks])
+        others = [match for match in unfused if match.pattern.name != "attention"]
+        groups = _investigate_and_group(source, others)
         missed = [_describe_miss(source, group) for group in groups]
     if blocks:
         missed.append(_describe_attention(source, blocks, attention))
@@ -74,8 +75,7 @@ Group = list[tuple[Match, Finding]]
 
 
 def _unfused(study: Study, source: Source, matches: Sequence[Match]) -> list[Match]:
-    graph = optimised(source.model)
-    unfused = [match for match in matches if survives(match.pattern, match.nodes, graph)]
+    unfused = [match for match in matches if survives(match.pattern, match.nodes, source.optimised)]
     if unfused:
         source.update_from_folded(study.at(Level.BASIC).outline)
     return unfused
@@ -95,6 +95,8 @@ def _investigate_and_group(source: Source, matches: Sequence[Match]) -> list[Gro
         if signature not in findings:
             findings[signature] = investigate(source, match)
         found = findings[signature]
+        if not found.missed:
+            continue
         words = sentence(match.pattern.noun, 1, found, changes)
         groups[words, bool(found.fix_changes)].append((match, found))
     return sorted(groups.values(), key=len, reverse=True)

@@ -13,14 +13,10 @@ from labkit.explain.why.causes import Suspect, suspects
 from labkit.explain.why.patterns import Match
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.source import Source
-from labkit.measure.levels import Level
-from labkit.measure.model import Model, load
-from labkit.measure.model.graph import Graph
-from labkit.measure.sessions.evaluation import evaluate
+from labkit.explain.why.source import optimised as optimised
+from labkit.measure.model import load
 from labkit.measure.verdict.agreement import agreement
 
-# Layout passes stay off: they are not fusions, they rename nodes, and they depend on the CPU.
-LAYOUT_PASSES = ("NchwcTransformer", "NhwcTransformer")
 MAX_COMBINED_CHANGES = 3  # past this many changes, only all of them together are tried
 
 
@@ -30,18 +26,15 @@ class Finding:
 
     `stays` and `becomes` are its operators before and after the repair; `stays` is empty if the
     piece fuses once it is cut out. `cause_changes` are the fewest changes after which it fused, and
-    `fix_changes` the fewest that also kept its inputs, outputs and answers.
+    `fix_changes` the fewest that also kept its inputs, outputs and answers. `missed` is false if
+    the experiments showed that there is nothing to report.
     """
 
     stays: tuple[str, ...] = ()
     becomes: tuple[str, ...] = ()
     cause_changes: tuple[int, ...] = ()
     fix_changes: tuple[int, ...] = ()
-
-
-def optimised(model: Model) -> Graph:
-    """The graph with every fusion made. Raises `LabkitError` if the runtime rejects the model."""
-    return evaluate(model, Level.ALL, LAYOUT_PASSES).snapshot.graph
+    missed: bool = True
 
 
 def apply_changes(source: Source, match: Match, positions: Sequence[int]) -> Piece:

@@ -95,9 +95,13 @@ def find(source: Source) -> list[Match]:
 
 def survives(pattern: Pattern, nodes: Sequence[Node], optimised: Graph) -> bool:
     """Whether the optimiser left any node that a fusion would have removed."""
-    to_be_fused = {node.name: node.op_type for node in nodes if node.op_type not in pattern.keeps}
+    left = optimised.by_name
     # A quantised Conv that took in its activation is a FusedConv, and still computes in floats.
-    return any(to_be_fused.get(n.name) == n.op_type.removeprefix("Fused") for n in optimised.nodes)
+    return any(
+        node.name in left and left[node.name].op_type.removeprefix("Fused") == node.op_type
+        for node in nodes
+        if node.op_type not in pattern.keeps
+    )
 
 
 def _match_term(

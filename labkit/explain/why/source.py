@@ -12,10 +12,20 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, inliner, numpy_helper
 
+from labkit.measure.levels import Level
 from labkit.measure.model import Model, lacks_values, load
-from labkit.measure.model.graph import STANDARD_DOMAINS, Node, text
+from labkit.measure.model.graph import STANDARD_DOMAINS, Graph, Node, text
 from labkit.measure.model.naming import with_node_names
 from labkit.measure.model.tensor_types import TensorType, tensor_types, with_shapes
+from labkit.measure.sessions.evaluation import evaluate
+
+# As a rule these stay off: they are not fusions, they rename nodes, and they depend on the CPU.
+LAYOUT_PASSES = ("NchwcTransformer", "NhwcTransformer")
+
+
+def optimised(model: Model, *, layout: bool = False) -> Graph:
+    """The graph with every fusion made. Raises `LabkitError` if the runtime rejects the model."""
+    return evaluate(model, Level.ALL, () if layout else LAYOUT_PASSES).snapshot.graph
 
 
 class Source:
@@ -65,6 +75,10 @@ class Source:
         """A copy with its weights, whose nodes are in the order of `graph.nodes`."""
         proto = self.file.whole()
         return inliner.inline_local_functions(proto) if proto.functions else proto
+
+    @cached_property
+    def optimised(self) -> Graph:
+        return optimised(self.model)
 
     @cached_property
     def vectors(self) -> dict[str, onnx.TensorProto]:

@@ -204,6 +204,10 @@ class Graph(Displayed):
         return dict(Counter(self.op_types))
 
     @cached_property
+    def by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
     def producers(self) -> dict[str, int]:
         """For each computed tensor, the index of the node that makes it."""
         return {name: i for i, node in enumerate(self.nodes) for name in node.outputs if name}
