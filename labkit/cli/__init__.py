@@ -35,7 +35,7 @@ GROUPS = {
         "check": ("explain", "a gate for CI: exit 3 unless the file is portable and right"),
     },
     "For engineers: why, how fast, and where": {
-        "why": ("explain", "explain the fusions that were missed, and repair them"),
+        "why": ("why", "find where a model loses time and why, and repair it"),
         "compare": ("explain", "find the first tensor where two models, or two levels, part"),
         "profile": ("explain", "say where the time goes, and what each pass is worth"),
         "bench": ("targets", "time models against each other, fairly"),

@@ -1,4 +1,4 @@
-"""The commands that look inside a model, and the gate for CI: compare, profile, check and why."""
+"""The commands that look inside a model, and the gate for CI: compare, profile and check."""
 
 import argparse
 import math
@@ -100,21 +100,3 @@ def _expectation(text: str) -> tuple[str, int]:
     if not operator.strip() or not least.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not OP=N, such as FusedGemm=2")
     return operator.strip(), int(least)
-
-
-def why(argv: Sequence[str]) -> None:
-    from labkit.explain.why import why as explain
-
-    parser = Parser("why")
-    parser.add_model()
-    parser.add_argument(
-        "--fix",
-        type=Path,
-        metavar="OUT",
-        help="write a copy with the changes that keep the answers; prove it and time it",
-    )
-    parser.add_inputs()
-    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    args = parser.parse_args(argv)
-    found = explain(study_of(args, run=args.fix is not None), fix=args.fix)
-    print(strict_json(found.as_json()) if args.json else found)

@@ -1,5 +1,7 @@
 """`--fix` writes only what keeps a model's inputs, outputs and answers, and never over its input."""
 
+import math
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -7,7 +9,7 @@ import pytest
 from labkit.labs.lab07_why_did_it_not_fuse import encoder
 
 import labkit
-from labkit.explain.why import fix
+from labkit.explain.why import fix, what_if
 from tests.faults import FAULTS
 from tests.support import cli
 from tests.why.graphs import DENSE, FIXABLE, FUSING, MISSES, NORM, assert_explained, graph
@@ -15,7 +17,10 @@ from tests.why.graphs import DENSE, FIXABLE, FUSING, MISSES, NORM, assert_explai
 
 @pytest.fixture(autouse=True)
 def brief_timing(monkeypatch):
+    """No test may depend on a measured time, so by default no change counts as slower."""
     monkeypatch.setattr(fix, "SECONDS", 0.001)
+    monkeypatch.setattr(what_if, "SECONDS", 0.001)
+    monkeypatch.setattr(fix, "SLOWER", math.inf)
 
 
 def run(model, seed=0):

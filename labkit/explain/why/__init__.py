@@ -1,138 +1,115 @@
-"""Why was a fusion missed? A cause is named only if removing it made the fusion happen.
+"""Where does a model lose time, and why? A cause is named only if removing it changed the graph.
+
+On the whole model:
+
+- `changes` and `unsigned` are the changes, and `what_if` tries and times them.
+- `saturation` measures how far integer kernels move the outputs.
+- `leftovers` finds float islands, ConvInteger chains and layout breaks in the optimised graph.
+
+On one pattern at a time:
 
 - `source` indexes the model's tensors, and `patterns` finds the subgraphs that nearly fuse.
 - `piece` copies one such subgraph into a small model that can be edited.
 - `causes` lists the possible causes, each with an edit that removes it.
 - `experiments` tries those edits on the real optimiser.
 - `attention` asks the runtime's separate optimiser for transformers.
-- `fix` writes the edits that worked into a copy of the model, and verifies it.
-- `results` has the findings as sentences, a table and JSON.
+
+For both:
+
+- `misses` groups what was missed by its cause, and gives it its share of the time.
+- `fix` writes the changes that keep the outputs and are not slower into a copy of the model.
+- `results` has the findings as a table and JSON, and `wording.toml` has their words.
 """
 
 import os
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from labkit import files
-from labkit.explain.why.attention import try_transformer_optimiser
-from labkit.explain.why.causes import suspects
-from labkit.explain.why.experiments import Finding, apply_changes, investigate
-from labkit.explain.why.patterns import Match, find, survives
-from labkit.explain.why.piece import Piece
-from labkit.explain.why.results import Explanation, Miss, sentence
+from labkit.explain.profile import Profile, profile
+from labkit.explain.why import misses
+from labkit.explain.why.experiments import apply_changes
+from labkit.explain.why.patterns import find
+from labkit.explain.why.results import CHANGES, Explanation
 from labkit.explain.why.source import Source
+from labkit.explain.why.what_if import Experiments
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
 from labkit.measure.model.graph import all_nodes
-from labkit.measure.study import Study, as_study
+from labkit.measure.study import Study
 from labkit.progress import working
 from labkit.text import plural
 
 
 def why(
-    model: ModelLike | Study, *, fix: str | os.PathLike[str] | None = None, attention: bool = True
+    model: ModelLike | Study,
+    *,
+    fix: str | os.PathLike[str] | None = None,
+    attention: bool = True,
+    time: bool = False,
+    what_if: bool = True,
 ) -> Explanation:
-    """Find what nearly fused, and name a cause wherever undoing it made the fusion happen.
+    """Find what keeps a model from faster kernels, by changing it and asking the real optimiser.
 
     Args:
         model: A path, a `ModelProto` or a `Study`.
-        fix: Where to write a copy with the changes that keep the inputs, outputs and answers.
-            The copy is proved and timed on the study's inputs.
+        fix: Where to write a copy with the changes that keep the inputs and outputs, and do not
+            measure slower. It is verified on the study's inputs. This implies `time`.
         attention: Whether to ask `onnxruntime.transformers.optimizer` about unfused attention,
             which takes some seconds.
+        time: Whether to profile the model and time each whole-model change.
+        what_if: If false, whole-model changes are not listed. They are then tried only where they
+            may be the cause of a miss.
     """
-    study = as_study(model, run=fix is not None)
+    timed = time or fix is not None
+    study = model if isinstance(model, Study) else Study(model, run=timed, search=fix is not None)
     out = None if fix is None else Path(fix).expanduser()
     if out:
         files.check_output(out, study.model.files)
     study.at(Level.DISABLE_ALL).require()
+    times = _profile(study) if timed else None
     with working(f"Looking for missed fusions in {study.model.name}"):
         source = Source(study.model)
+        names = [name for name, change in CHANGES.items() if what_if or change.fault]
+        whole = Experiments(study, source, names, timed)
         matches = find(source)
-        unfused = _unfused(study, source, matches) if matches else []
+        unfused = misses.unfused(study, source, matches)
         blocks = [match for match in unfused if match.pattern.name == "attention"]
         others = [match for match in unfused if match.pattern.name != "attention"]
-        groups = _investigate_and_group(source, others)
-        missed = [_describe_miss(source, group) for group in groups]
-    if blocks:
-        missed.append(_describe_attention(source, blocks, attention))
-    warnings, fixed = _warnings(source), None
+        groups = misses.investigate_and_group(source, others)
+        missed = list(misses.describe_groups(source, groups, whole))
+        if blocks:
+            missed.append(misses.describe_attention(source, blocks, attention))
+        missed = misses.with_shares(missed, times) if times else missed
+        missed += misses.describe_leftovers(study, missed, whole, times)
+    missed.sort(key=lambda miss: -(miss.share or 0))
+    found = Explanation(study.model.name, tuple(missed), len(matches) - len(unfused), profile=times)
+    if what_if:
+        listed, tried = whole.results(), tuple(name for name in names if name not in whole.failed)
+        found = replace(found, what_if=listed, tried=tried, together=whole.together())
     if out:
         from labkit.explain.why.fix import write_fixed
 
-        fixed_pieces = [
-            [apply_changes(source, m, found.fix_changes) for m, found in g]
-            for g in groups
-            if g[0][1].fix_changes
+        pieces = [
+            [apply_changes(source, match, finding.fix_changes) for match, finding in group]
+            for group in groups
+            if group[0][1].fix_changes
         ]
-        fixed = write_fixed(study, source, fixed_pieces, out)
-    made = len(matches) - len(unfused)
-    return Explanation(study.model.name, tuple(missed), made, warnings, fixed)
+        found = replace(found, fix=write_fixed(whole, pieces, out))
+    return replace(found, warnings=_warnings(source, whole))
 
 
-Group = list[tuple[Match, Finding]]
+def _profile(study: Study) -> Profile:
+    if study.error(Level.ALL):  # perhaps only on one of the search's unusual inputs
+        study = Study(study.model, inputs=study.baseline.feeds[0])
+    return profile(study)
 
 
-def _unfused(study: Study, source: Source, matches: Sequence[Match]) -> list[Match]:
-    unfused = [match for match in matches if survives(match.pattern, match.nodes, source.optimised)]
-    if unfused:
-        source.update_from_folded(study.at(Level.BASIC).outline)
-    return unfused
-
-
-def _investigate_and_group(source: Source, matches: Sequence[Match]) -> list[Group]:
-    """Find each match's cause, and group the matches that get the same sentence.
-
-    A deep model repeats one block many times, so the experiments are run once for each signature.
-    """
-    findings: dict[Hashable, Finding] = {}
-    groups: dict[Hashable, Group] = defaultdict(list)
-    for match in matches:
-        piece = Piece(source, match)
-        changes = suspects(piece)
-        signature = (piece.signature(), *(change.repair for change in changes))
-        if signature not in findings:
-            findings[signature] = investigate(source, match)
-        found = findings[signature]
-        if not found.missed:
-            continue
-        words = sentence(match.pattern.noun, 1, found, changes)
-        groups[words, bool(found.fix_changes)].append((match, found))
-    return sorted(groups.values(), key=len, reverse=True)
-
-
-def _describe_miss(source: Source, group: Group) -> Miss:
-    match, found = group[0]
-    changes = suspects(Piece(source, match))
-    return Miss(
-        match.pattern.name,
-        *_locate(source, [match for match, _ in group]),
-        sentence(match.pattern.noun, len(group), found, changes),
-        tuple(dict.fromkeys(changes[position].cause for position in found.cause_changes)),
-        found.becomes,
-        fixable=bool(found.fix_changes),
-    )
-
-
-def _describe_attention(source: Source, blocks: Sequence[Match], ask: bool) -> Miss:
-    becomes, outcome = try_transformer_optimiser(source.file) if ask else ((), "")
-    stay = "stays" if len(blocks) == 1 else "stay"
-    start = f"{plural(len(blocks), 'attention block')} {stay} unfused at every level"
-    words = f"{start}; {outcome}." if outcome else f"{start}."
-    causes = ("separate_tool",) if becomes else ()
-    return Miss("attention", *_locate(source, blocks), words, causes, becomes)
-
-
-def _locate(
-    source: Source, matches: Sequence[Match]
-) -> tuple[tuple[tuple[int, ...], ...], tuple[str, ...]]:
-    places = tuple(tuple(sorted(set(map(source.index_in_file, match.nodes)))) for match in matches)
-    nodes = (source.file.graph.nodes[index] for place in places for index in place)
-    return places, tuple(node.name or node.outputs[0] for node in nodes)
-
-
-def _warnings(source: Source) -> tuple[str, ...]:
-    nested = sum(1 for _ in all_nodes(source.model.outline)) - len(source.graph.nodes)
-    unseen = f"If, Loop and Scan bodies were not looked into; they hold {plural(nested, 'node')}."
-    return (unseen,) if nested else ()
+def _warnings(source: Source, whole: Experiments) -> tuple[str, ...]:
+    found = [f"The change {name} could not be tried. {why}" for name, why in whole.failed.items()]
+    if nested := sum(1 for _ in all_nodes(source.model.outline)) - len(source.graph.nodes):
+        found.append(
+            "If, Loop and Scan bodies were not looked into for patterns or leftovers; they hold "
+            f"{plural(nested, 'node')}."
+        )
+    return tuple(found)

@@ -1,21 +1,23 @@
-"""Writing the repaired pieces into a copy of the model, then verifying and timing it."""
+"""Writing a copy of the model with each change that keeps its outputs and is not slower."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import onnx
-from onnx import version_converter
 
 from labkit import files
-from labkit.errors import one_line
-from labkit.explain.why.experiments import optimised
+from labkit.errors import LabkitError
+from labkit.explain.why import changes, saturation
 from labkit.explain.why.piece import Piece
-from labkit.explain.why.source import Source, proto_of
+from labkit.explain.why.results import CHANGES
+from labkit.explain.why.source import Source, optimised, proto_of
+from labkit.explain.why.what_if import Experiments
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
-from labkit.measure.model.graph import reachable, reads, text
+from labkit.measure.model.graph import STANDARD_DOMAINS
+from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.shipping.saving import draft, publish
 from labkit.measure.study import Study
 from labkit.measure.verdict.agreement import Agreement, agreement
@@ -23,12 +25,13 @@ from labkit.measure.verdict.rounding import NOISE_CEILING
 from labkit.progress import working
 from labkit.text import plural
 from labkit.timing.bench import Bench, Entry, bench
-from labkit.timing.timer import MARGIN, duration
+from labkit.timing.timer import MARGIN, NOISE_FLOOR, duration
 
-SECONDS = 3
+SECONDS = 2  # of timing, for each change
+SLOWER = NOISE_FLOOR  # a change is left out if its whole interval is above this ratio
 GAINS = {
     "faster": "It is faster.",
-    "slower": "It is slower, so keep the original.",
+    "slower": "It is slower.",
     "no difference": f"The gain is nothing, to within {MARGIN - 1:.0%}.",
     "too noisy to tell": "No gain can be told from the noise.",
 }
@@ -36,7 +39,11 @@ GAINS = {
 
 @dataclass(frozen=True)
 class Fix:
-    """The file that was written, or None. `fused` of its `changed` places were seen to fuse."""
+    """The file that was written, or None.
+
+    `changes` are its whole-model changes. `fused` of its `changed` places were seen to fuse.
+    `config` has the session keys that it needs on this CPU.
+    """
 
     sentences: tuple[str, ...]
     out: Path | None = None
@@ -44,63 +51,141 @@ class Fix:
     fused: int = 0
     verdict: str | None = None
     timing: Bench | None = None
+    changes: tuple[str, ...] = ()
+    config: dict[str, str] | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return {
+        return vars(self) | {
             "out": str(self.out) if self.out else None,
-            "changed": self.changed,
-            "fused": self.fused,
-            "verdict": self.verdict,
             "timing": self.timing.as_json() if self.timing else None,
-            "sentences": self.sentences,
         }
 
 
+@dataclass(frozen=True)
+class _Draft:
+    """The model with some changes made, and what was measured on it."""
+
+    model: Model
+    names: tuple[str, ...] = ()
+    pieces: tuple[Piece, ...] = ()
+    proof: Agreement | None = None
+    remarks: tuple[str, ...] = ()
+    timing: Bench | None = None  # against the draft before it
+
+
 class _Rejected(Exception):
-    """A set of changes that must not be written. The message says why."""
+    """A change that must not be written. The message says why."""
 
 
-def write_fixed(study: Study, source: Source, groups: Sequence[Sequence[Piece]], out: Path) -> Fix:
-    """Write the model with every group of repaired pieces that keeps its answers.
+def write_fixed(whole: Experiments, groups: Sequence[Sequence[Piece]], out: Path) -> Fix:
+    """Add the whole-model changes and then the groups of repaired pieces, one at a time.
 
-    All groups are tried together first. If that fails, they are added one at a time.
+    Each is verified against the original, and timed against the draft that lacks it.
     """
-    if not groups:
+    names = [each[0] for each in whole.effective if not each[1:] and CHANGES[each[0]].fixable]
+    steps: list[tuple[str, list[str], Sequence[Piece]]] = [(name, [name], []) for name in names]
+    steps += [(f"to {plural(len(g), g[0].match.pattern.noun)}", [], g) for g in groups]
+    if not steps:
         return Fix((f"Nothing can be fixed, so {out} was not written.",))
-    sentences, pieces = [], [piece for group in groups for piece in group]
+    study, source, sentences = whole.study, whole.source, []
+    best, kept = _Draft(study.model), 0
     with files.staging(out) as folder:
-        path = folder / out.name
-        try:
-            fixed, proof, remarks = _write_and_verify(study, source, pieces, path)
-        except _Rejected:
-            pieces = []
-            for group in groups:
-                try:
-                    _write_and_verify(study, source, [*pieces, *group], path)
-                    pieces += group
-                except _Rejected as reason:
-                    places = plural(len(group), group[0].match.pattern.noun)
-                    sentences.append(f"The change to {places} was not made. {reason}")
-            if not pieces:
-                return Fix((*sentences, f"No change is left, so {out} was not written."))
-            fixed, proof, remarks = _write_and_verify(study, source, pieces, path)
-        before, after = optimised(source.model), optimised(fixed)
-        entries = {"before": study.model, "after": fixed}
-        timing = bench({k: Entry(m, study.baseline.feeds[0]) for k, m in entries.items()}, SECONDS)
-        publish(fixed, out, study.model)
+        for number, (subject, more_names, more_pieces) in enumerate(steps):
+            files.make_folder(folder / str(number))
+            path = folder / str(number) / out.name
+            try:
+                best, kept = _extend(whole, best, more_names, more_pieces, path), kept + 1
+            except _Rejected as reason:
+                sentences.append(f"The change {subject} was not made. {reason}")
+        if not (best.proof and best.timing):
+            return Fix((*sentences, f"No change is left, so {out} was not written."))
+        timing = best.timing if kept == 1 else _time(study, study.model, best.model)
+        if timing.timing.ratio("after").low > SLOWER:
+            return Fix((*sentences, _describe_timing(timing), f"So {out} was not written."))
+        before, after = source.optimised, optimised(best.model)
+        publish(best.model, out, study.model)
+    pieces, fixed = best.pieces, best.model
     fused = sum(not piece.survives(after) for piece in pieces)
+    made = [whole.words("condition", best.names)] if best.names else []
+    if pieces:
+        made.append(f"with {plural(len(pieces), 'place')} changed, {fused} of them now fused")
     sentences.append(
-        f"Wrote {out} with {plural(len(pieces), 'place')} changed, {fused} of them now fused: "
-        f"it runs as {plural(len(after.nodes), 'node')}, and the original as {len(before.nodes):,}."
+        f"Wrote {out} {' and '.join(made)}: before the layout passes it has "
+        f"{plural(len(after.nodes), 'node')}, and the original {len(before.nodes):,}."
     )
-    if (opset := max(piece.opset for piece in pieces)) != source.opset:
+    opset = next(i.version for i in fixed.outline.opset_import if i.domain in STANDARD_DOMAINS)
+    if opset != source.opset:
         sentences.append(f"Its opset is {opset}, where the original's is {source.opset}.")
     if foreign := sorted({node.domain for node in fixed.graph.nodes if not node.standard}):
         sentences.append(
             f"It keeps the original's operators from {', '.join(foreign)}, and adds none."
         )
-    sentences += [str(proof.reason), *remarks, _describe_timing(timing)]
-    return Fix(tuple(sentences), out, len(pieces), fused, proof.verdict, timing)
+    sentences += [str(best.proof.reason), *best.remarks, _describe_timing(timing)]
+    done = Fix(tuple(sentences), out, len(pieces), fused, best.proof.verdict, timing)
+    return replace(done, changes=best.names, config=dict(fixed.config))
+
+
+def _extend(
+    whole: Experiments,
+    last: _Draft,
+    more_names: Sequence[str],
+    more_pieces: Sequence[Piece],
+    path: Path,
+) -> _Draft:
+    """`last` with one more change, written to `path`. Raises `_Rejected` if it fails a test."""
+    study, names, pieces = whole.study, (*last.names, *more_names), (*last.pieces, *more_pieces)
+    proto = _apply_pieces(whole.source, pieces)
+    for name in names:
+        whole.edits[name](proto)
+    model = replace(draft(proto, path), disabled=study.model.disabled, config=study.model.config)
+    with working("Verifying the changes"):
+        proof = agreement(study, model)
+        if not proof.faultless:
+            raise _Rejected(proof.reason)
+        if "uint8" in names:
+            model, remarks = _verify_integer_kernels(study, model)
+        else:
+            remarks = _verify_fused(study, model, proof.tolerance.relative)
+    timing = _time(study, last.model, model)
+    ratio = timing.timing.ratio("after")
+    # A newer opset shuts out older runtimes, so it has to gain something.
+    if ratio.low > SLOWER or ("opset" in more_names and ratio.verdict != "faster"):
+        raise _Rejected(_describe_timing(timing))
+    return _Draft(model, names, pieces, proof, remarks, timing)
+
+
+def _verify_fused(study: Study, model: Model, tolerance: float) -> tuple[str, ...]:
+    # A fused kernel may be faulty. But it also rounds in its own way, which depth magnifies.
+    allowed = max(tolerance, NOISE_CEILING)
+    if study.error(Level.ALL):  # the original has no answers there to compare with
+        fused = agreement(model, level=Level.ALL, tolerance=allowed)
+    else:
+        fused = agreement(study, model, level=Level.ALL, tolerance=allowed)
+    if not fused.faultless:
+        raise _Rejected(f"{fused.reason} That is at {Level.ALL}.")
+    moved = f"Once fused, its outputs move by {fused.gap.relative:.2g} of their magnitude."
+    return () if fused.gap.within(tolerance) else (moved,)
+
+
+def _verify_integer_kernels(study: Study, model: Model) -> tuple[Model, tuple[str, ...]]:
+    """The model with the session keys that it needs, and remarks on its fused outputs."""
+    try:
+        kernels = saturation.examine(study.baseline, model)
+    except SessionError as error:
+        raise _Rejected(f"It fails at {Level.ALL} ({error.cause}).") from None
+    allowed = saturation.rounding_allowance(study.baseline)
+    moved = (
+        f"Once fused into integer kernels, its outputs move by {kernels.error:.2g} of their "
+        f"magnitude; rounding in this model explains up to {allowed:.2g}."
+    )
+    if kernels.error > allowed:
+        raise _Rejected(moved)
+    return replace(model, config={**model.config, **kernels.config}), (moved, kernels.sentence)
+
+
+def _time(study: Study, before: Model, after: Model) -> Bench:
+    feeds = study.baseline.feeds[0]
+    return bench({"before": Entry(before, feeds), "after": Entry(after, feeds)}, SECONDS)
 
 
 def _describe_timing(timed: Bench) -> str:
@@ -110,40 +195,11 @@ def _describe_timing(timed: Bench) -> str:
     return f"A run on {inputs} takes {times} after: {ratio}. {GAINS[ratio.verdict]}"
 
 
-def _write_and_verify(
-    study: Study, source: Source, pieces: Sequence[Piece], path: Path
-) -> tuple[Model, Agreement, list[str]]:
-    """Write a draft, and compare it with the original both unoptimised and fused.
-
-    Returns the draft, the unoptimised comparison and any remarks. Raises `_Rejected` if it differs.
-    """
-    with working("Proving the changes"):
-        fixed = draft(_apply_pieces(source, pieces), path)
-        proof = agreement(study, fixed)
-        if not proof.faultless:
-            raise _Rejected(proof.reason)
-        # A fused kernel may be faulty. But it also rounds in its own way, which depth magnifies.
-        allowed = max(proof.tolerance.relative, NOISE_CEILING)
-        if study.error(Level.ALL):  # the original has no answers there to compare with
-            fused = agreement(fixed, level=Level.ALL, tolerance=allowed)
-        else:
-            fused = agreement(study, fixed, level=Level.ALL, tolerance=allowed)
-        if not fused.faultless:
-            raise _Rejected(f"{fused.reason} That is at {Level.ALL}.")
-    moved = f"Once fused, its answers move by {fused.gap.relative:.2g} of their magnitude."
-    return fixed, proof, [] if fused.gap.within(proof.tolerance.relative) else [moved]
-
-
 def _apply_pieces(source: Source, pieces: Sequence[Piece]) -> onnx.ModelProto:
     """The model with each piece in place of its match's last node, and dead nodes removed."""
     model = source.whole()
+    changes.allow_constants(model)
     graph = model.graph
-    if model.ir_version < 4:  # or each new constant would have to be an input too
-        model.ir_version = 4
-        _drop(graph.input, lambda value: text(value.name) not in source.graph.inputs)
-    roots = {value.name for value in (*graph.input, *graph.output)}
-    roots |= source.graph.producers.keys() - source.graph.consumers.keys()
-    needed_before = _upstream(graph, roots)
     by_index = {source.graph.producers[piece.match.output]: piece for piece in pieces}
     for index, piece in sorted(by_index.items(), reverse=True):
         del graph.node[index]
@@ -151,34 +207,9 @@ def _apply_pieces(source: Source, pieces: Sequence[Piece]) -> onnx.ModelProto:
             graph.node.insert(index, proto_of(node))
         read = {name for node in piece.nodes for name in node.inputs}
         graph.initializer.extend(t for name, t in piece.constants.items() if name in read)
-    unused = needed_before - _upstream(graph, roots)
-    _drop(graph.node, lambda node: unused.issuperset(filter(None, node.output)))
-    _drop(graph.initializer, lambda tensor: tensor.name in unused)
-    _drop(graph.value_info, lambda value: value.name in unused)
-    opset = max(piece.opset for piece in pieces)
-    return model if opset == source.opset else _convert_opset(model, opset)
-
-
-def _drop(entries: Any, unwanted: Callable[[Any], bool]) -> None:
-    for index in reversed(range(len(entries))):
-        if unwanted(entries[index]):
-            del entries[index]
-
-
-def _upstream(graph: onnx.GraphProto, roots: set[str]) -> set[str]:
-    """`roots`, and every input and output of the nodes upstream of them."""
-    linked = {name: [*node.output, *reads(node)] for node in graph.node for name in node.output}
-    return set(reachable(roots, lambda name: linked.get(name, ()) if name else ()))
-
-
-def _convert_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
+    changes.drop_unused(graph)
     try:
-        converted = version_converter.convert_version(model, opset)
-    except Exception as error:  # its C++ failures arrive as several unrelated types
-        raise _Rejected(
-            f"The model does not convert to opset {opset} ({one_line(error, 200)})."
-        ) from None
-    converted.ir_version = max(
-        model.ir_version, onnx.helper.find_min_ir_version_for(converted.opset_import, True)
-    )
-    return converted
+        changes.opset(model, max((piece.opset for piece in pieces), default=0))
+    except LabkitError as error:
+        raise _Rejected(error) from None
+    return model

@@ -1,23 +1,46 @@
 """What `why` found, in words, as a table and as JSON."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from labkit.explain.why.causes import Suspect
 from labkit.explain.why.experiments import Finding
 from labkit.text import Displayed, Table, plural
+from labkit.timing.timer import Ratio, duration
 
 if TYPE_CHECKING:
+    from labkit.explain.profile import Profile
     from labkit.explain.why.fix import Fix
+
+WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text(encoding="utf-8"))
+MAX_OPERATORS = 4  # in the sentence on where the time goes
+
+
+@dataclass(frozen=True)
+class Change:
+    """One table of `wording.toml`, which describes the fields."""
+
+    condition: str
+    because: str
+    advice: str
+    fixable: bool = False
+    fault: bool = True
+    local: str = ""
+
+
+CHANGES = {name: Change(**fields) for name, fields in WORDING["changes"].items()}
 
 
 @dataclass(frozen=True)
 class Miss:
-    """The places where one pattern failed to fuse for one reason.
+    """The places where one pattern failed to fuse, or was left over, for one reason.
 
     `places` has, for each, the indices of its nodes in the file. `nodes` names them all, by their
     output where they have no name. `causes` are the things that had to be undone together.
+    `changes` are the whole-model changes that cure it. `share` is its part of the time, if timed.
     """
 
     pattern: str
@@ -27,6 +50,8 @@ class Miss:
     causes: tuple[str, ...] = ()
     becomes: tuple[str, ...] = ()
     fixable: bool = False
+    changes: tuple[str, ...] = ()
+    share: float | None = None
 
     @property
     def count(self) -> int:
@@ -38,45 +63,125 @@ class Miss:
         return self.causes[0] if self.causes else None
 
 
+@dataclass(frozen=True)
+class WhatIf:
+    """A whole-model change that alters the optimised graph.
+
+    `after` are the changes without which it does nothing; it is then timed on top of them.
+    `config` has the session keys that the changed model needs on this CPU, and was timed with.
+    """
+
+    change: str
+    sentence: str
+    fixable: bool
+    after: tuple[str, ...] = ()
+    timing: Ratio | None = None
+    config: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def ratio(self) -> float | None:
+        """The time with the change over the time without it."""
+        return self.timing.value if self.timing else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return (self.timing.low, self.timing.high) if self.timing else None
+
+    @property
+    def verdict(self) -> str | None:
+        return self.timing.verdict if self.timing else None
+
+    @property
+    def promising(self) -> bool:
+        """Whether it measured faster, or else removes a fault and was not seen to gain nothing."""
+        fault = CHANGES[self.change].fault
+        return self.verdict == "faster" or (fault and self.verdict in (None, "too noisy to tell"))
+
+
 @dataclass(frozen=True, repr=False)
 class Explanation(Displayed):
-    """A model's missed fusions. `fused` counts the patterns that were found and did fuse."""
+    """Where a model loses time. `fused` counts the patterns that were found and did fuse.
+
+    `tried` are the whole-model changes that were looked for. `together` is the time with all those
+    that remove a fault, if there are several, over the time without.
+    """
 
     name: str
     missed: tuple[Miss, ...]
     fused: int
     warnings: tuple[str, ...] = ()
     fix: "Fix | None" = None
+    what_if: tuple[WhatIf, ...] = ()
+    tried: tuple[str, ...] = ()
+    together: Ratio | None = None
+    profile: "Profile | None" = None
 
     def table(self) -> Table:
-        notes = [*self.warnings, *(self.fix.sentences if self.fix else ())]
-        if not self.missed:
-            found = "Its graph has none of the patterns that labkit knows."
-            if self.fused:
-                found = f"labkit found {plural(self.fused, 'pattern')} in it, and each one fuses."
-            return Table([], [], f"{self.name}: nothing to explain", [found, *notes])
-        rows = [
-            (m.pattern, m.count, ", ".join(m.causes) or "none found", " + ".join(m.becomes) or "-",
-             "yes" if m.fixable else "no", m.nodes[0])
-            for m in self.missed
-        ]  # fmt: skip
-        total = sum(miss.count for miss in self.missed)
+        leading = [each for each in self.what_if if each.promising]
+        others = [each for each in self.what_if if not each.promising]
+        rows = [*map(_change_row, leading), *map(_miss_row, self.missed), *map(_change_row, others)]
+        found = [f"{plural(len(leading), 'whole-model change')} to try"] if leading else []
+        if total := sum(miss.count for miss in self.missed):
+            found.append(f"{plural(total, 'fusion')} missed")
+        start = 0 if self.profile else 1
         return Table(
-            ["Pattern", "Count", "Cause", "Would become", "Fixable", "First at"],
-            rows,
-            f"{self.name}: {plural(total, 'fusion')} missed",
-            [*(miss.sentence for miss in self.missed), *notes],
+            ["Time", "Kind", "Fixable", "Finding"][start:] if rows else [],
+            [row[start:] for row in rows],
+            f"{self.name}: {', '.join(found) or 'nothing to explain in what was looked for'}",
+            [*self._notes(), *self.warnings, *(self.fix.sentences if self.fix else ())],
+        )
+
+    def _notes(self) -> Iterator[str]:
+        if self.together:
+            faults = " and ".join(c.change for c in self.what_if if CHANGES[c.change].fault)
+            yield f"With {faults} together, a run takes {self.together} the time."
+        leftovers = ["float islands", "ConvInteger chains", *["NCHWc breaks"] * bool(self.profile)]
+        changes = f"; and what these changes do: {', '.join(self.tried)}" if self.tried else ""
+        yield (
+            f"Looked for: labkit's fusion patterns ({self.fused:,} found that do fuse); "
+            f"{', '.join(leftovers)}{changes}."
+        )
+        if not self.profile:
+            yield "Nothing was timed; --time measures what each finding costs."
+            return
+        shares = list(self.profile.operators.items())[:MAX_OPERATORS]
+        largest = ", ".join(f"{op} {share:.0%}" for op, share in shares if share >= 0.01)
+        total = duration(sum(node.seconds for node in self.profile.nodes))
+        noisy = " The machine was too busy for the shares to be sure." * self.profile.noisy
+        yield (
+            f"On {self.profile.entry.described_inputs} and one thread, the nodes take {total} at "
+            f"{self.profile.level}: {largest or 'there are none'}.{noisy}"
         )
 
     def as_json(self) -> dict[str, Any]:
-        keys = ("pattern", "count", "nodes", "cause", "causes", "sentence", "becomes", "fixable")
+        of_miss = ("pattern", "count", "nodes", "cause", "causes", "sentence", "becomes", "fixable")
+        of_change = ("change", "sentence", "ratio", "interval", "verdict", "fixable", "after")
         return {
             "schema": 1,
-            "missed": [{key: getattr(miss, key) for key in keys} for miss in self.missed],
+            "missed": [_fields(miss, *of_miss, "changes", "share") for miss in self.missed],
+            "what_if": [_fields(each, *of_change, "config") for each in self.what_if],
+            "tried": self.tried,
+            "together": self.together.value if self.together else None,
+            "operators": self.profile.operators if self.profile else None,
             "fused": self.fused,
             "warnings": self.warnings,
             "fix": self.fix.as_json() if self.fix else None,
         }
+
+
+def _fields(result: object, *keys: str) -> dict[str, Any]:
+    return {key: getattr(result, key) for key in keys}
+
+
+def _change_row(change: WhatIf) -> tuple[str, ...]:
+    fixable = "yes" if change.fixable else "no"
+    return str(change.timing or ""), change.change, fixable, change.sentence
+
+
+def _miss_row(miss: Miss) -> tuple[str, ...]:
+    where = f" {'It is' if miss.count == 1 else 'The first is'} at {miss.nodes[0]}."
+    fixable = "yes" if miss.fixable else "no"
+    return f"{miss.share or 0:.0%} of it", miss.pattern, fixable, miss.sentence + where
 
 
 def sentence(noun: str, count: int, finding: Finding, changes: Sequence[Suspect]) -> str:

@@ -139,7 +139,7 @@ def change_rows(comparison: Comparison, source: Graph, lang: str = "en") -> list
 def near_misses(study: Study) -> Sequence[Miss]:
     """What `why` finds, or nothing for a model that it cannot examine."""
     try:
-        return why(study, attention=False).missed
+        return why(study, attention=False, what_if=False).missed
     except LabkitError:
         return ()
 

@@ -47,7 +47,7 @@ def examine(model: object) -> None:
         return
     try:
         study = Study(model, run=False)
-        found = why(study, attention=False)
+        found = why(study, attention=False, what_if=False)
     except LabkitError as error:
         display(Card("Nothing to show yet", (str(error),)))
         return

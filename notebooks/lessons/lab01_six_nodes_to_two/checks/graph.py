@@ -136,7 +136,8 @@ def why_unsuitable(study: Study) -> str:
         if not any(name == "y" or source.consumers.get(name) for name in node.outputs):
             return f"Nothing reads `{node.outputs[0]}`, so its {node.op_type} has no effect on `y`."
     if "FusedGemm" not in study.at(Level.EXTENDED).graph.op_types:
-        reasons = [miss.sentence for miss in why(study, attention=False).missed]
+        missed = why(study, attention=False, what_if=False).missed
+        reasons = [miss.sentence for miss in missed]
         none = "It gives no FusedGemm, and no MatMul that leads into an Add and a Relu was found."
         return " ".join(reasons) or none
     basic = study.at(Level.BASIC).graph

@@ -72,7 +72,7 @@ def sabotage(work: Work, seed: int) -> str:
     for scale in (1, 100):  # large values tell Relu from a Clip with a bound that is rarely met
         feeds = {"x": models.feeds_for(model, seed)["x"] * np.float32(scale)}
         require_same_y(model, changed, feeds, f"{given}, on values of about ±{scale}")
-    missed = why(changed).missed
+    missed = why(changed, what_if=False).missed
     if any("second_reader" in miss.causes for miss in missed):
         raise Wrong("That is a second reader again; find a new way.", got=missed[0].sentence)
     diagnosis = missed[0].sentence if missed else "`labkit.why` has no pattern for your graph."

@@ -40,7 +40,7 @@ class Repair:
         before, after = models.operators(model), models.operators(changed)
         if left := after.count(self.unfused_op):
             total = before.count(self.unfused_op)
-            missed = why(changed, attention=False).missed
+            missed = why(changed, attention=False, what_if=False).missed
             raise Wrong(
                 f"The answers are the same, but not every {self.noun} fuses.",
                 given=given,

@@ -1,0 +1,239 @@
+"""Experiments on the whole model: change one thing, optimise, and compare the graphs.
+
+They need no pattern, so they find every fusion and layout that the runtime has.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+import onnx
+
+from labkit.errors import LabkitError
+from labkit.explain.why import changes, saturation
+from labkit.explain.why.causes import OPSET
+from labkit.explain.why.results import CHANGES, WhatIf
+from labkit.explain.why.source import Source, optimised
+from labkit.explain.why.unsigned import uint8
+from labkit.measure.inputs.axes import USUAL_SIZES
+from labkit.measure.inputs.spec import describe_inputs
+from labkit.measure.model import Model, lacks_values
+from labkit.measure.model.graph import Graph, all_nodes, text
+from labkit.measure.model.tensor_types import TensorType
+from labkit.measure.sessions.runtime import SessionError
+from labkit.measure.shipping.portability import NCHWC
+from labkit.measure.study import Study
+from labkit.progress import working
+from labkit.text import plural, tally
+from labkit.timing.bench import Entry, time_entries
+from labkit.timing.timer import Ratio
+
+SECONDS = 1.5  # of timing, for each change
+MAX_NAMED = 4  # kinds of operator, or outputs, in a sentence
+
+Names = tuple[str, ...]
+
+
+class Experiments:
+    """Whole-model changes to a study's model, whose `source` has every node named.
+
+    Args:
+        names: The changes to try.
+        timed: Whether the model may be run. Open axes then get the sizes that are timed.
+    """
+
+    def __init__(self, study: Study, source: Source, names: Iterable[str], timed: bool) -> None:
+        self.study, self.source, self.model = study, source, source.model
+        self.names, self.timed = tuple(names), timed
+        self.shapes = _input_shapes(study, timed)
+        self.failed: dict[str, str] = {}
+        self.edits: dict[str, Callable[[onnx.ModelProto], bool]] = {
+            "constant_weights": changes.constant_weights,
+            "private_tensors": changes.private_tensors,
+            "fixed_axes": partial(changes.fixed_axes, shapes=self.shapes),
+            "uint8": uint8,
+            "opset": changes.opset,
+        }
+        self._graphs: dict[tuple[frozenset[str], bool], Graph] = {}
+
+    @cached_property
+    def applicable(self) -> Names:
+        """The changes for which the model has anything to change, after the earlier ones."""
+        found, copy = [], onnx.ModelProto()
+        copy.CopyFrom(self.model.outline)
+        for name in self.names:
+            try:
+                found += [name] if self.edits[name](copy) else []
+            except LabkitError as error:
+                self.failed[name] = _reason(error)
+        return tuple(found)
+
+    @cached_property
+    def effective(self) -> list[Names]:
+        """The changes that alter the optimised graph, each after those that it needs first.
+
+        One that does nothing alone is tried again on the model without its other faults.
+        """
+        found = []
+        if self.applicable:
+            self.graph(())  # if the model itself fails here, no change is to blame
+        for name in sorted(self.applicable, key=lambda name: not CHANGES[name].fault):
+            others = tuple(n for n in self.applicable if n != name and CHANGES[n].fault)
+            try:
+                for first in dict.fromkeys([(), others]):
+                    if _kernels(self.graph((*first, name))) != _kernels(self.graph(first)):
+                        found.append((*first, name))
+                        break
+            except LabkitError as error:
+                self.failed[name] = _reason(error)
+        return found
+
+    @property
+    def combinations(self) -> list[Names]:
+        """`effective`, and then the cures of all the faults together if there are several."""
+        faults = tuple(names[-1] for names in self.effective if CHANGES[names[-1]].fault)
+        return [*self.effective, faults] if faults[1:] else self.effective
+
+    def variant(self, names: Names) -> Model:
+        def edit(proto: onnx.ModelProto) -> None:
+            for name in CHANGES:
+                if name in names:
+                    self.edits[name](proto)
+
+        return self.model.edited(edit) if names else self.model
+
+    def graph(self, names: Names, layout: bool = True) -> Graph:
+        """The changed model at ORT_ENABLE_ALL. Without `layout`, its nodes keep their names."""
+        layout = layout and self._has_layouts
+        if not names and not layout:
+            return self.source.optimised
+        if (key := (frozenset(names), layout)) not in self._graphs:
+            self._graphs[key] = optimised(self.variant(names), layout=layout)
+        return self._graphs[key]
+
+    def cure(self, gone: Callable[[Graph], bool], layout: bool = True) -> Names:
+        """The first changes in whose optimised graph something is `gone`, if there are any."""
+        for names in self.combinations:
+            with suppress(LabkitError):
+                if gone(self.graph(names, layout)):
+                    return names
+        return ()
+
+    def words(self, field: str, names: Names) -> str:
+        """The `condition`, `because` or `advice` of these changes."""
+        outputs: list[str] = []
+        if "private_tensors" in names:
+            kept = set(self.graph(("private_tensors",)).outputs)
+            outputs = [name for name in self.model.graph.outputs if name not in kept]
+        phrase = " and ".join(getattr(CHANGES[name], field) for name in names)
+        return phrase.format(
+            opset=OPSET, shapes=describe_inputs(self.shapes), outputs=_first_few(outputs)
+        )
+
+    def results(self) -> tuple[WhatIf, ...]:
+        """Each effective change; if timed, the largest gain first."""
+        found = [self._describe(names) for names in self.effective]
+        return tuple(sorted(found, key=lambda each: each.ratio or 1))
+
+    def together(self) -> Ratio | None:
+        """If a timed model has several faults, its time without any over its time now."""
+        several = self.timed and self.combinations != self.effective
+        return self._time((), self.combinations[-1])[0] if several else None
+
+    def _describe(self, names: Names) -> WhatIf:
+        first, name = names[:-1], names[-1]
+        before, after = _kernels(self.graph(first)), _kernels(self.graph(names))
+        lost, gained = (
+            _first_few(tally((a - b).elements()).split(", "))
+            for a, b in ((before, after), (after, before))
+        )
+        effect = " and ".join(
+            filter(None, [lost and f"loses {lost}", gained and f"gains {gained}"])
+        )
+        condition = self.words("condition", (name,))
+        if first:
+            condition += f", but only {self.words('condition', first)} too"
+        sentences = [
+            f"{condition[0].upper()}{condition[1:]}, the optimised graph {effect}: it has "
+            f"{plural(after.total(), 'node')}, from {before.total():,}.",
+            self.words("advice", (name,)),
+        ]
+        ratio, kernels = self._time(first, names) if self.timed else (None, None)
+        if kernels:
+            sentences.append(kernels.sentence)
+        if self.timed and not ratio:
+            sentences.append("The changed model failed to run, so it was not timed.")
+        fixable = all(CHANGES[each].fixable for each in names)
+        config = kernels.config if kernels else {}
+        return WhatIf(name, " ".join(sentences), fixable, first, ratio, config)
+
+    def _time(self, first: Names, names: Names) -> tuple[Ratio | None, saturation.Kernels | None]:
+        baseline, kernels = self.study.baseline, None
+        with suppress(LabkitError), working(f"Timing the change {names[-1]}"):
+            before, after = self.variant(first), self.variant(names)
+            if "uint8" in names:
+                kernels = saturation.examine(baseline, after)
+                after = replace(after, config={**after.config, **kernels.config})
+            if "uint8" in first:
+                before = replace(before, config=after.config)
+            feeds = baseline.feeds[0]
+            entries = {"without": Entry(before, feeds), "with": Entry(after, feeds)}
+            return time_entries(entries, SECONDS).ratio("with"), kernels
+        return None, None
+
+    @cached_property
+    def _has_layouts(self) -> bool:
+        """Whether the layout passes could act. If not, one optimisation serves both purposes."""
+        return any(
+            "Conv" in n.op_type or "Pool" in n.op_type for n in all_nodes(self.model.outline)
+        )
+
+
+def _kernels(graph: Graph) -> Counter[str]:
+    """A graph's operators at any depth, told apart by whatever selects another kernel."""
+    outline = graph.outline
+    stored = {tensor.name: tensor for tensor in outline.graph.initializer}
+    listed = [v.name for v in outline.graph.input if v.name in stored and outline.ir_version >= 4]
+    replaceable = {name for name in listed if lacks_values(stored[name])}  # the large ones
+    signed = {name for name, tensor in stored.items() if tensor.data_type == onnx.TensorProto.INT8}
+
+    def describe(node: onnx.NodeProto) -> str:
+        op_type = text(node.op_type)
+        if node.domain == NCHWC and not op_type.startswith("Reorder"):
+            return f"NCHWc {op_type}"
+        if op_type.startswith(("QLinear", "QGemm")) and signed.intersection(node.input[2:3]):
+            return f"int8 {op_type}"
+        return op_type if replaceable.isdisjoint(node.input) else f"variable-weight {op_type}"
+
+    return Counter(map(describe, all_nodes(outline)))
+
+
+def _input_shapes(study: Study, timed: bool) -> dict[str, list[int]]:
+    """A shape for each input that has open axes: the one that is fed, or else a usual one."""
+    recipe, shapes = study.recipe, {}
+    fed = study.baseline.feeds[0] if timed else recipe.given
+    for value in study.model.outline.graph.input:
+        name, declared = text(value.name), TensorType.of(value)
+        open_axes = value.type.HasField("tensor_type") and declared.axes and not declared.fixed
+        if open_axes and name in study.model.graph.inputs:
+            usual = [recipe.rows, *[USUAL_SIZES[0]] * len(declared.axes)]
+            sizes = [
+                axis if isinstance(axis, int) else recipe.dims.get(axis or "", size)
+                for axis, size in zip(declared.axes, usual, strict=False)
+            ]
+            shapes[name] = list(np.shape(fed[name])) if name in fed else sizes
+    return shapes
+
+
+def _reason(error: LabkitError) -> str:
+    if isinstance(error, SessionError):
+        return f"The changed model does not load ({error.cause})."
+    return str(error)
+
+
+def _first_few(items: Sequence[str]) -> str:
+    rest = f" and {len(items) - MAX_NAMED} more" if items[MAX_NAMED:] else ""
+    return ", ".join(items[:MAX_NAMED]) + rest
