@@ -3,6 +3,7 @@
 When a test ends, each checks that no request left the Jupyter server's origin.
 """
 
+import shutil
 from contextlib import contextmanager
 
 import pytest
@@ -36,6 +37,8 @@ def root_server(browser, tmp_path_factory):
 
 @contextmanager
 def watched_tab(browser, server, size=harness.LAPTOP):
+    # Tests share the server's folder, and must not find each other's hints and predictions there.
+    shutil.rmtree(server.folder / ".progress", ignore_errors=True)
     tab = harness.Tab(browser, server, size)
     try:
         yield tab

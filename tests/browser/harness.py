@@ -32,6 +32,7 @@ __all__ = [
     "Server",
     "Tab",
     "chromium",
+    "click_in_sight",
     "expect",
     "jupyterlab",
     "netron_nodes",
@@ -130,6 +131,19 @@ def _announcement(process, runtime, log):
 def netron_nodes(output, pane=0):
     """The operators that one of an output's Netron frames has drawn."""
     return output.locator("iframe").nth(pane).content_frame.locator(".graph-node .node-item-type")
+
+
+def click_in_sight(target):
+    """Wait until `target` is on the screen, and click there with the mouse, as a person does.
+
+    Playwright's own click scrolls the page if its first try finds the target hidden, as Netron's
+    nodes are during layout. The presenter scrolls back at once, and inside a scaled frame
+    Playwright does not notice that its click then lands somewhere else.
+    """
+    expect(target).to_be_visible()
+    expect(target).to_be_in_viewport(ratio=0.99)
+    box = target.bounding_box()
+    target.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
 
 
 class Tab:

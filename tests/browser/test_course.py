@@ -1,7 +1,5 @@
 """What a learner meets on coming back to a lab, and after a slip that outlives its cell."""
 
-import re
-
 from tests.browser.harness import expect
 
 START = "import labkit, onnxruntime as ort\nlab = labkit.start('02_your_own_model')"
@@ -40,14 +38,13 @@ def test_buttons_still_count_after_the_first_cell_runs_again(tab):
     tab.run(START, *cells, mine, "lab.run('shout', 'a.onnx')")
     expect(tab.output(5).locator("mark")).to_have_text("word.uper")
     tab.run_cell(0)
-    tab.run_cell(2)
-    tab.run_cell(2)  # twice in a row, which asks for a further hint
-    expect(tab.output(2)).to_contain_text(re.compile("Hint [23] of 3"))
-    seen = re.search(r"Hint \d of 3", tab.output(2).inner_text())[0]
+    for shown in ("Hint 1 of 3", "Hint 2 of 3"):
+        tab.run_cell(2)
+        expect(tab.output(2)).to_contain_text(shown)
     button = tab.output(1).get_by_role("button", name="C", exact=True)
     button.click()
     expect(tab.output(1)).to_contain_text("You chose C, so go on.")
     tab.run_cell(3)
     expect(button).to_be_disabled()
     tab.run_cell(2)
-    expect(tab.output(2)).to_contain_text(seen)
+    expect(tab.output(2)).to_contain_text("Hint 2 of 3")

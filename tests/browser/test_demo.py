@@ -1,15 +1,13 @@
 """The demo as a teacher gives it: at 1280x720, with the file browser open, by keyboard."""
 
 import re
-import warnings
 
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
-from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from labkit import files
 from tests.browser.explorer import FAULTS, nodes
-from tests.browser.harness import expect, netron_nodes
+from tests.browser.harness import click_in_sight, expect, netron_nodes
 
 DEMO = nbformat.read(files.bundled("notebooks") / "demo.ipynb", 4).cells
 METADATA = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
@@ -54,23 +52,6 @@ def settled(page, last):
     return page.wait_for_function(SETTLED, arg=last, polling=100).json_value()
 
 
-def open_properties(shown, op_type):
-    """Click a node in the second Netron, and return its frame.
-
-    Now and then the properties cannot be read after the first click, for a reason that is not yet
-    known. That gives a warning with what the sidebar held, and one more click.
-    """
-    node, frame = netron_nodes(shown, 1).get_by_text(op_type), shown.locator("iframe").last
-    node.click()
-    try:
-        shown.page.wait_for_function(READ, arg=[frame.element_handle(), "module"], timeout=20_000)
-    except PlaywrightTimeout:
-        held = frame.content_frame.locator("#sidebar").text_content().split()
-        warnings.warn(f"After the first click, Netron's sidebar held {held[:30]}.", stacklevel=2)
-        node.click()
-    return frame.element_handle()
-
-
 def test_one_key_shows_each_step_whole_and_the_graph_can_be_edited(projector):
     tab, page = projector, projector.page
     found = set(tab.server.folder.rglob("*"))
@@ -100,7 +81,8 @@ def test_one_key_shows_each_step_whole_and_the_graph_can_be_edited(projector):
             for box in shown.locator(".lk-box").all():
                 expect(box).to_be_in_viewport(ratio=0.99)
         if source.startswith("labkit.netron"):
-            frame = open_properties(shown, "FusedGemm")
+            click_in_sight(netron_nodes(shown, 1).get_by_text("FusedGemm"))
+            frame = shown.locator("iframe").last.element_handle()
             for name, value in (("module", "com.microsoft"), ("activation", "Relu")):
                 assert value in page.wait_for_function(READ, arg=[frame, name]).json_value()
         if "labkit.playground" in source:
