@@ -40,8 +40,11 @@ def own_item(text: str | None = None) -> Item:
     if text is None:
         text = Path(__file__).with_name("first_graph.txt").read_text(encoding="utf-8")
     text = textwrap.dedent(text.replace("\r\n", "\n")).strip("\n") + "\n"
-    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
-    return Item("own", digest, "Your graph", text)
+    return Item("own", digest(text), "Your graph", text)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
 @cache

@@ -1,6 +1,5 @@
 """The live playground in a notebook. The page sends each edit, and gets back its answer."""
 
-import hashlib
 import threading
 import time
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from labkit.measure.levels import Level
 from labkit.play import guard
 from labkit.play.answer import Answer, Edit
 from labkit.play.drafts import Drafts
-from labkit.play.menu import Item, bundled_items, own_item
+from labkit.play.menu import Item, bundled_items, digest, own_item
 from labkit.text import strict_json
 from labkit.views.explorer.frames import Json
 from labkit.views.explorer.standalone import STYLES, controls
@@ -50,10 +49,9 @@ class PlaygroundWidget(anywidget.AnyWidget):
         own = start if start.kind == "own" else own_item()
         self._items = {own.name: own, **bundled_items()}
         cell, _ = running_cell() or ("", 0)
-        self._drafts = drafts = Drafts(Path.cwd(), _digest(cell))
+        self._drafts = drafts = Drafts(Path.cwd(), digest(cell))
         self._start, self._on_edit = start, on_edit
         self._latest: Json | None = None
-        self._storing = threading.Lock()
 
         item = self._items.get(drafts.last_open(start.name), start)
         draft = drafts.text(item.name)
@@ -68,7 +66,7 @@ class PlaygroundWidget(anywidget.AnyWidget):
             "items": list(map(self._menu_entry, self._items.values())),
             "first": current | self._reply(edit, self.first) | {"gave_up": gave_up},
             "large": large,
-            "store": _digest(f"{drafts.path} {cell} {start.name}"),
+            "store": digest(f"{drafts.path} {cell} {start.name}"),
         }
         self._channel = ipywidgets.Widget()  # for the reason that the explorer has one
         self._channel.on_msg(self._on_request)
@@ -84,14 +82,13 @@ class PlaygroundWidget(anywidget.AnyWidget):
             line.send({"id": request["id"], "drafts": drafts, "ticks": self._drafts.solved})
             return
         item = self._items[request["item"]]
-        with self._storing:
-            if request["text"] != item.text or self._drafts.text(item.name) is not None:
-                self._drafts.keep(item.name, request["text"])
-            if request.get("only_keep"):
-                line.send({"id": request["id"], "saved": self._drafts.saved})
-                return
-            if item.name != self.current["item"]:
-                self._drafts.open(self._start.name, item.name)
+        if request["text"] != item.text or self._drafts.text(item.name) is not None:
+            self._drafts.keep(item.name, request["text"])
+        if request.get("only_keep"):
+            line.send({"id": request["id"], "saved": self._drafts.saved})
+            return
+        if item.name != self.current["item"]:
+            self._drafts.open(self._start.name, item.name)
         edit = item.edit(request["text"], request["disabled"])
         self._latest = request
         self.current = {key: request[key] for key in self.current}
@@ -106,8 +103,7 @@ class PlaygroundWidget(anywidget.AnyWidget):
 
     def _reply(self, edit: Edit, answer: Answer) -> Json:
         if answer.solved:
-            with self._storing:
-                self._drafts.solve(edit.item)
+            self._drafts.solve(edit.item)
         return {
             "mistake": asdict(answer.mistake) if answer.mistake else None,
             "frames": answer.frames,
@@ -124,7 +120,3 @@ class PlaygroundWidget(anywidget.AnyWidget):
         if hasattr(self, "_channel"):  # ipywidgets also closes a widget that failed to start
             self._channel.close()
         super().close()
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
