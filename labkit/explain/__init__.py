@@ -2,7 +2,8 @@
 
 - `why` finds the fusions that were missed, and their causes.
 - `compare` finds the first tensor at which two models, or two levels, diverge. It reads inner
-  tensors with `tensors`, and pairs those of two files with `matching`.
+  tensors with `tensors`, finds the file's names for them with `renaming`, and pairs those of two
+  files with `matching`.
 - `profile` measures the time of each node, and what each pass saves.
 - `check` is a pass-or-fail gate for CI.
 """

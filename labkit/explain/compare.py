@@ -1,6 +1,7 @@
 """Where two models, or two levels of one, diverge: output by output and tensor by tensor."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,18 @@ import onnx
 
 from labkit import worker
 from labkit.errors import LabkitError, one_line
-from labkit.explain.matching import match_by_name, match_tensors
+from labkit.explain.matching import match_levels, match_tensors
+from labkit.explain.renaming import restored, stages_up_to
 from labkit.explain.tensors import Optimised
 from labkit.measure.inputs.randomness import randomness
 from labkit.measure.inputs.spec import describe_inputs, shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
+from labkit.measure.model.graph import Graph, reachable
 from labkit.measure.sessions.evaluation import in_worker
-from labkit.measure.sessions.runtime import Feeds
+from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.study import Study
-from labkit.measure.verdict.agreement import agreement
+from labkit.measure.verdict.agreement import Agreement, agreement
 from labkit.measure.verdict.decision import Verdict
 from labkit.measure.verdict.distance import MASK_FILL, PRECISIONS, arrays, gaps, worst
 from labkit.text import Displayed, Table, plural
@@ -51,12 +54,24 @@ class TensorGap:
     cosine: float | None
 
 
+@dataclass(frozen=True)
+class DefaultSessions:
+    """What two models give at ORT_ENABLE_ALL. There are no `outputs` if either fails there."""
+
+    verdict: Verdict
+    reason: str
+    outputs: tuple[OutputGap, ...]
+
+
 @dataclass(frozen=True, repr=False)
 class Divergence(Displayed):
     """The figures are those of one trial: the first that shows a difference, or else the first.
 
     `tensors` are those that both sides have, in the order of running, out of the first side's
     `total`. A `relative` difference is a share of that tensor's largest magnitude.
+
+    If tensors just before `first` could not be compared, the divergence may begin at any of them.
+    `after` then has the nearest tensors upstream that agree, or the model's inputs.
     """
 
     sides: tuple[str, str]
@@ -67,6 +82,8 @@ class Divergence(Displayed):
     outputs: tuple[OutputGap, ...]
     tensors: tuple[TensorGap, ...]
     total: int
+    after: tuple[str, ...] = ()
+    default_sessions: DefaultSessions | None = None
 
     @property
     def first(self) -> TensorGap | None:
@@ -82,14 +99,24 @@ class Divergence(Displayed):
             return f"None of them moves past {limit}."
         producer = f"{first.op_type} {first.node}".rstrip()
         found = f"The first past {limit} is {first.name}, made by {producer}"
+        if self.after:
+            start = " or ".join(self.after[:3]) + (" or others" if self.after[3:] else "")
+            found = (
+                f"They diverge between {start} and {first.name}; the tensors in between could not "
+                f"be compared. {found}"
+            )
         return f"{found}; the outputs stay within it." if self.verdict == "same" else f"{found}."
 
     def table(self) -> Table:
         start = max(self.tensors.index(self.first) - 2, 0) if self.first else len(self.tensors)
-        rows = [
-            (gap.name, "output", *_format_gap(gap), "" if gap.top1 is None else f"{gap.top1:.0%}")
-            for gap in self.outputs
-        ]
+        rows = [_output_row(gap, "output") for gap in self.outputs]
+        title, notes = f"{' against '.join(self.sides)}: {self.verdict}", [self.reason]
+        if default := self.default_sessions:
+            rows += [_output_row(gap, "output, default sessions") for gap in default.outputs]
+            title += f"; in default sessions: {default.verdict}"
+            notes.append(f"Default sessions use {Level.ALL}. {default.reason}")
+            if default.verdict == "different":
+                notes[-1] += " `--level all` compares their tensors."
         rows += [
             (
                 gap.name,
@@ -104,13 +131,18 @@ class Divergence(Displayed):
         return Table(
             ["Tensor", "Made by", "Largest difference", "Share", "Cosine", "Top-1"],
             rows,
-            f"{' against '.join(self.sides)}: {self.verdict}",
-            [self.reason, f"{matched}, on {fed or 'no inputs'}. {self.finding}"],
+            title,
+            [*notes, f"{matched}, on {fed or 'no inputs'}. {self.finding}"],
         )
 
     def as_json(self) -> dict[str, Any]:
         first = self.first
-        return {"schema": 1, **asdict(self), "first": first and first.name}
+        between = [self.after[0], first.name] if first and self.after else None
+        return {"schema": 1, **asdict(self), "first": first and first.name, "between": between}
+
+
+def _output_row(gap: OutputGap, made_by: str) -> tuple[str, ...]:
+    return gap.name, made_by, *_format_gap(gap), "" if gap.top1 is None else f"{gap.top1:.0%}"
 
 
 def _format_gap(gap: OutputGap | TensorGap) -> tuple[str, str, str]:
@@ -134,71 +166,97 @@ def divergence(
             f"{(other or model).name} fails at {level} ({found.error}), so there is nothing to "
             "compare; `labkit report` says why."
         )
+    default = _default_sessions(study, other, tolerance) if other and level != Level.ALL else None
     # Outputs that are all integers must match exactly, but the floats behind them need not.
     if tolerance is None:
         tolerance = found.tolerance.relative or PRECISIONS[onnx.TensorProto.FLOAT][-1]
     noise = randomness(study.baseline.loaded)
     repeats = noise.outputs <= study.baseline.trials[0].repeatable  # seen to be deterministic
     random = frozenset() if repeats else noise.tensors
+    first = (study, level if other else Level.DISABLE_ALL)
+    second = (Study(other, run=False) if other else study, level)
+    both = [(each.model, at, stages_up_to(each, at)) for each, at in (first, second)]
     with worker.scratch() as folder:
-        job = _tensor_gaps, model, other, level, found.feeds, random, folder
+        job = _tensor_gaps, both, other is not None, found.feeds, random, folder
         tensors, total = in_worker(f"Comparing the tensors of {model.name}", *job)
-    outputs = [_output_gap(name, value, found.got[name]) for name, value in found.expected.items()]
-    fed = shapes(found.feeds)
-    return Divergence(
-        sides, found.verdict, str(found.reason), tolerance, fed, tuple(outputs), tensors, total
-    )
+    figures = tolerance, shapes(found.feeds), _output_gaps(found), tensors, total
+    result = Divergence(sides, found.verdict, str(found.reason), *figures, default_sessions=default)
+    return replace(result, after=_last_agreeing(model.graph, result))
+
+
+def _default_sessions(study: Study, other: Model, tolerance: float | None) -> DefaultSessions:
+    try:
+        found = agreement(study, other, level=Level.ALL, tolerance=tolerance)
+    except SessionError as error:  # the first model fails there
+        return DefaultSessions("undecided", str(error), ())
+    return DefaultSessions(found.verdict, str(found.reason), _output_gaps(found))
+
+
+def _last_agreeing(file: Graph, found: Divergence) -> tuple[str, ...]:
+    """The value of `Divergence.after`, the latest tensor first."""
+    if found.first is None:
+        return ()
+    compared = [*file.inputs, *(gap.name for gap in found.tensors)]
+    ends, first = set(compared) - {found.first.name}, found.first.name
+
+    def upstream(name: str) -> list[str]:
+        if name in ends or name not in file.producers:
+            return []
+        return [n for n in file.nodes[file.producers[name]].inputs if n not in file.constants]
+
+    reached = set(reachable([first], upstream)) - {first}
+    return tuple(name for name in reversed(compared) if name in reached) if reached - ends else ()
 
 
 def _tensor_gaps(
-    model: Model,
-    other: Model | None,
-    level: Level,
+    sides: Sequence[tuple[Model, Level, list[Graph]]],
+    two_files: bool,
     feeds: Feeds,
     random: frozenset[str],
     folder: Path,
 ) -> tuple[tuple[TensorGap, ...], int]:
-    first = Optimised.of(model, level if other else Level.DISABLE_ALL, folder / "first.onnx")
-    second = Optimised.of(other or model, level, folder / "second.onnx")
-    pairs = match_tensors(first, second) if other else match_by_name(first, second)
-    pairs = {a: pairs[a] for a in first.names if a in pairs and first.names[a] not in random}
+    first, second = (
+        Optimised.of(model, level, folder / f"{number}.onnx", stages)
+        for number, (model, level, stages) in enumerate(sides)
+    )
+    pairs = match_tensors(first, second) if two_files else match_levels(first, second)
+    pairs = {
+        name: pairs[name]
+        for name, source_name in first.names.items()
+        if name in pairs and random.isdisjoint([name, source_name])
+    }
     ours, theirs = first.values(list(pairs), feeds), second.values(list(pairs.values()), feeds)
-    found = []
+    found = {}
     for (name, counterpart), a, b in zip(pairs.items(), ours, theirs, strict=True):
-        if (first.padded(name) or second.padded(counterpart)) and a.ndim == b.ndim > 1:
+        source_name = first.names[name]
+        other_name = second.names[counterpart] if two_files else source_name
+        if (name in first.blocked or counterpart in second.blocked) and a.ndim == b.ndim > 1:
             a, b = a[:, : b.shape[1]], b[:, : a.shape[1]]
-        # Between two files, inner tensors of different shapes or types were wrongly matched.
-        if (
-            other
-            and name not in first.graph.outputs
-            and _shapes_and_dtypes(a) != _shapes_and_dtypes(b)
-        ):
+        if (name, counterpart) != (source_name, other_name) and (b := restored(b, a)) is None:
             continue
-        if other and _comparable_numbers(a, b) and a.dtype.kind == "f":
+        # Between two files, inner tensors of different shapes or types were wrongly matched.
+        inner = name not in first.graph.outputs
+        if two_files and inner and _shapes_and_dtypes(a) != _shapes_and_dtypes(b):
+            continue
+        if two_files and _comparable_numbers(a, b) and a.dtype.kind == "f":
             # Each model fills its masks with the lowest number of its own type, so ignore those.
             masked = (np.minimum(a, b) < -np.float32(MASK_FILL)) & (
                 np.maximum(a, b) <= HALF_MASK_FILL
             )
             a, b = np.where(masked, 0, a), np.where(masked, 0, b)
-        source_name = first.names[name]
-        node = first.producer(name)
-        gap = worst(gaps({source_name: a}, {source_name: b}), 0)
-        found.append(
-            TensorGap(
-                source_name,
-                node.op_type,
-                node.name,
-                second.names[counterpart],
-                gap.difference,
-                gap.relative,
-                _cosine(a, b),
-            )
-        )
-    return tuple(found), len(set(first.names.values()))
+        node, gap = first.producer(name), worst(gaps({source_name: a}, {source_name: b}), 0)
+        sizes = gap.difference, gap.relative, _cosine(a, b)
+        found[source_name] = TensorGap(source_name, node.op_type, node.name, other_name, *sizes)
+    return tuple(found.values()), len(first.by_source_name)
 
 
 def _shapes_and_dtypes(value: Any) -> list[tuple[tuple[int, ...], str]]:
     return [(array.shape, array.dtype.kind) for array in arrays(value)]
+
+
+def _output_gaps(found: Agreement) -> tuple[OutputGap, ...]:
+    got = found.got
+    return tuple(_output_gap(name, a, got[name]) for name, a in found.expected.items() if got)
 
 
 def _output_gap(name: str, a: Any, b: Any) -> OutputGap:

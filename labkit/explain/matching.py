@@ -8,6 +8,7 @@ from itertools import product
 
 import onnx
 
+from labkit.explain.renaming import SAME_VALUES
 from labkit.explain.tensors import Optimised
 from labkit.measure.model.graph import Graph, Node
 
@@ -18,13 +19,18 @@ COMMUTATIVE = {"Add", "Mul", "Max", "Min", "Sum", "And", "Or"}
 FOLDABLE = {"BatchNormalization", "Add", "Mul"}  # an exporter may fold these into the node before
 
 
-def match_by_name(first: Optimised, second: Optimised) -> Pairs:
-    """Pair the tensors that have the same name in the two source files."""
-    theirs = {source_name: name for name, source_name in second.names.items()}
-    ours = {source_name: name for name, source_name in first.names.items()}
-    return {
-        name: theirs[source_name] for source_name, name in ours.items() if source_name in theirs
-    }
+def match_levels(first: Optimised, second: Optimised) -> Pairs:
+    """Pair the tensors of one file at two levels."""
+    theirs = dict(second.by_source_name)
+    # A tensor that is gone can still be read from the output of an Identity or a Transpose of it.
+    for node in reversed(second.source.graph.nodes):
+        if node.op_type in SAME_VALUES and node.outputs[0] in theirs:
+            theirs.setdefault(node.inputs[0], theirs[node.outputs[0]])
+    return _match_by_name(first.by_source_name, theirs)
+
+
+def _match_by_name(ours: Mapping[str, str], theirs: Mapping[str, str]) -> Pairs:
+    return {name: theirs[own] for own, name in ours.items() if own in theirs}
 
 
 def match_tensors(first: Optimised, second: Optimised) -> Pairs:
@@ -36,7 +42,7 @@ def match_tensors(first: Optimised, second: Optimised) -> Pairs:
     ours, theirs = _Structure(first), _Structure(second)
     inputs = {name: name for name in first.graph.inputs}
     found = _match_by_structure(ours, theirs, inputs)
-    named = match_by_name(first, second)
+    named = _match_by_name(first.by_source_name, second.by_source_name)
     inner = [name for name in found if name in named and name not in first.graph.outputs]
     if 2 * sum(named[name] == found[name] for name in inner) >= len(inner):
         found = _match_by_structure(ours, theirs, inputs | named)
@@ -44,7 +50,7 @@ def match_tensors(first: Optimised, second: Optimised) -> Pairs:
     pairs = [
         _align_quantisation(first.graph, name, second.graph, found[name])
         for name in first.names
-        if found.get(name) in second.names
+        if name in found
     ]
     return {a: b for a, b in pairs if a in first.names and b in second.names}
 
@@ -54,7 +60,7 @@ class _Structure:
 
     def __init__(self, model: Optimised) -> None:
         self.model, self.graph = model, model.graph
-        order = dict.fromkeys(self.graph.producers[name] for name in model.names)
+        order = dict.fromkeys(self.graph.producers[name] for name in model.readable)
         self.nodes = [self.graph.nodes[index] for index in order]
         self.digests = {name: self._digest(tensor) for name, tensor in model.weights.items()}
 

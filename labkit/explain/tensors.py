@@ -10,63 +10,64 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from labkit.explain.renaming import file_names
 from labkit.measure.inputs.spec import fit
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
 from labkit.measure.model.graph import Graph, Node, reachable
 from labkit.measure.model.tensor_types import TensorType
-from labkit.measure.passes.diff import aliases
 from labkit.measure.sessions import machine
 from labkit.measure.sessions.runtime import Feeds, SessionError, run
 from labkit.measure.sessions.snapshot import optimise
 from labkit.measure.shipping.portability import NCHWC
 
 SLICE = 16  # nodes in a session
-CAST_PREFIX = "InsertedPrecisionFreeCast_"  # loading names a float16 tensor's float32 copy so
 
 
 @dataclass(frozen=True, eq=False)
 class Optimised:
-    """`source` as the runtime saved it at `level`. Its large weights stay on disk."""
+    """`source` as the runtime saved it after the `stages`. Its large weights stay on disk."""
 
     source: Model
-    level: Level
+    stages: Sequence[Graph]
     saved: Model
     stored: onnx.ModelProto  # the saved file as it stands, with its references to those weights
 
     @classmethod
-    def of(cls, source: Model, level: Level, path: Path) -> "Optimised":
+    def of(cls, source: Model, level: Level, path: Path, stages: Sequence[Graph] = ()) -> Self:
         optimise(source, level, save_to=path)[0].require()
-        return cls(source, level, load(path), onnx.ModelProto.FromString(path.read_bytes()))
+        return cls(source, stages, load(path), onnx.ModelProto.FromString(path.read_bytes()))
 
     @property
     def graph(self) -> Graph:
         return self.saved.graph
 
     @cached_property
+    def readable(self) -> list[str]:
+        """The tensors that can be read, in the order of running."""
+        nodes = [self.graph.nodes[index] for index in self._upstream_nodes(self.graph.outputs)]
+        return [name for n in nodes for name in n.outputs if name and name not in self._unreadable]
+
+    @cached_property
     def names(self) -> dict[str, str]:
-        """Each tensor that can be read, in the order of running, and its name in the source."""
-        renamed = {}
-        if self._layouts:  # a layout pass renames all that it touches
-            before = optimise(self.source, Level.EXTENDED)[0].graph
-            renamed = aliases(before, self.graph)[0]
-        found = {}
-        for index in self._upstream_nodes(self.graph.outputs):
-            for name in filter(None, self.graph.nodes[index].outputs):
-                source_name = renamed.get(name, name) if name in self._layouts else name
-                found[name] = source_name.removeprefix(CAST_PREFIX)
-        return {
-            name: source_name for name, source_name in found.items() if name not in self._unreadable
-        }
+        """The source's name for each of the `readable` tensors that stands for one of its own."""
+        found = file_names(self.source, [*self.stages, self.graph])
+        return {name: found[name] for name in self.readable if name in found}
+
+    @cached_property
+    def by_source_name(self) -> dict[str, str]:
+        """The reverse of `names`. Of several copies, the namesake or else the last is taken."""
+        last = {source_name: name for name, source_name in self.names.items()}
+        return last | {name: name for name in last if name in self.names}
 
     def values(self, wanted: Sequence[str], feeds: Feeds) -> Iterator[Any]:
-        """The `wanted` tensors one after another, each in ONNX's own layout."""
+        """The `wanted` tensors one after another, with any NCHWc blocks undone."""
         nodes, order = self.graph.nodes, self._upstream_nodes(wanted)
         uses = Counter(name for index in order for name in nodes[index].inputs) + Counter(wanted)
         types = {value.name: value.type for value in self.stored.graph.input}
@@ -83,7 +84,7 @@ class Optimised:
                 types |= {value.name: _parse_type(value.type) for value in session.get_outputs()}
                 live = {n: value for n, value in live.items() if uses[n]} | run(session, read)
             uses[name] -= 1
-            yield self._to_onnx_layout(name, live[name])
+            yield _from_nchwc(live[name]) if name in self.blocked else live[name]
 
     def _upstream_nodes(self, tensors: Iterable[str]) -> list[int]:
         """The nodes upstream of `tensors`, each as late as it can run, so that little is kept."""
@@ -150,34 +151,16 @@ class Optimised:
         return {v.name for v in values if TensorType.of(v).element >= TensorProto.BFLOAT16}
 
     @cached_property
-    def _layouts(self) -> dict[str, str]:
-        """The tensors that a layout pass left `blocked`, or with their channels `last`."""
-        found: dict[str, str] = {}
+    def blocked(self) -> set[str]:
+        """The tensors in NCHWc, which may have more channels than they have in the source."""
+        found: set[str] = set()
         for index in self._upstream_nodes(self.graph.outputs):
             node = self.graph.nodes[index]
-            layout = next((found[name] for name in node.inputs if name in found), None)
-            if node.domain == NCHWC:
-                layout = "blocked"
-            elif node.channels_last:
-                layout = "last"
-            # A tensor that kept its name from the source also kept its layout.
-            for name in node.outputs:
-                leaves = node.op_type == "ReorderOutput" or name in self.source.graph.producers
-                if layout and not leaves:
-                    found[name] = layout
+            is_blocked = node.domain == NCHWC or not found.isdisjoint(node.inputs)
+            if is_blocked and node.op_type != "ReorderOutput":
+                # A tensor that kept its name from the source also kept its layout.
+                found.update(n for n in node.outputs if n not in self.source.graph.producers)
         return found
-
-    def _to_onnx_layout(self, name: str, value: Any) -> Any:
-        """Convert NHWC or NCHWc to NCHW. The channels that pad the last block are kept."""
-        layout = self._layouts.get(name)
-        if layout is None or np.ndim(value) < 3:
-            return value
-        if layout == "last":
-            return np.moveaxis(value, -1, 1)
-        block = machine.block_size() or 1
-        rows, channels, *space = value.shape
-        blocks = value.reshape(rows, channels // block, *space, block)
-        return np.moveaxis(blocks, -1, 2).reshape(value.shape)
 
     def producer(self, name: str) -> Node:
         """The source's node that makes a tensor, or the runtime's if the source has none."""
@@ -186,9 +169,15 @@ class Optimised:
             return file.nodes[file.producers[source_name]]
         return self.graph.nodes[self.graph.producers[name]]
 
-    def padded(self, name: str) -> bool:
-        """Whether a tensor may have more channels than the same tensor in the source."""
-        return self._layouts.get(name) == "blocked"
+
+def _from_nchwc(value: Any) -> Any:
+    """Convert NCHWc to NCHW. The channels that pad the last block are kept."""
+    if np.ndim(value) < 3:
+        return value
+    block = machine.block_size() or 1
+    rows, channels, *space = value.shape
+    blocks = value.reshape(rows, channels // block, *space, block)
+    return np.moveaxis(blocks, -1, 2).reshape(value.shape)
 
 
 def _parse_type(text: str) -> onnx.TypeProto:

@@ -7,10 +7,12 @@ from onnx import numpy_helper
 import labkit
 from labkit.course.builder import Builder, build, normal
 from labkit.explain import tensors
+from labkit.explain.renaming import restored
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph
 from labkit.measure.passes.diff import aliases
 from tests.support import ROOT, cli, python
+from tests.untried import UNTRIED
 
 CNN = ROOT / "data" / "cnn.onnx"
 
@@ -62,9 +64,9 @@ def renamed(model, reuse=False):
     return copy
 
 
-def plain_run(model, feeds):
+def plain_run(model, feeds, level="ORT_DISABLE_ALL"):
     options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
     return ort.InferenceSession(model.SerializeToString(), options).run(None, feeds)[0]
 
 
@@ -250,3 +252,87 @@ def test_renamed_convs_that_read_one_tensor_are_told_apart_by_their_weights():
     before = graph("a = Conv(x, A)  b = Conv(x, B)  y = Sub(a, b)")
     after = graph("one = Conv(x, B)  two = Conv(x, A)  y = Sub(two, one)")
     assert aliases(before, after)[0].items() >= {"one": "b", "two": "a"}.items()
+
+
+def differs_in_plain_runs(model, feeds, level="ORT_ENABLE_ALL"):
+    return not np.allclose(plain_run(model, feeds), plain_run(model, feeds, level), atol=1e-3)
+
+
+def test_a_tensor_that_the_runtime_renamed_is_named_as_the_file_names_it():
+    model, x = UNTRIED["renamed_tensor"], np.arange(-12, 12, dtype=np.int8).reshape(2, 3, 4)
+    found = labkit.compare(labkit.Study(model, inputs={"x": x}), level="basic")
+    assert [gap.counterpart for gap in found.tensors] == ["d", "r", "y"]
+    wrong = differs_in_plain_runs(model, {"x": x}, "ORT_ENABLE_BASIC")
+    assert found.as_json()["first"] == ("r" if wrong else None)
+
+
+RENAMINGS = {  # in each, `w` goes into `r`, and the runtime leaves no tensor of that name
+    "transposed": "t = Transpose<perm=[1,2,0]>(x)  a = Tanh(t)  r = Mul(a, w)  s = Sin(r)"
+    "  y = Transpose<perm=[2,0,1]>(s)",
+    "reshaped": "a = Tanh(x)  m = MatMul(a, W)  r = Add(m, w)  s = Reshape(r, flat)  u = Sin(s)"
+    "  y = Reshape(u, cube)",
+    "as_the_output": "a = Tanh(x)  r = Mul(a, w)  y = Identity(r)",
+    "as_uint8": "a = Tanh(x)  r = QuantizeLinear(a, w, z)  d = DequantizeLinear(r, w, z)"
+    "  y = Sin(d)",
+}
+
+
+@pytest.mark.parametrize("name", RENAMINGS)
+def test_a_renamed_tensor_is_compared_in_the_files_shape_and_type(name):
+    weights = {"w": np.full(4, 0.1, np.float32) if name == "reshaped" else 0.1, "z": np.int8(3)}
+    weights |= {"W": normal(np.random.RandomState(0), 4, 4)}
+    weights |= {"flat": np.array([8, 8]), "cube": np.array([4, 4, 4])}
+    model = build("g (float[4,4,4] x) => (float[4,4,4] y)", RENAMINGS[name], weights)
+    study = labkit.Study(model, search=False)
+    healthy = labkit.compare(study)
+    assert healthy.first is None
+    assert "r" in [gap.name for gap in healthy.tensors]
+    if name != "as_the_output":  # with both optimised, neither side has kept `r` apart from `y`
+        assert labkit.compare(study, changed(model, "w"), level="all").first.name == "r"
+
+
+def test_a_layout_that_cannot_be_undone_is_no_difference():
+    tensor = normal(np.random.RandomState(0), 2, 4, 6)
+    assert np.array_equal(restored(tensor.transpose(2, 0, 1) + 1, tensor), tensor + 1)
+    assert restored(tensor.transpose(2, 0, 1).reshape(12, 4), tensor) is None
+
+
+def test_only_the_files_names_are_shown():
+    text = """<ir_version: 8, opset_import: ["": 17, "my": 1]>
+        g (float[N,4] x) => (float[N,4] y) <float s = {0.1}> {
+            a = my.Block(x)  b = my.Block(a)  q = QuantizeLinear(b, s)  d = DequantizeLinear(q, s)
+            h = HardSwish(d)  n = Neg(d)  y = Sum(d, h, n) }
+        <domain: "my", opset_import: ["": 17]> Block (p) => (o) { t = Sin(p)  o = Cos(t) }"""
+    model = onnx.parser.parse_model(text)
+    for other in (None, model):
+        found = labkit.compare(labkit.Study(model, search=False), other)
+        shown = {name for gap in found.tensors for name in (gap.name, gap.counterpart)}
+        assert shown == {"Block#1/t", "Block#2/t", *"abqdhny"}
+        assert found.total == len(found.tensors) == len(shown)
+
+
+def test_where_tensors_have_no_counterpart_the_divergence_lies_between_two():
+    ends = "g (float[N,8] x) => (float[N,8] y)"
+    one = build(ends, "a = Tanh(x)  b = Sigmoid(a)  c = Mul(a, b)  y = Neg(c)")
+    two = build(ends, "p = Tanh(x)  q = Softplus(p)  r = Sin(q)  y = Neg(r)")
+    found = labkit.compare(labkit.Study(one, search=False), two)
+    assert found.as_json()["between"] == ["a", "y"]
+    assert "between a and y" in found.finding
+    model, _ = random_graph(np.random.RandomState(1), 3)
+    exact = labkit.compare(labkit.Study(model, search=False), changed(model, "W0"))
+    assert exact.first and exact.as_json()["between"] is None
+
+
+def test_two_files_are_also_compared_in_default_sessions(cases):
+    wrong, x = UNTRIED["renamed_tensor"], np.arange(-12, 12, dtype=np.int8).reshape(2, 3, 4)
+    body = "f = Cast<to=1>(x)  d = Mul(f, s)  r = Transpose<perm=[0,2,1]>(d)  y = Sigmoid(r)"
+    right = build("g (int8[N,3,4] x) => (float[N,4,3] y)", body, {"s": 0.1})
+    found = labkit.compare(labkit.Study(right, inputs={"x": x}), wrong)
+    a, b = (plain_run(model, {"x": x}, "ORT_ENABLE_ALL") for model in (right, wrong))
+    default = found.as_json()["default_sessions"]
+    assert found.verdict == "same"
+    assert default["verdict"] == ("same" if np.allclose(a, b) else "different")
+    assert default["outputs"][0]["max_abs_diff"] == pytest.approx(np.abs(a - b).max())
+    assert f"in default sessions: {default['verdict']}" in repr(found)
+    fails = labkit.compare(*[cases / "fails_when_optimised.onnx"] * 2)
+    assert (fails.verdict, fails.default_sessions.verdict) == ("same", "undecided")
