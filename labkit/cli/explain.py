@@ -3,10 +3,11 @@
 import argparse
 import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from labkit import files
-from labkit.cli.common import Parser, level, print_json, study_of
+from labkit.cli.common import Parser, level, print_json, study_of, tell
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.text import strict_json
@@ -59,14 +60,13 @@ def check(argv: Sequence[str]) -> int:
     add = parser.add_argument
     add("--against", type=Path, metavar="OTHER", help="a model whose answers it must give")
     _add_tolerance(parser)
-    add(
-        "--expect",
-        type=_expectation,
-        action="append",
-        default=[],
-        metavar="OP=N",
-        help="ORT_ENABLE_ALL must leave at least N of this operator; may be repeated",
-    )
+    repeated = partial(add, action="append", default=[])
+    counts = "ORT_ENABLE_ALL must leave at {} N of this operator; may be repeated"
+    repeated("--expect", type=_count, metavar="OP=N", help=counts.format("least"))
+    repeated("--at-most", type=_count, metavar="OP=N", help=counts.format("most"))
+    add("--level", type=level, help="judge only this level, and count its operators")
+    repeated("--config", type=_key, metavar="KEY=VALUE", help="a session key; may be repeated")
+    repeated("--disable", metavar="NAME", help="a pass or rule to switch off; may be repeated")
     add("--allow-unportable", action="store_true", help="let a file that is not portable pass")
     parser.add_inputs()
     args = parser.parse_args(argv)
@@ -75,9 +75,14 @@ def check(argv: Sequence[str]) -> int:
         against=args.against,
         tolerance=args.tolerance,
         expect=dict(sorted(args.expect)),  # of two for one operator, the larger holds
+        at_most=dict(sorted(args.at_most, reverse=True)),  # and here the smaller
         allow_unportable=args.allow_unportable,
+        level=args.level,
+        config=dict(args.config),
+        disable=args.disable,
     )
     print_json(found.as_json())
+    tell(found.summary())
     return 0 if found.ok else FAILED
 
 
@@ -95,8 +100,16 @@ def _share(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")
 
 
-def _expectation(text: str) -> tuple[str, int]:
-    operator, _, least = text.rpartition("=")
-    if not operator.strip() or not least.strip().isdecimal():
+def _count(text: str) -> tuple[str, int]:
+    operator, _, count = text.rpartition("=")
+    if not operator.strip() or not count.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not OP=N, such as FusedGemm=2")
-    return operator.strip(), int(least)
+    return operator.strip(), int(count)
+
+
+def _key(text: str) -> tuple[str, str]:
+    key, _, value = map(str.strip, text.partition("="))
+    if not key or not value:
+        example = "session.x64quantprecision=1"
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as {example}")
+    return key, value

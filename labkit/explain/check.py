@@ -1,29 +1,36 @@
 """A gate for CI: is this file, as it stands, portable, right at every level and still fused?"""
 
+import shlex
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
+from labkit.explain import typos
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
 from labkit.measure.model.graph import all_nodes, text
 from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study, as_study
-from labkit.measure.verdict.agreement import agreement
+from labkit.measure.verdict.agreement import Agreement, agreement
 from labkit.measure.verdict.decision import Verdict
+from labkit.measure.verdict.remedy import Remedy, find_remedy
 from labkit.text import Displayed, Table, plural
 
 
 @dataclass(frozen=True, repr=False)
 class Gate(Displayed):
-    """`verdict` covers the four levels and the other model, if one was given."""
+    """`verdict` covers the levels that were judged, and the other model if one was given.
+
+    If a level fails or differs, `remedy` is a session that was seen to give the right outputs.
+    """
 
     model: str
     portable: bool
     verdict: Verdict
     failures: tuple[str, ...]
     warnings: tuple[str, ...]
+    remedy: Remedy | None = None
 
     @property
     def ok(self) -> bool:
@@ -32,13 +39,37 @@ class Gate(Displayed):
     def __bool__(self) -> bool:
         return self.ok
 
+    @property
+    def flags(self) -> list[str]:
+        """The arguments of `labkit check` that judge the remedy's session."""
+        if self.remedy is None:
+            return []
+        pairs = [("--level", self.remedy.level.value)]
+        pairs += [("--disable", name) for name in self.remedy.disabled]
+        pairs += [("--config", f"{key}={value}") for key, value in self.remedy.config.items()]
+        return [word for pair in pairs for word in pair]
+
     def table(self) -> Table:
         rows = [("Portable", "yes" if self.portable else "no"), ("Answers", self.verdict)]
         title = f"{self.model} {'passes' if self.ok else 'fails'}"
-        return Table([], rows, title, [*self.failures, *self.warnings])
+        hold = (
+            f"The outputs are right with `{shlex.join(self.flags)}`. If your application opens "
+            "the model in that way, give `labkit check` these flags."
+        )
+        notes = [*([hold] if self.remedy else []), *self.failures, *self.warnings]
+        return Table([], rows, title, notes)
+
+    def summary(self) -> list[str]:
+        """Lines for a terminal. The remedy comes first, as Python that can be pasted."""
+        facts = repr(self).splitlines()
+        if self.remedy is None:
+            return facts
+        advice = "This session gives the unoptimised outputs:"
+        return [advice, "", *self.remedy.lines(), "", *facts]
 
     def as_json(self) -> dict[str, Any]:
-        return {"schema": 1, "ok": self.ok, **asdict(self)}
+        remedy = self.remedy and self.remedy.json()
+        return {"schema": 1, "ok": self.ok, **vars(self), "remedy": remedy, "flags": self.flags}
 
 
 def check(
@@ -48,6 +79,10 @@ def check(
     tolerance: float | None = None,
     expect: Mapping[str, int] | None = None,
     allow_unportable: bool = False,
+    at_most: Mapping[str, int] | None = None,
+    level: Level | str | None = None,
+    config: Mapping[str, str] | None = None,
+    disable: Collection[str] = (),
 ) -> Gate:
     """Judge a file as it stands. The result is true if nothing fails.
 
@@ -57,19 +92,36 @@ def check(
         tolerance: The share of an output's magnitude that may differ, in place of labkit's own.
         expect: For each operator, the fewest nodes that ORT_ENABLE_ALL must leave, bodies included.
         allow_unportable: Report a file that is not portable, but let it pass.
+        at_most: For each operator, the most nodes that ORT_ENABLE_ALL may leave.
+        level: The level that the application uses. Only that is judged, and its nodes counted.
+        config: The session keys that the application sets.
+        disable: The passes and rules that the application switches off.
     """
-    study, other = as_study(model), None if against is None else load(against)
+    study = _with_settings(as_study(model), config or {}, disable)
+    other = None if against is None else load(against)
+    levels = list(Level) if level is None else [Level.parse(level)]
     portability = assess(study.model.outline)
-    failures, warnings = list[str](), list(map(str, portability.warnings))
+    failures = list[str]()
+    warnings = [*typos.unknown_keys(config or {}), *map(str, portability.warnings)]
     (warnings if allow_unportable else failures).extend(map(str, portability.reasons))
+    warnings += [
+        f"`--expect {operator}=0` means at least 0, so it cannot fail; to forbid the operator, "
+        f"use `--at-most {operator}=0`."
+        for operator, least in (expect or {}).items()
+        if least == 0
+    ]
+    study.measure(levels)
+    miscounts = list(_miscounts(study, levels[-1], expect or {}, at_most or {}))
 
     verdicts: set[Verdict] = set()
+    remedy = None
     if study.cannot_run:
         verdicts.add("undecided")
         failures.append(study.cannot_run)
     else:
-        study.measure()
-        sides = {f"At {at}": agreement(study, level=at, tolerance=tolerance) for at in Level}
+        judged = {at: agreement(study, level=at, tolerance=tolerance) for at in levels}
+        remedy = _remedy(study, judged)
+        sides = {f"At {at}": found for at, found in judged.items()}
         if other:
             sides[f"Against {other.name}"] = agreement(study, other, tolerance=tolerance)
         verdicts.update(found.verdict for found in sides.values())
@@ -82,24 +134,64 @@ def check(
                 warnings.append(str(found.reason))
         failures += first_failures.values()
 
-    failures += _missing_operators(study, expect or {})
     verdict: Verdict = next(v for v in ("different", "undecided", "same") if v in verdicts)
-    messages = tuple(failures), tuple(dict.fromkeys(warnings))
-    return Gate(study.model.name, portability.portable, verdict, *messages)
+    messages = (*failures, *miscounts), tuple(dict.fromkeys(warnings))
+    return Gate(study.model.name, portability.portable, verdict, *messages, remedy)
 
 
-def _missing_operators(study: Study, expect: Mapping[str, int]) -> list[str]:
-    if not expect:
-        return []
-    saved = study.at(Level.ALL)
+def _with_settings(study: Study, config: Mapping[str, str], disable: Collection[str]) -> Study:
+    """A study on the same inputs, whose every session has these keys set and these passes off."""
+    if not config and not disable:
+        return study
+    model, names = study.model, [disable] if isinstance(disable, str) else disable
+    config = {**model.config, **{key: str(value) for key, value in config.items()}}
+    typos.require_passes(names, config)
+    changed = Study(replace(model, config=config, disabled=(*model.disabled, *names)))
+    changed.recipe = study.recipe
+    return changed
+
+
+def _remedy(study: Study, judged: Mapping[Level, Agreement]) -> Remedy | None:
+    """A session that is right, with the study's own settings, if one of the levels is wrong."""
+    wrong = [level for level, found in judged.items() if not found.faultless]
+    if not wrong:
+        return None
+    model, top, diagnosis = study.model, list(judged)[-1], study.diagnosis
+    found: Remedy | None = Remedy(top)
+    if top in wrong:
+        found = find_remedy(
+            model,
+            judged[top].baseline,
+            top,
+            seconds=diagnosis.seconds,
+            suspect=study.blame(wrong[0]),
+            known=diagnosis.levels[top],
+        )
+    if found is None:
+        return None
+    settings = (*model.disabled, *found.disabled), {**model.config, **found.config}
+    return Remedy(found.level, *settings, path=str(model.path or found.path))
+
+
+def _miscounts(
+    study: Study, level: Level, expect: Mapping[str, int], at_most: Mapping[str, int]
+) -> Iterator[str]:
+    """A sentence for each operator of which `level` leaves too few or too many."""
+    if not expect and not at_most:
+        return
+    saved = study.at(level)
     if saved.error:
-        return [f"No operator can be counted, because the model does not load at {Level.ALL}."]
+        yield f"No operator can be counted, because the model does not load at {level}."
+        return
     counts = Counter[str]()
     for node in all_nodes(saved.outline):
         counts.update({text(node.op_type), f"{text(node.domain)}.{text(node.op_type)}"})
-    return [
-        f"{Level.ALL} leaves {plural(counts[operator], f'{operator} node')}, short of the "
-        f"{least} expected; `labkit why` looks for the cause."
-        for operator, least in expect.items()
-        if counts[operator] < least
-    ]
+    typos.require_operators(at_most.keys() - counts.keys(), study.model)
+    for operator in {**expect, **at_most}:
+        count = counts[operator]
+        left = f"{level} leaves {plural(count, f'{operator} node')}"
+        advice = "`labkit why` looks for the cause."
+        if count < expect.get(operator, 0):
+            yield f"{left}, short of the {expect[operator]} expected; {advice}"
+        if count > at_most.get(operator, count):
+            yield f"{left}, more than the {at_most[operator]} allowed; {advice}"

@@ -1,10 +1,14 @@
 import json
+import sys
 
+import numpy as np
 import onnx
 import pytest
 
 import labkit
+from labkit.cli import main
 from tests.explain.test_compare import changed
+from tests.faults import FAULTS
 from tests.support import cli
 
 
@@ -71,3 +75,59 @@ def test_bad_input_is_not_a_failed_check(cases, graph):
     assert "Swirl" in cli("check", cases / "unknown_operator.onnx").refusal()
     assert "OP=N" in cli("check", graph, "--expect", "FusedGemm").refusal(2)
     assert "from 0 up" in cli("check", graph, "--tolerance", "nan").refusal(2)
+
+
+@pytest.mark.parametrize("name", ["relu_clip_double", "negative_start", "saturates_on_pixels"])
+def test_the_reports_remedy_is_named_and_then_held(tmp_path, name):
+    model, feeds = FAULTS[name]
+    onnx.save(model, path := tmp_path / "model.onnx")
+    np.savez(npz := tmp_path / "x.npz", **feeds)
+    remedy = labkit.Study(path, inputs=npz).remedy
+    found = json.loads(cli("check", path, "--inputs", npz).out)
+    assert found["remedy"] == (remedy and remedy.json())
+    assert found["ok"] == (remedy is None)  # only some CPUs saturate
+    assert cli("check", path, "--inputs", npz, *found["flags"]).json["ok"]
+    if remedy:
+        assert labkit.check(path, config=remedy.config, disable=remedy.disabled)
+
+
+def test_a_session_key_and_a_lower_level_are_held(cases):
+    study = labkit.Study(cases / "int4_matmul.onnx", search=False)
+    assert not labkit.check(study)
+    assert labkit.check(study, level="basic", at_most={"MatMulNBits": 0})
+    exact = {"session.qdq_matmulnbits_accuracy_level": "1"}
+    found = labkit.check(study, config=exact, expect={"MatMulNBits": 1})
+    assert (found.ok, found.warnings) == (True, ())
+
+
+def test_the_flags_keep_the_settings_that_were_given(cases):
+    study = labkit.Study(cases / "int4_matmul.onnx", search=False)
+    found = labkit.check(study, disable=["GeluFusionL2"])
+    assert found.flags[:4] == ["--level", "ORT_ENABLE_ALL", "--disable", "GeluFusionL2"]
+    assert len(found.flags) > 4
+
+
+def test_an_operator_that_should_be_gone_fails(graph):
+    assert cli("check", graph, "--at-most", "MatMul=0", "--at-most", "Conv=0").json["ok"]
+    flags = "--at-most", "MatMul=5", "--at-most", "MatMul=0", "--disable", "MatMulAddFusion"
+    (failure,) = failed(graph, *flags)["failures"]
+    assert "1 MatMul node, more than the 0" in failure
+    (warning,) = cli("check", graph, "--expect", "MatMul=0").json["warnings"]
+    assert "--at-most MatMul=0" in warning
+
+
+def test_a_misspelt_name_is_not_ignored(graph):
+    assert "FuseReluClip?" in cli("check", graph, "--disable", "FuseReluClipp").refusal()
+    assert "MatMul?" in cli("check", graph, "--at-most", "Matmul=0").refusal()
+    assert "KEY=VALUE" in cli("check", graph, "--config", "session.x64quantprecision").refusal(2)
+    keys = {"session.x64quantprecison": "1", "session.disable_prepacking": "1"}
+    (warning,) = labkit.check(graph, config=keys).warnings
+    assert "did you mean session.x64quantprecision?" in warning
+
+
+def test_a_terminal_gets_the_remedy_first(cases, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert main(["check", str(cases / "fails_when_optimised.onnx")]) == 3
+    out, err = capsys.readouterr()
+    flags = " ".join(json.loads(out)["flags"])
+    assert err.index("InferenceSession") < err.index(flags) < err.index("At ORT_ENABLE_BASIC")

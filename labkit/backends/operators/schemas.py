@@ -59,6 +59,11 @@ def runtime_versions(domain: str, op_type: str) -> Versions:
     return _all_versions(runtime=True).get((domain, op_type), ())
 
 
+def runtime_operators() -> list[tuple[str, str]]:
+    """The domain and name of every operator that the installed runtime knows."""
+    return list(_all_versions(runtime=True))
+
+
 def standard_versions(domain: str, op_type: str) -> Versions:
     """The versions in the ONNX standard, or the runtime's own for an operator outside it."""
     return _all_versions(runtime=False).get((domain, op_type)) or runtime_versions(domain, op_type)

@@ -26,7 +26,8 @@ class Agreement:
     """`trial` is the set of inputs that differs or fails, or else the first.
 
     `feeds` are those inputs, and `expected` and `got` the two models' outputs on them. `error`
-    is the runtime's message if the second model failed, and `got` is then None.
+    is the runtime's message if the second model failed, and `got` is then None. `baseline` is what
+    it was judged by, with the tolerance that was asked for.
     """
 
     verdict: Verdict
@@ -37,6 +38,7 @@ class Agreement:
     feeds: Feeds = field(repr=False)
     expected: Outputs = field(repr=False)
     got: Outputs | None = field(repr=False)
+    baseline: Baseline = field(repr=False)
     error: str | None = None
 
     @property
@@ -97,6 +99,7 @@ def _agreement(baseline: Baseline, results: Results | SessionError) -> Agreement
         baseline.feeds[index],
         baseline.answers[index],
         None if isinstance(got, SessionError) else got,
+        baseline,
         error.cause if error else None,
     )
 
