@@ -109,6 +109,35 @@ def test_a_narrow_weight_that_is_cast_stays_narrow(dtype, saved):
     assert [onnx.numpy_helper.to_array(w).dtype for w in found.graph.initializer] == [dtype]
 
 
+@pytest.mark.parametrize(
+    ("opset", "kind"), [(7, "FLOAT16"), (7, "INT8"), (13, "BFLOAT16"), (21, "FLOAT8E4M3FN")]
+)
+def test_a_weight_is_held_back_at_any_opset_and_of_any_type(opset, kind, saved):
+    built = model(
+        """g (float[N,200] x) => (float[N,200] y) {
+        w = Cast<to=1>(W)  i = Identity(x)  p = MatMul(i, w)  k = Add(b, b)  y = Add(p, k) }""",
+        opset=opset,
+        ir=10,
+        b=normal(200),
+    )
+    values = (9 * normal(200 * 200)).round().tolist()
+    values = list(map(int, values)) if kind == "INT8" else values
+    weight = onnx.helper.make_tensor("W", getattr(TensorProto, kind), [200, 200], values)
+    built.graph.initializer.append(weight)
+    found, shipment = shipped(built, saved, {"x": normal(2, 200)})
+    assert (operators(found), shipment.disabled) == (["Cast", "Gemm"], ())
+    assert weight.data_type in {tensor.data_type for tensor in found.graph.initializer}
+
+
+def test_an_opset_too_old_for_a_barrier_is_not_blamed_on_the_model(saved):
+    text = "g (float[200,200] x) => (float[200,200] y) { i = Identity(x)  t = Transpose(W)  p = MatMul(i, t)  y = MatMul(p, W) }"
+    built = model(text, opset=4, ir=4, W=normal(200, 200))
+    found, shipment = shipped(built, saved, {"x": normal(200, 200)})
+    assert "Identity" not in operators(found)
+    assert shipment.disabled == ("ConstantFolding",)
+    assert "fails" not in repr(shipment)
+
+
 def test_a_stale_output_shape_is_left_out(saved):
     text = """g (float[N,6] x) => (float[4,6] r, int64[2] y) { r = Relu(x)  y = Shape(r) }"""
     _, shipment = shipped(model(text), saved, {"x": normal(7, 6)})

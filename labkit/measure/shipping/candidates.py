@@ -115,12 +115,17 @@ class Candidates:
     def _build(self, saved: Snapshot, disabled: tuple[str, ...]) -> Candidate:
         level = saved.level
         barriers = choose_barriers(self.source, level, disabled, saved.outline, self.max_growth)
-        if CASTING_PASSES.isdisjoint(saved.acted):
-            proto = optimised(barriers.model, level, disabled)
-        else:
-            proto = _optimised_before_casts(barriers.model, disabled)
         left_out = [note("skipped_pass", name=name) for name in disabled]
         kept = {"ship_keeps_casts": barriers.casts, "ship_keeps_folds": barriers.growing}
+        try:
+            proto = _optimised_like(saved, barriers.model, disabled)
+        except SessionError:
+            if not any(kept.values()):
+                raise
+            # The model loads without our barriers, so they are at fault. Fold nothing instead.
+            disabled = (*disabled, "ConstantFolding")
+            proto = _optimised_like(saved, self.source, disabled)
+            left_out.append(note("ship_folds_nothing"))
         for key, held in kept.items():
             if held:
                 left_out.append(note(key, operators=tally(barriers.operators(held))))
@@ -133,7 +138,10 @@ class Candidates:
         return self.study.diagnosis.levels[level]
 
 
-def _optimised_before_casts(model: Model, disabled: Collection[str]) -> onnx.ModelProto:
+def _optimised_like(saved: Snapshot, model: Model, disabled: Collection[str]) -> onnx.ModelProto:
+    """`model` with its weights at the level of `saved`, but before any Casts that `saved` has."""
+    if CASTING_PASSES.isdisjoint(saved.acted):
+        return optimised(model, saved.level, disabled)
     with pooled_worker() as worker, scratch() as folder:
         path = folder / "optimised.onnx"
         if stopped := worker.call(save_before_casts, model, disabled, path):

@@ -2,11 +2,12 @@
 
 Constant folding can turn a ConstantOfShape into a huge tensor, or a Cast of float16 weights into
 float32 weights. The runtime can only switch off all folding. So to keep one node, we put a
-*barrier* on its input: an Expand whose shape is a graph input, and so is not a constant.
+*barrier* on its input: a Reshape whose shape is a graph input, and so is not a constant.
 
-    W -> Cast        becomes        W -> Expand(shape input) -> Cast
+    W -> Cast        becomes        W -> Reshape(shape input) -> Cast
 
-The barriers are removed again from the graph that the runtime saves.
+A model with barriers is never run, and they are removed from the graph that the runtime saves.
+Reshape is used because it has this form from opset 5, and takes nearly every type.
 """
 
 import math
@@ -108,18 +109,23 @@ def _insert_barriers(
     slots: dict[str, int], folded: dict[str, onnx.TensorProto], proto: onnx.ModelProto
 ) -> None:
     describe = onnx.helper.make_tensor_value_info
-    # Expanding by a shape of no axes changes nothing, so the shapes after it are still known.
-    proto.graph.input.append(describe(BARRIER_SHAPE, onnx.TensorProto.INT64, [0]))
+    proto.graph.input.append(describe(BARRIER_SHAPE, onnx.TensorProto.INT64, [None]))
+    known = dict(_constants(proto)) | folded
     for number, graph in enumerate(list(all_graphs(proto))):
         described = {value.name for value in (*graph.value_info, *graph.output)}
         for index in reversed(range(len(graph.node))):
             node = graph.node[index]
             if (slot := slots.get(next(iter(node.output), ""))) is None:
                 continue
-            for tensor in (folded[name] for name in folded.keys() & set(node.output) - described):
-                graph.value_info.append(describe(tensor.name, tensor.data_type, tensor.dims))
             held = f"{BARRIER_SHAPE}.{number}.{index}"
-            barrier = onnx.helper.make_node("Expand", [node.input[slot], BARRIER_SHAPE], [held])
+            # The barrier hides the shapes after it, which fusions need, so they are stated.
+            like = {held: node.input[slot]} | {name: name for name in node.output}
+            for name, tensor in like.items():
+                if tensor in known and name not in described:
+                    graph.value_info.append(
+                        describe(name, known[tensor].data_type, known[tensor].dims)
+                    )
+            barrier = onnx.helper.make_node("Reshape", [node.input[slot], BARRIER_SHAPE], [held])
             node.input[slot] = held
             graph.node.insert(index, barrier)
 
