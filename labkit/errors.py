@@ -1,10 +1,19 @@
-"""The one error type for bad input."""
+"""The errors that a user is shown as one sentence: bad input, and a fault of the machine."""
 
 import re
+from typing import Any
 
 
 class LabkitError(Exception):
-    """Something the user can put right. The message is one sentence: cause, then next step."""
+    """Something the user can put right. The message is one sentence: cause, then next step.
+
+    Catch this only to show the sentence. Code that goes on after an error, or that makes a finding
+    of it, catches `InputError`, so that a `MachineError` passes through. A test enforces that.
+    """
+
+    def __new__(cls, message: str = "", *args: Any, **options: Any) -> "LabkitError":
+        # As `OSError` does, it picks its own subclass: a plain one is always an `InputError`.
+        return super().__new__(InputError if cls is LabkitError else cls, message, *args)
 
     def __init__(self, message: str) -> None:
         super().__init__(one_line(message))
@@ -12,6 +21,10 @@ class LabkitError(Exception):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback through our code."""
         return [str(self)]
+
+
+class InputError(LabkitError):
+    """A model, a file or an option is at fault. `LabkitError(...)` makes one of these."""
 
 
 class MachineError(LabkitError):

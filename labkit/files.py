@@ -2,11 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from labkit.errors import LabkitError
+from labkit.worker.process import CHILDREN
+from labkit.worker.resources import raise_if_machine
 
 
 def bundled(folder: str) -> Path:
@@ -32,6 +34,7 @@ def make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
+        raise_if_machine(error, folder)
         raise LabkitError(
             f"The folder {folder} cannot be made ({error.strerror}); choose another."
         ) from None
@@ -43,12 +46,14 @@ def staging(path: Path) -> Iterator[Path]:
     # Not tempfile's: on Windows, a file moved out of its private folder would stay private.
     folder = path.parent / f".labkit-{os.urandom(6).hex()}"
     try:
-        folder.mkdir()
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        with CHILDREN.removing_if_killed(folder):
+            folder.mkdir()
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
+        raise_if_machine(error, path)
         raise LabkitError(
             f"{path} cannot be written ({error.strerror}); choose another place."
         ) from None
@@ -56,7 +61,20 @@ def staging(path: Path) -> Iterator[Path]:
 
 def write(path: Path, content: str | bytes) -> None:
     """Write all of `content` or nothing. Text is UTF-8 whatever the locale."""
-    with staging(path) as folder:
-        draft = folder / "draft"
-        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-        draft.replace(path)
+    write_together({path: content})
+
+
+def write_together(contents: Mapping[Path, str | bytes | Path]) -> None:
+    """Write every file or none, in order. A `Path` as the content is a file to copy."""
+    with ExitStack() as stack:
+        drafts = {}
+        for path, content in contents.items():
+            drafts[path] = draft = stack.enter_context(staging(path)) / "draft"
+            if isinstance(content, Path):
+                shutil.copyfile(content, draft)
+            else:
+                draft.write_bytes(
+                    content.encode(errors="replace") if isinstance(content, str) else content
+                )
+        for path, draft in drafts.items():
+            draft.replace(path)

@@ -11,7 +11,7 @@ import onnxruntime as ort
 from labkit.backends import litert, mobile, providers
 from labkit.backends.placement import Placement
 from labkit.backends.request import PlacementRequest
-from labkit.errors import LabkitError
+from labkit.errors import InputError, LabkitError
 from labkit.measure.inputs.spec import InputSpec, chosen_sizes
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
@@ -92,6 +92,6 @@ def _is_litert(path: Path) -> bool:
         return False
     try:
         load(path)
-    except LabkitError:
+    except InputError:
         return True
     return False

@@ -15,6 +15,7 @@ from labkit.measure.verdict.distance import Outputs
 from labkit.progress import working
 from labkit.text import Displayed, Table
 from labkit.worker import Stopped, Worker, scratch
+from labkit.worker.resources import raise_if_machine
 
 TIMEOUT = 300  # seconds that a runtime gets in a process of its own
 
@@ -87,6 +88,7 @@ def _run_on(name: str, path: Path, feeds: Feeds) -> Outputs | str:
     except SessionError as error:
         return error.cause
     except Exception as error:  # every runtime has exceptions of its own
+        raise_if_machine(error)
         # OpenVINO opens with a line for each C++ frame that the error passed through.
         lines = [
             line

@@ -8,7 +8,7 @@ from importlib import import_module
 
 from labkit import __version__
 from labkit.errors import LabkitError, one_line
-from labkit.worker import allow_fork
+from labkit.worker import allow_fork, resources
 
 # The commands by their audience. Each has its module in this package, and what it does.
 GROUPS = {
@@ -50,10 +50,11 @@ GROUPS = {
     },
 }
 COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
+START_BYTES = 2**28  # about the address space that numpy, onnx and the runtime take
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit 0 on success, 1 for a bad model or input, 2 for a usage error, 3 for a failed check."""
+    """Exit 0 on success, 1 for an error, 2 for a usage error, 3 for a failed check."""
     command, *rest = (sys.argv[1:] if argv is None else argv) or [""]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -67,9 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the real command, and not a call from someone else's program
         allow_fork()
     try:
-        code = getattr(import_module(f"{__name__}.{COMMANDS[command][0]}"), command)(rest)
-        sys.stdout.flush()
-        return code or 0
+        return _run(command, rest)
     except LabkitError as error:
         print(f"labkit: {error}", file=sys.stderr)
         return 1
@@ -88,6 +87,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _run(command: str, argv: list[str]) -> int:
+    if "numpy" not in sys.modules:
+        # Short of memory, numpy's libraries end the process while they load, in their own words.
+        resources.require_memory("labkit cannot start", START_BYTES)
+    try:
+        code = getattr(import_module(f"{__name__}.{COMMANDS[command][0]}"), command)(argv)
+    except LabkitError:
+        raise
+    except Exception as error:
+        if resources.is_out_of_memory(error):
+            raise resources.memory_error(error) from None
+        if not isinstance(error, OSError):  # without memory, libraries fail in many ways
+            resources.require_memory(repr(error))
+        raise
+    sys.stdout.flush()
+    return code or 0
 
 
 def _usage() -> str:

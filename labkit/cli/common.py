@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from labkit.cli import COMMANDS
-from labkit.errors import LabkitError, one_line
+from labkit.errors import InputError, one_line
 from labkit.measure.levels import Level
 from labkit.measure.study import Study
 from labkit.text import strict_json
@@ -72,7 +72,7 @@ def whole_number(least: int) -> Callable[[str], int]:
 def level(text: str) -> Level:
     try:
         return Level.parse(text)
-    except LabkitError as error:
+    except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 

@@ -10,7 +10,7 @@ from labkit import files
 from labkit.backends import targets
 from labkit.backends.web import WEB
 from labkit.cli.common import Parser, level, whole_number
-from labkit.errors import LabkitError
+from labkit.errors import InputError
 from labkit.measure.inputs.spec import InputSpec, read_npz
 from labkit.measure.levels import Level
 from labkit.measure.model import load
@@ -106,7 +106,7 @@ def ops(argv: list[str]) -> None:
 def _target(text: str) -> str:
     try:
         return targets.parse(text)
-    except LabkitError as error:
+    except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 

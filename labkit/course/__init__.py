@@ -34,7 +34,7 @@ from labkit.course.result import not_run
 from labkit.course.run_model import run_model
 from labkit.course.timed import timed_outcome
 from labkit.course.work import NotAttempted, Work, Wrong
-from labkit.errors import LabkitError
+from labkit.errors import InputError, LabkitError
 from labkit.kernel import for_show
 from labkit.measure.levels import Level
 from labkit.measure.model import load
@@ -49,6 +49,7 @@ __all__ = [
     "Builder",
     "Card",
     "Exercise",
+    "InputError",
     "Lab",
     "LabkitError",
     "Level",

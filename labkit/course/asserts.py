@@ -15,7 +15,7 @@ import onnx
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.values import with_type
 from labkit.course.work import NOT_SHOWN, Work, Wrong
-from labkit.errors import LabkitError, MachineError
+from labkit.errors import InputError
 from labkit.measure.sessions.runtime import SessionError
 from labkit.measure.verdict.distance import Gap, arrays, gaps, worst
 from labkit.text import plural
@@ -53,9 +53,7 @@ def require_runs(what: str, *, given: object = NOT_SHOWN, reminder: str = "") ->
     """
     try:
         yield
-    except MachineError:
-        raise
-    except LabkitError as error:
+    except InputError as error:
         text = error.cause if isinstance(error, SessionError) else str(error)
         message = f"ONNX Runtime cannot run {what}."
         raise Wrong(message, given=given, got=text, reminder=reminder) from None

@@ -11,7 +11,7 @@ from pathlib import Path
 import onnxruntime as ort
 
 from labkit import files
-from labkit.errors import LabkitError
+from labkit.errors import InputError
 
 # Setting a field on the class itself replaces the field for every object, until Python restarts.
 _FIELDS = {
@@ -57,7 +57,7 @@ def _restore_classes() -> list[Damage]:
 def _restore_files() -> list[Damage]:
     found = []
     for path, content in _protected.items():
-        with suppress(OSError, LabkitError):  # deleting one is a choice, and not a mistake
+        with suppress(OSError, InputError):  # deleting one is a choice, and not a mistake
             if path.read_bytes() != content:
                 files.write(path, content)
                 what = f"Your code wrote over the lesson's `{path.name}`. labkit has put it back."

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from labkit.errors import LabkitError
+from labkit.errors import InputError, LabkitError
 from labkit.measure.inputs.search import Trial, trials
 from labkit.measure.inputs.spec import InputSpec, NoInputRuns, read_npz
 from labkit.measure.levels import Level
@@ -25,14 +25,15 @@ from labkit.measure.verdict.equality import Equality, judge, verdict_without_inp
 from labkit.measure.verdict.remedy import Remedy
 from labkit.progress import working
 from labkit.text import Displayed, Table, tally
-from labkit.worker import timeout
+from labkit.worker import resources, timeout
 
 
 class Study(Displayed):
     """What ONNX Runtime does to a model. Each part is measured once, when first asked for.
 
     A level's session is opened once in a worker, where it is saved, run and closed. If the runtime
-    crashes, hangs or runs out of memory there, that is the level's `error`.
+    crashes, hangs or runs out of memory there, that is the level's `error`. A full disk, or a
+    machine with too little memory for an ordinary session, raises an error instead.
 
     Args:
         model: The path of an .onnx file, an `onnx.ModelProto`, or a file's bytes.
@@ -202,7 +203,10 @@ class Study(Displayed):
         try:
             with working(f"Running {self.model.name}"):
                 self._trials = trials(session, outline, needed, self.recipe)
-        except LabkitError as error:
+        except InputError as error:
+            if session.out_of_memory:
+                cause = f"{self.model.name} does not run on its inputs, even unoptimised"
+                raise resources.memory_error(cause) from None
             self._cannot_run = str(error)
             self._no_input = error.with_traceback(None) if isinstance(error, NoInputRuns) else None
             return Evaluation(session.snapshot)

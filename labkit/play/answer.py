@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from labkit.errors import LabkitError
+from labkit.errors import InputError
 from labkit.measure.levels import Level
 from labkit.measure.model import load
 from labkit.measure.model.text_syntax import TextError
@@ -66,7 +66,7 @@ def measure(edit: Edit, picture_at: Level | None = None) -> Answer:
         return _measure(edit, picture_at)
     except TextError as error:
         return Answer(Mistake(str(error), error.line))
-    except LabkitError as error:
+    except InputError as error:
         return Answer(Mistake(str(error)))
 
 

@@ -12,7 +12,7 @@ from functools import cache, partial
 import onnx
 
 from labkit import files
-from labkit.errors import LabkitError
+from labkit.errors import InputError
 from labkit.measure.levels import Level
 from labkit.measure.model import Model, load
 from labkit.measure.model.graph import all_nodes
@@ -107,7 +107,7 @@ def _is_possible(puzzle: Puzzle) -> bool:
 def _first_obstacle(puzzle: Puzzle, study: Study) -> str:
     try:
         return next(_broken_rules(puzzle, study), "") or next(_unmet_conditions(puzzle, study), "")
-    except LabkitError as error:  # it does not load or run
+    except InputError as error:  # it does not load or run
         return str(error)
 
 

@@ -24,8 +24,7 @@ def write_all(folder: Path, contents: Mapping[str, str | bytes], inputs: Sequenc
     for name in contents:
         files.check_output(folder / name, inputs)
     outdated = [path for path in _earlier_extras(folder) if path.name not in contents]
-    for name, content in contents.items():
-        files.write(folder / name, content)
+    files.write_together({folder / name: content for name, content in contents.items()})
     for path in outdated:
         if not _is_one_of(path, inputs):
             path.unlink()

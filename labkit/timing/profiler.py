@@ -15,6 +15,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.sessions.runtime import Feeds, Session, open_session, run
 from labkit.timing.timer import stopwatch, thread_clock
+from labkit.worker.resources import require_disk
 
 SUFFIX = "_kernel_time"
 RUNS_PER_TURN = 5  # runs in a row before the next model has its turn
@@ -120,7 +121,9 @@ def sample(model: Model, feeds: Feeds, runs: int, seconds: float, folder: Path) 
 
 
 def _end_profiling(session: Session) -> list[Kernel]:
-    return kernels(json.loads(Path(session.end_profiling()).read_bytes()))
+    trace = Path(session.end_profiling())
+    require_disk(trace)
+    return kernels(json.loads(trace.read_bytes()))
 
 
 def _open_profiled_session(

@@ -4,7 +4,8 @@ A worker is a Python process that is sent a function and its arguments, and send
 It is not `multiprocessing`, which would run a user's script again to start one.
 
 This file is the interface. `process` is the parent's side and `serving` is the worker's side.
-`janitor` is a script that cleans up if the parent is killed.
+`janitor` is a script that cleans up if the parent is killed. `resources` tells a fault of the
+machine, which is raised as a `MachineError`, from a fault of the call.
 """
 
 import os
@@ -18,7 +19,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from labkit.errors import LabkitError
-from labkit.worker.process import CHILDREN, Process
+from labkit.worker import resources
+from labkit.worker.process import CHILDREN, OUT_OF_MEMORY, Process
 from labkit.worker.process import Stopped as Stopped
 
 T = TypeVar("T")
@@ -57,9 +59,10 @@ class Worker:
         result: T | Stopped = self.finish(seconds)
         return result
 
+    @resources.machine_faults()
     def begin(self, function: Callable[..., object], *args: object) -> None:
         """The first half of `call`, which does not wait."""
-        request = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
+        request = pickle.dumps((function, args, resources.ordinary_bytes), pickle.HIGHEST_PROTOCOL)
         if self._process is None or self._busy or not self.running:
             self.close()
             forked = _may_fork and not self.fresh and threading.active_count() == 1
@@ -67,6 +70,7 @@ class Worker:
         self._busy = True
         self._process.send_request(request)
 
+    @resources.machine_faults()
     def finish(
         self,
         seconds: float | None = None,
@@ -86,11 +90,16 @@ class Worker:
         self._busy = False
         result, error = (reply, None) if isinstance(reply, Stopped) else pickle.loads(reply)
         if isinstance(error, MemoryError):
-            result = Stopped("memory", "it ran out of memory")
+            result = OUT_OF_MEMORY
         elif error is not None:
             raise error
-        if isinstance(result, Stopped):
-            self.close()
+        if not isinstance(result, Stopped):
+            self._process.count_as_ordinary()
+            return result
+        self.close()
+        if result.kind == "crash" and resources.is_out_of_memory(self.log[-500:]):
+            result = OUT_OF_MEMORY  # C++ aborts if nothing catches its bad_alloc
+        resources.require_memory(result.cause)  # without memory, native code may crash or hang
         return result
 
     def close(self) -> None:
@@ -144,7 +153,10 @@ def timeout(seconds: float = 600) -> float:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary folder, which is removed even if this process is killed."""
-    with tempfile.TemporaryDirectory(dir=CHILDREN.home(), ignore_cleanup_errors=True) as folder:
+    with (
+        resources.machine_faults(),
+        tempfile.TemporaryDirectory(dir=CHILDREN.home(), ignore_cleanup_errors=True) as folder,
+    ):
         yield Path(folder)
 
 

@@ -1,6 +1,7 @@
 """The parent's side of a worker: starting it, waiting for its reply, and cleaning up after it."""
 
 import atexit
+import errno
 import faulthandler
 import gc
 import os
@@ -11,14 +12,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from labkit.errors import MachineError, one_line
-from labkit.worker import janitor
+from labkit.worker import janitor, resources
 from labkit.worker.serving import READY, receive, send, serve
 
 TEMP_SETTINGS = ("TMPDIR", "TEMP", "TMP")
@@ -120,6 +121,7 @@ class _Children:
 
     def __init__(self) -> None:
         self.workers: set[Child] = set()
+        self._staged: set[Path] = set()
         self._janitor: subprocess.Popen[bytes] | None = None
         self._home = ""
         self._lock = threading.RLock()
@@ -138,7 +140,20 @@ class _Children:
     def add(self, child: Child) -> None:
         with self._lock:
             self.workers.add(child)
-            self._send_pids_to_janitor()
+            self._tell_janitor()
+
+    @contextmanager
+    def removing_if_killed(self, folder: Path) -> Iterator[None]:
+        """Have the janitor, if there is one, also remove a folder outside the scratch folder."""
+        with self._lock:
+            self._staged.add(folder := folder.absolute())
+            self._tell_janitor()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._staged.discard(folder)
+                self._tell_janitor()
 
     def end(self, child: Child) -> None:
         janitor.kill(child.pid)
@@ -147,7 +162,7 @@ class _Children:
         _close_pipes(child)
         with self._lock:
             self.workers.discard(child)
-            self._send_pids_to_janitor()
+            self._tell_janitor()
 
     def end_all(self) -> None:
         for child in list(self.workers):
@@ -162,13 +177,14 @@ class _Children:
         """A forked copy must not use its parent's workers, nor keep their pipes open."""
         for child in filter(None, (*self.workers, self._janitor)):
             _close_pipes(child)
-        self.workers, self._janitor, self._lock = set(), None, threading.RLock()
+        self.workers, self._staged = set(), set()
+        self._janitor, self._lock = None, threading.RLock()
 
-    def _send_pids_to_janitor(self) -> None:
-        assert self._janitor and self._janitor.stdin
-        line = " ".join(str(child.pid) for child in self.workers) + "\n"
-        with suppress(OSError):
-            os.write(self._janitor.stdin.fileno(), line.encode())
+    def _tell_janitor(self) -> None:
+        if self._janitor and self._janitor.stdin:
+            state = [child.pid for child in self.workers], list(map(str, self._staged))
+            with suppress(OSError):
+                os.write(self._janitor.stdin.fileno(), f"{state!a}\n".encode())
 
 
 CHILDREN = _Children()
@@ -185,6 +201,9 @@ class Stopped:
     cause: str
 
 
+OUT_OF_MEMORY = Stopped("memory", "it ran out of memory")
+
+
 class Process:
     """One worker process, from its start to its end, with its scratch folder and its log."""
 
@@ -197,6 +216,7 @@ class Process:
         self.child = fork(folder, self.output) if forked else spawn(folder, self.output, env)
         CHILDREN.add(self.child)
         self.ready = False
+        self._peak_bytes = 0  # the most memory that it was seen to use during this call
 
     def alive(self) -> bool:
         return self.child in CHILDREN.workers and self.child.poll() is None
@@ -209,7 +229,8 @@ class Process:
     def wait_for_reply(
         self, seconds: float, megabytes: float | None, give_up: Callable[[float], bool]
     ) -> bytes | Stopped:
-        replies: list[bytes] = []
+        replies: list[bytes | Stopped] = []
+        self._peak_bytes = 0
         # A thread, because Windows cannot wait on a pipe with a time limit.
         listener = threading.Thread(target=self._listen, args=(replies,), daemon=True)
         listener.start()
@@ -225,6 +246,15 @@ class Process:
             if stopped := self._over_memory(megabytes):
                 return stopped
 
+    def count_as_ordinary(self) -> None:
+        """The call succeeded, so a later one may need twice its memory and not be at fault."""
+        if self._peak_bytes:
+            import psutil
+
+            wanted = resources.LEAST_ORDINARY_BYTES + 2 * self._peak_bytes
+            wanted = min(wanted, psutil.virtual_memory().total // 2)
+            resources.ordinary_bytes = max(resources.ordinary_bytes, wanted)
+
     def take_log(self) -> str:
         with os.fdopen(self.output, "r+b", buffering=0, closefd=False) as file:
             file.seek(0)
@@ -239,12 +269,15 @@ class Process:
             os.close(self.output)
             shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _listen(self, replies: list[bytes]) -> None:
+    def _listen(self, replies: list[bytes | Stopped]) -> None:
         assert self.child.stdout
         with suppress(OSError, ValueError, EOFError):  # the process has ended, or been ended
             # Python's own start-up may print first, as a sitecustomize can.
             self.ready = self.ready or any(line.endswith(READY) for line in self.child.stdout)
-            replies.append(receive(self.child.stdout))
+            try:
+                replies.append(receive(self.child.stdout))
+            except MemoryError:
+                replies.append(OUT_OF_MEMORY)
 
     def _over_memory(self, megabytes: float | None) -> Stopped | None:
         import psutil
@@ -254,7 +287,9 @@ class Process:
             process = psutil.Process(self.child.pid)
             # On Windows, a virtual environment's python.exe starts the real one.
             members = [process, *process.children()] if sys.platform == "win32" else [process]
-            if sum(member.memory_info().rss for member in members) > limit * 2**20:
+            used = sum(member.memory_info().rss for member in members)
+            self._peak_bytes = max(self._peak_bytes, used)
+            if used > limit * 2**20:
                 return Stopped("memory", f"it ran out of memory, past {limit:,.0f} MB")
         return None
 
@@ -264,13 +299,18 @@ class Process:
             if time.monotonic() > deadline:
                 return Stopped("crash", "it crashed")
             time.sleep(0.005)
+        if sys.platform != "win32" and code == -signal.SIGXFSZ:
+            raise resources.disk_error(os.strerror(errno.EFBIG))
+        if sys.platform != "win32" and code == -signal.SIGKILL:
+            if self._peak_bytes < resources.ordinary_bytes:
+                raise resources.memory_error("the system killed a worker")
+            return Stopped("memory", "it was killed, most likely for lack of memory")
         if not self.ready:
+            resources.require_memory("a worker cannot start")
             last = one_line(self.take_log()[-200:]) or f"exit code {code}"
             raise MachineError(
                 f"labkit cannot start a second Python ({last}); run `labkit doctor`."
             )
-        if sys.platform != "win32" and code == -signal.SIGKILL:
-            return Stopped("memory", "it was killed, most likely for lack of memory")
         names = {-number: number.name for number in signal.Signals}
         how = names.get(code, f"exit code {code:#x}" if code > 255 else f"exit code {code}")
         return Stopped("crash", f"it crashed with {how}")

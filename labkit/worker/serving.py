@@ -2,11 +2,14 @@
 
 import os
 import pickle
+import signal
 import sys
 import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
+
+from labkit.worker import resources
 
 READY = b"labkit worker ready\n"
 
@@ -34,6 +37,8 @@ def serve() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        # Python ignores this signal, and a file past the size limit would silently be cut short.
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         with suppress(OSError):  # if Linux has to kill something for memory, let it be this
             Path("/proc/self/oom_score_adj").write_bytes(b"1000")
     with suppress(EOFError, BrokenPipeError):
@@ -51,7 +56,7 @@ def serve() -> None:
 def _run_request(request: bytes) -> bytes:
     """The pickled pair of a call's result and its exception."""
     try:
-        function, args = pickle.loads(request)
+        function, args, resources.ordinary_bytes = pickle.loads(request)
         return pickle.dumps((function(*args), None), pickle.HIGHEST_PROTOCOL)
     except Exception as error:
         trace = traceback.format_exc()

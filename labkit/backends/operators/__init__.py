@@ -21,6 +21,7 @@ from labkit.measure.model import Model, ModelLike, load
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.progress import working
 from labkit.worker import Stopped, pooled_worker
+from labkit.worker.resources import raise_if_machine
 
 
 def operators(model: ModelLike, opset: int | None = None) -> Operators:
@@ -109,6 +110,7 @@ def _converter_error(model: Model, opset: int) -> str | None:
         with pooled_worker() as worker:
             converted = worker.call(onnx.version_converter.convert_version, model.outline, opset)
     except Exception as error:  # its C++ failures arrive as several unrelated types
+        raise_if_machine(error)
         return one_line(re.sub(r"^.*Assertion `.*` failed: ", "", one_line(error)), 200).rstrip(".")
     if isinstance(converted, Stopped):
         return converted.cause

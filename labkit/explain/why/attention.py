@@ -11,6 +11,7 @@ from labkit.measure.sessions.evaluation import evaluate
 from labkit.progress import working
 from labkit.text import plural
 from labkit.worker import Stopped, pooled_worker, scratch
+from labkit.worker.resources import raise_if_machine
 
 OPTIMISER = "onnxruntime.transformers.optimizer"
 FAMILIES = ("bert", "bart", "gpt2")  # it needs a model type, and these cover most of the others
@@ -54,6 +55,7 @@ def _attention_nodes(path: Path, family: str) -> list[str]:
         nodes = optimize_by_fusion(model, family, optimization_options=options).model.graph.node
     except ImportError:
         raise
-    except Exception:  # it assumes the family's structure, and fails in many ways on another
+    except Exception as error:  # it fails in many ways on a model of another family
+        raise_if_machine(error)
         return []
     return [node.op_type for node in nodes if "Attention" in node.op_type]

@@ -8,7 +8,7 @@ from itertools import combinations
 
 import onnx
 
-from labkit.errors import LabkitError
+from labkit.errors import InputError
 from labkit.explain.why.causes import Suspect, suspects
 from labkit.explain.why.patterns import Match
 from labkit.explain.why.piece import Piece
@@ -51,7 +51,7 @@ def investigate(source: Source, match: Match) -> Finding:
         """Whether the piece fused, and the operators that then do its work."""
         piece = apply_changes(source, match, positions)
         # The version converter raises the last two.
-        with suppress(LabkitError, RuntimeError, onnx.version_converter.ConvertError):
+        with suppress(InputError, RuntimeError, onnx.version_converter.ConvertError):
             graph = optimised(load(piece.model()))
             return not piece.survives(graph), piece.compute_operators(graph)
         return False, ()
@@ -87,5 +87,5 @@ def _subsets(positions: Sequence[int]) -> Iterator[tuple[int, ...]]:
 def _keeps_answers(before: Piece, after: Piece) -> bool:
     try:
         return agreement(before.model(), after.model()).faultless
-    except LabkitError:  # no inputs suit the piece alone; --fix still has the whole model to try
+    except InputError:  # no inputs suit the piece alone; --fix still has the whole model to try
         return True

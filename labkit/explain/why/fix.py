@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from labkit import files
-from labkit.errors import LabkitError
+from labkit.errors import InputError
 from labkit.explain.why import changes, saturation
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.results import CHANGES
@@ -210,6 +210,6 @@ def _apply_pieces(source: Source, pieces: Sequence[Piece]) -> onnx.ModelProto:
     changes.drop_unused(graph)
     try:
         changes.opset(model, max((piece.opset for piece in pieces), default=0))
-    except LabkitError as error:
+    except InputError as error:
         raise _Rejected(error) from None
     return model

@@ -12,7 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 import onnx
 
-from labkit.errors import LabkitError
+from labkit.errors import InputError
 from labkit.explain.why import changes, saturation
 from labkit.explain.why.causes import OPSET
 from labkit.explain.why.results import CHANGES, WhatIf
@@ -67,7 +67,7 @@ class Experiments:
         for name in self.names:
             try:
                 found += [name] if self.edits[name](copy) else []
-            except LabkitError as error:
+            except InputError as error:
                 self.failed[name] = _reason(error)
         return tuple(found)
 
@@ -87,7 +87,7 @@ class Experiments:
                     if _kernels(self.graph((*first, name))) != _kernels(self.graph(first)):
                         found.append((*first, name))
                         break
-            except LabkitError as error:
+            except InputError as error:
                 self.failed[name] = _reason(error)
         return found
 
@@ -117,7 +117,7 @@ class Experiments:
     def cure(self, gone: Callable[[Graph], bool], layout: bool = True) -> Names:
         """The first changes in whose optimised graph something is `gone`, if there are any."""
         for names in self.combinations:
-            with suppress(LabkitError):
+            with suppress(InputError):
                 if gone(self.graph(names, layout)):
                     return names
         return ()
@@ -172,7 +172,7 @@ class Experiments:
 
     def _time(self, first: Names, names: Names) -> tuple[Ratio | None, saturation.Kernels | None]:
         baseline, kernels = self.study.baseline, None
-        with suppress(LabkitError), working(f"Timing the change {names[-1]}"):
+        with suppress(InputError), working(f"Timing the change {names[-1]}"):
             before, after = self.variant(first), self.variant(names)
             if "uint8" in names:
                 kernels = saturation.examine(baseline, after)
@@ -228,7 +228,7 @@ def _input_shapes(study: Study, timed: bool) -> dict[str, list[int]]:
     return shapes
 
 
-def _reason(error: LabkitError) -> str:
+def _reason(error: InputError) -> str:
     if isinstance(error, SessionError):
         return f"The changed model does not load ({error.cause})."
     return str(error)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from labkit import labs
-from labkit.errors import LabkitError, one_line
+from labkit.errors import InputError, LabkitError, one_line
 from labkit.grading.collecting.filenames import ARCHIVE, NOTEBOOK
 from labkit.grading.collecting.filetree import Location, Node
 
@@ -120,7 +120,7 @@ def notebook(node: Node, location: Location) -> Version:
         return Version(_first_lab(named), "notebook", location, {}, node.problem, node.recency)
     try:
         found = _read_notebook(node.path)
-    except LabkitError as error:
+    except InputError as error:
         try:
             started = _START.findall(node.path.read_bytes().decode(errors="replace"))
         except OSError:

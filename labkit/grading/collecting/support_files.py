@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from labkit.errors import LabkitError
+from labkit.errors import InputError
 from labkit.grading.collecting.filenames import NOTEBOOK, disk_name, is_safe
 from labkit.grading.collecting.filetree import MB, Location, Node, TreeReader
 from labkit.grading.collecting.lab_work import Version, code_cells
@@ -108,7 +108,7 @@ def beside_notebook(path: Path, reader: TreeReader) -> Node:
     The whole folder is not read, because it may be the teacher's folder of downloads.
     """
     folder = Node(path.parent.name, is_folder=True)
-    with suppress(LabkitError, OSError):  # an unreadable notebook is reported later
+    with suppress(InputError, OSError):  # an unreadable notebook is reported later
         if NOTEBOOK.search(path.name):
             words = _words_in(code_cells(path), path.parent.glob("*.py"))
             for entry in path.parent.iterdir():

@@ -12,14 +12,15 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.errors import LabkitError
+from labkit.errors import InputError, LabkitError
 from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.sessions.runtime import Feeds
+from labkit.worker.resources import raise_if_machine
 
 MAX_INPUT_BYTES = 2**30
 
 
-class NoInputRuns(LabkitError):
+class NoInputRuns(InputError):
     """We could make no input that the model accepts. That is no fault of the user's."""
 
 
@@ -63,7 +64,8 @@ def read_npz(path: str | os.PathLike[str]) -> Feeds:
             check_size(sum(member.file_size for member in archive.infolist()))
         with np.load(path, allow_pickle=False) as arrays:
             return {name: np.asarray(arrays[name]) for name in arrays.files}
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile):
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise_if_machine(error)
         cause = "is not an .npz of plain arrays" if Path(path).exists() else "does not exist"
         raise LabkitError(
             f"{path} {cause}; write it with numpy.savez(file, input_name=array)."

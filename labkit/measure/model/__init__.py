@@ -25,6 +25,7 @@ from labkit.errors import LabkitError, one_line
 from labkit.measure.model.formats import HEAD_BYTES, describe_unreadable, from_text, text_format
 from labkit.measure.model.graph import Graph, all_tensors, label, subgraphs, text
 from labkit.measure.model.skim import skim
+from labkit.worker import resources
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit; external data has none
 MAX_NESTING = 24  # If and Loop bodies; protobuf itself gives up at about 32
@@ -187,6 +188,7 @@ def _serialise(proto: onnx.ModelProto) -> bytes:
     try:
         return bytes(proto.SerializeToString())
     except (EncodeError, ValueError):
+        resources.require_memory("the model cannot be serialised")  # protobuf does not say why
         raise LabkitError(
             "The model is over protobuf's 2 GB limit; save it with "
             "`save_as_external_data=True` and give the path."
@@ -224,6 +226,8 @@ def _parse(name: str, content: bytes) -> onnx.ModelProto:
     try:
         proto = onnx.ModelProto.FromString(content)
     except DecodeError as error:
+        if resources.is_out_of_memory(error):
+            raise resources.memory_error(f"{name} cannot be read") from None
         if "depth" in str(error).lower():
             raise too_deep from None
         proto = onnx.ModelProto()

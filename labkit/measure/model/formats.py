@@ -6,6 +6,7 @@ import warnings
 import onnx
 
 from labkit.errors import LabkitError, one_line
+from labkit.worker.resources import raise_if_machine
 
 HEAD_BYTES = 4096  # enough of a file to tell what it is
 
@@ -54,6 +55,7 @@ def from_text(name: str, content: bytes, format_name: str) -> onnx.ModelProto:
         with warnings.catch_warnings(action="ignore"):  # that the text syntax is experimental
             proto = onnx.load_model_from_string(content.decode("utf-8-sig"), format_name)
     except Exception as error:  # each format's parser has its own
+        raise_if_machine(error)
         raw_message = error.args[0] if error.args and isinstance(error.args[0], bytes) else None
         cause = one_line(
             raw_message.decode(errors="replace") if raw_message else error, 200

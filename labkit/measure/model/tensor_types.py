@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import onnx
 
 from labkit.measure.model.graph import text
+from labkit.worker.resources import raise_if_machine
 
 Axis = int | str | None  # a size, a symbol such as "batch", or unknown
 
@@ -89,5 +90,6 @@ def with_shapes(outline: onnx.ModelProto) -> onnx.ModelProto:
     model.ir_version = max(model.ir_version, 4)
     try:
         return onnx.shape_inference.infer_shapes(model)
-    except Exception:  # its C++ failures arrive as several unrelated types
+    except Exception as error:  # its C++ failures arrive as several unrelated types
+        raise_if_machine(error)
         return model

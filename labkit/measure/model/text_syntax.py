@@ -19,7 +19,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, parser
 
-from labkit.errors import LabkitError
+from labkit.errors import InputError
 from labkit.measure.model.graph import all_graphs, all_nodes, reads
 from labkit.measure.model.tensor_types import TensorType, with_shapes
 
@@ -29,7 +29,7 @@ MAX_WEIGHT_VALUES = 2**24  # in all the random weights together
 _STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\])*"|#.*')
 
 
-class TextError(LabkitError):
+class TextError(InputError):
     """A mistake in the text, on this `line`, which counts from 1.
 
     `parser_said` is the complaint of ONNX's parser, if nothing more exact is known.

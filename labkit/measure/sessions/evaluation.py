@@ -17,7 +17,7 @@ from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.sessions.snapshot import Snapshot, optimise
 from labkit.measure.verdict.distance import Outputs
 from labkit.progress import working
-from labkit.worker import Stopped, Worker, pooled_worker, scratch, timeout
+from labkit.worker import Stopped, Worker, pooled_worker, resources, scratch, timeout
 
 Config = Mapping[str, str]
 T = TypeVar("T")
@@ -66,7 +66,7 @@ def evaluate(
     save_to: Path | None = None,
     seconds: float | None = None,
 ) -> Evaluation:
-    """Open `model` at `level` and run it. No fault of the model's is raised.
+    """Open `model` at `level` and run it. No fault of the model's is raised, only the machine's.
 
     Args:
         disabled: Passes and rules to switch off.
@@ -96,6 +96,8 @@ def in_worker(doing: str, job: Callable[..., T], *args: object, seconds: float =
     with working(doing), pooled_worker() as worker:
         result = worker.call(job, *args, seconds=timeout(seconds))
     if isinstance(result, Stopped):
+        if result.kind == "memory":
+            raise resources.memory_error(f"{doing} stopped, because {result.cause}")
         sentence = f"{doing} stopped, because {result.cause}; `labkit report` looks for the pass."
         raise SessionError(sentence, result.cause, result)
     return result
@@ -154,6 +156,7 @@ class Session:
         self._snapshot: Snapshot | None = None
         self.cpu_seconds = 0.0  # of the last run
         self.longest = 0.0  # seconds on the clock, of any run that gave an answer
+        self.out_of_memory = False  # whether any run failed for that reason
         self._start_loading(request)
 
     @property
@@ -171,9 +174,13 @@ class Session:
         if isinstance(loaded.result, SessionError):
             raise loaded.result
         started = time.monotonic()
-        result = self._worker.call(_run, dict(feeds), seconds=seconds)
-        if isinstance(result, Stopped):
-            raise runtime.run_error(result)
+        try:
+            result = self._worker.call(_run, dict(feeds), seconds=seconds)
+            if isinstance(result, Stopped):
+                raise runtime.run_error(result)
+        except SessionError as error:
+            self.out_of_memory |= error.out_of_memory
+            raise
         self.longest = max(self.longest, time.monotonic() - started)
         outputs, self.cpu_seconds = result
         return outputs

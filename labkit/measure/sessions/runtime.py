@@ -15,10 +15,10 @@ from typing import Any, TypeAlias
 
 import onnxruntime as ort
 
-from labkit.errors import LabkitError, one_line, without_colours
+from labkit.errors import InputError, one_line, without_colours
 from labkit.measure.levels import Level
 from labkit.measure.model import SMALL_BYTES, Model
-from labkit.worker import Stopped
+from labkit.worker import Stopped, resources
 
 ort.disable_telemetry_events()  # the Windows wheel ignores ORT_DISABLE_TELEMETRY
 
@@ -28,7 +28,7 @@ Feeds = Mapping[str, Any]
 INFO, FATAL = 1, 4  # the runtime's log severities
 
 
-class SessionError(LabkitError):
+class SessionError(InputError):
     """The runtime would not load or run a model. `cause` is its own message, tidied.
 
     If it crashed, hung or ran out of memory, `stopped` says which, and so does `cause`.
@@ -38,13 +38,23 @@ class SessionError(LabkitError):
         super().__init__(sentence)
         self.cause, self.stopped = cause, stopped
 
+    @property
+    def out_of_memory(self) -> bool:
+        if self.stopped:
+            return self.stopped.kind == "memory"
+        return resources.is_out_of_memory(self.cause)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.cause, self.stopped)
 
 
 def load_error(model: Model, level: Level, why: Exception | Stopped) -> SessionError:
+    """The model's fault in loading. If it is the machine's, `MachineError` is raised instead."""
     cause, stopped = _cause(why)
-    return SessionError(_load_error_message(model, level, cause, stopped), cause, stopped)
+    error = SessionError(_load_error_message(model, level, cause, stopped), cause, stopped)
+    if error.out_of_memory and level is Level.DISABLE_ALL:
+        raise resources.memory_error(f"{model.name} does not load even unoptimised: {cause}")
+    return error
 
 
 def run_error(why: Exception | Stopped) -> SessionError:
@@ -91,6 +101,8 @@ def open_session(
         )
     except Exception as error:  # the runtime's exceptions share no narrower base
         raise load_error(model, level, error) from None
+    finally:
+        resources.require_disk(*([save_to, Path(f"{save_to}.data")] if save_to else []))
 
 
 def save_before_casts(model: Model, disabled: Collection[str], path: Path) -> None:
@@ -111,6 +123,8 @@ def save_before_casts(model: Model, disabled: Collection[str], path: Path) -> No
         ).compile_to_file(_runtime_path(path))
     except Exception as error:
         raise load_error(model, Level.BASIC, error) from None
+    finally:
+        resources.require_disk()
 
 
 def _session_options(model: Model, level: Level, severity: int) -> ort.SessionOptions:
@@ -146,7 +160,8 @@ def _runtime_path(path: Path) -> str:
 def _cause(why: Exception | Stopped) -> tuple[str, Stopped | None]:
     if isinstance(why, Stopped):
         return f"the runtime {why.cause.removeprefix('it ')}", why
-    return _tidy(why), None
+    resources.raise_if_machine(why)
+    return "the runtime ran out of memory" if isinstance(why, MemoryError) else _tidy(why), None
 
 
 def _tidy(error: Exception) -> str:
@@ -169,11 +184,9 @@ def _load_error_message(model: Model, level: Level, cause: str, stopped: Stopped
             "behind it."
         )
     if stopped:
-        advice = {
-            "crash": "try another version of onnxruntime",
-            "hang": "set LABKIT_TIMEOUT to allow more seconds",
-            "memory": "free some memory or use a larger machine",
-        }[stopped.kind]
+        advice = "try another version of onnxruntime"
+        if stopped.kind == "hang":
+            advice = "set LABKIT_TIMEOUT to allow more seconds"
         return f"{runtime} cannot load {model.name} even unoptimised ({cause}); {advice}."
     if found := re.search(r"IR version: (\d+), max supported IR version: (\d+)", cause):
         return (

@@ -14,6 +14,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model, Outline, load
 from labkit.measure.model.graph import Graph
 from labkit.measure.sessions.runtime import INFO, Session, SessionError, captured_log, open_session
+from labkit.worker.resources import machine_faults
 
 PASS_LINE = re.compile(r"GraphTransformer (\S+) modified: ([01])")
 
@@ -62,6 +63,7 @@ class Snapshot:
         return tuple(name for name, changed in PASS_LINE.findall(self.log) if changed == "1")
 
 
+@machine_faults()
 def optimise(
     model: Model,
     level: Level,

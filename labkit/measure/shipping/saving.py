@@ -9,6 +9,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import MAX_FILE_BYTES, SMALL_BYTES, Model, load
 from labkit.measure.model.graph import Graph, all_tensors
 from labkit.measure.sessions.evaluation import optimised
+from labkit.worker import scratch
 
 ONE_FILE_BYTES = MAX_FILE_BYTES - 2**27  # more weights go in a data file; the rest is for nodes
 
@@ -33,18 +34,17 @@ def draft(proto: onnx.ModelProto, path: Path) -> Model:
 
 
 def publish(drafted: Model, out: Path, source: Model) -> None:
-    """Move a finished draft to `out`, data first, never onto one of the source's files."""
-    moves = [(file, out.with_name(file.name)) for file in reversed(drafted.files)]
-    for _, target in moves:
+    """Copy a finished draft to `out`, data first, never onto one of the source's files."""
+    copies = {out.with_name(file.name): file for file in reversed(drafted.files)}
+    for target in copies:
         files.check_output(target, source.files)
-    for file, target in moves:
-        file.replace(target)
+    files.write_together(copies)
 
 
 def save_optimised(model: Model, level: Level, out: Path) -> Graph:
     """Save the model as the runtime optimises it at `level`, and read the file back."""
     files.check_output(out, model.files)
-    with files.staging(out) as folder:
+    with scratch() as folder:
         drafted = draft(optimised(model, level), folder / out.name)
         publish(drafted, out, model)
     return drafted.graph

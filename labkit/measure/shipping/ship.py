@@ -23,6 +23,7 @@ from labkit.measure.verdict.remedy import Remedy, find_remedy
 from labkit.no_model import needs_model
 from labkit.progress import working
 from labkit.text import Displayed, Table, plural
+from labkit.worker import scratch
 
 GROWTH_SHARE, GROWTH_BYTES = 0.1, 64_000  # how much larger than its source a file may be
 
@@ -101,7 +102,7 @@ def ship(
             "ship the source model that it was made from."
         )
     max_growth = math.inf if allow_growth else GROWTH_SHARE * source.stored_bytes + GROWTH_BYTES
-    with working(f"Shipping {source.name}"), files.staging(out) as folder:
+    with working(f"Shipping {source.name}"), scratch() as folder:
         study.measure()
         if study.cannot_run:
             _ = study.equality  # raises if the user's own inputs are at fault

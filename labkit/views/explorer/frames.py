@@ -5,7 +5,7 @@ from dataclasses import asdict
 from itertools import count
 from typing import Any
 
-from labkit.errors import LabkitError
+from labkit.errors import InputError, LabkitError
 from labkit.explain.profile import profile
 from labkit.explain.why.results import Miss
 from labkit.measure.levels import Level
@@ -71,7 +71,7 @@ class Frames:
             if problem := level_failure(self._study, level):
                 raise LabkitError(problem)
             measured = profile(self._study, level)
-        except LabkitError as error:
+        except InputError as error:
             explanation, remarks, rows = f"Not timed. {error}", [], []
         else:
             explanation, *remarks = map(str, measured.table().notes)

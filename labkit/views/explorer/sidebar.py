@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from labkit.errors import LabkitError
+from labkit.errors import InputError
 from labkit.explain.profile import Profile
 from labkit.explain.why import why
 from labkit.explain.why.results import Miss
@@ -140,7 +140,7 @@ def near_misses(study: Study) -> Sequence[Miss]:
     """What `why` finds, or nothing for a model that it cannot examine."""
     try:
         return why(study, attention=False, what_if=False).missed
-    except LabkitError:
+    except InputError:
         return ()
 
 

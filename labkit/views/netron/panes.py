@@ -9,7 +9,7 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
-from labkit.errors import LabkitError
+from labkit.errors import InputError, LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, Outline, lacks_values, load
 from labkit.measure.model.graph import all_tensors
@@ -41,7 +41,7 @@ class Pane:
         missing = sum(prod(tensor.dims) for tensor in all_tensors(outline) if lacks_values(tensor))
         if self.with_weights and 0 < missing <= MAX_WEIGHT_VALUES:
             # The file may have been changed or deleted since it was first read.
-            with suppress(OSError, DecodeError, LabkitError):
+            with suppress(OSError, DecodeError, InputError):
                 content = self.with_weights().SerializeToString()
                 if _structure(load(content)) == _structure(self.model):
                     return content, True
@@ -82,7 +82,7 @@ def _make_pane(shown: Study | Stage, level_or_pass: object) -> Pane:
         return Pane(source.name, source, source.whole)
     try:
         level = Level.parse(str(level_or_pass))
-    except LabkitError:
+    except InputError:
         stage = _stage_after(shown, str(level_or_pass))
         return Pane(f"{source.name} after {stage.name}", stage.model)
     saved = shown.at(level).require()

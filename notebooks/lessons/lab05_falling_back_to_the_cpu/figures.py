@@ -11,7 +11,7 @@ import onnx
 from labkit.backends import webgpu
 from labkit.backends.placement import Placement
 from labkit.backends.targets import place
-from labkit.course import Card, LabkitError, Table, for_show, not_run, plural, tally
+from labkit.course import Card, InputError, Table, for_show, not_run, plural, tally
 from labkit.course.result import MARKS
 from labkit.measure.model import ModelLike
 from labkit.measure.sessions.runtime import captured_log
@@ -83,7 +83,7 @@ def prove(before: onnx.ModelProto, after: object, target: str) -> ImageAndTable 
         if _is_unavailable(target):
             return table
         pair = place(before, target), place(stages[0], target)
-    except LabkitError as error:
+    except InputError as error:
         return _error_card(f"Your model does not run: {getattr(error, 'cause', error)}")
     return ImageAndTable(picture(*pair, titles=("Before", "After")), table)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from labkit.course import LabkitError, Level, Study, Work, gap_between
+from labkit.course import InputError, Level, Study, Work, gap_between
 
 from ..models import six_nodes
 
@@ -19,7 +19,7 @@ def compare_with_numpy(work: Work, model: onnx.ModelProto, seed: int) -> str:
     expected = np.maximum(x @ stored["W"] + stored["b"] * stored["gain"], 0) * stored["scale"]
     try:
         got = Study(model, inputs={"x": x}).answers(Level.DISABLE_ALL)[0]["y"]
-    except LabkitError:
+    except InputError:
         work.warn(f"It does not run on an `x` of {len(x)} rows.{_first_differing_node(model)}")
         return ""
     if gap_between(expected, got).within(1e-5):

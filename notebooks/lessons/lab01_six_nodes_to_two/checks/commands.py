@@ -9,7 +9,7 @@ import onnx
 import onnxruntime as ort
 
 from labkit.course import (
-    LabkitError,
+    InputError,
     Level,
     NotAttempted,
     Study,
@@ -80,7 +80,7 @@ def _check_optimize(work: Work, found: Probe, level: Level) -> None:
     message = "After `optimize`, the file `out` should hold the optimised model."
     try:
         on_disk = load(run.model.with_name(out)).graph.op_types
-    except LabkitError:
+    except InputError:
         raise Wrong(message, given=run.given, got="no model of that name") from None
     require_equal(run.value["nodes"], on_disk, message, given=run.given)
     if session := _call_helper(work, "open_session", found, level, ort.InferenceSession):

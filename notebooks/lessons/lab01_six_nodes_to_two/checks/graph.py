@@ -2,7 +2,7 @@
 
 import onnx
 
-from labkit.course import LabkitError, Level, Study, Work, Wrong, load, require_model, tally
+from labkit.course import InputError, Level, Study, Work, Wrong, load, require_model, tally
 from labkit.course.builder import PRODUCER, six_nodes
 from labkit.explain.why import why
 from labkit.measure.model import ModelLike
@@ -46,7 +46,7 @@ def require_valid_graph(model: ModelLike) -> Study:
     try:
         _check_brackets(load(model).outline.graph)
         study = Study(model, run=False)
-    except LabkitError as error:
+    except InputError as error:
         raise _wrong_from_error("The graph cannot be read.", error) from None
     found = study.model.graph
     _check_signature(study.model.outline.graph, found.inputs)
@@ -67,7 +67,7 @@ def require_valid_graph(model: ModelLike) -> Study:
         raise Wrong(message, got=f"{calls}; the initializers are {sorted(found.initializers)}")
     try:
         after = study.at(Level.ALL).graph
-    except LabkitError as error:
+    except InputError as error:
         raise _wrong_from_error("ONNX Runtime cannot load the graph.", error) from None
     if len(after.nodes) >= len(found.nodes):
         raise Wrong(

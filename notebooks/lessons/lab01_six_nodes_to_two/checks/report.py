@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from labkit.course import LabkitError, Level, Study, Work, Wrong, require_type
+from labkit.course import InputError, Level, Study, Work, Wrong, require_type
 from labkit.errors import one_line
 from labkit.report import objects
 
@@ -87,7 +87,7 @@ def _check_files(folder: Folder) -> str:
     try:
         study = Study(folder.file("graph.onnx"), seed=seed, rows=rows, search=False)
         equal = _check_json(data, study, given)
-    except LabkitError as error:
+    except InputError as error:
         raise Wrong("The report's measurement cannot be repeated.", got=str(error)) from None
     # Release 0.1.0 passed reports in Windows' Korean and Japanese code pages, so those still pass.
     readings = [_decode(markdown, encoding) for encoding in ("", "cp949", "cp932")]

@@ -12,7 +12,7 @@ import onnxruntime as ort
 
 from labkit.backends import web as wasm
 from labkit.course import (
-    LabkitError,
+    InputError,
     Level,
     SessionError,
     Work,
@@ -194,7 +194,7 @@ def web(work: Work, seed: int) -> str:
         work.call("save_for_web", proto, str(path), given="a small CNN")
     try:
         written = load(path)
-    except LabkitError:
+    except InputError:
         raise Wrong("There is no model at `path`.") from None
     try:
         got = wasm.run(written, inputs)
