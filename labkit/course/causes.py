@@ -12,7 +12,7 @@ from labkit.course.sources import course_folders
 from labkit.errors import MachineError, one_line
 from labkit.measure.sessions.runtime import without_internals
 
-MACHINE_ERRORS = (errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.EROFS, errno.EIO)
+MACHINE_ERRORS = (errno.EMFILE, errno.ENFILE, errno.EROFS, errno.EIO)
 _LIBRARIES = (
     "<frozen",
     *(
@@ -37,8 +37,9 @@ def is_learners(filename: str) -> bool:
 def is_our_fault(error: Exception) -> bool:
     """Whether labkit or the machine caused an error that a check's own code raised."""
     of_machine = isinstance(error, OSError) and error.errno in MACHINE_ERRORS
-    of_labkit = isinstance(error, NameError | ImportError | MachineError)
-    return (of_machine or of_labkit) and not _learners_frames(error)
+    of_labkit = isinstance(error, NameError | ImportError)
+    in_our_code = not _learners_frames(error)
+    return isinstance(error, MachineError) or ((of_machine or of_labkit) and in_our_code)
 
 
 def error_text(error: BaseException, limit: int = 550) -> str:

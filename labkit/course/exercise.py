@@ -21,6 +21,7 @@ from labkit.course.values import with_type
 from labkit.course.work import NotAttempted, Work, Wrong, resetting_global_state
 from labkit.measure.sessions.runtime import captured_log
 from labkit.needs import Need
+from labkit.worker.resources import machine_faults
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def _run_check(exercise: Exercise, work: Work, seed: int) -> CheckResult:
     name = exercise.name
     try:
         with (
+            machine_faults(),
             tempfile.TemporaryDirectory(prefix="labkit-", ignore_cleanup_errors=True) as folder,
             chdir(folder),
             captured_log(),

@@ -16,6 +16,7 @@ from labkit.course.evidence import evidence
 from labkit.course.expressions import keeping_locals
 from labkit.course.result import Feedback, Lines
 from labkit.course.values import brief, with_type
+from labkit.worker.resources import raise_if_machine
 
 MAX_PRINTED = 2**20  # characters that one call may print
 NOT_SHOWN: Any = object()  # the default for a line of feedback, since None is a value to show
@@ -164,6 +165,7 @@ class Work:
                 return stop.code
             raise Wrong(f"`{name}` called `sys.exit`; return the answer.", given=given) from None
         except Exception as error:
+            raise_if_machine(error)
             # Libraries raise NotImplementedError too, but always with a message.
             if type(error) is NotImplementedError and not error.args:
                 unfinished = traceback.extract_tb(error.__traceback__)[-1].name

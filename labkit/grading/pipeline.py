@@ -152,12 +152,14 @@ def _run_all(sheets: Sequence[MarkSheet], settings: Settings, scratch: Path) -> 
             is_reference = not any(task.version is version for version in sheet.versions)
             if is_reference:
                 references.require_pass(task)
+                following = task.then
             else:
                 sheet.results[id(task.version)] = task.results
-                if reference_task := references.task_for(task):
-                    queue.appendleft(reference_task)
-                    owners[id(reference_task.version)] = sheet
-                    waiting[sheet] += 1
+                following = references.task_for(task)
+            if following:
+                queue.appendleft(following)
+                owners[id(following.version)] = sheet
+                waiting[sheet] += 1
             if not waiting[sheet]:
                 del waiting[sheet]
                 with working(f"Graded {len(sheets) - len(waiting)} of {len(sheets)}"):

@@ -4,6 +4,7 @@ import ast
 import pickle
 import signal
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ import pytest
 
 import labkit
 from labkit import files
+from labkit.course.exercise import Exercise, attempt
 from labkit.errors import InputError, MachineError
 from labkit.worker import Worker
 from tests.cases import model
@@ -117,6 +119,14 @@ main()
     ran = python("-c", code, "ship", path, tmp_path / "out.onnx", env={"TMPDIR": str(tmp_path)})
     assert ran.code == -getattr(signal, name)
     until(lambda: list(tmp_path.iterdir()) == [path])
+
+
+@linux
+def test_a_full_disk_inside_an_answer_is_not_a_wrong_answer():
+    exercise = Exercise("save", ("save",), lambda work, seed: work.call("save"))
+    result = attempt(exercise, {"save": lambda: Path("/dev/full").write_bytes(b"model")}, 0)
+    assert result.status == "not checked"
+    assert "disk" in result.feedback.got
 
 
 def test_released_programs_still_catch_both_kinds_of_error():

@@ -3,6 +3,8 @@
 import os
 from importlib.util import find_spec
 
+import numpy as np
+import onnx
 import pytest
 
 from labkit.course.result import MARKS, CheckResult, Feedback
@@ -117,3 +119,48 @@ def test_the_sandbox_claims_to_protect_files_only_where_it_stops_truncation(
 def test_the_modules_to_preload_exist():
     """`preload` skips a module that it cannot import, so a stale name would only be slow."""
     assert all(map(find_spec, (*preload.COMMON_MODULES, *preload.NOTEBOOK_MODULES)))
+
+
+# The shortage ends once the reference answer has been run.
+RECOVERS = """
+import os, sys, labkit.cli
+from labkit.grading.running.grader_faults import ReferenceRuns
+require_pass = ReferenceRuns.require_pass
+ReferenceRuns.require_pass = lambda *args: (require_pass(*args), os.environ.update(RECOVERED="1"))
+sys.exit(labkit.cli.main())
+"""
+SHORTAGES = """
+    import errno, os
+    if "RECOVERED" not in os.environ:
+        if sys.argv[1] == "nodes":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if sys.argv[1] == "levels":
+            os.kill(os.getpid(), 9)
+    if sys.argv[1] == "fusion":
+        bytearray(2**60)
+    print(json"""
+
+
+@pytest.mark.slow
+def test_a_shortage_costs_a_mark_only_if_the_work_causes_it(tmp_path):
+    folder = support.hand_in(tmp_path / "ann")
+    support.edit(folder / "optlevel.py", "    print(json", SHORTAGES)
+    ran = python("-c", RECOVERS, "grade", folder, "--out", tmp_path / "out")
+    assert (ran.code, ran.err) == (0, "")
+    assert list(support.Grades(tmp_path / "out").lost("ann")) == ["fusion"]
+
+
+@pytest.mark.slow
+def test_a_graph_too_large_for_any_machine_does_not_stop_the_grading(tmp_path):
+    folder = support.hand_in(tmp_path / "ann")
+    built = onnx.load(folder / "graph.onnx")
+    built.graph.node[-1].output[0] = "small"
+    built.graph.initializer.append(onnx.numpy_helper.from_array(np.array([2**54, 1, 1]), "size"))
+    built.graph.node.extend(
+        [
+            onnx.helper.make_node("Expand", ["small", "size"], ["large"]),
+            onnx.helper.make_node("ReduceMax", ["large"], ["y"], axes=[0], keepdims=0),
+        ]
+    )
+    onnx.save(built, folder / "graph.onnx")
+    assert "more memory" in support.grade(folder, out=tmp_path / "out").lost("ann")["report"]

@@ -2,7 +2,8 @@
 
 A broken library or an overloaded machine makes a right answer fail just as a wrong one does. So
 when an exercise is lost, the lab's solved notebook is graded on it too, with the same seed, limits
-and sandbox. If that reference run fails as well, the fault is ours.
+and sandbox. If that reference run fails as well, the fault is ours. If it passes, the disk or
+the memory may only have recovered, so work that ran short of either is tried once more.
 """
 
 import re
@@ -16,12 +17,18 @@ from labkit.course.sources import solved_path
 from labkit.errors import LabkitError, one_line
 from labkit.grading.collecting.lab_work import Version
 from labkit.grading.running.task import Task
+from labkit.worker.resources import DISK_ERRORS, NO_MEMORY, NO_THREAD
 
 MIN_FREE = 8 * 2**20  # bytes; no check writes as much
 
 # How Python and C++ name the errors that come and go with the state of the machine. They reach us
 # as text, since a learner's script runs in another process.
-_MACHINE_ERROR = re.compile(r"Errno|WinError|MemoryError|bad_alloc|start new thread")
+_SYSTEM_ERROR = re.compile(r"Errno|WinError")
+_SHORTAGE = re.compile(
+    rf"MachineError|MemoryError|SIGKILL|{NO_MEMORY.pattern}|{NO_THREAD.pattern}"
+    rf"|(Errno|SystemError :) ({'|'.join(map(str, DISK_ERRORS))})\b",
+    re.IGNORECASE,
+)
 
 
 def check_space(scratch: Path) -> None:
@@ -69,7 +76,11 @@ class ReferenceRuns:
         ]
         path = solved_path(lab)
         reference = Version(lab, "notebook", ("the reference answer",), {path.name: path})
-        return Task(reference, names, task.settings) if names else None
+        short = not task.retried and any(
+            _mentions(_SHORTAGE, result.feedback) for result in task.results if not result
+        )
+        again = replace(task.in_full(), retried=True) if short else None
+        return Task(reference, names, task.settings, then=again) if names else None
 
     def require_pass(self, reference_task: Task) -> None:
         """Raise LabkitError, which stops the grading, if the reference failed an exercise."""
@@ -81,8 +92,14 @@ class ReferenceRuns:
 
 def _is_transient(feedback: Feedback) -> bool:
     """Whether the machine may have caused the failure, so that an earlier pass proves nothing."""
-    errors = [feedback.got or "", *(text for _, text in feedback.failed_cells)]
-    return feedback.timed_out or any(map(_MACHINE_ERROR.search, errors))
+    errors = (_SYSTEM_ERROR, _SHORTAGE)
+    return feedback.timed_out or any(_mentions(error, feedback) for error in errors)
+
+
+def _mentions(error: re.Pattern[str], feedback: Feedback) -> bool:
+    return any(
+        map(error.search, [feedback.got or "", *(text for _, text in feedback.failed_cells)])
+    )
 
 
 def _grader_error(lab: str, what: str, result: CheckResult) -> LabkitError:

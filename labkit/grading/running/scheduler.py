@@ -22,7 +22,7 @@ import psutil
 
 from labkit.course.result import CheckResult, Feedback
 from labkit.grading.running import grader_faults
-from labkit.grading.running.script_runner import describe_exit
+from labkit.grading.running.script_runner import describe_exit, if_killed
 from labkit.grading.running.task import END, Journal, Task
 from labkit.grading.running.task_process import run_task_process
 
@@ -123,7 +123,8 @@ class _TaskProcess:
         # If nothing new is to blame, an exercise is given up, so that resuming always ends.
         in_check = journal.stage == "check" and journal.position not in task.checked
         at, name = journal.position if in_check else (END, task.pending[0])
-        lost = CheckResult(name, "wrong", message, Feedback(cause=cause, timed_out=self.timed_out))
+        seen = Feedback(got=if_killed(self.process.exitcode), cause=cause, timed_out=self.timed_out)
+        lost = CheckResult(name, "wrong", message, seen)
         task = replace(task, checked={**task.checked, (at, name): lost})
         return replace(task, done=not task.pending)
 

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
-from labkit.course.work import MAX_PRINTED, Wrong
+from labkit.course.work import MAX_PRINTED, NOT_SHOWN, Wrong
 from labkit.grading.running import sandbox, script_main
 
 TICK = 0.02  # seconds between looks at how much has been printed
@@ -25,6 +25,11 @@ def describe_exit(code: int) -> str:
     if code < 0:
         return f"crashed ({signal.strsignal(-code) or f'signal {-code}'})"
     return f"ended the Python process with exit code {code}"
+
+
+def if_killed(code: int | None) -> str | None:
+    """Feedback's `got` for a process that the system may have ended for lack of memory."""
+    return "SIGKILL" if code == -9 else None
 
 
 def redirect_streams(out: Path | str, err: Path | str) -> None:
@@ -82,7 +87,11 @@ class ScriptRunner:
                 break
         self.busy = False
         if code < 0:
-            raise Wrong(f"{name} {describe_exit(code)}.", given=" ".join(args))
+            raise Wrong(
+                f"{name} {describe_exit(code)}.",
+                given=" ".join(args),
+                got=if_killed(code) or NOT_SHOWN,
+            )
         out, err = (path.read_text("utf-8", "replace") for path in (self._out, self._err))
         return code, out, err[-MAX_PRINTED:]
 

@@ -17,6 +17,7 @@ The life of a task has these stages. The file that does each is in brackets.
 6. Run in full [scheduler]. The first run is a quick one, which skips the lesson's own calls of
    labkit. If an exercise is still not passed, the task starts again and makes those calls.
 7. Confirm [grader_faults]. Before a lost mark counts, the reference answer must pass that exercise.
+   If the disk or the memory may have cost the mark, the learner's work then gets a second try.
 
 The process may die at any moment, so it returns nothing. It appends a line to its journal before
 each statement and around each check, and the scheduler reads those lines as they come:
@@ -39,7 +40,7 @@ from typing import Any, Self
 from labkit import labs
 from labkit.course.exercise import Exercise
 from labkit.course.result import CheckResult, Feedback, Status
-from labkit.errors import one_line
+from labkit.errors import MachineError, one_line
 from labkit.grading.collecting.lab_work import Version, cells_of
 from labkit.grading.running.given_code import given_code
 
@@ -72,6 +73,8 @@ class Task:
         stopped: Whether any of its processes crashed or was stopped.
         done: Whether this run has nothing left to check.
         quick_results: The results of the quick run, once that is over.
+        retried: Whether this is the second try, after what may have been the machine's fault.
+        then: For a reference run, the second try that follows if it passes.
     """
 
     version: Version
@@ -82,6 +85,8 @@ class Task:
     stopped: bool = False
     done: bool = False
     quick_results: Sequence[CheckResult] = ()
+    retried: bool = False
+    then: "Task | None" = None
 
     @property
     def quick(self) -> bool:
@@ -165,7 +170,11 @@ class Journal:
             checkpoint, name, found, message, feedback = truncated(fields)
             # Extras were looked for before the start, so "not run" cannot lower the maximum.
             status: Status = "wrong" if found == "not run" else found
-            self.checked[checkpoint, name] = CheckResult(name, status, message, Feedback(*feedback))
+            seen = Feedback(*feedback)
+            if seen.error == MachineError.__name__:
+                # An answer can cause this too. It counts only once stage 7 has cleared the machine.
+                status, message = "wrong", "It needs more memory or disk than the grader has."
+            self.checked[checkpoint, name] = CheckResult(name, status, message, seen)
         else:
             self.stage, self.position, self.steps = kind, tuple(fields), self.steps + 1
         return True
