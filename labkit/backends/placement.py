@@ -157,7 +157,7 @@ class Placement(Displayed):
             for reason, indices in by_reason.items()
         ]
         crossing = [
-            ("To the CPU" if c.to_cpu else "From the CPU", str(c.type), c.tensor)
+            (self._route(c), str(c.type), f"the tensor {c.tensor} is copied")
             for c in self.crossings
         ]
         rows = [
@@ -169,6 +169,14 @@ class Placement(Displayed):
         return Table(
             ["Where", "Size", "What"], rows, title, [f"Asked: {self.backend}.", *self.notes]
         )
+
+    def _route(self, crossing: Crossing) -> str:
+        """`Partition 1 to CPU`, or `CPU to partition 2`, with the table's numbers."""
+        if crossing.to_cpu:
+            return f"Partition {self.partition_of[crossing.source] + 1} to CPU"
+        numbers = sorted({self.partition_of[index] + 1 for index in crossing.readers})
+        more = f" and {len(numbers) - 1} more" if len(numbers) > 1 else ""
+        return f"CPU to partition {numbers[0]}{more}"
 
     def _operators(self, indices: Collection[int]) -> str:
         counts = Counter(self.graph.nodes[index].op_type for index in indices)

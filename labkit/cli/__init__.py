@@ -36,7 +36,7 @@ GROUPS = {
     },
     "For engineers: why, how fast, and where": {
         "why": ("why", "find where a model loses time and why, and repair it"),
-        "compare": ("explain", "find the first tensor where two models, or two levels, part"),
+        "compare": ("explain", "find the first tensor where two models, or two levels, diverge"),
         "profile": ("explain", "say where the time goes, and what each pass is worth"),
         "bench": ("targets", "time models against each other, fairly"),
         "ops": ("targets", "check a model's operators against the runtime and an opset"),

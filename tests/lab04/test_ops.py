@@ -215,6 +215,8 @@ def test_a_target_opset_tells_absent_from_changed():
     assert found.target.absent == ("Mish",)
     assert "Mish" in found.target.converter_error
     assert operators(proto, 19).target.converter_error is None
+    (said,) = operators(chain(["Identity"], {"": 14}), 11).target.sentences
+    assert "to opset 11 (it has no rule for Identity as opset 14 defines it)" in said
 
 
 def test_the_converter_is_not_credited_with_local_functions(cases):

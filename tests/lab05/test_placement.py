@@ -46,6 +46,10 @@ def test_a_tensor_crosses_once_however_many_read_it():
     seen = [(c.tensor, c.readers, c.to_cpu, c.type.bytes) for c in found.crossings]
     assert seen == [("t0", (1, 2), True, 24), ("t2", (3,), False, None)]
     assert found.summary == "2 of 4 nodes in 2 partitions; 2 tensors cross (at least 24 bytes)"
+    assert [row[0] for row in found.table().rows[-2:]] == [
+        "Partition 1 to CPU",
+        "CPU to partition 2",
+    ]
 
 
 def test_grouping_gives_one_partition_for_each_visit_on_the_worst_path():

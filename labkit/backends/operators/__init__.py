@@ -23,6 +23,14 @@ from labkit.progress import working
 from labkit.worker import Stopped, pooled_worker
 from labkit.worker.resources import raise_if_machine
 
+CONVERTER_MESSAGES = {
+    r"No Adapter From Version \$?(\d+) for (\S+)": r"it has no rule for \2 as opset \1 defines it",
+    r"No Adapter To Version \$?(\d+) for (\S+)": r"it has no rule that takes \2 to opset \1",
+    r"No Adapter For (\S+)": r"it has no rule for \1",
+    r"No Previous Version of (\S+) exists": r"\1 does not exist in older opsets",
+    r"(\S+) Dimension is a param instead of an int": r"it needs a fixed size for the axis \1",
+}
+
 
 def operators(model: ModelLike, opset: int | None = None) -> Operators:
     """Check a model's operators against the installed runtime, and against `opset` if given."""
@@ -105,13 +113,21 @@ def _target(model: Model, found: Sequence[Operator], opset: int) -> Target:
     return Target(opset, highest_opset("", opset) == opset, absent, _converter_error(model, opset))
 
 
+def _in_plain_words(message: str) -> str:
+    """The converter's message without its C++ source location, and reworded if it is known."""
+    message = re.sub(r"^.*Assertion `.*` failed: ", "", message).rstrip(".")
+    for pattern, plain in CONVERTER_MESSAGES.items():
+        message = re.sub(pattern, plain, message)
+    return one_line(message, 200)
+
+
 def _converter_error(model: Model, opset: int) -> str | None:
     try:
         with pooled_worker() as worker:
             converted = worker.call(onnx.version_converter.convert_version, model.outline, opset)
     except Exception as error:  # its C++ failures arrive as several unrelated types
         raise_if_machine(error)
-        return one_line(re.sub(r"^.*Assertion `.*` failed: ", "", one_line(error)), 200).rstrip(".")
+        return _in_plain_words(one_line(error))
     if isinstance(converted, Stopped):
         return converted.cause
     kept = [

@@ -102,7 +102,10 @@ class Target:
                 "answers afterwards."
             )
         else:
-            lines.append(f"onnx.version_converter cannot reach it ({self.converter_error}).")
+            lines.append(
+                f"onnx.version_converter cannot convert the model to opset {self.opset} "
+                f"({self.converter_error}); export it again at that opset, if the exporter can."
+            )
         if not self.runtime_accepts:
             lines.append(f"This runtime does not accept opset {self.opset}.")
         return lines
