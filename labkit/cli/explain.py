@@ -58,7 +58,7 @@ def check(argv: Sequence[str]) -> int:
     parser = Parser("check")
     parser.add_model()
     add = parser.add_argument
-    add("--against", type=Path, metavar="OTHER", help="a model whose answers it must give")
+    add("--against", type=Path, metavar="OTHER", help="a model whose outputs it must give")
     _add_tolerance(parser)
     repeated = partial(add, action="append", default=[])
     counts = "ORT_ENABLE_ALL must leave at {} N of this operator; may be repeated"

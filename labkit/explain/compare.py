@@ -11,6 +11,7 @@ import onnx
 from labkit import worker
 from labkit.errors import LabkitError, one_line
 from labkit.explain.matching import match_levels, match_tensors
+from labkit.explain.quantised import dequantised
 from labkit.explain.renaming import restored, stages_up_to
 from labkit.explain.tensors import Optimised
 from labkit.measure.inputs.randomness import randomness
@@ -18,16 +19,22 @@ from labkit.measure.inputs.spec import describe_inputs, shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.model.graph import Graph, reachable
-from labkit.measure.sessions.evaluation import in_worker
+from labkit.measure.sessions.evaluation import evaluate, in_worker
 from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.study import Study
-from labkit.measure.verdict.agreement import Agreement, agreement
+from labkit.measure.verdict.agreement import Agreement, agreement, check_interfaces
 from labkit.measure.verdict.decision import Verdict
 from labkit.measure.verdict.distance import MASK_FILL, PRECISIONS, arrays, gaps, worst
 from labkit.text import Displayed, Table, plural
 
 HALF_MASK_FILL = -1e4  # the least extreme value that float16 models use for minus infinity
 MAX_ROWS = 8  # tensors in the table, from just before the first that diverges
+LEGEND = (
+    "Relative is the difference divided by the tensor's largest absolute value. Top-1 is the "
+    "share of rows with the same argmax."
+)
+
+Side = tuple[Model, Path, list[Graph]]  # the arguments of `Optimised.read`
 
 
 @dataclass(frozen=True)
@@ -96,19 +103,20 @@ class Divergence(Displayed):
         if first is None and self.verdict == "different":
             return f"No tensor that both have moves past {limit}, so there is none to name."
         if first is None:
-            return f"None of them moves past {limit}."
+            return f"No compared tensor moves past {limit}."
         producer = f"{first.op_type} {first.node}".rstrip()
-        found = f"The first past {limit} is {first.name}, made by {producer}"
+        found = f"They diverge at {first.name}, the first tensor past {limit}; {producer} makes it."
         if self.after:
             start = " or ".join(self.after[:3]) + (" or others" if self.after[3:] else "")
             found = (
-                f"They diverge between {start} and {first.name}; the tensors in between could not "
-                f"be compared. {found}"
+                f"They diverge between {start} and {first.name}, the first tensor past {limit}; "
+                "the tensors in between could not be compared."
             )
-        return f"{found}; the outputs stay within it." if self.verdict == "same" else f"{found}."
+        return f"{found} The outputs still agree." if self.verdict == "same" else found
 
     def table(self) -> Table:
-        start = max(self.tensors.index(self.first) - 2, 0) if self.first else len(self.tensors)
+        first = self.first
+        start = max(self.tensors.index(first) - 2, 0) if first else len(self.tensors)
         rows = [_output_row(gap, "output") for gap in self.outputs]
         title, notes = f"{' against '.join(self.sides)}: {self.verdict}", [self.reason]
         if default := self.default_sessions:
@@ -118,21 +126,16 @@ class Divergence(Displayed):
             if default.verdict == "different":
                 notes[-1] += " `--level all` compares their tensors."
         rows += [
-            (
-                gap.name,
-                gap.op_type + (" (first)" if gap is self.first else ""),
-                *_format_gap(gap),
-                "",
-            )
+            (gap.name, gap.op_type, *_format_gap(gap), "", "<- first to diverge" * (gap is first))
             for gap in self.tensors[start : start + MAX_ROWS]
         ]
         fed = one_line(describe_inputs(self.inputs), 120)
         matched = f"Compared {len(self.tensors):,} of {plural(self.total, 'tensor')}"
         return Table(
-            ["Tensor", "Made by", "Largest difference", "Share", "Cosine", "Top-1"],
+            ["Tensor", "Made by", "Largest difference", "Relative", "Cosine", "Top-1", ""],
             rows,
             title,
-            [*notes, f"{matched}, on {fed or 'no inputs'}. {self.finding}"],
+            [*notes, f"{matched}, on {fed or 'no inputs'}.", self.finding, LEGEND],
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -142,7 +145,8 @@ class Divergence(Displayed):
 
 
 def _output_row(gap: OutputGap, made_by: str) -> tuple[str, ...]:
-    return gap.name, made_by, *_format_gap(gap), "" if gap.top1 is None else f"{gap.top1:.0%}"
+    top1 = "" if gap.top1 is None else f"{gap.top1:.0%}"
+    return gap.name, made_by, *_format_gap(gap), top1, ""
 
 
 def _format_gap(gap: OutputGap | TensorGap) -> tuple[str, str, str]:
@@ -160,28 +164,45 @@ def divergence(
         sides = f"{model.name} at {Level.DISABLE_ALL}", str(level)
     else:
         sides = model.name, f"{other.name}, both at {level}"
-    found = agreement(study, other, level=level, tolerance=tolerance)
+    with worker.scratch() as folder:
+        found, both = _open_sides(study, other, level, tolerance, folder)
+        noise = randomness(study.baseline.loaded)
+        repeats = noise.outputs <= study.baseline.trials[0].repeatable  # seen to be deterministic
+        random = frozenset() if repeats else noise.tensors
+        job = _tensor_gaps, both, other is not None, found.feeds, random
+        tensors, total = in_worker(f"Comparing the tensors of {model.name}", *job)
+    default = _default_sessions(study, other, tolerance) if other and level != Level.ALL else None
+    # Outputs that are all integers must match exactly, but the floats behind them need not.
+    if tolerance is None:
+        tolerance = found.tolerance.relative or PRECISIONS[onnx.TensorProto.FLOAT][-1]
+    figures = tolerance, shapes(found.feeds), _output_gaps(found), tensors, total
+    result = Divergence(sides, found.verdict, str(found.reason), *figures, default_sessions=default)
+    return replace(result, after=_last_agreeing(model.graph, result))
+
+
+def _open_sides(
+    study: Study, other: Model | None, level: Level, tolerance: float | None, folder: Path
+) -> tuple[Agreement, list[Side]]:
+    """Compare the outputs, and keep in `folder` the optimised files that those sessions made."""
+    model, levels = study.model, [level] if other else [Level.DISABLE_ALL, level]
+    check_interfaces(model, other or model)  # before the search, which can take long
+    paths, other_path = {at: folder / f"{at}.onnx" for at in levels}, folder / "other.onnx"
+    study.measure(levels, save_to=paths)
+    found = agreement(study, other, level=level, tolerance=tolerance, save_to=other_path)
     if found.got is None:
         raise LabkitError(
             f"{(other or model).name} fails at {level} ({found.error}), so there is nothing to "
             "compare; `labkit report` says why."
         )
-    default = _default_sessions(study, other, tolerance) if other and level != Level.ALL else None
-    # Outputs that are all integers must match exactly, but the floats behind them need not.
-    if tolerance is None:
-        tolerance = found.tolerance.relative or PRECISIONS[onnx.TensorProto.FLOAT][-1]
-    noise = randomness(study.baseline.loaded)
-    repeats = noise.outputs <= study.baseline.trials[0].repeatable  # seen to be deterministic
-    random = frozenset() if repeats else noise.tensors
-    first = (study, level if other else Level.DISABLE_ALL)
-    second = (Study(other, run=False) if other else study, level)
-    both = [(each.model, at, stages_up_to(each, at)) for each, at in (first, second)]
-    with worker.scratch() as folder:
-        job = _tensor_gaps, both, other is not None, found.feeds, random, folder
-        tensors, total = in_worker(f"Comparing the tensors of {model.name}", *job)
-    figures = tolerance, shapes(found.feeds), _output_gaps(found), tensors, total
-    result = Divergence(sides, found.verdict, str(found.reason), *figures, default_sessions=default)
-    return replace(result, after=_last_agreeing(model.graph, result))
+    sides = []
+    for at in levels:
+        if not paths[at].exists():  # the study had measured this level already
+            evaluate(model, at, save_to=paths[at]).snapshot.require()
+        stages = stages_up_to(model, study.at(at), study.at(Level.DISABLE_ALL))
+        sides.append((model, paths[at], stages))
+    if other:
+        sides.append((other, other_path, stages_up_to(other, found.snapshot)))
+    return found, sides
 
 
 def _default_sessions(study: Study, other: Model, tolerance: float | None) -> DefaultSessions:
@@ -209,16 +230,9 @@ def _last_agreeing(file: Graph, found: Divergence) -> tuple[str, ...]:
 
 
 def _tensor_gaps(
-    sides: Sequence[tuple[Model, Level, list[Graph]]],
-    two_files: bool,
-    feeds: Feeds,
-    random: frozenset[str],
-    folder: Path,
+    sides: Sequence[Side], two_files: bool, feeds: Feeds, random: frozenset[str]
 ) -> tuple[tuple[TensorGap, ...], int]:
-    first, second = (
-        Optimised.of(model, level, folder / f"{number}.onnx", stages)
-        for number, (model, level, stages) in enumerate(sides)
-    )
+    first, second = (Optimised.read(*side) for side in sides)
     pairs = match_tensors(first, second) if two_files else match_levels(first, second)
     pairs = {
         name: pairs[name]
@@ -230,8 +244,11 @@ def _tensor_gaps(
     for (name, counterpart), a, b in zip(pairs.items(), ours, theirs, strict=True):
         source_name = first.names[name]
         other_name = second.names[counterpart] if two_files else source_name
-        if (name in first.blocked or counterpart in second.blocked) and a.ndim == b.ndim > 1:
-            a, b = a[:, : b.shape[1]], b[:, : a.shape[1]]
+        a = _without_padding(a, b) if name in first.blocked else a
+        b = _without_padding(b, a) if counterpart in second.blocked else b
+        if two_files and _is_float(a) != _is_float(b):
+            a = dequantised(first.source.graph, source_name, a)
+            b = dequantised(second.source.graph, other_name, b)
         if (name, counterpart) != (source_name, other_name) and (b := restored(b, a)) is None:
             continue
         # Between two files, inner tensors of different shapes or types were wrongly matched.
@@ -248,6 +265,17 @@ def _tensor_gaps(
         sizes = gap.difference, gap.relative, _cosine(a, b)
         found[source_name] = TensorGap(source_name, node.op_type, node.name, other_name, *sizes)
     return tuple(found.values()), len(first.by_source_name)
+
+
+def _without_padding(blocked: Any, like: Any) -> Any:
+    """Drop the channels that NCHWc added. `like` has the true size, though in any layout."""
+    if np.ndim(blocked) < 2 or not blocked.size:
+        return blocked
+    return blocked[:, : np.size(like) * blocked.shape[1] // blocked.size]
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
 
 
 def _shapes_and_dtypes(value: Any) -> list[tuple[tuple[int, ...], str]]:

@@ -8,9 +8,10 @@ from itertools import product
 
 import onnx
 
+from labkit.explain.quantised import quantised_names
 from labkit.explain.renaming import SAME_VALUES
 from labkit.explain.tensors import Optimised
-from labkit.measure.model.graph import Graph, Node
+from labkit.measure.model.graph import Node
 
 Pairs = dict[str, str]  # a tensor of the first model, and its counterpart in the second
 
@@ -44,15 +45,31 @@ def match_tensors(first: Optimised, second: Optimised) -> Pairs:
     found = _match_by_structure(ours, theirs, inputs)
     named = _match_by_name(first.by_source_name, second.by_source_name)
     inner = [name for name in found if name in named and name not in first.graph.outputs]
+    file_pairs: Pairs = {}
     if 2 * sum(named[name] == found[name] for name in inner) >= len(inner):
         found = _match_by_structure(ours, theirs, inputs | named)
+        # A tensor that was fused away may still be there as its quantised copy.
+        shared = first.source.graph.producers.keys() & second.source.graph.producers.keys()
+        file_pairs = {name: name for name in sorted(shared)}
     found |= {name: name for name in first.graph.outputs}
-    pairs = [
-        _align_quantisation(first.graph, name, second.graph, found[name])
-        for name in first.names
-        if name in found
+    file_pairs |= {
+        first.names[a]: second.names[b]
+        for a, b in found.items()
+        if a in first.names and b in second.names
+    }
+    return dict(pair for a, b in file_pairs.items() if (pair := _locate(first, a, second, b)))
+
+
+def _locate(first: Optimised, a: str, second: Optimised, b: str) -> tuple[str, str] | None:
+    """The optimised tensors to compare for the files' tensors `a` and `b`, if both are left."""
+    ours, theirs = quantised_names(first.source.graph, a), quantised_names(second.source.graph, b)
+    if ours and theirs:  # both quantise it, and those copies are paired in their own right
+        ours, theirs = [], []
+    left = [
+        next(filter(None, map(model.by_source_name.get, names)), "")
+        for model, names in ((first, ours or [a]), (second, theirs or [b]))
     ]
-    return {a: b for a, b in pairs if a in first.names and b in second.names}
+    return (left[0], left[1]) if all(left) else None
 
 
 class _Structure:
@@ -185,24 +202,3 @@ def _match_changed_nodes(ours: _Structure, node: Node, theirs: _Structure, peer:
         ),
         {},
     )
-
-
-def _align_quantisation(first: Graph, a: str, second: Graph, b: str) -> tuple[str, str]:
-    """Where only one model quantises a tensor, compare its dequantised value.
-
-    A quantiser drops a Relu and clips with its range instead, so the two models agree only after
-    the DequantizeLinear.
-    """
-    after_a, after_b = _dequantised_name(first, a), _dequantised_name(second, b)
-    if bool(after_a) == bool(after_b):
-        return a, b
-    return after_a or a, after_b or b
-
-
-def _dequantised_name(graph: Graph, name: str) -> str | None:
-    for op_type in ("QuantizeLinear", "DequantizeLinear"):
-        consumers = [graph.nodes[index] for index in graph.consumers.get(name, ())]
-        if name in graph.outputs or {node.op_type for node in consumers} != {op_type}:
-            return None
-        name = consumers[0].outputs[0]
-    return name

@@ -17,19 +17,33 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.model.graph import Graph
 from labkit.measure.passes.diff import aliases
-from labkit.measure.study import Study
+from labkit.measure.passes.replay import Replay
+from labkit.measure.sessions.evaluation import Evaluation, evaluate
+from labkit.measure.sessions.snapshot import Snapshot
 
 SAME_VALUES = {"Identity", "Transpose", "Reshape"}  # these only move the values of their input
 MAX_AXES = 6  # every order of the axes is tried, and seven have 5,040
 
 
-def stages_up_to(study: Study, level: Level) -> list[Graph]:
-    """The graph as it is loaded and after each pass, or nothing if no pass renamed a tensor."""
-    own = study.model.graph.producers.keys()
-    if level is Level.DISABLE_ALL or study.require(level).graph.producers.keys() <= own:
+def stages_up_to(model: Model, end: Snapshot, loaded: Snapshot | None = None) -> list[Graph]:
+    """The graphs from `model` as it is `loaded` to `end`, or nothing if no tensor was renamed.
+
+    Only a level that makes new names is replayed pass by pass.
+    """
+    if end.level is Level.DISABLE_ALL or end.graph.producers.keys() <= model.graph.producers.keys():
         return []
-    history = Study(study.model, run=False).history  # the study's own would also run each stage
-    return [stage.graph for stage in history.stages[1 : history.at(level).number + 1]]
+    start = loaded or evaluate(model, Level.DISABLE_ALL).snapshot
+    stages, replay = [start], Replay(model, feeds=[], seconds=0)
+    for level in list(Level)[1 : list(Level).index(end.level) + 1]:
+        made = end if level is end.level else evaluate(model, level).snapshot
+        if made.error:  # a fault of a lower level, which a later pass removes
+            continue
+        if not made.graph.producers.keys() <= start.graph.producers.keys():
+            steps = replay.steps(Evaluation(start), Evaluation(made))
+            stages += [step.snapshot for _, step in steps]
+        stages.append(made)
+        start = made
+    return [stage.graph for stage in dict.fromkeys(stages) if not stage.error]
 
 
 def file_names(model: Model, stages: Sequence[Graph]) -> dict[str, str]:

@@ -40,8 +40,7 @@ class Optimised:
     stored: onnx.ModelProto  # the saved file as it stands, with its references to those weights
 
     @classmethod
-    def of(cls, source: Model, level: Level, path: Path, stages: Sequence[Graph] = ()) -> Self:
-        optimise(source, level, save_to=path)[0].require()
+    def read(cls, source: Model, path: Path, stages: Sequence[Graph] = ()) -> Self:
         return cls(source, stages, load(path), onnx.ModelProto.FromString(path.read_bytes()))
 
     @property

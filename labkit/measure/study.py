@@ -101,8 +101,13 @@ class Study(Displayed):
         self._level(Level.DISABLE_ALL)
         return self._cannot_run
 
-    def measure(self, levels: Iterable[Level] = Level) -> None:
-        """Measure `levels` now. Where memory allows, that is quicker than one at a time."""
+    def measure(
+        self, levels: Iterable[Level] = Level, save_to: Mapping[Level, Path] | None = None
+    ) -> None:
+        """Measure `levels` now. Where memory allows, that is quicker than one at a time.
+
+        A level in `save_to` leaves its optimised file there, unless it was measured before.
+        """
         # The unoptimised level goes first: it settles the inputs, and rejects a bad model.
         wanted = {Level.DISABLE_ALL, *levels} - self._levels.keys()
         waiting = [level for level in Level if level in wanted]
@@ -114,7 +119,8 @@ class Study(Displayed):
             while waiting or loading:
                 while waiting and len(loading) < at_once:
                     level, stack = waiting.pop(0), all_sessions.enter_context(ExitStack())
-                    loading.append((level, stack.enter_context(opened(self.model, level)), stack))
+                    opening = opened(self.model, level, save_to=(save_to or {}).get(level))
+                    loading.append((level, stack.enter_context(opening), stack))
                 level, session, stack = loading.pop(0)
                 with stack:
                     self._levels[level] = (

@@ -59,7 +59,7 @@ class PlottedDivergence(Divergence):
         def paint(figure: "Figure") -> None:
             axes = figure.subplots()
             axes.set(yscale="log", ylim=(floor / 2, ceiling * 2), title="The error along the graph")
-            axes.set(xlabel="Tensors, in the order of running", ylabel="Share of the magnitude")
+            axes.set(xlabel="Tensors, in the order of running", ylabel="Relative difference")
             decades = range(round(math.log10(floor)), round(math.log10(ceiling)) + 1)
             axes.set_yticks([10.0**power for power in decades[:: len(decades) // 8 + 1]])
             axes.yaxis.set_major_formatter(label)
@@ -72,7 +72,10 @@ class PlottedDivergence(Divergence):
             size = 5 if len(shares) < 60 else 2.5
             axes.plot(places, heights, "o-", color=colour("blue"), markersize=size, linewidth=0.7)
             if first:
-                at, named = self.tensors.index(first), f"first past it: {literal(first.name, 48)}"
+                at, named = (
+                    self.tensors.index(first),
+                    f"first to diverge: {literal(first.name, 48)}",
+                )
                 axes.plot(at + 1, heights[at], "X", color=colour("red"), ms=11, label=named)
             figure.legend(loc="outside lower left", ncols=2)
 

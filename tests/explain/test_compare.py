@@ -11,6 +11,9 @@ from labkit.explain.renaming import restored
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph
 from labkit.measure.passes.diff import aliases
+from labkit.measure.sessions import evaluation
+from labkit.measure.sessions.evaluation import evaluate
+from tests import slow_models
 from tests.support import ROOT, cli, python
 from tests.untried import UNTRIED
 
@@ -142,7 +145,8 @@ def test_a_healthy_model_diverges_nowhere_even_a_node_at_a_time(cases, name, mon
     found = labkit.compare(study)
     assert (found.verdict, found.first) == ("same", None)
     monkeypatch.setattr(tensors, "SLICE", 1)
-    saved = tensors.Optimised.of(study.model, Level.ALL, tmp_path / "a.onnx")
+    evaluate(study.model, Level.ALL, save_to=tmp_path / "a.onnx")
+    saved = tensors.Optimised.read(study.model, tmp_path / "a.onnx")
     values = saved.values(saved.graph.outputs, study.baseline.feeds[0])
     np.testing.assert_equal(list(values), list(study.answers("all")[0].values()))
 
@@ -336,3 +340,46 @@ def test_two_files_are_also_compared_in_default_sessions(cases):
     assert f"in default sessions: {default['verdict']}" in repr(found)
     fails = labkit.compare(*[cases / "fails_when_optimised.onnx"] * 2)
     assert (fails.verdict, fails.default_sessions.verdict) == ("same", "undecided")
+
+
+def small_network():
+    return slow_models.network(depthwise=True, width=6, blocks=1)  # NCHWc pads these channels
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"activation_type": slow_models.UINT8}], ids=["int8", "uint8"]
+)
+def test_a_quantised_network_gets_the_figures_of_plain_default_sessions(options):
+    x = slow_models.normal(1, 3, 56, 56)
+    models = small_network(), slow_models.quantised(small_network(), **options)
+    found = labkit.compare(labkit.Study(models[0], inputs={"x": x}), models[1])
+    for level, (gap,) in [("DISABLE", found.outputs), ("ENABLE", found.default_sessions.outputs)]:
+        a, b = (plain_run(model, {"x": x}, f"ORT_{level}_ALL") for model in models)
+        assert gap.max_abs_diff == pytest.approx(np.abs(a - b).max(), rel=1e-3)
+        assert gap.top1 == (a.argmax() == b.argmax())
+
+
+@pytest.mark.parametrize("float_first", [True, False])
+def test_integers_whose_dequantiser_was_fused_away_are_compared_as_floats(float_first):
+    feeds = {"x": slow_models.normal(1, 3, 56, 56) / 2}
+    models = [small_network(), slow_models.quantised(small_network(), reduce_range=True)]
+    a, b = models if float_first else reversed(models)
+    found = labkit.compare(labkit.Study(a, inputs=feeds), b, level="all")
+    floats = {gap.name if float_first else gap.counterpart: gap for gap in found.tensors}
+    # The quantiser dropped the Relu nodes, so the values before a QuantizeLinear are far apart.
+    assert min(floats[name].cosine for name in ("h0", "f0", "r0")) > 0.99
+    assert "_token_" not in repr(found)
+
+
+def test_each_side_is_opened_once_at_a_level(monkeypatch):
+    opened, start = [], evaluation.Session._start_loading
+
+    def count(session, request):
+        opened.append((request.model.name, request.level))
+        start(session, request)
+
+    monkeypatch.setattr(evaluation.Session, "_start_loading", count)
+    one, two = (build(f"{g} (float[4] x) => (float[4] y)", "y = Neg(x)") for g in "ab")
+    one.graph.name, two.graph.name = "a", "b"
+    labkit.compare(labkit.Study(one, search=False), two)
+    assert sorted(opened) == sorted((g, at) for g in "ab" for at in (Level.DISABLE_ALL, Level.ALL))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import onnx
 
@@ -13,6 +14,7 @@ from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.measure.sessions.runtime import Feeds, SessionError
+from labkit.measure.sessions.snapshot import Snapshot
 from labkit.measure.study import Study, as_study
 from labkit.measure.verdict import distance
 from labkit.measure.verdict.baseline import Baseline, Results
@@ -27,7 +29,7 @@ class Agreement:
 
     `feeds` are those inputs, and `expected` and `got` the two models' outputs on them. `error`
     is the runtime's message if the second model failed, and `got` is then None. `baseline` is what
-    it was judged by, with the tolerance that was asked for.
+    it was judged by, with the tolerance that was asked for. `snapshot` is from the second session.
     """
 
     verdict: Verdict
@@ -39,6 +41,7 @@ class Agreement:
     expected: Outputs = field(repr=False)
     got: Outputs | None = field(repr=False)
     baseline: Baseline = field(repr=False)
+    snapshot: Snapshot = field(repr=False)
     error: str | None = None
 
     @property
@@ -53,6 +56,7 @@ def agreement(
     *,
     level: Level = Level.DISABLE_ALL,
     tolerance: float | None = None,
+    save_to: Path | None = None,
 ) -> Agreement:
     """Run `other` on every trial of `source`, and compare their answers.
 
@@ -62,10 +66,11 @@ def agreement(
             type. Without one, `source` at `level` is compared with itself unoptimised.
         level: The level at which both are opened.
         tolerance: A share of each output's magnitude, in place of the one that its type gets.
+        save_to: Where to keep the optimised file of `other`. Its graph is read only then.
     """
     study = as_study(source)
     model = study.model if other is None else load(other)
-    _check_interfaces(study.model, model)
+    check_interfaces(study.model, model)
     if tolerance is None:
         both = (distance.tolerance_for(each.outline) for each in (study.model, model))
         precision = max(both, key=lambda each: each.relative)
@@ -75,7 +80,7 @@ def agreement(
         raise LabkitError(f"The tolerance cannot be {tolerance}; give a number from 0 up.")
     baseline = replace(study.baseline, precision=precision, fixed=tolerance is not None)
     if other is None:
-        return _agreement(baseline, study.results(level))
+        return _agreement(baseline, study.results(level), study.at(level))
     answers = zip(baseline.trials, study.answers(level), strict=True)
     baseline = replace(baseline, trials=[replace(trial, outputs=got) for trial, got in answers])
     types = {value.name: value.type for value in model.outline.graph.input}
@@ -83,10 +88,13 @@ def agreement(
         {name: fit(name, value, types[name]) for name, value in each.items() if name in types}
         for each in baseline.feeds
     ]
-    return _agreement(baseline, evaluate(model, level, feeds=feeds, save=False).outcome)
+    found = evaluate(model, level, feeds=feeds, save=save_to is not None, save_to=save_to)
+    return _agreement(baseline, found.outcome, found.snapshot)
 
 
-def _agreement(baseline: Baseline, results: Results | SessionError) -> Agreement:
+def _agreement(
+    baseline: Baseline, results: Results | SessionError, snapshot: Snapshot
+) -> Agreement:
     decision = decide(baseline, results)
     index, error, finding = decision.trial or 0, decision.error, decision.finding
     got = results if isinstance(results, SessionError) else results[index]
@@ -100,6 +108,7 @@ def _agreement(baseline: Baseline, results: Results | SessionError) -> Agreement
         baseline.answers[index],
         None if isinstance(got, SessionError) else got,
         baseline,
+        snapshot,
         error.cause if error else None,
     )
 
@@ -119,7 +128,7 @@ def reason_for(decision: Decision, baseline: Baseline) -> Note:
     return note("other_differs", output=gap.output, **sizes)
 
 
-def _check_interfaces(source: Model, other: Model) -> None:
+def check_interfaces(source: Model, other: Model) -> None:
     """Raise an error unless both models can take the same inputs, and their outputs pair up."""
     advice = "compare two versions of one model"
     for role, ours, theirs in (
