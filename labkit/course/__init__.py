@@ -5,7 +5,7 @@ The files here are the machinery of a lab. No lesson lives here.
 - `lab` describes a lab, and `exercise` runs one check, with a time limit. `result` is what it
   found.
 - `work` calls a learner's functions safely, and `damage` resets the global state that they changed.
-- `evidence` explains an error. For that, `causes` tells whose code raised it, `expressions` finds
+- `evidence` explains an error. For that, `blame` tells whose code raised it, `expressions` finds
   and reads the failing expression, `arguments` compares a call with its annotations, and `values`
   shortens what is shown.
 - `asserts`, `builder`, `run_model` and `timed` are tools for checks and predictions.

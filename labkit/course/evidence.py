@@ -16,7 +16,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from labkit.course.arguments import Argument, arguments, in_words, mismatch
-from labkit.course.causes import is_learners
+from labkit.course.blame import is_learners
 from labkit.course.expressions import UNKNOWN, Expression
 from labkit.course.result import Lines
 from labkit.course.values import as_code, has_learners_class, with_type

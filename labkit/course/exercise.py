@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from labkit.course.causes import error_text, is_our_fault
+from labkit.course.blame import error_text, is_our_fault
 from labkit.course.evidence import evidence
 from labkit.course.expressions import keeping_locals
 from labkit.course.result import CheckResult, Feedback

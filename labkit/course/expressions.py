@@ -9,7 +9,7 @@ from itertools import islice
 from types import CodeType, TracebackType
 from typing import Any
 
-from labkit.course.causes import is_learners
+from labkit.course.blame import is_learners
 from labkit.course.values import as_code, has_learners_class
 from labkit.errors import one_line
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from labkit.course.causes import is_learners
+from labkit.course.blame import is_learners
 from labkit.errors import one_line
 
 _TYPE_NAMES = {"NoneType": "None", "bytes": "bytes", "ndarray": "a numpy array", "IO": "a file"}

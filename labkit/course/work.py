@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn
 
-from labkit.course.causes import error_text
+from labkit.course.blame import error_text
 from labkit.course.damage import undo_damage
 from labkit.course.evidence import evidence
 from labkit.course.expressions import keeping_locals

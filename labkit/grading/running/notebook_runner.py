@@ -27,7 +27,7 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from traitlets.config import Config
 
 import labkit
-from labkit.course.causes import describe_error
+from labkit.course.blame import describe_error
 from labkit.course.notebook import LabNotebook
 from labkit.errors import one_line
 from labkit.grading.collecting.lab_work import Cell

@@ -11,7 +11,7 @@ from importlib.util import resolve_name
 import onnx
 
 from labkit import labs, worker
-from labkit.course.causes import describe_error
+from labkit.course.blame import describe_error
 from labkit.course.lab import Lab
 from labkit.grading.collecting.lab_work import Version
 from labkit.grading.running import grader_faults

@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 import psutil
 
 from labkit import labs, worker
-from labkit.course.causes import describe_error
+from labkit.course.blame import describe_error
 from labkit.course.exercise import Exercise, attempt
 from labkit.course.result import CheckResult, Feedback, Lines
 from labkit.grading.collecting import support_files
