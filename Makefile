@@ -47,11 +47,11 @@ bench: $(VENV)/.bench $(VENV)/.test $(VENV)/.extras  ## Every benchmark, or thos
 CORE := -q -p no:cacheprovider tests/core tests/lab01 tests/test_every_lab.py -k "not test_every_lab or 01_"
 TESTERS := pytest hypothesis huggingface-hub
 
-test-oldest: $(VENV)/.test  ## On the lowest onnx and onnxruntime that pyproject.toml allows.
+test-oldest: $(VENV)/.test  ## On the lowest onnx, onnxruntime, numpy and ipywidgets allowed.
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-oldest
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-oldest -e . $(TESTERS) \
-		$$(sed -En 's/^ *"(onnx|onnxruntime|numpy)>=(.*)",$$/\1==\2/p' pyproject.toml)
-	.venv-oldest/bin/python -m pytest $(CORE) $(ARGS)
+		$$(sed -En 's/^ *"(onnx|onnxruntime|numpy|ipywidgets)>=(.*)",$$/\1==\2/p' pyproject.toml)
+	.venv-oldest/bin/python -m pytest $(CORE) tests/views/test_controls.py $(ARGS)
 
 NEWEST ?= python3.14
 test-newest: $(VENV)/.test  ## On the newest Python that onnxruntime supports.

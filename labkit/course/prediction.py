@@ -35,6 +35,8 @@ class QuestionView:
             return
         import ipywidgets
 
+        from labkit.views.live import display_widget
+
         for key, letter in self._question.letters.items():
             tooltip = self._question.choices[key]
             button = ipywidgets.Button(description=letter, tooltip=tooltip, layout={"width": "4em"})
@@ -42,8 +44,7 @@ class QuestionView:
             self._buttons[key] = button
         self._mark_buttons()
         self._output = display(self._bundle(), raw=True, display_id=True)
-        row = ipywidgets.HBox(list(self._buttons.values()))
-        display(row._repr_mimebundle_() | {"text/plain": ""}, raw=True)
+        display_widget(ipywidgets.HBox(list(self._buttons.values())))
 
     def refresh(self) -> None:
         if self._output:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from importlib import metadata
 
 import onnxruntime as ort
+from packaging.requirements import Requirement
 
 from labkit import labs
 from labkit.backends.runtimes import RUNTIMES
@@ -13,6 +14,9 @@ from labkit.text import Displayed, Table
 
 BASE = ("jupyterlab", "ipywidgets", "anywidget", "nbconvert", "matplotlib", "netron")
 RETIRED = "fast_sugiyama"  # no longer used; its key stays for scripts that read `doctor --json`
+
+# The front end that shows ipywidgets 7 in JupyterLab 4. pip accepts others, which show no controls.
+FOR_IPYWIDGETS_7 = "jupyterlab_widgets>=1.1.11,<2"
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,18 @@ def _version(package: str) -> str | None:
         return None
 
 
+def _widgets_are_mismatched() -> bool:
+    front_end = Requirement(FOR_IPYWIDGETS_7)
+    is_7 = (_version("ipywidgets") or "").startswith("7.")
+    return is_7 and (_version(front_end.name) or "0") not in front_end.specifier
+
+
 def _uses() -> list[tuple[Need, str]]:
     """Each optional thing with what uses it, and any package of the base install that is lost."""
     uses = [(packages(name, [name], name), "the notebooks") for name in BASE if not _version(name)]
+    if _widgets_are_mismatched():
+        front_end = Need("jupyterlab_widgets 1", lambda: False, requirements=(FOR_IPYWIDGETS_7,))
+        uses.append((front_end, "ipywidgets 7 in JupyterLab"))
     for name in labs.names():
         needs = [need for exercise in labs.find(name).exercises for need in exercise.needs]
         uses += [(need, f"lab {int(name[:2])}") for need in needs]

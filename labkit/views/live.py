@@ -20,8 +20,19 @@ def show(widget: Any, image: StaticImage) -> None:
     _close_previous_widgets(widget)
     html = f'<div class="lk-still">{image._repr_html_()}<style>{asset("live.css")}</style></div>'
     display(image.bundle() | {"text/html": html}, raw=True)
-    view = {"version_major": 2, "version_minor": 1, "model_id": widget.model_id}
-    display({"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}, raw=True)
+    display_widget(widget)
+
+
+def display_widget(widget: Any) -> None:
+    """Display a widget of ipywidgets 7 or 8, with no text for a saved notebook to show instead."""
+    from IPython.display import display
+
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    # Only ipywidgets 8 and anywidget have this method. anywidget's also returns metadata, which
+    # tells Colab how to load the widget's script.
+    own = widget._repr_mimebundle_() if hasattr(widget, "_repr_mimebundle_") else None
+    bundle = {"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}
+    display(bundle, metadata=own[1] if isinstance(own, tuple) else None, raw=True)
 
 
 def _close_previous_widgets(widget: Any) -> None:

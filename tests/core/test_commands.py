@@ -219,6 +219,19 @@ def test_telemetry_is_off_before_the_runtime_loads():
     assert ran.out == "1 False\n"
 
 
+@pytest.mark.parametrize(
+    ("kernel", "front_end", "is_advised"),
+    [("7.7.1", "3.0.17", True), ("7.7.1", "1.1.11", False), ("8.1.9", "3.0.17", False)],
+)
+def test_doctor_names_the_front_end_of_ipywidgets_7(kernel, front_end, is_advised, tmp_path):
+    for name, version in {"ipywidgets": kernel, "jupyterlab_widgets": front_end}.items():
+        (folder := tmp_path / f"{name}-{version}.dist-info").mkdir()
+        (folder / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n", encoding="utf-8")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        assert ("jupyterlab_widgets>=1.1.11,<2" in cli("doctor").out) == is_advised
+
+
 def test_doctor_gives_a_fix_for_every_extra():
     found = cli("doctor", "--json").json
     assert found["environment"]["onnx"] == onnx.__version__
