@@ -52,6 +52,7 @@ class Comparison:
 
         def root(key: str) -> str:
             while parent.setdefault(key, key) != key:
+                parent[key] = parent[parent[key]]  # or a large fusion would leave a long path
                 key = parent[key]
             return key
 
@@ -78,6 +79,12 @@ class Comparison:
             passes = tuple(dict.fromkeys(name for name, _ in rewrites_by_root[key]))
             changes.append(Change(kind, tuple(old), tuple(new), passes))
         return changes
+
+    @cached_property
+    def change_of(self) -> dict[str, Change]:
+        """The change that each node of `before` went into, by its `Origin.key`."""
+        origins = self.before.origins
+        return {origins[index].key: change for change in self.changes for index in change.before}
 
     @cached_property
     def kept(self) -> dict[int, int]:

@@ -116,12 +116,11 @@ class Stage(Displayed):
     @cached_property
     def bodies(self) -> dict[BodyKey, "Stage"]:
         """The top-level nodes' bodies. Each is a stage whose `previous` is the same body before."""
-        found = {}
+        found, earlier = {}, self.previous.bodies if self.previous else {}
         for (index, attribute_name), body in bodies_of(self.model).items():
-            earlier = self.previous.bodies if self.previous else {}
             same = (
                 earlier[old, attribute_name]
-                for old in self._previous_nodes(index)
+                for old in self._previous_nodes[index]
                 if (old, attribute_name) in earlier
             )
             found[index, attribute_name] = Stage(self.name, self.level, body, next(same, None))
@@ -142,11 +141,11 @@ class Stage(Displayed):
         own = Counter(map(self.diff.describe, self.diff.rewrites))
         return own.most_common() + inside.most_common()
 
-    def _previous_nodes(self, index: int) -> Sequence[int]:
-        """The nodes of the stage before that a node of this one is, or was made from."""
-        if index in self.diff.kept:
-            return [self.diff.kept[index]]
-        return next(rewrite.before for rewrite in self.diff.rewrites if index in rewrite.after)
+    @cached_property
+    def _previous_nodes(self) -> dict[int, tuple[int, ...]]:
+        """For each node, the nodes of the stage before that it is, or was made from."""
+        made = {new: rewrite.before for rewrite in self.diff.rewrites for new in rewrite.after}
+        return made | {new: (old,) for new, old in self.diff.kept.items()}
 
     def table(self) -> Table:
         title = f"{self.name}: {self.size} nodes"

@@ -143,7 +143,8 @@ def _successors(comparison: Comparison, old: Scene, new: Scene) -> dict[str, str
     """
     before, after = comparison.before, comparison.after
     successors: dict[str, str] = {}
-    for change in comparison.changes:
+    drawn = (comparison.change_of.get(key) for key in old.boxes)
+    for change in dict.fromkeys(filter(None, drawn)):
         removed = [key for i in change.before if (key := before.origins[i].key) in old.boxes]
         added = [key for i in change.after if (key := after.origins[i].key) in new.boxes]
         successors |= dict(zip(reversed(added), reversed(removed), strict=False))
