@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +21,9 @@ from labkit.worker import Stopped, Worker, pooled_worker, resources, scratch, ti
 
 Config = Mapping[str, str]
 T = TypeVar("T")
+
+# A call to the worker costs more than a small model's run, so many quick runs share one call.
+MIN_BATCH, QUICK_RUN_SECONDS, BATCH_SECONDS = 16, 0.005, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,14 +190,19 @@ class Session:
 
     def evaluate(self, feeds: Sequence[Feeds], seconds: float | None = None) -> Evaluation:
         results: list[Outputs | SessionError] = []
-        for one in feeds:
+        batching = len(feeds) >= MIN_BATCH
+        while len(results) < len(feeds):
             if results and isinstance(results[-1], SessionError) and results[-1].stopped:
                 results.append(results[-1])
                 continue
             try:
-                results.append(self.run(one, seconds))
+                results.append(self.run(feeds[len(results)], seconds))
             except SessionError as error:
                 results.append(error.with_traceback(None))
+                continue
+            if batching and self.cpu_seconds < QUICK_RUN_SECONDS:
+                batching = False
+                results += self._run_batch(feeds[len(results) :])
         return Evaluation(self.snapshot, results)
 
     def close(self) -> None:
@@ -202,6 +210,14 @@ class Session:
             self._worker.close()
         elif self._worker.running:
             self._worker.call(_close)
+
+    def _run_batch(self, feeds: Sequence[Feeds]) -> list[Outputs]:
+        """The outputs up to the first run that fails, or none if the worker stopped.
+
+        It only saves time. What it leaves out is run singly, to learn which set fails and how.
+        """
+        result = self._worker.call(_run_until_error, list(map(dict, feeds)), seconds=BATCH_SECONDS)
+        return [] if isinstance(result, Stopped) else result
 
     def _start_loading(self, request: _Request) -> None:
         # The model is copied so that its cached graph is not pickled and sent too.
@@ -245,6 +261,14 @@ def _open(request: _Request) -> Snapshot:
 def _run(feeds: Feeds) -> tuple[Outputs, float]:
     started = time.process_time()
     return runtime.run(_session, feeds), time.process_time() - started
+
+
+def _run_until_error(feeds: list[Feeds]) -> list[Outputs]:
+    results: list[Outputs] = []
+    with suppress(SessionError):
+        for one in feeds:
+            results.append(runtime.run(_session, one))
+    return results
 
 
 def _close() -> None:
