@@ -2,7 +2,8 @@
 
 import ast
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from typing import Literal
@@ -10,15 +11,17 @@ from typing import Literal
 import onnx
 
 from labkit.measure.inputs.roles import Roles
+from labkit.measure.inputs.spec import is_sequence
 from labkit.measure.model.tensor_types import TensorType
 
-AxisKind = Literal["rows", "cache", "image", "channels", "length"]
+AxisKind = Literal["rows", "cache", "image", "channels", "length", "items"]
 Sizes = Mapping[str, int]
 Shape = tuple[int, ...]
 
 USUAL_SIZES = (16, 64, 224)
 LONG_SIZES = (1024, 16_000, 160_000)  # up to ten seconds of speech
 IMAGE_SIZE = 224
+SEQUENCE_LENGTHS = (3, 16, 2, 4, 1)
 UNNAMED = ("?", "None")  # what some exporters call an axis that has no name
 ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -35,6 +38,7 @@ class Axes:
     `layout` has, for each axis of each input, its size or the name of an open axis. An unnamed axis
     is named for its position, as `#0`, so that it gets the same size in every input. `kinds`
     classifies the open axes whose size we choose; the others are formulas, such as `past + length`.
+    A sequence's layout is that of its tensors. Its length is one more open axis, named in `items`.
     """
 
     def __init__(self, roles: Roles, inputs: Mapping[str, onnx.TypeProto], chosen: Sizes) -> None:
@@ -58,6 +62,9 @@ class Axes:
             for place, axis in enumerate(axes):
                 if isinstance(axis, str) and _evaluate_formula(axis, known | fixed_sizes) is None:
                     self.kinds.setdefault(axis, self._classify(name, place, axis))
+        self.items = {name: f"#items of {name}" for name in inputs if is_sequence(inputs[name])}
+        for axis in self.items.values():
+            self.kinds[axis] = "items"
 
     def of_kind(self, *kinds: AxisKind) -> list[str]:
         return [axis for axis, kind in self.kinds.items() if kind in kinds]
@@ -82,9 +89,10 @@ class Axes:
         lengths += [*self.roles.mentioned_sizes[:8], 1]
         leading = self.of_kind("rows")[:1]
         seen: list[Sizes] = []
-        for (first, other), length in product([(rows, rows), (rows, 1), (1, 1)], lengths):
+        batches = [(rows, rows), (rows, 1), (1, 1)]
+        for items, (first, other), length in product(SEQUENCE_LENGTHS, batches, lengths):
             # An empty cache is a decoder's first step, and suits a mask of any length.
-            by_kind = {"rows": other, "cache": 0, "channels": 3, "length": length}
+            by_kind = {"rows": other, "cache": 0, "channels": 3, "length": length, "items": items}
             by_kind["image"] = IMAGE_SIZE if length == USUAL_SIZES[0] else length
             sizes = {axis: by_kind[kind] for axis, kind in self.kinds.items()}
             for interpretation in self.interpretations(sizes | dict.fromkeys(leading, first)):
@@ -147,6 +155,12 @@ class Axes:
             for name, axes in self.layout.items()
             if any(isinstance(axis, str) for axis in axes[1:])
         )
+
+
+def shared_axes(types: Iterable[onnx.TypeProto]) -> list[str]:
+    """The open axes that occur more than once in these inputs, and so always get one size."""
+    counts = Counter(axis for type_proto in types for axis in _declared_axes(type_proto))
+    return [axis for axis, count in counts.items() if isinstance(axis, str) and count > 1]
 
 
 def _is_channels(axis: int | str) -> bool:

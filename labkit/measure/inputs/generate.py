@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from labkit.measure.inputs.axes import Axes, Sizes
+from labkit.measure.inputs.axes import Axes, Shape, Sizes
 from labkit.measure.inputs.roles import Roles
 from labkit.measure.inputs.spec import (
     MAX_INPUT_BYTES,
@@ -22,6 +22,7 @@ from labkit.measure.inputs.spec import (
 from labkit.measure.sessions.runtime import Feeds
 
 Array = NDArray[Any]
+Form = Shape | list[Shape] | None  # a tensor's shape, those in a sequence, or an input left out
 ValueChange = Callable[[Array, np.random.RandomState], Any]  # from the usual values to others
 # `varied` is tried first. The others are fallbacks, with values that almost any operator accepts.
 Style = Literal["varied", "safe", "zeros", "counting"]
@@ -34,12 +35,16 @@ MAX_GUESS_ELEMENTS = 2**24  # the limit on the input values of any guess but the
 
 @dataclass(frozen=True)
 class Plan:
-    """Everything that determines one set of inputs. `changes` alter the values once drawn."""
+    """Everything that determines one set of inputs.
+
+    `forms` replace the shapes that follow from `sizes`, and `changes` alter the values once drawn.
+    """
 
     sizes: Sizes
     seed: int
     style: Style = "varied"
     changes: Mapping[str, ValueChange] = field(default_factory=dict)
+    forms: Mapping[str, Form] = field(default_factory=dict)
 
     def redrawn(self, draw: int) -> "Plan":
         return replace(self, seed=(self.seed + draw) % 2**32)
@@ -52,8 +57,14 @@ class Generator:
         chosen = chosen_sizes(model, spec)
         declared = {value.name: value.type for value in model.graph.input}
         self.spec, self.roles, self._single_input = spec, Roles(model), len(needed) == 1
-        self._given = {name: fit(name, v, declared[name]) for name, v in spec.given.items()}
+        self._given = {
+            name: fit(name, value, declared[name])
+            for name, value in spec.given.items()
+            if value is not None
+        }
         self.types = {name: declared[name] for name in needed if name not in spec.given}
+        if spec.given:
+            self.types = {n: t for n, t in self.types.items() if not t.HasField("optional_type")}
         self.axes = Axes(self.roles, self.types, chosen)
         self.role = {name: self._role(name) for name in self.types}
 
@@ -61,7 +72,10 @@ class Generator:
         return [name for name, role in self.role.items() if role in roles]
 
     def elements(self, sizes: Sizes) -> int:
-        return sum(map(math.prod, self.axes.shapes(sizes).values()))
+        return sum(
+            math.prod(shape) * (sizes[self.axes.items[name]] if name in self.axes.items else 1)
+            for name, shape in self.axes.shapes(sizes).items()
+        )
 
     def guesses(self, *styles: Style) -> Iterator[Plan]:
         """Plans to try until the model runs, best first."""
@@ -77,7 +91,14 @@ class Generator:
     def feeds(self, plan: Plan) -> Feeds:
         rng, feeds = np.random.RandomState(plan.seed), dict(self._given)
         for name, shape in self.axes.shapes(plan.sizes).items():
-            feeds[name] = self._value(name, self.types[name], shape, plan, rng)
+            usual = (
+                [shape] * plan.sizes[self.axes.items[name]] if name in self.axes.items else shape
+            )
+            form = plan.forms.get(name, usual)
+            if isinstance(form, list):
+                feeds[name] = [self._value(name, each, plan, rng) for each in form]
+            elif form is not None:
+                feeds[name] = self._value(name, form, plan, rng)
         return feeds
 
     def _role(self, name: str) -> Role:
@@ -89,6 +110,8 @@ class Generator:
             return "words"
         if dtype_kind == "f" and self._single_input and len(layout) == 2:
             return "floats"  # whatever its name, since lab 1 specifies a standard normal draw
+        if dtype_kind == "b" and set(layout) <= {1}:
+            return "flags"  # one switch, even if it is called `use_mask`
         if "mask" in name.lower() and not (dtype_kind == "f" and self._single_input):
             return "mask"
         if dtype_kind == "f":
@@ -99,22 +122,13 @@ class Generator:
             return "flags"
         return "mask" if self.roles.is_mask(name) else "integers"
 
-    def _value(
-        self,
-        name: str,
-        type_proto: onnx.TypeProto,
-        shape: tuple[int, ...],
-        plan: Plan,
-        rng: np.random.RandomState,
-    ) -> Any:
-        if type_proto.HasField("optional_type"):
-            return self._value(name, type_proto.optional_type.elem_type, shape, plan, rng)
-        if type_proto.HasField("sequence_type"):
-            inner = type_proto.sequence_type.elem_type
-            return [self._value(name, inner, shape, plan, rng) for _ in range(3)]
+    def _value(self, name: str, shape: Shape, plan: Plan, rng: np.random.RandomState) -> Any:
+        type_proto = self.types[name]
         if type_proto.HasField("map_type"):
             words = type_proto.map_type.key_type == onnx.TensorProto.STRING
             keys = self.roles.keys(name) or (WORDS if words else range(3))
+            if name in plan.changes:
+                keys = plan.changes[name](np.array(keys), rng).tolist()
             return {key: float(rng.standard_normal()) for key in keys}
         values = np.asarray(self._draw(name, shape, plan, rng))
         if name in plan.changes:
@@ -122,9 +136,7 @@ class Generator:
         with np.errstate(all="ignore"):  # a changed value may not fit the type
             return values.astype(dtype_of(name, type_proto), order="C")
 
-    def _draw(
-        self, name: str, shape: tuple[int, ...], plan: Plan, rng: np.random.RandomState
-    ) -> Any:
+    def _draw(self, name: str, shape: Shape, plan: Plan, rng: np.random.RandomState) -> Any:
         varied = plan.style == "varied"
         match self.role[name]:
             case "floats" if varied and self._is_voice_embedding(name):
@@ -162,9 +174,7 @@ class Generator:
             and self.roles.controls_workload(name)
         )
 
-    def _integers(
-        self, name: str, shape: tuple[int, ...], plan: Plan, rng: np.random.RandomState
-    ) -> Any:
+    def _integers(self, name: str, shape: Shape, plan: Plan, rng: np.random.RandomState) -> Any:
         limits = np.iinfo(dtype_of(name, self.types[name]))
         if plan.style == "zeros":
             return np.zeros(shape)

@@ -1,20 +1,22 @@
-"""The edge cases to try once a model runs: other sizes, other branches and extreme values."""
+"""The edge cases to try once a model runs: other sizes and forms, branches and extreme values."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, combinations, count, cycle, islice
 from typing import Literal
 
 import numpy as np
 
-from labkit.measure.inputs.axes import Sizes
-from labkit.measure.inputs.generate import Array, Generator, Plan, ValueChange
+from labkit.measure.inputs.axes import Sizes, shared_axes
+from labkit.measure.inputs.generate import Array, Form, Generator, Plan, Role, ValueChange
 from labkit.measure.inputs.roles import Condition
 from labkit.measure.inputs.spec import dtype_of
+from labkit.measure.model.tensor_types import TensorType
 
 Purpose = Literal[
-    "first", "finite", "cache", "sizes", "arms", "integers", "range", "scale", "draws"
-]
+    "first", "finite", "cache", "sizes", "omitted", "sequences", "ranks",
+    "arms", "integers", "range", "scale", "draws", "values",
+]  # fmt: skip
 
 QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
 LONG_AXIS = 64  # a longer axis, such as an image's side, is scaled and not set to 3 or 5
@@ -99,6 +101,40 @@ def _all_axes_probe(
     return replace(_size_probe(generator, base, [*together, *changed]), subprobes=subprobes)
 
 
+def form_probes(generator: Generator, base: Plan, max_omissions: int) -> Iterator[Probe]:
+    """Optional inputs left out, empty and uneven sequences, and ranks that are left open."""
+    types, axes, shapes = generator.types, generator.axes, generator.axes.shapes(base.sizes)
+
+    def probe(purpose: Purpose, *choices: Mapping[str, Form]) -> Probe:
+        return Probe(purpose, [replace(base, forms=forms) for forms in choices if forms])
+
+    optional = [name for name in types if types[name].HasField("optional_type")]
+    # The simplest come first: all are left out, then one, then all but one, and so on.
+    counts = sorted(range(1, len(optional) + 1), key=lambda n: min(n, len(optional) - n))
+    for names in islice(chain(*(combinations(optional, n) for n in counts)), max_omissions):
+        yield probe("omitted", dict.fromkeys(names))
+
+    sequences, shared = list(axes.items), shared_axes(types.values())
+    for names in (tuple(sequences), *combinations(sequences[:MAX_SUBPROBES], 1)):
+        yield probe("sequences", {name: [] for name in names})
+    for axis in [axis for axis in axes.kinds if axis.startswith("#") or axis not in shared]:
+        uneven: dict[str, Form] = {
+            name: [
+                axes.shapes({**base.sizes, axis: (base.sizes[axis], 1, 3)[item % 3]})[name]
+                for item in range(base.sizes[axes.items[name]])
+            ]
+            for name in sequences
+            if axis in axes.layout[name]
+        }
+        yield probe("sequences", uneven)
+
+    unranked = [n for n in types if axes.layout[n] and TensorType.of(types[n]).shape is None]
+    for rank in (0, 1, 3, 4):
+        forms = {n: (2, 2, *shapes[n])[4 - rank :] for n in unranked if n not in sequences}
+        alone = [{name: forms[name]} for name in list(forms)[:MAX_SUBPROBES]]
+        yield replace(probe("ranks", forms, *alone), needed=False)
+
+
 def value_probes(generator: Generator, base: Plan) -> Iterator[Probe]:
     """Other values at the sizes of `base`."""
     roles = generator.roles
@@ -113,6 +149,14 @@ def value_probes(generator: Generator, base: Plan) -> Iterator[Probe]:
         for usual, levels in (((0, 255), 256), ((-16, 16), 256), ((-256, 256), 2)):
             spread = {name: _on_quantisation_grid(ranges[name] or usual, levels) for name in free}
             yield _value_probe("range", base, spread)
+    if "DequantizeLinear" in roles.operators:
+        # A sum saturates only where neighbouring values are both near an end, as few draws are.
+        ends = {
+            name: _on_quantisation_grid((limits.min, limits.max), 2)
+            for name in generator.inputs_with_role("integers")
+            if (limits := np.iinfo(dtype_of(name, generator.types[name]))).bits == 8
+        }
+        yield replace(_value_probe("range", base, ends), needed=False)
     for factor in (20, 0.001):
         yield replace(
             _value_probe("scale", base, dict.fromkeys(free, _times(factor))), needed=False
@@ -128,6 +172,25 @@ def redraw_probes(generator: Generator, first: Plan, draws: int) -> Iterator[Pro
     longer = {axis: max(first.sizes[axis], LONG_AXIS) for axis in generator.axes.of_kind("length")}
     for draw in range(1, draws + 1) if generator.roles.operators & QUANTISERS else ():
         yield _size_probe(generator, first.redrawn(draw), [longer, {}], "draws")
+
+
+def further_draws(generator: Generator, base: Plan, others: Sequence[Plan]) -> Iterator[Plan]:
+    """Endless plans with new random values: `base`, alternating with each of `others`.
+
+    Half of them also vary what an ordinary draw holds steady, which the model may reject.
+    """
+    varied: dict[Role, ValueChange] = {
+        "flags": _random_flags,
+        "mask": _random_padding,
+        "control": _either_sign,
+        "words": _some_unknown_words,
+        "map": _some_keys,
+    }
+    changes = {name: varied[role] for name, role in generator.role.items() if role in varied}
+    plans = [plan for other in others or [base] for plan in (base, other)]
+    plans += [replace(plan, changes={**changes, **plan.changes}) for plan in plans]
+    # The seeds are far apart, so that the draws of seed 1 are not those of seed 0 again.
+    return (plan.redrawn(1_000_003 * draw) for draw, plan in enumerate(cycle(plans), 1))
 
 
 def _branch_probes(generator: Generator, base: Plan, condition: Condition) -> Iterator[Probe]:
@@ -147,7 +210,9 @@ def _branch_probes(generator: Generator, base: Plan, condition: Condition) -> It
     for value in (False, True):
         yield _value_probe("arms", base, dict.fromkeys(flags, _filled(value)))
     measured = {
-        axis for name in condition.shapes_of for axis in generator.axes.layout.get(name, ())
+        axis
+        for name in condition.shapes_of
+        for axis in (*generator.axes.layout.get(name, ()), generator.axes.items.get(name))
     }
     for threshold in condition.thresholds[:3]:
         for side in (1, -1, 0):
@@ -215,3 +280,22 @@ def _below_minus_one(usual: Array, rng: np.random.RandomState) -> object:
 
 def _either_sign(usual: Array, rng: np.random.RandomState) -> object:
     return usual * rng.choice([-1, 1], usual.shape)
+
+
+def _random_flags(usual: Array, rng: np.random.RandomState) -> object:
+    return rng.random_sample(usual.shape) < 0.5
+
+
+def _random_padding(usual: Array, rng: np.random.RandomState) -> object:
+    """A mask whose rows each start with ones and end with zeros, as fused attention requires."""
+    width = usual.shape[-1] if usual.ndim else 0
+    return np.arange(width) <= rng.randint(0, width, (*usual.shape[:-1], 1)) if width else usual
+
+
+def _some_unknown_words(usual: Array, rng: np.random.RandomState) -> object:
+    unknown = rng.choice(["", "Not in the vocabulary"], usual.shape)
+    return np.where(rng.random_sample(usual.shape) < 0.5, usual, unknown)
+
+
+def _some_keys(keys: Array, rng: np.random.RandomState) -> object:
+    return rng.permutation(keys)[: rng.randint(len(keys)) + 1]

@@ -19,9 +19,14 @@ Use = tuple[onnx.NodeProto, int]  # a node, and the slot of its inputs that a te
 # These pass on their first input's values in another shape or type, or with an offset.
 PASS_THROUGH_OPS = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
 PASS_THROUGH_OPS |= {"Expand", "Slice", "Split", "Tile", "Gather", "Concat", "Add"}
+PASS_THROUGH_OPS |= {"OptionalGetElement", "SequenceAt", "ConcatFromSequence"}
 SHAPE_PRESERVING_OPS = {"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"}
+SHAPE_PRESERVING_OPS |= {"OptionalGetElement", "SequenceAt"}
 LOOKUPS = {"Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"}
 COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+# These read a value's shape, length, presence or type, and never the numbers in it.
+STRUCTURE_SLOTS = {("Shape", 0), ("Size", 0), ("SequenceLength", 0), ("OptionalHasElement", 0)}
+STRUCTURE_SLOTS |= {("CastLike", 1), ("EyeLike", 0)}
 WORD_LISTS = {"keys_strings", "cats_strings", "pool_strings", "string_vocabulary"}
 
 # (Operator, the slot of the indices): (the slot of their table, the table's axis).
@@ -57,7 +62,7 @@ def _keeps_shape(use: Use) -> bool:
 
 
 def _reads_values(use: Use) -> bool:
-    return use[0].op_type not in ("Shape", "Size")
+    return (use[0].op_type, use[1]) not in STRUCTURE_SLOTS
 
 
 @dataclass(frozen=True)

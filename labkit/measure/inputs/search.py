@@ -31,6 +31,14 @@ ALLOWED_VALUES, ALLOWED_SECONDS = 2**14, 1  # allowed however small the first tr
 OPTIONAL_TRIALS = 12  # how many optional trials a small model gets
 OPTIONAL_SHARE = 0.75  # a large model's optional trials may total this share of the first's size
 MIN_TRIAL_SHARE = 0.2  # the least that a trial is charged, since each one reads all the weights
+MAX_OMISSIONS = 32  # combinations of optional inputs to leave out: all of them, for up to five
+# A small model gets further draws. A wrong float shows on almost any draw, but a wrong label or a
+# saturated sum shows only on some. If that is one in ten, 72 draws miss it once in 2,000 times.
+DRAWS, DISCRETE_DRAWS = 24, 72
+DISCRETE_OPERATORS = {"If", "TopK", "ArgMax", "ArgMin", "Hardmax", "Sign", "Round", "Floor", "Ceil"}
+DISCRETE_OPERATORS |= {"DequantizeLinear", *probes.QUANTISERS}
+DRAW_WORK = 2**25  # for all the draws, where one costs its weights, plus its values times the nodes
+MIN_NODES = 64  # drawing a value and comparing it costs about as much as this many nodes do
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +55,10 @@ class Trial:
 
     @property
     def ordinary(self) -> bool:
-        """Whether these are usual random inputs, and not an edge case made by a probe."""
+        """Whether this is one of the few usual draws that are held to the plain tolerance.
+
+        An edge case is not, and nor are the many further draws: some of those will land on a tie.
+        """
         return self.purpose in ("first", "draws")
 
 
@@ -60,7 +71,7 @@ def trials(
         session: The model, opened unoptimised.
         model: Its outline as loaded, with functions inlined and Constants as initializers.
         needed: The inputs that must be fed.
-        recipe: What the user chose.
+        spec: What the user chose.
 
     Raises:
         NoInputRuns: The model accepts nothing that we can make.
@@ -84,6 +95,7 @@ class _Search:
     def __init__(self, session: Session, generator: Generator) -> None:
         self.session, self.generator = session, generator
         self.found: list[Trial] = []
+        self.plans: list[tuple[Purpose, Plan]] = []  # of the probes that added a trial
         self.accepted: dict[bytes, bool] = {}  # by the digest of each set of inputs tried
         self.first = self._first_that_runs()
         self._set_budget(self.first)
@@ -99,12 +111,16 @@ class _Search:
         odd = self._run_probe(probes.odd_size_probe(generator, base), optional)
         for probe in probes.size_probes(generator, base):
             self._run_probe(probe, optional)
+        for probe in probes.form_probes(generator, base, MAX_OMISSIONS if self.small else 3):
+            self._run_probe(probe, optional)
         # A large model's values are varied at the odd sizes, which are smaller.
         for probe in probes.value_probes(generator, base if self.small else odd or base):
             self._run_probe(probe, optional)
         for probe in probes.redraw_probes(generator, base, 6 if self.values < SMALL_INPUTS else 1):
             self._run_probe(probe, optional)
         self._run_optional(optional)
+        if self.small:
+            self._run_draws(base)
 
     def find_repeatable(self, names: frozenset[str]) -> Trial:
         """The first trial, with those of the outputs `names` that come out the same each time."""
@@ -158,11 +174,13 @@ class _Search:
         """Take the size and time of the trial that has just run as the unit of the budget."""
         self.values = max(self.generator.elements(plan.sizes), 1)
         self.output_values = _element_count(self.found[-1].outputs)
-        self.seconds = self.session.cpu_seconds
-        weights = sum(
+        self.max_seconds = MAX_COST_FACTOR * self.session.cpu_seconds + ALLOWED_SECONDS
+        # The timeout is in wall time and not CPU time, so it allows for a busy machine.
+        self.timeout = math.ceil(self.max_seconds + 4)
+        self.weights = sum(
             math.prod(tensor.dims) for tensor in self.generator.roles.initializers.values()
         )
-        self.small = weights < SMALL_WEIGHTS and self.values < SMALL_INPUTS
+        self.small = self.weights < SMALL_WEIGHTS and self.values < SMALL_INPUTS
 
     def _run_probe(self, probe: Probe, optional: list[Probe]) -> Plan | None:
         """Run a probe now if it is needed, and return the plan that the model accepted.
@@ -195,34 +213,55 @@ class _Search:
             if plan and len(self.found) > before:
                 left -= cost(plan)
 
+    def _run_draws(self, base: Plan) -> None:
+        """Spend what a cheap model's budget allows on new values."""
+        generator, nodes = self.generator, max(len(self.generator.roles.nodes), MIN_NODES)
+        outputs = distance.arrays(list(self.found[0].outputs.values()))
+        discrete = any(array.dtype.kind != "f" for array in outputs)
+        discrete |= bool(generator.roles.operators & DISCRETE_OPERATORS)
+        # These probes reach other nodes or other arithmetic, so new values are worth trying there.
+        others = [plan for why, plan in self.plans if why in ("omitted", "arms", "range", "cache")]
+        plans = probes.further_draws(generator, base, others)
+        left, drawn = DRAW_WORK, dict[bytes, Feeds]()
+        for plan in islice(plans, DISCRETE_DRAWS if discrete else DRAWS):
+            left -= self.weights + nodes * (generator.elements(plan.sizes) + self.output_values)
+            if left < 0:
+                break
+            feeds = generator.feeds(plan)
+            drawn[_digest(feeds)] = feeds
+        new = [feeds for digest, feeds in drawn.items() if digest not in self.accepted]
+        results = self.session.evaluate(new, self.timeout).results
+        for feeds, result in zip(new, results, strict=True):
+            if not isinstance(result, SessionError) and self._is_small_enough(result):
+                self.found.append(Trial("values", feeds, result))
+
     def _first_accepted(self, purpose: Purpose, plans: Iterable[Plan]) -> Plan | None:
         """The first of `plans` that runs within the limits. No inputs are run a second time."""
         max_inputs = max(MAX_INPUT_GROWTH * self.values, ALLOWED_VALUES if self.small else 0)
-        max_outputs = MAX_COST_FACTOR * self.output_values + ALLOWED_VALUES
         for plan in plans:
             if self.generator.elements(plan.sizes) > max_inputs:
                 continue
             feeds = self.generator.feeds(plan)
             if (digest := _digest(feeds)) not in self.accepted:
                 outputs = self._try_run(feeds)
-                self.accepted[digest] = (
-                    outputs is not None and _element_count(outputs) <= max_outputs
-                )
+                self.accepted[digest] = outputs is not None and self._is_small_enough(outputs)
                 if outputs is not None and self.accepted[digest]:
                     self.found.append(Trial(purpose, feeds, outputs))
+                    self.plans.append((purpose, plan))
             if self.accepted[digest]:
                 return plan
         return None
 
+    def _is_small_enough(self, outputs: Outputs) -> bool:
+        return _element_count(outputs) <= MAX_COST_FACTOR * self.output_values + ALLOWED_VALUES
+
     def _try_run(self, feeds: Feeds) -> Outputs | None:
         """The outputs, or None if the model rejects these inputs or takes far too long."""
-        seconds = MAX_COST_FACTOR * self.seconds + ALLOWED_SECONDS
         try:
-            # The timeout is in wall time and not CPU time, so it allows for a busy machine.
-            outputs = self.session.run(feeds, math.ceil(seconds + 4))
+            outputs = self.session.run(feeds, self.timeout)
         except SessionError:
             return None
-        return outputs if self.session.cpu_seconds <= seconds else None
+        return outputs if self.session.cpu_seconds <= self.max_seconds else None
 
 
 def _digest(feeds: Feeds) -> bytes:

@@ -28,7 +28,8 @@ class NoInputRuns(InputError):
 class InputSpec:
     """What the user chose. Whatever `dims` and `given` leave open is generated.
 
-    Without `search`, or with anything `given`, there is one set of inputs and no more.
+    Without `search`, or with anything `given`, there is one set of inputs and no more. With
+    anything `given`, an optional input that is not given is left out.
     """
 
     seed: int = 0
@@ -73,7 +74,11 @@ def read_npz(path: str | os.PathLike[str]) -> Feeds:
 
 
 def npz_bytes(feeds: Feeds) -> bytes:
-    """An .npz that gives these inputs back. A sequence is stacked, and a map is its pairs."""
+    """An .npz that gives these inputs back.
+
+    A map is stored as its pairs. A sequence is stacked, or if its tensors differ in shape it is
+    one record with a field for each.
+    """
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:  # `savez` cannot take an input named "file"
         for name, value in feeds.items():
@@ -87,7 +92,8 @@ def _as_array(value: Any) -> NDArray[Any]:
         keys = np.array(list(value))
         return np.array(list(value.items()), [("key", keys.dtype), ("value", float)])
     if isinstance(value, list) and len({np.shape(item) for item in value}) > 1:
-        raise LabkitError("An .npz cannot hold a sequence of unequal shapes; use equal ones.")
+        items = tuple(map(_as_array, value))
+        return np.array(items, [(f"f{i}", item.dtype, item.shape) for i, item in enumerate(items)])
     array = np.asarray(value)
     return array.astype(str) if array.dtype.kind == "O" else array
 
@@ -132,14 +138,21 @@ def chosen_sizes(model: onnx.ModelProto, spec: InputSpec) -> dict[str, int]:
     if unknown := sorted(spec.dims.keys() - symbols):
         choice = f"use {', '.join(symbols)}" if symbols else "it has no named axes, so drop --dim"
         raise LabkitError(f"The model has no axis named {unknown[0]}; {choice}.")
+    sequences = {value.name for value in model.graph.input if is_sequence(value.type)}
     implied = {
         axis: size
         for name, value in spec.given.items()
         if isinstance(value, np.ndarray)
-        for axis, size in zip(types[name].axes, value.shape, strict=False)
+        for axis, size in zip(types[name].axes, value.shape[name in sequences :], strict=False)
         if isinstance(axis, str)
     }
     return {**spec.dims, **implied}
+
+
+def is_sequence(type_proto: onnx.TypeProto) -> bool:
+    """Whether this is a sequence, optional or not."""
+    inner = type_proto.optional_type.elem_type
+    return type_proto.HasField("sequence_type") or inner.HasField("sequence_type")
 
 
 def fit(name: str, value: Any, type_proto: onnx.TypeProto) -> Any:
@@ -147,6 +160,12 @@ def fit(name: str, value: Any, type_proto: onnx.TypeProto) -> Any:
     if type_proto.HasField("optional_type") and value is not None:
         return fit(name, value, type_proto.optional_type.elem_type)
     if type_proto.HasField("sequence_type"):
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            if not value.dtype.names:
+                raise LabkitError(
+                    f"The input {name} is a sequence; stack its tensors in one array."
+                )
+            value = [value[field] for field in value.dtype.names]
         return [fit(name, item, type_proto.sequence_type.elem_type) for item in value]
     if type_proto.HasField("map_type") and isinstance(value, np.ndarray) and value.dtype.names:
         return dict(value.tolist())

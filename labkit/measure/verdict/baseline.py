@@ -1,6 +1,6 @@
 """The unoptimised answers, and the comparison of other answers with them, trial by trial."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from labkit.measure.notes import Note, note
 from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict import distance
 from labkit.measure.verdict.distance import Gap, Outputs, Tolerance
-from labkit.measure.verdict.rounding import Rounding
+from labkit.measure.verdict.rounding import NoiseCache, Rounding
 
 Answers = Sequence[Outputs]  # one set of outputs for each set of inputs
 Results = Sequence[Outputs | SessionError]  # the same, where some may have failed
@@ -49,7 +49,7 @@ class Baseline:
     trials: Sequence[Trial]
     precision: Tolerance | None = None
     fixed: bool = False
-    _input_noise: dict[Trial, list[Gap]] = field(default_factory=dict, repr=False)
+    _noise: NoiseCache = field(default_factory=dict, repr=False)
 
     @property
     def feeds(self) -> list[Feeds]:
@@ -80,15 +80,19 @@ class Baseline:
 
     def examine(self, results: Results) -> Finding:
         """Compare the results with the baseline, trial by trial, skipping those that failed."""
-        findings = (
-            self._examine(index, outputs)
-            for index, outputs in enumerate(results)
-            if not isinstance(outputs, SessionError)
-        )
+        findings = (self._examine(index, outputs) for index, outputs in self.to_compare(results))
         first = next(findings, Finding(0, Gap("", 0, 0), self._rounding.precision))
         if first.differs or first.tolerance.too_wide:  # then the other trials can add nothing
             return first
         return next((finding for finding in findings if finding.differs), first)
+
+    def to_compare(self, results: Results) -> Iterator[tuple[int, Outputs]]:
+        """The first trial that ran, and each later one whose outputs moved at all, by index."""
+        ran = [(i, got) for i, got in enumerate(results) if not isinstance(got, SessionError)]
+        yield from ran[:1]
+        for index, outputs in ran[1:]:
+            if not distance.identical(self.trials[index].outputs, outputs):
+                yield index, outputs
 
     def weigh(self, answers: Answers) -> tuple[Gap, Tolerance]:
         """The gap that `examine` finds, and the tolerance that applies to it."""
@@ -131,9 +135,7 @@ class Baseline:
     @cached_property
     def _rounding(self) -> Rounding:
         precision = self.precision or distance.tolerance_for(self.model.outline)
-        return Rounding(
-            self.model, self.trials, precision, self.fixed, self.quantises, self._input_noise
-        )
+        return Rounding(self.model, self.trials, precision, self.fixed, self.quantises, self._noise)
 
     @cached_property
     def _random(self) -> Randomness:

@@ -10,6 +10,7 @@ import onnx
 from numpy.typing import NDArray
 
 from labkit.measure.model.graph import all_nodes
+from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.notes import Note, note
 
 Outputs = Mapping[str, Any]
@@ -45,6 +46,7 @@ class Gap:
     magnitude: float
     exact: bool = False  # integers, booleans and strings have no rounding to excuse
     shapes: tuple[str, str] | None = None  # the expected shape and the one got, if they differ
+    changed: int = 0  # how many values differ
 
     @property
     def relative(self) -> float:
@@ -57,20 +59,26 @@ class Gap:
 
 
 def tolerance_for(model: onnx.ModelProto) -> Tolerance:
+    """The tolerance of the model's outputs, which is 0 if none of them holds floats."""
+    output_types = [value.type.tensor_type.elem_type for value in model.graph.output]
+    if all(kind and kind not in PRECISIONS for kind in output_types):
+        return Tolerance(0.0, note("exact"))
+    return float_tolerance(model)
+
+
+def float_tolerance(model: onnx.ModelProto) -> Tolerance:
     """The tolerance of the coarsest float type that the model computes in."""
     weights = {tensor.name for tensor in model.graph.initializer}
     interface = [
         value for value in (*model.graph.input, *model.graph.output) if value.name not in weights
     ]
-    types = {value.type.tensor_type.elem_type for value in interface}
+    types = {TensorType.of(value).element for value in interface}
     for node in all_nodes(model):
         if node.op_type == "Cast":
             types.update(attribute.i for attribute in node.attribute if attribute.name == "to")
     output_types = [value.type.tensor_type.elem_type for value in model.graph.output]
-    if all(kind and kind not in PRECISIONS for kind in output_types):
-        return Tolerance(0.0, note("exact"))
-    if onnx.TensorProto.UNDEFINED in output_types:  # a sequence or a map
-        types.add(onnx.TensorProto.FLOAT)
+    if onnx.TensorProto.UNDEFINED in output_types or types.isdisjoint(PRECISIONS):
+        types.add(onnx.TensorProto.FLOAT)  # in a map, say, or between integer inputs and outputs
     name, digits, share = next(row for kind, row in PRECISIONS.items() if kind in types)
     return Tolerance(share, note("precision", tolerance=f"{share:g}", type=name, digits=digits))
 
@@ -106,11 +114,6 @@ def totals(outputs: Outputs) -> tuple[float, float]:
     return total, largest
 
 
-def precision_of(dtype: np.dtype[Any]) -> float:
-    """The tolerance of one float type."""
-    return PRECISIONS[onnx.helper.np_dtype_to_tensor_dtype(dtype)][2]
-
-
 def magnitude(value: Any) -> float:
     """The largest absolute number in one output, leaving out what stands for infinity."""
     numbers = (np.abs(a.astype(np.float64)) for a in arrays(value) if a.dtype.kind in "fiub")
@@ -134,6 +137,17 @@ def gaps(expected: Outputs, got: Outputs, *, finite_only: bool = False) -> list[
     return found
 
 
+def identical(expected: Outputs, got: Outputs) -> bool:
+    """Whether the outputs are tensors of equal numbers, which is quicker than `gaps`."""
+    return all(
+        isinstance(ours, np.ndarray)
+        and isinstance(theirs := got.get(name), np.ndarray)
+        and ours.shape == theirs.shape
+        and (ours == theirs).all()
+        for name, ours in expected.items()
+    )
+
+
 def worst(found: Sequence[Gap], tolerance: float) -> Gap:
     """The largest gap among those past the tolerance, or among all if none is past it."""
     return max(found, key=lambda g: (not g.within(tolerance), g.relative), default=Gap("", 0, 0))
@@ -149,7 +163,8 @@ def _describe_shape(value: Sequence[NDArray[Any]]) -> str:
 
 def _gap(name: str, expected: NDArray[Any], got: NDArray[Any], finite_only: bool) -> Gap:
     if expected.dtype.kind not in "fiub" or got.dtype.kind not in "fiub":
-        return Gap(name, 0.0 if np.array_equal(expected, got) else math.inf, 0.0, exact=True)
+        count = int(np.count_nonzero(expected != got))
+        return Gap(name, math.inf if count else 0.0, 0.0, exact=True, changed=count)
     exact = expected.dtype.kind != "f"
     changed = (expected != got) & ~(np.isnan(expected) & np.isnan(got))
     if finite_only:
@@ -161,4 +176,5 @@ def _gap(name: str, expected: NDArray[Any], got: NDArray[Any], finite_only: bool
         differences = np.abs(expected[changed].astype(np.float64) - got[changed].astype(np.float64))
     # Integers too large for float64 to tell apart still differ by at least one.
     difference = float(differences.max(initial=1 if exact and changed.any() else 0))
-    return Gap(name, math.inf if math.isnan(difference) else difference, largest, exact)
+    difference = math.inf if math.isnan(difference) else difference
+    return Gap(name, difference, largest, exact, changed=differences.size)

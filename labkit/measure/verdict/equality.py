@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from labkit.errors import LabkitError
+from labkit.measure.inputs.axes import shared_axes
 from labkit.measure.inputs.spec import describe_inputs, shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import Outline
@@ -25,7 +26,7 @@ class Equality(Displayed):
     """Whether the levels agree. `levels` has the worst gap at each level that ran.
 
     `witness` is the set of inputs that shows a difference or a failure, and `trial` is its index
-    among the sets that were run. `tried` describes those sets.
+    among the sets that were run. `tried` describes those sets, and `limits` what they leave out.
     """
 
     verdict: Verdict
@@ -39,13 +40,14 @@ class Equality(Displayed):
     tried: tuple[Note, ...] = ()
     trial: int | None = None
     witness: Feeds | None = field(default=None, compare=False)
+    limits: tuple[Note, ...] = ()
 
     def table(self) -> Table:
         rows = [
             (level, f"{g.difference:.3g}", f"{g.relative:.3g}") for level, g in self.levels.items()
         ]
         blame = [f"It first appears after {self.pass_name}."] if self.pass_name else []
-        tried = [" ".join(map(str, self.tried))] if self.tried else []
+        tried = [" ".join(map(str, notes)) for notes in (self.tried, self.limits) if notes]
         which = (
             ", with the figures of the first set of inputs"
             if self.trial is None and len(self.tried) > 1
@@ -54,7 +56,7 @@ class Equality(Displayed):
         return Table(
             ["Level", "Largest difference", "Share of the output's magnitude"],
             rows,
-            f"Answers: {self.verdict}{which}",
+            f"Outputs: {self.verdict}{which}",
             list(
                 dict.fromkeys([self.reason, *blame, *tried, self.tolerance.reason, *self.warnings])
             ),
@@ -87,6 +89,7 @@ def judge(
         tried=tuple(_trial_notes(baseline, decision.trial)),
         trial=decision.trial,
         witness=None if decision.trial is None else baseline.feeds[decision.trial],
+        limits=tuple(_limit_notes(baseline)),
     )
     if decision.verdict == "different":
         magnified = baseline.quantises and baseline.trials[decision.finding.trial].ordinary
@@ -101,9 +104,12 @@ def judge(
         return replace(equality, reason=note("fails", level=level, error=decision.error.cause))
     if decision.doubt:
         return replace(equality, reason=decision.doubt)
-    if share := _largest_share(baseline, loaded.values()):
-        key = "rounding" if share <= tolerance.relative else "rounding_magnified"
-        equality = replace(equality, reason=note(key, relative=f"{share:.2g}"))
+    gap = _largest_gap(baseline, loaded.values(), tolerance)
+    if gap.difference and (gap.exact or math.isinf(gap.relative)):
+        equality = replace(equality, reason=note("rounding_tie", output=gap.output))
+    elif gap.difference:
+        key = "rounding" if gap.within(tolerance.relative) else "rounding_magnified"
+        equality = replace(equality, reason=note(key, relative=f"{gap.relative:.2g}"))
     return replace(equality, warnings=tuple(_uniform_output_warnings(baseline)))
 
 
@@ -113,16 +119,16 @@ def verdict_without_inputs(model: Outline, error: LabkitError) -> Equality:
     return Equality("undecided", reason, distance.tolerance_for(model.outline), {}, 0.0)
 
 
-def _largest_share(baseline: Baseline, sessions: Iterable[Results]) -> float:
-    """The largest relative gap of any session on any trial."""
-    shares = (
-        gap.relative
+def _largest_gap(baseline: Baseline, sessions: Iterable[Results], tolerance: Tolerance) -> Gap:
+    """The worst gap of any session on any trial."""
+    gaps = [
+        gap
         for results in sessions
-        for index, outputs in enumerate(results)
-        if not isinstance(outputs, SessionError) and outputs is not baseline.trials[index].outputs
+        for index, outputs in baseline.to_compare(results)
+        if outputs is not baseline.trials[index].outputs
         for gap in baseline.deterministic_gaps(index, outputs)
-    )
-    return max(shares, default=0)
+    ]
+    return distance.worst(gaps, tolerance.relative)
 
 
 def _difference_note(gap: Gap, level: Level) -> Note:
@@ -147,6 +153,23 @@ def _trial_notes(baseline: Baseline, witness: int | None) -> Iterator[Note]:
         feeds = baseline.feeds[witness]
         inputs = describe_inputs(shapes(feeds), feeds, limit=6)
         yield note("shown_by", number=witness + 1, inputs=inputs)
+
+
+def _limit_notes(baseline: Baseline) -> Iterator[Note]:
+    """What the search left untried. With one trial, `tried_one` already says that it is all."""
+    if len(baseline.trials) == 1:
+        return
+    yield note("untried")
+    model = baseline.model
+    declared, needed = model.outline.graph.input, set(model.graph.inputs)
+    shared = shared_axes(value.type for value in declared if value.name in needed)
+    if named := [axis for axis in shared if not axis.startswith("#")]:
+        yield note("untried_named_axes", axes=describe_inputs(dict.fromkeys(named), limit=6))
+    if len(named) < len(shared):
+        yield note("untried_unnamed_axes")
+    defaults = [value.name for value in declared if value.name not in needed]
+    if defaults and model.outline.ir_version > 3:  # until then they could not be overridden
+        yield note("untried_defaults", names=describe_inputs(dict.fromkeys(defaults), limit=6))
 
 
 def _uniform_output_warnings(baseline: Baseline) -> Iterator[Note]:
