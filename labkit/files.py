@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from labkit.errors import LabkitError
@@ -78,3 +78,10 @@ def write_together(contents: Mapping[Path, str | bytes | Path]) -> None:
                 )
         for path, draft in drafts.items():
             draft.replace(path)
+
+
+def short_path(path: Path) -> str:
+    """An absolute path as people type it: from the working folder, if it lies inside that."""
+    with suppress(ValueError, OSError):  # it is elsewhere, or the working folder has gone
+        return str(path.relative_to(Path.cwd()))
+    return str(path)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from labkit.explain import typos
+from labkit.files import short_path
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load
 from labkit.measure.model.graph import all_nodes, text
@@ -50,7 +51,7 @@ class Gate(Displayed):
         return [word for pair in pairs for word in pair]
 
     def table(self) -> Table:
-        rows = [("Portable", "yes" if self.portable else "no"), ("Answers", self.verdict)]
+        rows = [("Portable", "yes" if self.portable else "no"), ("Outputs", self.verdict)]
         title = f"{self.model} {'passes' if self.ok else 'fails'}"
         hold = (
             f"The outputs are right with `{shlex.join(self.flags)}`. If your application opens "
@@ -170,7 +171,7 @@ def _remedy(study: Study, judged: Mapping[Level, Agreement]) -> Remedy | None:
     if found is None:
         return None
     settings = (*model.disabled, *found.disabled), {**model.config, **found.config}
-    return Remedy(found.level, *settings, path=str(model.path or found.path))
+    return Remedy(found.level, *settings, path=short_path(model.path) if model.path else found.path)
 
 
 def _miscounts(

@@ -12,7 +12,7 @@ from labkit.measure.model import ModelLike, Outline
 from labkit.measure.sessions.machine import environment
 from labkit.measure.study import Study, as_study
 from labkit.no_model import needs_model
-from labkit.report import objects, sections
+from labkit.report import objects, sections, summary
 from labkit.report.folder import JSON, MARKDOWN, PAGE, witness_name, write_all
 from labkit.report.sections import Block, Code, Section
 from labkit.report.wording import say
@@ -70,6 +70,7 @@ class Report(Displayed):
                 "pass_is_cause": cures,
                 "trials": [] if study.cannot_run else list(map(shapes, study.baseline.feeds)),
                 "tried": list(map(str, equality.tried)),
+                "limits": list(map(str, equality.limits)),
                 "witness": self.witness,
             },
             "remedy": study.remedy and study.remedy.json(),
@@ -101,28 +102,11 @@ class Report(Displayed):
         return replace(report, written=tuple(folder / name for name in contents))
 
     def table(self) -> Table:
-        study = self.study
-        equality, portability = study.equality, study.portability
-        counts = ["fails" if study.at(v).error else study.require(v).size for v in Level]
-        nodes = ", ".join(f"{level.name} {n}" for level, n in zip(Level, counts, strict=True))
-        answers = [f"{equality.verdict}.", str(equality.reason)]
-        if equality.verdict == "same":
-            answers.append(f"Sets of inputs run: {len(study.baseline.feeds)}.")
-        cause = sections.blame_sentences(study, equality.first_level, "en")
-        failure = sections.failure_sentences(study, "en")
-        cause += failure[1:] if equality.reason.key == "fails" else failure
-        rows = [
-            ("Nodes", f"{nodes}, counting those in bodies" if study.model.nested else nodes),
-            ("Answers", " ".join(answers)),
-            ("Cause", " ".join([*cause, *map(str, sections.stale_notes(study))])),
-            ("Remedy", " ".join(part for part in self._remedy if isinstance(part, str))),
-            ("Portable", "yes" if portability.portable else f"no. {portability.reasons[0]}"),
-        ]
-        wrote = [f"Wrote {', '.join(map(str, self.written))}"] if self.written else []
-        return Table([], [row for row in rows if row[1]], study.model.name, wrote)
+        rows = [(label, " ".join(sentences)) for label, sentences in self._summary.items()]
+        return Table([], rows, self.study.model.name)
 
     def __repr__(self) -> str:
-        return "\n\n".join([repr(self.table()), *self._code])
+        return "\n\n".join([summary.as_text(self.study.model.name, self._summary), *self._code])
 
     def _repr_html_(self) -> str:
         code = [f"<pre>{escape(lines)}</pre>" for lines in self._code]
@@ -134,12 +118,12 @@ class Report(Displayed):
         return "".join([self.table()._repr_html_(), *code, *links])
 
     @property
-    def _remedy(self) -> list[str | Code]:
-        return list(sections.remedy_blocks(self.study, "en"))
+    def _summary(self) -> summary.Rows:
+        return summary.rows(self.study, self.written)
 
     @property
     def _code(self) -> list[str]:
-        return ["\n".join(part.lines) for part in self._remedy if isinstance(part, Code)]
+        return ["\n".join(self.study.remedy.lines())] if self.study.remedy else []
 
     def _level(self, level: Level) -> objects.Json:
         study, error = self.study, self.study.error(level)

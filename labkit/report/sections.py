@@ -12,6 +12,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Outline
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.runtime import SessionError
+from labkit.measure.shipping.portability import assess
 from labkit.measure.study import Study
 from labkit.measure.verdict.remedy import pass_of
 from labkit.report.wording import HEADINGS, say, translate
@@ -128,6 +129,7 @@ def _answers_section(study: Study, lang: str, witness: str | None) -> Iterator[B
     if not study.cannot_run:
         saved = [say(lang, "witness", name=witness)] if witness else []
         yield " ".join([*(translate(lang, tried) for tried in equality.tried), *saved])
+        yield " ".join(translate(lang, limit) for limit in equality.limits)
         yield from _figures(study, lang)
 
 
@@ -161,6 +163,7 @@ def _portability_section(study: Study, lang: str) -> Iterator[Block]:
     if found.portable and Level.ALL in study.diagnosis.wrong:
         yield say(lang, "portable_but")
     yield [translate(lang, reason) for reason in found.reasons]
+    yield from source_sentences(study, lang)
     yield say(lang, "domains", domains=", ".join(found.nondefault_domains) or say(lang, "none"))
     if found.checker_ok and not found.portable:
         yield say(lang, "checker_passes")
@@ -192,6 +195,13 @@ def failure_sentences(study: Study, lang: str) -> list[str]:
     if isinstance(error, SessionError) and error.stopped and error.stopped.kind == "hang":
         text.append(say(lang, "wait_longer"))
     return text
+
+
+def source_sentences(study: Study, lang: str) -> list[str]:
+    """Clears the source file, where a failure to save or to pass the checker seems to accuse it."""
+    if study.portability.checker_ok or not assess(study.model.outline).portable:
+        return []
+    return [say(lang, "source_portable")]
 
 
 def stale_notes(study: Study) -> list[Note]:

@@ -60,7 +60,7 @@ class Shipment(Displayed):
             ("Level", self.level),
             ("Nodes", f"{self.nodes:,}, from {self.source_nodes:,}"),
             ("Bytes", f"{self.bytes:,}, from {self.source_bytes:,}"),
-            ("Answers", answers),
+            ("Outputs", answers),
         ]
         if self.remedy:
             first, *rest = self.remedy.lines(str(self.out))

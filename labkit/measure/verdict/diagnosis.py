@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from labkit.files import short_path
 from labkit.measure.levels import Level
 from labkit.measure.model import Model
 from labkit.measure.passes.history import Failure, History, Stage
@@ -66,7 +67,9 @@ class Diagnosis:
             return None
         found = self._find_remedy(Level.ALL, suspect=self.blame(self.wrong[0]), keys=True)
         source = self.model.source
-        return replace(found, path=str(source)) if found and isinstance(source, Path) else found
+        if found and isinstance(source, Path):
+            return replace(found, path=short_path(source))
+        return found
 
     @cached_property
     def mitigation(self) -> Mitigation | None:
