@@ -161,7 +161,7 @@ def test_keys_combine_and_one_that_only_helps_is_offered_with_its_figures(saved,
 
 
 @pytest.mark.parametrize(
-    ("name", "fault"), [("loses_an_axis", "gives other answers"), ("relu_clip_double", "fails")]
+    ("name", "fault"), [("loses_an_axis", "gives other outputs"), ("relu_clip_double", "fails")]
 )
 def test_a_remedy_names_its_own_file_and_its_own_fault(tmp_path, name, fault):
     onnx.save(FAULTS[name][0], path := tmp_path / "mine.onnx")

@@ -114,7 +114,7 @@ def ship(
                 publish(drafted, out, source)
                 return shipment
     raise LabkitError(
-        f"No copy of {source.name} gives its own answers again, so nothing was written; "
+        f"No copy of {source.name} gives its own outputs again, so nothing was written; "
         "`labkit report` shows where they change."
     )
 
@@ -163,7 +163,7 @@ def _make_shipment(
         verdict, doubt, gap = study.equality.verdict, study.equality.reason, Gap("", 0, 0)
     warnings = [*_warnings(candidates, candidate, drafted), *filter(None, [doubt])]
     if remedy:
-        fault = "fails" if default.error else "gives other answers"
+        fault = "fails" if default.error else "gives other outputs"
         warnings.append(note("reopen", fault=fault, change=_describe_remedy(remedy)))
         if feeds and study.baseline.quantises and not default.error and not remedy.config:
             warnings.append(note("ship_quantised"))
