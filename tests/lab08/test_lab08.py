@@ -46,6 +46,9 @@ MISTAKES = [
     ("floats", READS, "for node in nodes for name in node.input if name in floats", "Got: 3", "A node is counted once for each"),
     ("floats", READS, "for node in nodes if node.input[0] in floats", '["Sub"]', "Only a node's first input"),
     ("floats", READS, 'for node in nodes if node.op_type in ("Conv", "Add")', "other operators", None),
+    ("floats", READS, "for node in nodes if floats.issuperset(node.input)", "other operators", "A node is counted only if all"),
+    ("session", "model.Ser", "FLOAT.Ser", "not of the model that was given", None),
+    ("uint8", ", tensor.name))", "))", "stored zero point", "A stored tensor has no name"),
     ("session", "= 1", "= 2", '["threads"]', None),
     ("session", "options.add_session_config_entry(key, value)", "pass", '["keys"]', None),
     ("session", "(), options,", "(), None,", "options that were asked for", "These are the defaults"),
@@ -144,8 +147,8 @@ def test_the_simulation_of_a_whole_network_agrees_with_this_cpu():
             measuring.outputs(model, images, Level.ALL),
         )
     )
-    assert 0 < simulated.clipped_share < 0.001  # as the prediction's question says
-    assert clipping > 2 * rounding
+    assert 0 < simulated.clipped_share < 0.01
+    assert clipping > 3 * rounding  # as the prediction's question says
     assert measured == pytest.approx(clipping if this_cpu_saturates() else rounding, rel=0.1)
     precise = measuring.outputs(model, images, Level.ALL, {"session.x64quantprecision": "1"})
     assert measuring.relative_error(expected, precise) == pytest.approx(rounding, rel=0.1)

@@ -41,8 +41,10 @@ def choose(work: Work, seed: int) -> str:
         (variants, 200, error),
     ]
     for listed, max_size, max_error in cases:
-        rows = "; ".join(f"{v.name} {v.size}, {v.error}, {v.time}" for v in listed)
-        given = f"max_size={max_size}, max_error={max_error}, and size, error, time: {rows}"
+        rows = ", ".join(f"{v.name} ({v.size}, {v.error}, {v.time})" for v in listed)
+        given = (
+            f"max_size={max_size}, max_error={max_error}, and variants (size, error, time): {rows}"
+        )
         got = work.call("choose", list(listed), max_size, max_error, given=given)
         require_type(got, str | None, "choose", "a variant's name, or None")
         allowed = [v for v in listed if v.size <= max_size and v.error <= max_error]

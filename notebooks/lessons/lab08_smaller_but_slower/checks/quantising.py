@@ -114,15 +114,15 @@ def floats(work: Work, seed: int) -> str:
 
 
 def _other_operators(seed: int) -> onnx.ModelProto:
-    """A chain of float nodes, one of which has its dequantised tensor as the second input."""
+    """A chain of float nodes, which read a dequantised tensor as either input, or as both."""
     activation = ["Elu", "Softplus", "HardSwish"][seed % 3]
-    steps = [f"{activation}(d0)", "Sub(scale, d1)", "Mul(d2, d2)"]
+    steps = [f"{activation}(d0)", "Sub(scale, d1)", "Mul(d2, d2)", "Div(d3, scale)"]
     nodes = [
         f"q{i} = QuantizeLinear(t{i}, scale, zero)  d{i} = DequantizeLinear(q{i}, scale, zero)  "
         f"t{i + 1} = {step}"
         for i, step in enumerate(steps)
     ]
-    return build("g (float[4] t0) => (float[4] t3)", nodes, {"scale": 0.1, "zero": np.int8(0)})
+    return build("g (float[4] t0) => (float[4] t4)", nodes, {"scale": 0.1, "zero": np.int8(0)})
 
 
 def _miscounts(model: onnx.ModelProto) -> dict[str, dict[str, int]]:
@@ -133,6 +133,9 @@ def _miscounts(model: onnx.ModelProto) -> dict[str, dict[str, int]]:
             lambda node: sum(name in floats for name in node.input)
         ),
         "Only a node's first input is looked at.": lambda node: node.input[0] in floats,
+        "A node is counted only if all of its inputs are dequantised, but one is enough.": (
+            lambda node: floats.issuperset(node.input)
+        ),
         "These are the DequantizeLinear nodes themselves, and not the nodes that read them.": (
             lambda node: node.output[0] in floats
         ),
@@ -173,7 +176,8 @@ def _require_shifted_zero_points(signed: onnx.ModelProto, got: onnx.ModelProto, 
     for tensor, old in before.items():
         if tensor not in after:
             message = f"No QuantizeLinear of `{tensor}` has a stored zero point any longer."
-            raise Wrong(message, given=given)
+            unnamed = "A stored tensor has no name. Give `from_array` the name too."
+            raise Wrong(message, given=given, cause=unnamed if "" in models.stored(got) else "")
         new, shifted = after[tensor], old.item() + 128
         if new.dtype != np.uint8 or new.ravel().tolist() != [shifted]:
             wrong_type = "The value is right, but it is not stored as uint8."

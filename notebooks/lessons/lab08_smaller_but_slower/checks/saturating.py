@@ -71,7 +71,8 @@ def safe(work: Work, seed: int) -> str:
     types = {str(zero.dtype) for zero in models.activation_zero_points(model).values()}
     if types != {"uint8"}:
         found = ", ".join(sorted(types)) or "float32"
-        raise Wrong("The activations are not uint8.", given=given, expected="uint8", got=found)
+        message = "The activations are not uint8, so x86-64 does not fuse the whole file."
+        raise Wrong(message, given=given, expected="uint8", got=found)
     weights = models.conv_weights(model)
     if other := {str(each.dtype) for each in weights} - {"int8", "uint8"}:
         raise Wrong("Some weights do not have 8 bits.", given=given, got=", ".join(sorted(other)))

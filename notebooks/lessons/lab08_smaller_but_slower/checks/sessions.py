@@ -13,6 +13,7 @@ from labkit.course import (
     Exercise,
     Level,
     Work,
+    Wrong,
     build,
     builds_on,
     require_equal,
@@ -51,7 +52,8 @@ def session(work: Work, seed: int) -> str:
             given=given,
             mistakes={"These are the defaults, so `options` did not reach the session.": defaults},
         )
-        got.run(None, {"x": image})
+        if got.get_inputs()[0].shape != list(image.shape):
+            raise Wrong("This session is not of the model that was given.", given=given)
     return "Each session has its level, its keys and one thread."
 
 
