@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 # For each field of a variant that a chart can show: the chart's title, and a bar's label.
 COLUMNS: dict[str, tuple[str, Callable[[Measured], str]]] = {
-    "size": ("Size of the file", lambda one: f"{one.size / 1000:.0f} kB"),
-    "nodes": ("Nodes at ALL", lambda one: str(one.nodes)),
-    "unoptimised_error": ("Error at DISABLE_ALL", lambda one: f"{one.unoptimised_error:.1%}"),
-    "error": ("Error at ALL", lambda one: f"{one.error:.1%}"),
-    "time": ("Time at ALL", lambda one: f"{one.time:.2f}×"),
+    "size": ("Size\nof the file", lambda one: f"{one.size / 1000:.0f} kB"),
+    "nodes": ("Nodes\nat ALL", lambda one: str(one.nodes)),
+    "unoptimised_error": ("Error\nat DISABLE_ALL", lambda one: f"{one.unoptimised_error:.1%}"),
+    "error": ("Error\nat ALL", lambda one: f"{one.error:.1%}"),
+    "time": ("Time\nat ALL", lambda one: f"{one.time:.2f}×"),
 }
 
 
@@ -56,7 +56,7 @@ def show(measured: Sequence[Measured], *columns: str) -> StaticImage:
         f"{title}: {'; '.join(f'{one.name} {label(one)}' for one in measured)}."
         for title, label in (COLUMNS[column] for column in columns)
     )
-    return plot(paint, " ".join(described), (8.5, 1 + 0.4 * len(measured)))
+    return plot(paint, " ".join(described).replace("\n", " "), (8.5, 1.2 + 0.4 * len(measured)))
 
 
 def _draw_intervals(chart: "Axes", measured: Sequence[Measured]) -> list[float]:
@@ -71,13 +71,13 @@ def show_float_nodes(model: onnx.ModelProto) -> StaticImage:
     """What x86-64 makes of a quantised model, with the nodes that run in float marked."""
     saved = measuring.optimised(model, measuring.X86_RULE, Level.EXTENDED)
     integer = (i for i, node in enumerate(saved.graph.node) if node.op_type.startswith("QLinear"))
-    groups = dict.fromkeys(integer, "runs on integers")
-    groups |= dict.fromkeys(models.float_nodes(saved), "runs in float")
+    groups = dict.fromkeys(integer, "integer")
+    groups |= dict.fromkeys(models.float_nodes(saved), "float")
     return labkit.draw(
         saved,
         captions=["At EXTENDED, under the rule of x86-64"],
         groups=groups,
-        colours={"runs in float": "orange", "runs on integers": "green"},
+        colours={"float": "orange", "integer": "green"},
     )
 
 

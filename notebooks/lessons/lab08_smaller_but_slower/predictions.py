@@ -47,22 +47,23 @@ def fused(measured: Sequence[Measured]) -> Outcome:
     return timed_outcome(after.ratio, {"faster": 0.75, "same": 1.5, "slower": math.inf}, sentence)
 
 
-def answers(signed: onnx.ModelProto, unsigned: onnx.ModelProto, images: Sequence[Array]) -> Outcome:
+def outputs(signed: onnx.ModelProto, unsigned: onnx.ModelProto, images: Sequence[Array]) -> Outcome:
     before, after = (measuring.outputs(model, images) for model in (signed, unsigned))
     changed, error = np.count_nonzero(before != after), measuring.relative_error(before, after)
     sentence = f"At ORT_DISABLE_ALL, {changed:,} of the {before.size:,} output values differ."
     return Outcome("same" if not changed else "little" if error < 0.05 else "much", sentence)
 
 
-def rare(source: onnx.ModelProto, model: onnx.ModelProto, images: Sequence[Array]) -> Outcome:
+def clipped(source: onnx.ModelProto, model: onnx.ModelProto, images: Sequence[Array]) -> Outcome:
     expected, simulated = measuring.outputs(source, images), saturation.simulate(model, images)
     before = measuring.relative_error(expected, measuring.outputs(model, images))
     after = measuring.relative_error(expected, simulated.outputs)
+    share = simulated.clipped_share
     return Outcome(
-        "same" if after < 1.1 * before else "half" if after < 2 * before else "times",
-        f"In the simulation {simulated.clipped_share:.2%} of the pair sums are clipped, and the "
+        "rare" if share < 0.01 else "some" if share < 0.1 else "many",
+        f"In the simulation {share:.2%} of the pair sums are clipped, and the "
         f"error goes from {before:.1%} to {after:.1%}.",
     )
 
 
-PREDICTIONS = {measure.__name__: measure for measure in (speed, convs, fused, answers, rare)}
+PREDICTIONS = {measure.__name__: measure for measure in (speed, convs, fused, outputs, clipped)}

@@ -6,6 +6,7 @@ simulation a learner sees the effect on any CPU.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import onnx
@@ -62,6 +63,14 @@ class Simulated:
 
 def simulate(model: onnx.ModelProto, images: Sequence[Array]) -> Simulated:
     """Run a quantised `models.network`, whose activations are uint8, with clipped pair sums."""
+    stacked = np.array(images, np.float32)
+    return _simulate(model.SerializeToString(), stacked.tobytes(), stacked.shape)
+
+
+@lru_cache(maxsize=4)  # a run takes about a second, and three cells show the same one
+def _simulate(serialised: bytes, pixels: bytes, shape: tuple[int, ...]) -> Simulated:
+    model = onnx.load_from_string(serialised)
+    images = np.frombuffer(pixels, np.float32).reshape(shape)
     counts = np.zeros(len(EDGES) - 1, np.int64)
 
     def multiply(windows: Array, weights: Array) -> Array:
