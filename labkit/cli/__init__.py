@@ -1,5 +1,6 @@
 """The `labkit` command. Each command is a function of that name, imported only when run."""
 
+import gc
 import io
 import os
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from labkit import __version__
+from labkit.allocation import gc_paused
 from labkit.errors import LabkitError, one_line
 from labkit.worker import allow_fork, resources
 
@@ -65,10 +67,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = f"{one_line(command)!r} is not a command" if command else "A command is needed"
         print(f"labkit: {cause}; use one of {', '.join(COMMANDS)}.", file=sys.stderr)
         return 2
-    if argv is None:  # the real command, and not a call from someone else's program
-        allow_fork()
     try:
-        return _run(command, rest)
+        return _run(command, rest, own_process=argv is None)
     except LabkitError as error:
         print(f"labkit: {error}", file=sys.stderr)
         return 1
@@ -89,12 +89,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(command: str, argv: list[str]) -> int:
+def _run(command: str, argv: list[str], own_process: bool) -> int:
+    """`own_process` is true for the real command, and false for a call from another program."""
     if "numpy" not in sys.modules:
         # Short of memory, numpy's libraries end the process while they load, in their own words.
         resources.require_memory("labkit cannot start", START_BYTES)
     try:
-        code = getattr(import_module(f"{__name__}.{COMMANDS[command][0]}"), command)(argv)
+        with gc_paused():
+            module = import_module(f"{__name__}.{COMMANDS[command][0]}")
+            if own_process:
+                allow_fork()
+                gc.freeze()  # later collections, and those at exit, skip all that was imported
+        code = getattr(module, command)(argv)
     except LabkitError:
         raise
     except Exception as error:

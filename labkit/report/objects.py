@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from labkit.allocation import gc_paused
 from labkit.errors import LabkitError
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph
@@ -104,6 +105,7 @@ def portable(study: Study, full: bool = False) -> Json:
     } | (why if full else {})
 
 
+@gc_paused()
 def passes(history: History) -> Json:
     source, failure = history.stages[0], history.failure
     names = {stage: body.name for body in history.bodies for stage in body.stages}

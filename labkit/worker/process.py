@@ -95,7 +95,7 @@ def _become_worker(folder: str, descriptors: tuple[int, ...]) -> NoReturn:
         os.chdir(folder)
         os.environ.update(dict.fromkeys(TEMP_SETTINGS, folder))
         tempfile.tempdir = folder
-        serve()
+        serve(forked=True)
     finally:
         os._exit(1)
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import select
 import signal
 import sys
 import traceback
@@ -9,9 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from labkit.allocation import keep_freed_memory, release_freed_memory
 from labkit.worker import resources
 
 READY = b"labkit worker ready\n"
+IDLE_SECONDS = 0.05  # after this long without a call, a worker gives back its spare memory
 
 
 def send(pipe: IO[bytes], message: bytes) -> None:
@@ -28,7 +31,7 @@ def receive(pipe: IO[bytes]) -> bytes:
     return message
 
 
-def serve() -> None:
+def serve(forked: bool = False) -> None:
     """Answer the calls on stdin. The pipes move aside, so that nothing printed gets into them."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -41,6 +44,8 @@ def serve() -> None:
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         with suppress(OSError):  # if Linux has to kill something for memory, let it be this
             Path("/proc/self/oom_score_adj").write_bytes(b"1000")
+    if forked:
+        keep_freed_memory()
     with suppress(EOFError, BrokenPipeError):
         request = receive(requests)
         with suppress(Exception):  # `_run_request` reports it
@@ -50,6 +55,8 @@ def serve() -> None:
         while True:
             send(replies, _run_request(request))
             del request  # it may hold a model
+            if forked and not select.select([requests], [], [], IDLE_SECONDS)[0]:
+                release_freed_memory()
             request = receive(requests)
 
 

@@ -1,6 +1,7 @@
 """The worker, with real crashes, hangs and signals."""
 
 import ctypes
+import gc
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from labkit.allocation import gc_paused
 from labkit.errors import LabkitError
 from labkit.worker import Stopped, Worker, pooled_worker
 from tests.support import python
@@ -125,3 +127,15 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_pausing_the_collector_leaves_it_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with pytest.raises(KeyError), gc_paused():
+            assert not gc.isenabled()
+            raise KeyError
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

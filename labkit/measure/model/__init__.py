@@ -21,6 +21,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError, EncodeError
 
+from labkit.allocation import gc_paused
 from labkit.errors import LabkitError, one_line
 from labkit.measure.model.formats import HEAD_BYTES, describe_unreadable, from_text, text_format
 from labkit.measure.model.graph import Graph, all_tensors, label, subgraphs, text
@@ -129,6 +130,7 @@ class Model(Outline):
 ModelLike = str | os.PathLike[str] | onnx.ModelProto | bytes | Model
 
 
+@gc_paused()
 def load(given: ModelLike | Outline, check_data: bool = True) -> Model:
     """Read a path, a `ModelProto` or a file's bytes. What was given is never changed.
 

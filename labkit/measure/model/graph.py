@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import onnx
 
+from labkit.allocation import gc_paused
 from labkit.text import Displayed, Table
 
 # `field[:]` appears below because looping over a protobuf field is several times slower.
@@ -183,6 +184,7 @@ class Graph(Displayed):
     outline: onnx.ModelProto = field(default_factory=onnx.ModelProto, compare=False)
 
     @classmethod
+    @gc_paused()
     def of(cls, model: onnx.ModelProto) -> "Graph":
         graph = model.graph
         weights = {text(tensor.name) for tensor in graph.initializer}

@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from labkit.allocation import gc_paused
 from labkit.measure.model.graph import Graph, Node, reachable
 from labkit.measure.model.tensor_types import tensor_types, with_shapes
 from labkit.measure.shipping.portability import NCHWC
@@ -67,6 +68,7 @@ def _operator_names(nodes: list[Node]) -> str:
     return " + ".join(names)
 
 
+@gc_paused()
 def diff(before: Graph, after: Graph) -> Diff:
     alias, layout_nodes = aliases(before, after)
     surviving = {*alias.values(), *after.initializers}
