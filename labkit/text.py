@@ -3,7 +3,9 @@
 import json
 import math
 import re
+import shutil
 import sys
+import textwrap
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,6 +13,8 @@ from dataclasses import dataclass
 from html import escape
 
 from labkit.errors import one_line
+
+MAX_WIDTH = 100  # of a wrapped line
 
 
 def tally(names: Iterable[str]) -> str:
@@ -62,6 +66,26 @@ class Table:
             for row in grid
         ]
         return "\n".join(filter(None, [one_line(self.title), *lines, *map(one_line, self.notes)]))
+
+    def as_paragraphs(self) -> str:
+        """The text of a table whose last column holds sentences, which go under their rows.
+
+        Lines are wrapped only on a terminal, so that `grep` finds a whole sentence.
+        """
+        on_terminal = sys.stdout is not None and sys.stdout.isatty()
+        width = min(shutil.get_terminal_size().columns, MAX_WIDTH) if on_terminal else sys.maxsize
+
+        def wrap(text: object, indent: str = "") -> str:
+            wrapper = textwrap.TextWrapper(
+                width, indent, indent, break_long_words=False, break_on_hyphens=False
+            )
+            return wrapper.fill(one_line(text))
+
+        lines = repr(Table(self.header[:-1], [row[:-1] for row in self.rows])).splitlines()
+        for number, row in enumerate(self.rows, start=1):
+            lines[number] += "\n" + wrap(row[-1], "    ")
+        parts = [wrap(self.title), "\n".join(lines), *map(wrap, self.notes)]
+        return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
         def row(tag: str, cells: Sequence[object]) -> str:

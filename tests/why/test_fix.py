@@ -1,7 +1,5 @@
 """`--fix` writes only what keeps a model's inputs, outputs and answers, and never over its input."""
 
-import math
-
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -9,18 +7,10 @@ import pytest
 from labkit.labs.lab07_why_did_it_not_fuse import encoder
 
 import labkit
-from labkit.explain.why import fix, what_if
+from labkit.explain.why import fix
 from tests.faults import FAULTS
 from tests.support import cli
 from tests.why.graphs import DENSE, FIXABLE, FUSING, MISSES, NORM, assert_explained, graph
-
-
-@pytest.fixture(autouse=True)
-def brief_timing(monkeypatch):
-    """No test may depend on a measured time, so by default no change counts as slower."""
-    monkeypatch.setattr(fix, "SECONDS", 0.001)
-    monkeypatch.setattr(what_if, "SECONDS", 0.001)
-    monkeypatch.setattr(fix, "SLOWER", math.inf)
 
 
 def run(model, seed=0):
@@ -120,3 +110,10 @@ def test_a_random_model_is_written_without_the_claim_that_it_is_the_same(tmp_pat
     )
     done = labkit.why(model, fix=tmp_path / "out.onnx").fix
     assert (done.verdict, done.out.exists()) == ("undecided", True)
+
+
+def test_a_change_that_measures_slower_is_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(fix, "SLOWER", 0)
+    done = labkit.why(MISSES["bias_by_sum"][0], fix=tmp_path / "out.onnx").fix
+    assert (done.out, list(tmp_path.iterdir())) == (None, [])
+    assert done.sentences[0].startswith("The change to 1 dense layer was not made. A run on")

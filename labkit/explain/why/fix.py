@@ -11,7 +11,7 @@ from labkit import files
 from labkit.errors import InputError
 from labkit.explain.why import changes, saturation
 from labkit.explain.why.piece import Piece
-from labkit.explain.why.results import CHANGES
+from labkit.explain.why.results import CHANGES, WORDING
 from labkit.explain.why.source import Source, optimised, proto_of
 from labkit.explain.why.what_if import Experiments
 from labkit.measure.levels import Level
@@ -140,10 +140,14 @@ def _extend(
     model = replace(draft(proto, path), disabled=study.model.disabled, config=study.model.config)
     with working("Verifying the changes"):
         proof = agreement(study, model)
+        if "uint8" in names and not proof.faultless and not study.error(Level.ALL):
+            # A file's own QLinearConv saturates even unoptimised, where the key has no effect.
+            keyed = replace(model, config={**model.config, **saturation.CONFIG})
+            proof = agreement(study, keyed, level=Level.ALL)
         if not proof.faultless:
             raise _Rejected(proof.reason)
         if "uint8" in names:
-            model, remarks = _verify_integer_kernels(study, model)
+            model, remarks = _verify_integer_kernels(whole, model)
         else:
             remarks = _verify_fused(study, model, proof.tolerance.relative)
     timing = _time(study, last.model, model)
@@ -167,20 +171,25 @@ def _verify_fused(study: Study, model: Model, tolerance: float) -> tuple[str, ..
     return () if fused.gap.within(tolerance) else (moved,)
 
 
-def _verify_integer_kernels(study: Study, model: Model) -> tuple[Model, tuple[str, ...]]:
+def _verify_integer_kernels(whole: Experiments, model: Model) -> tuple[Model, tuple[str, ...]]:
     """The model with the session keys that it needs, and remarks on its fused outputs."""
+    study, allowed = whole.study, whole.allowance
     try:
-        kernels = saturation.examine(study.baseline, model)
+        kernels = saturation.examine(study.baseline, model, allowed)
     except SessionError as error:
         raise _Rejected(f"It fails at {Level.ALL} ({error.cause}).") from None
-    allowed = saturation.rounding_allowance(study.baseline)
-    moved = (
-        f"Once fused into integer kernels, its outputs move by {kernels.error:.2g} of their "
-        f"magnitude; rounding in this model explains up to {allowed:.2g}."
-    )
-    if kernels.error > allowed:
-        raise _Rejected(moved)
-    return replace(model, config={**model.config, **kernels.config}), (moved, kernels.sentence)
+    moved = f"Optimising moves its outputs by {kernels.error:.2g} of their magnitude"
+    if not study.error(Level.ALL):
+        own = saturation.largest_error(study.baseline, study.answers(Level.ALL))
+        moved += f", and the original's by {own:.2g}"
+    remarks = [f"{moved}; rounding in this model explains up to {allowed:.2g}."]
+    if kernels.wrong:
+        raise _Rejected(remarks[0])
+    if allowed > saturation.MAX_USEFUL_ALLOWANCE:
+        remarks.append(WORDING["saturation"]["sensitive"])
+    if kernels.config:
+        remarks.append(WORDING["saturation"]["needed"])
+    return replace(model, config={**model.config, **kernels.config}), tuple(remarks)
 
 
 def _time(study: Study, before: Model, after: Model) -> Bench:

@@ -7,6 +7,8 @@ from labkit.explain.why.piece import DATA_MOVEMENT_OPS
 from labkit.measure.model.graph import Graph, Node, reachable
 from labkit.timing.layout import CONVS, layout_of
 
+LAYOUT_PATTERNS = ("layout_break", "plain_conv")
+
 
 @dataclass(frozen=True)
 class Leftover:
@@ -19,22 +21,33 @@ class Leftover:
     @property
     def kind(self) -> tuple[str, ...]:
         """Equal for two places that get the same sentence."""
-        return (self.pattern, *dict.fromkeys(node.op_type for node in self.work))
+        named = () if self.pattern == "plain_conv" else self.work
+        return (self.pattern, *dict.fromkeys(node.op_type for node in named))
 
 
 def leftovers(graph: Graph) -> Iterator[Leftover]:
     for work, edge in _between(graph, "DequantizeLinear", "QuantizeLinear", _is_float):
-        if computing := tuple(node for node in work if node.op_type not in DATA_MOVEMENT_OPS):
+        kept = (node for node in work if node.op_type not in DATA_MOVEMENT_OPS)
+        if computing := tuple(node for node in kept if layout_of(node) != "reorder"):
             yield Leftover("float_island", computing, (*work, *edge))
     for index, node in enumerate(graph.nodes):
         if node.op_type == "ConvInteger":
             yield Leftover("integer_conv", (node,), _integer_chain(graph, index))
     for work, edge in _between(graph, "ReorderOutput", "ReorderInput", _is_plain):
-        yield Leftover("layout_break", work, (*edge, *(n for n in work if n.op_type in CONVS)))
+        yield Leftover("layout_break", work, edge)
+    # NCHWc is only for images, whose Convs have weights of four axes.
+    kernels = {tensor.name for tensor in graph.outline.graph.initializer if len(tensor.dims) == 4}
+    for node in graph.nodes:
+        if node.op_type in CONVS and _is_plain(node) and node.inputs[1] in kernels:
+            yield Leftover("plain_conv", (node,), (node,))
+
+
+def is_quantiser(node: Node) -> bool:
+    return node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear", "DequantizeLinear")
 
 
 def _is_float(node: Node) -> bool:
-    return "QuantizeLinear" not in node.op_type and node.op_type != "DequantizeLinear"
+    return not is_quantiser(node)
 
 
 def _is_plain(node: Node) -> bool:
@@ -69,7 +82,7 @@ def _between(
 def _integer_chain(graph: Graph, conv: int) -> tuple[Node, ...]:
     """A ConvInteger with its quantiser, and the Cast, the scale and the bias after it."""
     nodes = graph.nodes
-    chain = [*(i for i in _writers(graph, conv) if "Quantize" in nodes[i].op_type), conv]
+    chain = [*(i for i in _writers(graph, conv) if is_quantiser(nodes[i])), conv]
     for op_type in ("Cast", "Mul", "Add"):
         for index in _readers(graph, chain[-1])[:1]:
             residual = op_type == "Add" and graph.constants.isdisjoint(nodes[index].inputs)

@@ -9,7 +9,7 @@ from labkit.explain.profile import Profile
 from labkit.explain.why.attention import try_transformer_optimiser
 from labkit.explain.why.causes import suspects
 from labkit.explain.why.experiments import Finding, investigate
-from labkit.explain.why.leftovers import Leftover, leftovers
+from labkit.explain.why.leftovers import LAYOUT_PATTERNS, Leftover, is_quantiser, leftovers
 from labkit.explain.why.patterns import Match, survives
 from labkit.explain.why.piece import DATA_MOVEMENT_OPS, Piece
 from labkit.explain.why.results import CHANGES, WORDING, Miss, sentence
@@ -17,6 +17,7 @@ from labkit.explain.why.source import Source
 from labkit.explain.why.what_if import Experiments, Names
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph, all_nodes
+from labkit.measure.sessions import machine
 from labkit.measure.study import Study
 from labkit.text import plural
 
@@ -88,7 +89,7 @@ def _describe_cured(source: Source, matches: list[Match], cure: Names, whole: Ex
         f"{plural(len(matches), pattern.noun)} stay{'s' * one} unfused, because "
         f"{whole.words('because', cure)}; with that changed, {'it' if one else 'they'} {result}."
     )
-    fixable = all(CHANGES[name].fixable for name in cure)
+    fixable = whole.fixable(cure)
     return Miss(pattern.name, *_locate(source, matches), words, cure, becomes, fixable, cure)
 
 
@@ -130,7 +131,8 @@ def describe_leftovers(
     quantised = any("QuantizeLinear" in n.op_type for n in all_nodes(study.model.outline))
     if not (times or quantised or "ConvInteger" in file.op_types):
         return []
-    left = [x for x in leftovers(study.at(Level.ALL).graph) if times or x.pattern != "layout_break"]
+    skipped = () if times and machine.block_size() else LAYOUT_PATTERNS
+    left = [each for each in leftovers(study.at(Level.ALL).graph) if each.pattern not in skipped]
     if not left:
         return []
     stage = study.history.at(Level.ALL)
@@ -140,20 +142,21 @@ def describe_leftovers(
     kinds: dict[tuple[str, ...], dict[Leftover, tuple[int, ...]]] = defaultdict(dict)
     for each in left:
         place = {index for node in each.work for index in origins.get(node.outputs, ())}
-        if not explained.issuperset(place):
+        # The copies around an unfused node are not in that miss's share, so they get their own.
+        if each.pattern == "layout_break" or not explained.issuperset(place):
             kinds[each.kind][each] = tuple(sorted(place))
     found = []
     for kind, places in kinds.items():
         pattern, *operators = kind
         timed_nodes = {node.outputs for each in places for node in each.nodes}
         share = sum(shares.get(outputs, 0) for outputs in timed_nodes) if times else None
-        if pattern == "layout_break" and (share or 0) < MIN_BREAK_SHARE:
+        if pattern in LAYOUT_PATTERNS and (share or 0) < MIN_BREAK_SHARE:
             continue
         wording, cure = WORDING["leftovers"][pattern], whole.cure(partial(_lacks, kind))
         count = plural(len(places), wording["noun"])
         words = wording["sentence"].format(places=count, operators=" + ".join(operators))
         words += f" None is left {whole.words('condition', cure)}." if cure else ""
-        fixable = bool(cure) and all(CHANGES[name].fixable for name in cure)
+        fixable = bool(cure) and whole.fixable(cure)
         where = tuple(places.values())
         found.append(
             Miss(pattern, where, _names(file, where), words, cure, (), fixable, cure, share)
@@ -173,5 +176,7 @@ def _locate(
 
 
 def _names(file: Graph, places: Sequence[Sequence[int]]) -> tuple[str, ...]:
-    nodes = (file.nodes[index] for place in places for index in place)
+    """The first name is shown to people, so a place's operators go before its quantisers."""
+    in_places = ([file.nodes[index] for index in place] for place in places)
+    nodes = (node for place in in_places for node in sorted(place, key=is_quantiser))
     return tuple(node.name or node.outputs[0] for node in nodes)

@@ -1,6 +1,7 @@
 """What `why` found, in words, as a table and as JSON."""
 
 import tomllib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from labkit.explain.why.fix import Fix
 
 WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text(encoding="utf-8"))
+COLUMNS = ("Finding", "Time", "Fixable", "First at", "Explanation")
 MAX_OPERATORS = 4  # in the sentence on where the time goes
 
 
@@ -69,6 +71,7 @@ class WhatIf:
 
     `after` are the changes without which it does nothing; it is then timed on top of them.
     `config` has the session keys that the changed model needs on this CPU, and was timed with.
+    `wrong` is true if its outputs were seen to move further than rounding explains.
     """
 
     change: str
@@ -77,6 +80,7 @@ class WhatIf:
     after: tuple[str, ...] = ()
     timing: Ratio | None = None
     config: Mapping[str, str] = field(default_factory=dict)
+    wrong: bool = False
 
     @property
     def ratio(self) -> float | None:
@@ -94,8 +98,8 @@ class WhatIf:
     @property
     def promising(self) -> bool:
         """Whether it measured faster, or else removes a fault and was not seen to gain nothing."""
-        fault = CHANGES[self.change].fault
-        return self.verdict == "faster" or (fault and self.verdict in (None, "too noisy to tell"))
+        unrefuted = CHANGES[self.change].fault and self.verdict in (None, "too noisy to tell")
+        return not self.wrong and (self.verdict == "faster" or unrefuted)
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,37 +124,43 @@ class Explanation(Displayed):
         leading = [each for each in self.what_if if each.promising]
         others = [each for each in self.what_if if not each.promising]
         rows = [*map(_change_row, leading), *map(_miss_row, self.missed), *map(_change_row, others)]
-        found = [f"{plural(len(leading), 'whole-model change')} to try"] if leading else []
-        if total := sum(miss.count for miss in self.missed):
-            found.append(f"{plural(total, 'fusion')} missed")
-        start = 0 if self.profile else 1
+        # A column that no row fills, such as the time without --time, is left out.
+        header = [column for column in COLUMNS if any(row.get(column) for row in rows)]
+        counts = Counter({"whole-model change{} to try": len(leading)})
+        for miss in self.missed:
+            leftover = WORDING["leftovers"].get(miss.pattern)
+            counts[leftover["noun"] + "{}" if leftover else "fusion{} missed"] += miss.count
+        found = [f"{n:,} {noun.format('s' * (n > 1))}" for noun, n in counts.items() if n]
         return Table(
-            ["Time", "Kind", "Fixable", "Finding"][start:] if rows else [],
-            [row[start:] for row in rows],
+            header,
+            [[row.get(column, "") for column in header] for row in rows],
             f"{self.name}: {', '.join(found) or 'nothing to explain in what was looked for'}",
-            [*self._notes(), *self.warnings, *(self.fix.sentences if self.fix else ())],
+            [*self._notes(), *self.warnings, *([" ".join(self.fix.sentences)] if self.fix else [])],
         )
+
+    def __repr__(self) -> str:
+        return self.table().as_paragraphs()
 
     def _notes(self) -> Iterator[str]:
         if self.together:
             faults = " and ".join(c.change for c in self.what_if if CHANGES[c.change].fault)
-            yield f"With {faults} together, a run takes {self.together} the time."
-        leftovers = ["float islands", "ConvInteger chains", *["NCHWc breaks"] * bool(self.profile)]
-        changes = f"; and what these changes do: {', '.join(self.tried)}" if self.tried else ""
+            yield f"With {faults} together, the time is {self.together}."
+        if self.profile:
+            shares = list(self.profile.operators.items())[:MAX_OPERATORS]
+            largest = ", ".join(f"{op} {share:.0%}" for op, share in shares if share >= 0.01)
+            total = duration(sum(node.seconds for node in self.profile.nodes))
+            noisy = " The machine was busy, so these shares are uncertain." * self.profile.noisy
+            yield (
+                f"Where the time goes: {largest or 'no node runs'}. The nodes take {total} on one "
+                f"thread at {self.profile.level}, with the inputs "
+                f"{self.profile.entry.described_inputs}.{noisy}"
+            )
+        breaks = ", layout breaks, Convs outside NCHWc" * bool(self.profile)
         yield (
-            f"Looked for: labkit's fusion patterns ({self.fused:,} found that do fuse); "
-            f"{', '.join(leftovers)}{changes}."
-        )
-        if not self.profile:
-            yield "Nothing was timed; --time measures what each finding costs."
-            return
-        shares = list(self.profile.operators.items())[:MAX_OPERATORS]
-        largest = ", ".join(f"{op} {share:.0%}" for op, share in shares if share >= 0.01)
-        total = duration(sum(node.seconds for node in self.profile.nodes))
-        noisy = " The machine was too busy for the shares to be sure." * self.profile.noisy
-        yield (
-            f"On {self.profile.entry.described_inputs} and one thread, the nodes take {total} at "
-            f"{self.profile.level}: {largest or 'there are none'}.{noisy}"
+            f"Looked for: known fusion patterns (matches that did fuse: {self.fused:,}), float "
+            f"islands, ConvInteger chains{breaks}."
+            + f" Whole-model changes tried: {', '.join(self.tried)}." * bool(self.tried)
+            + " Nothing was timed; --time measures what each finding costs." * (not self.profile)
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -159,7 +169,7 @@ class Explanation(Displayed):
         return {
             "schema": 1,
             "missed": [_fields(miss, *of_miss, "changes", "share") for miss in self.missed],
-            "what_if": [_fields(each, *of_change, "config") for each in self.what_if],
+            "what_if": [_fields(each, *of_change, "config", "wrong") for each in self.what_if],
             "tried": self.tried,
             "together": self.together.value if self.together else None,
             "operators": self.profile.operators if self.profile else None,
@@ -173,15 +183,23 @@ def _fields(result: object, *keys: str) -> dict[str, Any]:
     return {key: getattr(result, key) for key in keys}
 
 
-def _change_row(change: WhatIf) -> tuple[str, ...]:
-    fixable = "yes" if change.fixable else "no"
-    return str(change.timing or ""), change.change, fixable, change.sentence
+def _change_row(change: WhatIf) -> dict[str, str]:
+    return {
+        "Finding": f"what if: {change.change}",
+        "Time": f"{change.timing}, {change.verdict}" if change.timing else "",
+        "Fixable": "yes" if change.fixable else "no",
+        "Explanation": change.sentence,
+    }
 
 
-def _miss_row(miss: Miss) -> tuple[str, ...]:
-    where = f" {'It is' if miss.count == 1 else 'The first is'} at {miss.nodes[0]}."
-    fixable = "yes" if miss.fixable else "no"
-    return f"{miss.share or 0:.0%} of it", miss.pattern, fixable, miss.sentence + where
+def _miss_row(miss: Miss) -> dict[str, str]:
+    return {
+        "Finding": miss.pattern,
+        "Time": "" if miss.share is None else f"{miss.share:.0%} of a run",
+        "Fixable": "yes" if miss.fixable else "no",
+        "First at": miss.nodes[0] if miss.nodes else "",
+        "Explanation": miss.sentence,
+    }
 
 
 def sentence(noun: str, count: int, finding: Finding, changes: Sequence[Suspect]) -> str:

@@ -7,7 +7,7 @@ key makes the runtime use slower kernels that cannot. Both kinds are exact when 
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import onnx
@@ -19,32 +19,49 @@ from labkit.measure.model import Model, lacks_values
 from labkit.measure.model.graph import all_tensors
 from labkit.measure.sessions.evaluation import evaluate
 from labkit.measure.sessions.runtime import SessionError
-from labkit.measure.verdict.baseline import Baseline
+from labkit.measure.verdict.baseline import Answers, Baseline
 from labkit.measure.verdict.distance import Gap
 from labkit.measure.verdict.rounding import QUANTISED_SHARE
 
-KEY, VALUE = "session.x64quantprecision", "1"
+CONFIG = {"session.x64quantprecision": "1"}
 NUDGE = 1e-3  # of a scale: enough to round a few values in each tensor the other way
 NOISE_MARGIN = 3  # the noise is a single sample
+MAX_USEFUL_ALLOWANCE = 0.25  # above this, a wrong output could pass as rounding
 
 
 @dataclass(frozen=True)
 class Kernels:
-    """`error` is how far the outputs are from the unoptimised ones, with the keys in `config`."""
+    """How far the optimised outputs are from the unoptimised ones, without and with the key.
 
-    error: float
-    sentence: str
-    config: Mapping[str, str] = field(default_factory=dict)
+    `allowed` is how far rounding alone may move them.
+    """
+
+    without: float
+    with_key: float
+    allowed: float
+
+    @property
+    def error(self) -> float:
+        return min(self.without, self.with_key)
+
+    @property
+    def wrong(self) -> bool:
+        return self.error > self.allowed
+
+    @property
+    def config(self) -> Mapping[str, str]:
+        return CONFIG if self.with_key < self.without else {}
+
+    @property
+    def sentence(self) -> str:
+        case = "wrong" if self.wrong else "seen" if self.config else "unseen"
+        return str(WORDING["saturation"][case]).format(**vars(self), error=self.error)
 
 
-def examine(baseline: Baseline, model: Model) -> Kernels:
+def examine(baseline: Baseline, model: Model, allowed: float) -> Kernels:
     """Run `model` optimised with and without the key, to see whether its kernels saturate."""
-    without, with_key = (_error(baseline, model, Level.ALL, keys) for keys in ({}, {KEY: VALUE}))
-    if without <= with_key:
-        return Kernels(without, WORDING["saturation"]["unseen"])
-    seen = WORDING["saturation"]["seen"]
-    sentence = seen.format(without=without, with_key=with_key, key=KEY, value=VALUE)
-    return Kernels(with_key, sentence, {KEY: VALUE})
+    without, with_key = (_error(baseline, model, Level.ALL, keys) for keys in ({}, CONFIG))
+    return Kernels(without, with_key, allowed)
 
 
 def rounding_allowance(baseline: Baseline) -> float:
@@ -67,10 +84,14 @@ def rounding_allowance(baseline: Baseline) -> float:
 
 
 def _error(baseline: Baseline, model: Model, level: Level, config: Mapping[str, str]) -> float:
-    """The largest difference from the baseline, as a share of that output's largest magnitude."""
     answers = evaluate(model, level, (), config, baseline.feeds, save=False).answers
     if isinstance(answers, SessionError):
         raise answers
+    return largest_error(baseline, answers)
+
+
+def largest_error(baseline: Baseline, answers: Answers) -> float:
+    """The largest difference from the baseline, as a share of that output's largest magnitude."""
     by_output = defaultdict(list)
     for trial, outputs in enumerate(answers):
         # A changed model may lack some of the outputs.

@@ -32,7 +32,7 @@ from labkit.timing.bench import Entry, time_entries
 from labkit.timing.timer import Ratio
 
 SECONDS = 1.5  # of timing, for each change
-MAX_NAMED = 4  # kinds of operator, or outputs, in a sentence
+MAX_NAMED = 5  # kinds of operator, or outputs, in a sentence
 
 Names = tuple[str, ...]
 
@@ -58,6 +58,7 @@ class Experiments:
             "opset": changes.opset,
         }
         self._graphs: dict[tuple[frozenset[str], bool], Graph] = {}
+        self._examined: dict[Names, saturation.Kernels] = {}
 
     @cached_property
     def applicable(self) -> Names:
@@ -122,6 +123,17 @@ class Experiments:
                     return names
         return ()
 
+    def fixable(self, names: Names) -> bool:
+        """Whether --fix may make these changes, and they were not seen to give wrong outputs."""
+        if not all(CHANGES[name].fixable for name in names):
+            return False
+        kernels = self._saturation(names)
+        return not (kernels and kernels.wrong)
+
+    @cached_property
+    def allowance(self) -> float:
+        return saturation.rounding_allowance(self.study.baseline)
+
     def words(self, field: str, names: Names) -> str:
         """The `condition`, `because` or `advice` of these changes."""
         outputs: list[str] = []
@@ -140,49 +152,54 @@ class Experiments:
 
     def together(self) -> Ratio | None:
         """If a timed model has several faults, its time without any over its time now."""
-        several = self.timed and self.combinations != self.effective
-        return self._time((), self.combinations[-1])[0] if several else None
+        several = self.combinations != self.effective
+        return self._time((), self.combinations[-1]) if several else None
 
     def _describe(self, names: Names) -> WhatIf:
         first, name = names[:-1], names[-1]
         before, after = _kernels(self.graph(first)), _kernels(self.graph(names))
-        lost, gained = (
-            _first_few(tally((a - b).elements()).split(", "))
-            for a, b in ((before, after), (after, before))
-        )
-        effect = " and ".join(
-            filter(None, [lost and f"loses {lost}", gained and f"gains {gained}"])
-        )
         condition = self.words("condition", (name,))
-        if first:
-            condition += f", but only {self.words('condition', first)} too"
         sentences = [
-            f"{condition[0].upper()}{condition[1:]}, the optimised graph {effect}: it has "
-            f"{plural(after.total(), 'node')}, from {before.total():,}.",
-            self.words("advice", (name,)),
+            f"{condition[0].upper()}{condition[1:]}, the optimised graph has "
+            f"{plural(after.total(), 'node')}, against {before.total():,} now."
         ]
-        ratio, kernels = self._time(first, names) if self.timed else (None, None)
+        if first:
+            sentences.append(f"That is {self.words('condition', first)}; alone, it does nothing.")
+        for verb, kinds in (("loses", before - after), ("gains", after - before)):
+            counted = [tally([kind] * count) for kind, count in kinds.most_common()]
+            sentences += [f"It {verb} {_first_few(counted)}."] if kinds else []
+        ratio, kernels = self._time(first, names), self._saturation(names)
+        wrong = bool(kernels and kernels.wrong)
+        if not (wrong or (ratio and ratio.verdict in ("slower", "no difference"))):
+            sentences.append(self.words("advice", (name,)))
         if kernels:
             sentences.append(kernels.sentence)
         if self.timed and not ratio:
             sentences.append("The changed model failed to run, so it was not timed.")
-        fixable = all(CHANGES[each].fixable for each in names)
         config = kernels.config if kernels else {}
-        return WhatIf(name, " ".join(sentences), fixable, first, ratio, config)
+        return WhatIf(name, " ".join(sentences), self.fixable(names), first, ratio, config, wrong)
 
-    def _time(self, first: Names, names: Names) -> tuple[Ratio | None, saturation.Kernels | None]:
-        baseline, kernels = self.study.baseline, None
-        with suppress(InputError), working(f"Timing the change {names[-1]}"):
-            before, after = self.variant(first), self.variant(names)
-            if "uint8" in names:
-                kernels = saturation.examine(baseline, after)
-                after = replace(after, config={**after.config, **kernels.config})
-            if "uint8" in first:
-                before = replace(before, config=after.config)
-            feeds = baseline.feeds[0]
-            entries = {"without": Entry(before, feeds), "with": Entry(after, feeds)}
-            return time_entries(entries, SECONDS).ratio("with"), kernels
-        return None, None
+    def _saturation(self, names: Names) -> saturation.Kernels | None:
+        """What the uint8 kernels do to the outputs, if the changed model has any and was run."""
+        if self.timed and "uint8" in names and names not in self._examined:
+            with suppress(InputError):
+                changed, baseline = self.variant(names), self.study.baseline
+                self._examined[names] = saturation.examine(baseline, changed, self.allowance)
+        return self._examined.get(names)
+
+    def _time(self, first: Names, names: Names) -> Ratio | None:
+        """The time with `names` over the time with `first`, each with the keys that it needs."""
+
+        def entry(made: Names) -> Entry:
+            model, kernels = self.variant(made), self._saturation(made)
+            config = {**model.config, **(kernels.config if kernels else {})}
+            return Entry(replace(model, config=config), self.study.baseline.feeds[0])
+
+        if self.timed:
+            with suppress(InputError), working(f"Timing the change {names[-1]}"):
+                entries = {"without": entry(first), "with": entry(names)}
+                return time_entries(entries, SECONDS).ratio("with")
+        return None
 
     @cached_property
     def _has_layouts(self) -> bool:
