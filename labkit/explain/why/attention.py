@@ -1,6 +1,5 @@
 """Whether the runtime's separate optimiser for transformers fuses a model's attention."""
 
-import time
 from pathlib import Path
 
 import onnx
@@ -15,8 +14,9 @@ from labkit.worker.resources import raise_if_machine
 
 OPTIMISER = "onnxruntime.transformers.optimizer"
 FAMILIES = ("bert", "bart", "gpt2")  # it needs a model type, and these cover most of the others
-BUDGET_SECONDS = 10  # no further family is tried after this
-TIMEOUT_SECONDS = 90  # for each family
+# Its time grows with the square of the graph. A limit on time would let a busy machine change
+# what is said, so the limit is on nodes.
+MAX_NODES = 3000
 
 
 def try_transformer_optimiser(model: Model) -> tuple[tuple[str, ...], str]:
@@ -26,11 +26,12 @@ def try_transformer_optimiser(model: Model) -> tuple[tuple[str, ...], str]:
         # This is the step that the optimiser itself begins with.
         basic = evaluate(model, Level.BASIC, ["ConstantSharing"], save_to=path).snapshot.graph
         already = sum("Attention" in op_type for op_type in basic.op_types)
-        tried, started = [], time.monotonic()
+        if len(basic.nodes) > MAX_NODES:
+            return (), f"{OPTIMISER} was not tried, as it is slow on over {MAX_NODES:,} nodes"
         for family in FAMILIES:
             try:
                 with pooled_worker() as worker:
-                    made = worker.call(_attention_nodes, path, family, seconds=TIMEOUT_SECONDS)
+                    made = worker.call(_attention_nodes, path, family)
             except ImportError as error:
                 return (), f"{OPTIMISER} was not tried, as it needs the package {error.name}"
             if isinstance(made, Stopped):
@@ -39,10 +40,7 @@ def try_transformer_optimiser(model: Model) -> tuple[tuple[str, ...], str]:
                 types = tuple(dict.fromkeys(made))
                 nodes = plural(len(made) - already, f"{' or '.join(types)} node")
                 return types, f"{OPTIMISER}, told that this is a {family} model, makes {nodes}"
-            tried.append(family)
-            if time.monotonic() - started > BUDGET_SECONDS:
-                break
-    return (), f"nor does {OPTIMISER} fuse any, as a {' or a '.join(tried)} model"
+    return (), f"nor does {OPTIMISER} fuse any, as a {' or a '.join(FAMILIES)} model"
 
 
 def _attention_nodes(path: Path, family: str) -> list[str]:
