@@ -123,7 +123,7 @@ MISSES = {
     "root_is_an_input": (graph(GELU, inputs=", float root"), "overridable", "Gelu", False),
     "erf_is_an_output": (graph(GELU, outputs=", float[N,6] e"), "graph_output", "Gelu", False),
     "gelu_float16": (graph(GELU, kind="float16"), "type", "Gelu", False),
-    "gelu_by_tanh": (graph(GELU, "d = Div(x, root)  e = Erf(d)", TANH, three=3.0, bend=0.044715, slope=0.7978846), "spelling", "Gelu", False),
+    "gelu_by_tanh": (graph(GELU, "d = Div(x, root)  e = Erf(d)", TANH, three=3.0, bend=0.044715, slope=0.7978846), "spelling graph_output", "FastGelu", True),
     "squared_by_mul": (graph(NORM, "Pow(d, two)", "Mul(d, d)"), "spelling", LN, True),
     "times_reciprocal": (graph(NORM, "n = Div(d, r)", "k = Reciprocal(r)  n = Mul(d, k)"), "spelling", LN, True),
     "power_of_minus_half": (graph(NORM, "Sqrt(p)", "Pow(p, half)", "Div(d, r)", "Mul(d, r)", half=-0.5), "spelling", LN, True),

@@ -161,7 +161,9 @@ def test_if_the_separate_optimiser_does_not_import_attention_is_still_reported(t
 
 
 def test_minilm_keeps_its_dense_layers_and_its_attention_unfused(minilm):
-    dense, attention = labkit.why(minilm()).missed
+    dense, *norms, attention = labkit.why(minilm()).missed
+    assert {(miss.cause, *miss.becomes) for miss in norms} == {("shape", "SkipLayerNormalization")}
+    assert sum(miss.count for miss in norms) == 13
     assert (dense.pattern, dense.cause, dense.becomes) == ("dense", "shape", ("Gemm",))
     assert (attention.count, attention.becomes, attention.fixable) == (6, ("Attention",), False)
     assert "makes 6 Attention nodes" in attention.sentence

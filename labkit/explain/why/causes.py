@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from onnx import TensorProto, helper
 
 from labkit.explain.why.patterns import Variant
-from labkit.explain.why.piece import Piece
+from labkit.explain.why.piece import COPY, Piece
 from labkit.explain.why.source import attribute
 from labkit.measure.model.graph import Node
 from labkit.measure.model.tensor_types import Axis
 
 OPSET = 17  # the first with LayerNormalization, which the runtime then makes at an earlier level
+ALLOWZERO_OPSET = 14  # the first whose Reshape can make any axis empty
+SHAPING_OPS = ("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze")
 USUAL_TYPES: dict[int, int] = {
     TensorProto.DOUBLE: TensorProto.FLOAT,
     TensorProto.FLOAT16: TensorProto.FLOAT,
@@ -47,10 +49,13 @@ def suspects(piece: Piece) -> list[Suspect]:
         _overridable_weights,
         _inexact_constants,
         _variant_forms,
+        _node_forms,
         _gemm_shapes,
         _norm_axes,
+        _factor_shapes,
+        _summand_shapes,
         _element_type,
-        _neighbours_and_opset,
+        _surroundings,
     )
     return [change for finder in finders for change in finder(piece)]
 
@@ -114,26 +119,65 @@ def _variant_forms(piece: Piece) -> Iterator[Suspect]:
 
 def _rewrite_variant(tensor: str, variant: Variant, piece: Piece) -> None:
     width = math.prod(_sizes(piece, _reduced_axes(piece)))
+    if "kernel" in piece.match.names and (
+        sizes := piece.source.type_of(piece.match.names["kernel"]).sizes
+    ):
+        width = sizes[0]
     ones, zeros = (piece.constant([value] * width, piece.float_type) for value in (1, 0))
     piece.rewrite(tensor, variant.to, ones=ones, zeros=zeros)
 
 
+def _node_forms(piece: Piece) -> Iterator[Suspect]:
+    """Ways to write one node that mean the same, though some passes accept only one of them."""
+    is_weight = piece.source.is_weight
+
+    def weight_last(node: Node) -> Node:
+        return replace(node, inputs=tuple(sorted(node.inputs, key=is_weight)))
+
+    def without_blanks(node: Node) -> Node:
+        return node if node.inputs[-1] else without_blanks(replace(node, inputs=node.inputs[:-1]))
+
+    def without_valid(node: Node) -> Node:
+        kept = {key: value for key, value in node.attributes.items() if key != "auto_pad"}
+        return replace(node, attributes=kept) if attribute(node, "auto_pad") == b"VALID" else node
+
+    for op_types, change, because, repair in (
+        (("Mul", "Add"), weight_last, "the weight is the first input of {}", "with it second"),
+        (("Pad", "Conv"), without_blanks, "{} ends with an unnamed input", "with that left out"),
+        (("Conv",), without_valid, "{} has auto_pad set to VALID", "without that attribute"),
+    ):
+        nodes = (node for node in piece.match.nodes if node.op_type in op_types)
+        if odd := dict.fromkeys(node.op_type for node in nodes if change(node) != node):
+            undo = partial(Piece.edit, op_types=op_types, change=change)
+            yield Suspect("spelling", because.format(" and of ".join(odd)), repair, undo, True)
+
+
 def _gemm_shapes(piece: Piece) -> Iterator[Suspect]:
-    """A Gemm takes a matrix, and a bias as long as its rows."""
+    """A Gemm takes two matrices, and a bias as long as their product's rows."""
     names, type_of = piece.match.names, piece.source.type_of
     weights = type_of(names["W"]).axes if "product" in names and "W" in names else ()
-    if len(weights) != 2 or not isinstance(width := weights[1], int):
+    if len(weights) < 2 or set(weights[:-2]) - {1} or not isinstance(width := weights[-1], int):
         return
-    x, bias = type_of(names["x"]), type_of(names["bias"]).shape
+    x = type_of(names["x"])
+    rank = max(len(x.axes), 1)  # a weight with more axes than this adds some to the result
+    if len(weights) > 2:
+        because = _describe_shape("the weight", weights)
+        undo = partial(_as_matrix, names["W"], width)
+        yield Suspect("shape", because, "with a matrix for the weight", undo, len(weights) <= rank)
+    bias = type_of(names["bias"]).shape if "bias" in names else None
     if bias is not None and bias != (width,) and set(bias[:-1]) <= {1}:
         because = _describe_shape("the bias", bias)
         undo = partial(_as_vector, names["bias"], [width])
-        yield Suspect("shape", because, "with one value for each column", undo, fixable=True)
-    if len(x.axes) != 2 and isinstance(depth := weights[0], int):
+        yield Suspect("shape", because, "with one value for each column", undo, len(bias) <= rank)
+    if len(x.axes) != 2 and isinstance(depth := weights[-2], int):
         axes = "an unknown number of axes" if x.shape is None else f"{len(x.shape)} axes"
         because = f"the input has {axes.replace('1 axes', 'one axis')}"
-        undo = partial(_flatten, names["x"], len(x.axes) - 1, depth, [width])
+        undo = partial(_flatten, names["x"], x.axes[:-1] if x.axes else None, depth, [width])
         yield Suspect("shape", because, "with the input reshaped to a matrix", undo, fixable=True)
+
+
+def _as_matrix(weight: str, width: int, piece: Piece) -> None:
+    piece.substitute(weight, piece.add("Reshape", weight, piece.constant([-1, width])))
 
 
 def _as_vector(weight: str, shape: Sequence[int], piece: Piece) -> None:
@@ -142,21 +186,29 @@ def _as_vector(weight: str, shape: Sequence[int], piece: Piece) -> None:
     piece.substitute(weight, piece.add("Reshape", spread, piece.constant([-1])))
 
 
-def _flatten(x: str, kept: int, depth: int, ending: Sequence[int], piece: Piece) -> None:
+def _flatten(
+    x: str, leading: Sequence[Axis] | None, depth: int, ending: Sequence[int], piece: Piece
+) -> None:
     """Reshape `x` to a matrix of `depth` columns before the piece, and reshape the result back.
 
-    The result has the first `kept` axes of `x`, then the sizes in `ending`.
+    The result has the first axes of `x`, which are `leading` if known, then the sizes in `ending`.
     """
-    shape = piece.add("Shape", x)
-    if kept > 0:  # Slice took its bounds as attributes until opset 10
-        leading = piece.add("Gather", shape, piece.constant(range(kept)))
-    else:
-        leading = piece.add("Slice", shape, piece.constant([0]), piece.constant([-len(ending)]))
+    last = piece.nodes[-1]
+    result = last.inputs[0] if last.op_type in SHAPING_OPS else piece.match.output
     piece.substitute(x, piece.add("Reshape", x, piece.constant([-1, depth])))
-    # Without `allowzero`, an empty axis would take the size of the matrix's own.
-    zero = {"allowzero": 1} if piece.source.opset >= 14 else {}
-    result_shape = piece.add("Concat", leading, piece.constant(ending), axis=0)
-    piece.append_node("Reshape", result_shape, **zero)
+    sizes = [axis if isinstance(axis, int) else -1 for axis in leading or ()]
+    if leading is not None and sizes.count(-1) <= 1:
+        piece.append_node("Reshape", piece.constant([*sizes, *ending]), after=result)
+        return
+    # Without `allowzero`, a size of 0 means "as in the matrix", so an empty input would fail.
+    piece.opset = max(piece.opset, ALLOWZERO_OPSET)
+    shape = piece.add("Shape", x)
+    if leading:  # Slice took its bounds as attributes until opset 10
+        start = piece.add("Gather", shape, piece.constant(range(len(leading))))
+    else:
+        start = piece.add("Slice", shape, piece.constant([0]), piece.constant([-len(ending)]))
+    result_shape = piece.add("Concat", start, piece.constant(ending), axis=0)
+    piece.append_node("Reshape", result_shape, after=result, allowzero=1)
 
 
 def _norm_axes(piece: Piece) -> Iterator[Suspect]:
@@ -182,18 +234,19 @@ def _norm_axes(piece: Piece) -> Iterator[Suspect]:
 
 def _to_last_axis(axes: Sequence[int], rank: int, reshape: bool, piece: Piece) -> None:
     x, sizes = piece.match.names["x"], _sizes(piece, axes)
+    shape = piece.source.type_of(x).axes
     piece.reduce_last_axis()
     for weight in _scale_and_bias(piece).values():
         _as_vector(weight, [*sizes, *[1] * (-1 - axes[-1])], piece)
     if len(axes) > 1:
-        _flatten(x, rank - len(axes), math.prod(sizes), sizes, piece)
+        _flatten(x, shape[: -len(axes)], math.prod(sizes), sizes, piece)
         return
     swap = list(range(rank))
     swap[axes[0]], swap[-1] = swap[-1], swap[axes[0]]
     swapped = piece.add("Transpose", x, perm=swap)
     piece.substitute(x, swapped)
     if reshape:
-        _flatten(swapped, rank - 1, sizes[0], sizes, piece)
+        _flatten(swapped, [shape[axis] for axis in swap[:-1]], sizes[0], sizes, piece)
     piece.append_node("Transpose", perm=swap)
 
 
@@ -224,6 +277,34 @@ def _sizes(piece: Piece, axes: Sequence[int]) -> list[int]:
     return [max((size for size in own if isinstance(size, int)), default=1) for own in known]
 
 
+def _factor_shapes(piece: Piece) -> Iterator[Suspect]:
+    """A fused factor has one axis at most."""
+    names, type_of = piece.match.names, piece.source.type_of
+    for factor in (names[name] for name in piece.match.pattern.scalars if name in names):
+        if len(shape := type_of(factor).axes) > 1:
+            fixable = len(shape) <= len(type_of(names["x"]).axes)
+            because, undo = _describe_shape("the factor", shape), partial(_as_vector, factor, [1])
+            yield Suspect("shape", because, "with one axis for the factor", undo, fixable)
+
+
+def _summand_shapes(piece: Piece) -> Iterator[Suspect]:
+    """The two tensors that a fused norm adds must be known to have the same three axes."""
+    names, source = piece.match.names, piece.source
+    if "summand" not in names:
+        return
+    summands = names["x"], names["summand"]
+    x, other = map(source.type_of, summands)
+    if names["summand"] in source.graph.constants and set(other.axes[:-1]) <= {1}:
+        return  # it is a bias, and no residual
+    if len(x.axes) != 3 or x.shape != other.shape or None in x.axes:
+        width = max([*source.type_of(names["gain"]).sizes, *x.sizes[-1:], *other.sizes[-1:], 1])
+        undo = _setter("reshaped", dict.fromkeys(summands, ("batch", "tokens", width)))
+        because = "the runtime cannot tell that both inputs of the Add have the same three axes"
+        if x.shape and other.shape and None not in (*x.shape, *other.shape):
+            because = f"the Add's inputs have the shapes {list(x.shape)} and {list(other.shape)}"
+        yield Suspect("shape", because, "with one known shape of three axes for both", undo)
+
+
 def _element_type(piece: Piece) -> Iterator[Suspect]:
     element = piece.source.type_of(piece.match.names["x"]).element
     if usual := USUAL_TYPES.get(element):
@@ -238,7 +319,17 @@ def _retype(old: int, new: int, piece: Piece) -> None:
         piece.substitute(tensor, piece.constant(number, helper.tensor_dtype_to_np_dtype(new)))
 
 
-def _neighbours_and_opset(piece: Piece) -> Iterator[Suspect]:
+def _surroundings(piece: Piece) -> Iterator[Suspect]:
+    """What comes before and after the pattern, and the model's opset."""
+    x = piece.match.names["x"]
+    readers = sum(node.inputs.count(x) for node in piece.match.nodes)
+    if readers > 1 and any(node.op_type == "DequantizeLinear" for node in piece.neighbours):
+        because = (
+            "the input comes from a DequantizeLinear, which the runtime copies for each reader, "
+            "so that the nodes no longer read one tensor"
+        )
+        repair = f"with a {COPY} of one input after the DequantizeLinear"
+        yield Suspect("dequantised_input", because, repair, _copy_input, fixable=True)
     if any(node.op_type == "Transpose" for node in piece.neighbours):
         because = (
             "the runtime first moves the neighbouring Transposes through, after which the mean "
@@ -248,3 +339,12 @@ def _neighbours_and_opset(piece: Piece) -> Iterator[Suspect]:
     if piece.opset != OPSET:
         because, undo = f"the model is at opset {piece.opset}", _setter("opset", OPSET)
         yield Suspect("opset", because, f"at opset {OPSET}", undo, fixable=piece.opset < OPSET)
+    if piece.match.output in piece.source.outputs:
+        because = "the result is an output of the graph"
+        repair = f"with a {COPY} of one input after it"
+        yield Suspect("graph_output", because, repair, lambda piece: piece.append_node(COPY), True)
+
+
+def _copy_input(piece: Piece) -> None:
+    x = piece.match.names["x"]
+    piece.substitute(x, piece.add(COPY, x))

@@ -51,6 +51,11 @@ class Pattern:
     weights: Sequence[str] = ()
     keeps: Sequence[str] = ()
     neighbours: Sequence[str] = ()
+    scalars: Sequence[str] = ()
+    vectors: Sequence[str] = ()
+    borrows: Sequence[str] = ()
+    common: bool = False
+    layout: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,19 +83,58 @@ class Match:
 
 def find(source: Source) -> list[Match]:
     """Every match of a pattern, whether or not the runtime fuses it."""
-    found, taken = [], set[str]()
+    found: list[Match] = []
+    owners: dict[str, Match] = {}
     # From the end, so that a layer with its activation is found before the layer alone.
     tensors = [name for name in reversed(source.producers) if name not in source.graph.constants]
     for pattern in _load_patterns():
+        start, last_operators = Match(pattern), _last_operators(pattern, "y")
         for tensor in tensors:
-            for match in _match_term(source, "y", tensor, Match(pattern), 0):
+            if source.producers[tensor].label not in last_operators:
+                continue
+            for match in _match_term(source, "y", tensor, start, 0):
                 # Several quantised operators can read one DequantizeLinear.
-                own = {node.name for node in match.nodes if node.op_type != "DequantizeLinear"}
-                if len(match.nodes) > 1 and taken.isdisjoint(own):
-                    taken |= own
+                own = [node for node in match.nodes if node.op_type != "DequantizeLinear"]
+                taken = [owners[node.name] for node in own if node.name in owners]
+                if (
+                    len(match.nodes) > 1
+                    and all(_can_borrow(source, pattern, owner) for owner in taken)
+                    and not _is_by_design(source, match)
+                ):
+                    owners |= dict.fromkeys((node.name for node in own), match)
                     found.append(match)
                     break
     return sorted(found, key=lambda match: source.graph.producers[match.output])
+
+
+def _last_operators(pattern: Pattern, term: Term) -> set[str]:
+    """The operators that can compute `term`. Trying only those makes the search much quicker."""
+    if isinstance(term, Call):
+        return set(pattern.operators.get(term.operator, [term.operator]))
+    forms = pattern.steps[str(term)]
+    return {operator for form, _ in forms for operator in _last_operators(pattern, form)}
+
+
+def _can_borrow(source: Source, pattern: Pattern, owner: Match) -> bool:
+    """One fusion may build on another that was made. Two misses never share a node."""
+    allowed = owner.pattern.name in pattern.borrows
+    return allowed and not survives(owner.pattern, owner.nodes, source.optimised)
+
+
+def _is_by_design(source: Source, match: Match) -> bool:
+    """Whether a match that stays unfused is an ordinary part of a model, and no miss."""
+    pattern, reached = match.pattern, source.outputs_reached
+    if not (pattern.common and survives(pattern, match.nodes, source.optimised)):
+        return False
+    # A second reader that feeds the same output, as a residual connection does, cannot be removed.
+    if any(
+        reached[reader.outputs[0]] & reached[match.output]
+        for node in match.nodes[:-1]
+        for reader in source.consumers[node.outputs[0]]
+        if reader not in match.nodes and reader.op_type != "Shape"
+    ):
+        return True
+    return pattern.layout and not survives(pattern, match.nodes, source.laid_out)
 
 
 def survives(pattern: Pattern, nodes: Sequence[Node], optimised: Graph) -> bool:
@@ -134,9 +178,14 @@ def _match_term(
 
 
 def _can_bind(source: Source, pattern: Pattern, name: str, tensor: str) -> bool:
+    long_axes = sum(axis != 1 for axis in source.type_of(tensor).axes)
+    if name in pattern.vectors and long_axes > 1 and tensor not in source.graph.constants:
+        return False
+    if name in pattern.scalars:
+        return source.is_weight(tensor) and not long_axes
     if name in pattern.weights:
         return source.is_weight(tensor)
-    return name not in ("x", "keys") or tensor not in source.graph.constants
+    return name not in ("x", "keys", "skip") or tensor not in source.graph.constants
 
 
 def _match_operator(
@@ -161,12 +210,13 @@ def _match_operator(
 def _load_patterns() -> list[Pattern]:
     tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     patterns: dict[str, Pattern] = {}
-    for name, table in tables.items():
+    for key, table in tables.items():
         steps = _parse_steps(table.pop("steps"), table.pop("variants", []))
+        table.setdefault("name", key)
         if base := patterns.get(table.pop("like", "")):
-            patterns[name] = replace(base, name=name, steps={**base.steps, **steps}, **table)
+            patterns[key] = replace(base, steps={**base.steps, **steps}, **table)
         else:
-            patterns[name] = Pattern(name, steps=steps, **table)
+            patterns[key] = Pattern(steps=steps, **table)
     return list(patterns.values())
 
 

@@ -1,6 +1,6 @@
 """A matched subgraph, copied out of its model so that it can be edited and optimised alone."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -14,13 +14,15 @@ from labkit.explain.why.patterns import Call, Match, Term, survives
 from labkit.explain.why.source import Source, proto_of
 from labkit.measure.model import lacks_values
 from labkit.measure.model.graph import Graph, Node, reachable
-from labkit.measure.model.tensor_types import TensorType
+from labkit.measure.model.tensor_types import Axis, TensorType
 
 # These only move or convert values, so they are left out when we say what a pattern becomes.
 DATA_MOVEMENT_OPS = {"Shape", "Gather", "Slice", "Concat", "Reshape", "Expand", "Transpose", "Cast"}
 DATA_MOVEMENT_OPS |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Identity"}
 DATA_MOVEMENT_OPS |= {"Flatten", "Squeeze", "Unsqueeze"}
 DUMMY_CONSUMER = "Abs"  # replaces outside consumers: it takes any type, and never fuses
+COPY = "Sum"  # of one input. The runtime would remove an Identity.
+CONTEXT_DEPTH = 3  # how many nodes away from a match the fusions around it are followed
 
 
 class Piece:
@@ -30,8 +32,8 @@ class Piece:
     node that still has another consumer.
 
     An experiment may edit the nodes, or set these fields: `exposed` (inner tensors that are graph
-    outputs), `shared` (those with a consumer outside), `neighbours`, `frozen`, `retyped` and
-    `opset`.
+    outputs), `shared` (those with a consumer outside), `neighbours`, `frozen`, `retyped`,
+    `reshaped` and `opset`.
     """
 
     def __init__(self, source: Source, match: Match) -> None:
@@ -48,6 +50,7 @@ class Piece:
         self.neighbours = [n for n in near if n and n.label in match.pattern.neighbours]
         self.frozen = False  # if true, weights are initializers only, and not graph inputs
         self.retyped: dict[int, int] = {}
+        self.reshaped: dict[str, tuple[Axis, ...]] = {}  # these become inputs of the given shapes
         self.opset = source.opset
 
     # Reading it.
@@ -55,7 +58,7 @@ class Piece:
     @property
     def nodes(self) -> list[Node]:
         """The nodes upstream of the result, in topological order."""
-        return _upstream(self._producers, [self.match.output])
+        return _upstream(self._producers.get, [self.match.output])
 
     @property
     def float_type(self) -> np.dtype[Any]:
@@ -71,20 +74,43 @@ class Piece:
         fed = (n for n in read if n in source.overridable or n in source.graph.inputs)
         return [name for name in dict.fromkeys(fed) if name != x and source.is_weight(name)]
 
+    @property
+    def context(self) -> list[Node]:
+        """The nodes outside the match that the runtime has fused with some of its own."""
+        source, found = self.source, []
+        before = [name for node in self.match.nodes for name in node.inputs]
+        before = [name for name in before if name not in self._inner_names]
+        after = [self.match.output]
+        for _ in range(CONTEXT_DEPTH):
+            producers = [source.producers[name] for name in filter(source.is_fused_away, before)]
+            readers = [n for t in filter(source.is_fused_away, after) for n in source.consumers[t]]
+            before = [name for node in producers for name in node.inputs]
+            after = [name for node in readers for name in node.outputs]
+            found += producers + readers
+        return [node for node in dict.fromkeys(found) if node not in self.match.nodes]
+
+    @property
+    def has_laid_out_skip(self) -> bool:
+        return self.match.pattern.layout and self.source.is_laid_out(self.match.names["skip"])
+
     def other_consumers(self, tensor: str) -> list[Node]:
         return [node for node in self.source.consumers[tensor] if node not in self.match.nodes]
 
     def survives(self, optimised: Graph) -> bool:
-        own = [node for node in self.nodes if node.op_type not in DATA_MOVEMENT_OPS]
+        own = [
+            node
+            for node in self.nodes
+            if node.op_type not in DATA_MOVEMENT_OPS and not is_copy(node)
+        ]
         return survives(self.match.pattern, own, optimised)
 
-    @staticmethod
-    def compute_operators(optimised: Graph) -> tuple[str, ...]:
+    def compute_operators(self, optimised: Graph) -> tuple[str, ...]:
         """The operators that do a piece's work in its optimised model."""
+        hidden = {*DATA_MOVEMENT_OPS, DUMMY_CONSUMER}
+        if self.match.names.get("Transpose"):  # the pattern is about that node
+            hidden.remove("Transpose")
         computing = (n for n in optimised.nodes if not optimised.constants.issuperset(n.outputs))
-        return tuple(
-            n.op_type for n in computing if n.op_type not in {*DATA_MOVEMENT_OPS, DUMMY_CONSUMER}
-        )
+        return tuple(n.op_type for n in computing if n.op_type not in hidden and not is_copy(n))
 
     # Changing it.
 
@@ -101,7 +127,7 @@ class Piece:
     def substitute(self, name: str, tensor: str) -> None:
         """Make the pattern's own nodes read `tensor` in place of `name`."""
         for node in list(self._producers.values()):
-            if node.op_type not in DATA_MOVEMENT_OPS:
+            if node.op_type not in DATA_MOVEMENT_OPS and node.outputs[0] != tensor:
                 self._put(replace(node, inputs=_renamed(node, {name: tensor}).inputs))
         self._names = {key: tensor if old == name else old for key, old in self._names.items()}
 
@@ -115,20 +141,40 @@ class Piece:
         names = {name: old if t == tensor else t for name, t in self._names.items()} | given
         self._put(replace(self._producers.pop(self._write(term, names)), outputs=(tensor,)))
 
-    def append_node(self, op_type: str, *inputs: str, **attributes: Any) -> None:
-        """Pass the result through one more node."""
-        output = self.match.output
+    def append_node(self, op_type: str, *inputs: str, after: str = "", **attributes: Any) -> None:
+        """Pass the result, or the inner tensor `after`, through one more node."""
+        output = after or self.match.output
         old = self._put(replace(self._producers[output], outputs=(self._new_name(),)))
         last = self._producers.pop(self.add(op_type, old, *inputs, **attributes))
         self._put(replace(last, outputs=(output,)))
 
+    def edit(self, op_types: Iterable[str], change: Callable[[Node], Node]) -> None:
+        for node in self.nodes:
+            if node.op_type in op_types:
+                self._put(change(node))
+
     def reduce_last_axis(self) -> None:
         axes = helper.make_attribute("axes", [-1]).SerializeToString()
-        for node in [node for node in self.nodes if node.op_type == "ReduceMean"]:
-            if self.source.opset < 18:
-                self._put(replace(node, attributes=node.attributes | {"axes": axes}))
-            else:
-                self._put(replace(node, inputs=(node.inputs[0], self.constant([-1]))))
+        if self.source.opset < 18:
+            self.edit(
+                ["ReduceMean"], lambda n: replace(n, attributes=n.attributes | {"axes": axes})
+            )
+        else:
+            self.edit(
+                ["ReduceMean"], lambda n: replace(n, inputs=(n.inputs[0], self.constant([-1])))
+            )
+
+    def include_context(self) -> None:
+        """Put back what the piece has around it in the model, as far as that affects fusion."""
+        self.neighbours = list(dict.fromkeys([*self.neighbours, *self.context]))
+        if self.has_laid_out_skip:
+            # A second Conv gives the skip its layout. The Neg keeps the runtime from merging the
+            # two, and the Relu keeps the second from taking in the Add.
+            conv = next(node for node in self.nodes if node.op_type == "Conv")
+            inputs = (self.add("Neg", conv.inputs[0]), *conv.inputs[1:])
+            second = self._put(replace(conv, inputs=inputs, outputs=(self._new_name(),)))
+            old, self._names["skip"] = self._names["skip"], self.add("Relu", second)
+            self.edit(["Add", "Sum"], lambda node: _renamed(node, {old: self._names["skip"]}))
 
     def _write(self, term: Term, names: Mapping[str, str]) -> str:
         """Add the nodes that compute `term`, and return the name of their result."""
@@ -183,26 +229,31 @@ class Piece:
         ]
         for value in (*graph.input, *graph.output):
             found = TensorType.of(value)
-            items.append((numbered(value.name), found.element, found.shape is None, *found.sizes))
+            names = numbered(value.name, *found.symbols)
+            items.append((names, found.element, found.shape is None, *found.sizes))
         for stored in graph.initializer:
             value_matters = np.prod(stored.dims) == 1 or stored.data_type == onnx.TensorProto.INT64
             content = _values(stored).tobytes() if value_matters else b""
             items.append((numbered(stored.name), stored.data_type, *stored.dims, content))
-        return (self.match.pattern, *items)
+        context = tuple(node.op_type for node in self.context)
+        return (self.match.pattern, context, self.has_laid_out_skip, *items)
 
     def _outline(self) -> onnx.ModelProto:
         """The piece as a model, with its graph outputs and outside consumers reproduced."""
         source, graph = self.source, onnx.GraphProto(name="piece")
         nodes = self._with_constants([*self.nodes, *self.neighbours])
         made = {name for node in nodes for name in node.outputs}
-        edge = [self.match.output, *(node.outputs[0] for node in self.neighbours)]
+        edge = [self.match.output, *(name for node in self.neighbours for name in node.outputs)]
         outputs = [self._inner_names[name] for name in self.exposed]
         outputs += [name for name in edge if name in source.outputs]
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs if name in made)
         read_outside = [self._inner_names[name] for name in self.shared]
+        inside = {*self.match.nodes, *self.neighbours}
         for name in edge:
-            others = [node for node in self.other_consumers(name) if node not in self.neighbours]
-            if others or not (source.consumers[name] or name in source.outputs):
+            # This stops at the first outside reader, of which a neighbour may have thousands.
+            if any(node not in inside for node in source.consumers[name]) or not (
+                source.consumers[name] or name in source.outputs
+            ):
                 read_outside.append(name)
         graph.node.extend(map(proto_of, nodes))
         for name in read_outside:
@@ -215,6 +266,8 @@ class Piece:
             stored = self.constants.get(name) or source.stored.get(name)
             if stored is None and name in fed and self.frozen:
                 stored = onnx.TensorProto(data_type=declared.element, dims=declared.sizes)
+            if name in self.reshaped:
+                declared, stored = replace(declared, shape=self.reshaped[name]), None
             if stored is None or (name in fed and not self.frozen):
                 element = self.retyped.get(declared.element, declared.element)
                 graph.input.append(helper.make_tensor_value_info(name, element, declared.shape))
@@ -228,10 +281,17 @@ class Piece:
 
     def _with_constants(self, nodes: list[Node]) -> list[Node]:
         """`nodes` and the model's nodes that compute their weights, each after its inputs."""
-        source = self.source
-        producers = {n: node for n, node in source.producers.items() if n in source.graph.constants}
-        producers |= {name: node for node in nodes for name in node.outputs}
-        return _upstream(producers, [node.outputs[0] for node in nodes])
+        source, own = self.source, {name: node for node in nodes for name in node.outputs}
+
+        def producer(name: str) -> Node | None:
+            is_constant = name in source.graph.constants and name not in self.reshaped
+            return own.get(name) or (source.producers.get(name) if is_constant else None)
+
+        return _upstream(producer, [node.outputs[0] for node in nodes])
+
+
+def is_copy(node: Node) -> bool:
+    return node.op_type == COPY and len(node.inputs) == 1
 
 
 def _renamed(node: Node, names: Mapping[str, str]) -> Node:
@@ -239,11 +299,11 @@ def _renamed(node: Node, names: Mapping[str, str]) -> Node:
     return replace(node, inputs=inputs, outputs=outputs)
 
 
-def _upstream(producers: Mapping[str, Node], tensors: list[str]) -> list[Node]:
+def _upstream(producer: Callable[[str], Node | None], tensors: list[str]) -> list[Node]:
     """The nodes upstream of `tensors`, each after the producers of its inputs."""
 
     def producing(names: Iterable[str]) -> list[Node]:
-        return [producers[name] for name in names if name in producers]
+        return list(filter(None, map(producer, names)))
 
     return reachable(producing(tensors), lambda node: producing(node.inputs))
 

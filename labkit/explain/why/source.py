@@ -4,7 +4,8 @@ from collections import defaultdict
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from labkit.measure.levels import Level
 from labkit.measure.model import Model, lacks_values, load
 from labkit.measure.model.graph import STANDARD_DOMAINS, Graph, Node, text
 from labkit.measure.model.naming import with_node_names
-from labkit.measure.model.tensor_types import TensorType, tensor_types, with_shapes
+from labkit.measure.model.tensor_types import Axis, TensorType, tensor_types, with_shapes
 from labkit.measure.sessions.evaluation import evaluate
 
 # As a rule these stay off: they are not fusions, they rename nodes, and they depend on the CPU.
@@ -47,6 +48,7 @@ class Source:
         listed = {text(value.name) for value in outline.graph.input if outline.ir_version >= 4}
         self.overridable = listed & self.stored.keys()
         self._aliases: dict[str, str] = {}
+        self.value = cache(self._value)  # many patterns ask about one constant
         self.producers: dict[str, Node] = {}
         self.consumers: dict[str, list[Node]] = defaultdict(list)
         for node in self.graph.nodes:
@@ -81,6 +83,20 @@ class Source:
         return optimised(self.model)
 
     @cached_property
+    def laid_out(self) -> Graph:
+        """The graph that a default session runs, which depends on the CPU."""
+        return optimised(self.model, layout=True)
+
+    @cached_property
+    def outputs_reached(self) -> dict[str, int]:
+        """For each tensor, the graph outputs that depend on it, as one bit for each."""
+        reached = defaultdict(int, {name: 1 << bit for bit, name in enumerate(self.graph.outputs)})
+        for node in reversed(self.graph.nodes):
+            for name, result in product(node.inputs, filter(None, node.outputs)):
+                reached[name] |= reached[result]
+        return reached
+
+    @cached_property
     def vectors(self) -> dict[str, onnx.TensorProto]:
         """Each initializer of one axis, with its values. This reads the whole file."""
         return {t.name: deepcopy(t) for t in self.whole().graph.initializer if len(t.dims) == 1}
@@ -101,12 +117,24 @@ class Source:
             if inferred.shape is not None and not self.type_of(name).fixed:
                 self.types[name] = replace(self.types.get(name, inferred), shape=inferred.shape)
 
+    def is_fused_away(self, name: str) -> bool:
+        """Whether a tensor that the file computes from its inputs is gone once it is optimised."""
+        computed = name in self.producers and name not in self.graph.constants
+        return computed and name not in self.optimised.producers
+
+    def is_laid_out(self, name: str) -> bool:
+        """Whether a default session computes this tensor in a layout that suits the CPU."""
+        index = self.laid_out.producers.get(name)
+        if index is None:
+            return name in self.optimised.producers
+        return self.laid_out.nodes[index].op_type == "ReorderOutput"
+
     def is_weight(self, name: str) -> bool:
         return name in self.graph.constants or (
             name in self.graph.inputs and self.type_of(name).fixed
         )
 
-    def value(self, name: str) -> NDArray[Any] | None:
+    def _value(self, name: str) -> NDArray[Any] | None:
         """A small constant's value, be it stored or computed."""
         if name in self.stored:
             tensor = self.stored[name]
@@ -145,9 +173,15 @@ def proto_of(node: Node) -> onnx.NodeProto:
 def _inferred_types(outline: onnx.ModelProto) -> dict[str, TensorType]:
     """Each tensor's type. A weight has the shape of its stored value, even if it is an input."""
     graph = with_shapes(outline).graph
-    # A size of 0 counts as unknown, so that a piece is not tested on empty tensors.
+    declared = {name for found in tensor_types(outline.graph).values() for name in found.symbols}
+
+    def known(axis: Axis) -> Axis:
+        # onnx's inference makes up names for unknown axes, and the runtime's does not. A size of 0
+        # counts as unknown too, so that a piece is not tested on empty tensors.
+        return (axis or None) if isinstance(axis, int) or axis in declared else None
+
     types = {
-        name: replace(found, shape=found.shape and tuple(axis or None for axis in found.shape))
+        name: replace(found, shape=found.shape and tuple(map(known, found.shape)))
         for name, found in tensor_types(graph).items()
     }
     return types | {text(tensor.name): TensorType.of(tensor) for tensor in graph.initializer}
