@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+from onnx.helper import make_tensor_value_info
 
 from labkit import files
 from labkit.errors import InputError
 from labkit.explain.why import changes, saturation
+from labkit.explain.why.experiments import takes_empty_axes
 from labkit.explain.why.piece import Piece
 from labkit.explain.why.results import CHANGES, WORDING
 from labkit.explain.why.source import Source, optimised, proto_of
@@ -150,6 +152,8 @@ def _extend(
             model, remarks = _verify_integer_kernels(whole, model)
         else:
             remarks = _verify_fused(study, model, proof.tolerance.relative)
+        if not takes_empty_axes(study.model, model, study.baseline.feeds[0]):
+            raise _Rejected("It fails on an input with an empty axis, which the original takes.")
     timing = _time(study, last.model, model)
     ratio = timing.timing.ratio("after")
     # A newer opset shuts out older runtimes, so it has to gain something.
@@ -210,12 +214,17 @@ def _apply_pieces(source: Source, pieces: Sequence[Piece]) -> onnx.ModelProto:
     changes.allow_constants(model)
     graph = model.graph
     by_index = {source.graph.producers[piece.match.output]: piece for piece in pieces}
+    declared = {value.name for value in (*graph.value_info, *graph.output)}
     for index, piece in sorted(by_index.items(), reverse=True):
         del graph.node[index]
         for node in reversed(piece.nodes):
             graph.node.insert(index, proto_of(node))
         read = {name for node in piece.nodes for name in node.inputs}
         graph.initializer.extend(t for name, t in piece.constants.items() if name in read)
+        # A Reshape to a computed shape hides the axes, and fusions further on need to know them.
+        result, known = piece.match.output, source.type_of(piece.match.output)
+        if known.symbols and result not in declared:
+            graph.value_info.append(make_tensor_value_info(result, known.element, known.shape))
     changes.drop_unused(graph)
     try:
         changes.opset(model, max((piece.opset for piece in pieces), default=0))
