@@ -162,4 +162,4 @@ def test_ship_says_each_thing_it_gave_up_once(cases, tmp_path):
     (unportable,) = cli("ship", cases / "constant_nodes.onnx", tmp_path / "out.onnx").json[
         "gave_up"
     ]
-    assert f"ORT_ENABLE_ALL, {EXTENDED}." in unportable
+    assert unportable.startswith(f"ORT_ENABLE_ALL, {EXTENDED}: ")

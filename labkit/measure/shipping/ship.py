@@ -62,11 +62,11 @@ class Shipment(Displayed):
             ("Bytes", f"{self.bytes:,}, from {self.source_bytes:,}"),
             ("Outputs", answers),
         ]
-        if self.remedy:
-            first, *rest = self.remedy.lines(str(self.out))
-            rows += [("Open it with", first), *(("", line) for line in rest)]
+        remedy = self.remedy.lines(str(self.out)) if self.remedy else ()
+        for label, lines in (("Given up", self.gave_up), ("Open it with", remedy)):
+            rows += [("" if at else label, str(line)) for at, line in enumerate(lines)]
         title = f"Shipped {self.source} as {self.out}"
-        return Table([], rows, title, [*self.gave_up, *self.warnings])
+        return Table([], rows, title, self.warnings)
 
     def summary(self) -> list[str]:
         """Lines for a terminal. The remedy comes first, as Python that can be pasted."""
