@@ -59,7 +59,7 @@ class Samples:
         best = [sorted(times)[:3] for times in self.nodes.values()]
         spread = sum(max(times[-1] - times[0] - 2 * TICK, 0) for times in best)
         waiting = max(total - min(self.cpu_seconds), 0)
-        return (spread + waiting) / total if total else 0.0
+        return min((spread + waiting) / total, 1) if total else 0.0
 
 
 def kernels(trace: Iterable[Mapping[str, Any]]) -> list[Kernel]:
