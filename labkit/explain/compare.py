@@ -33,6 +33,10 @@ LEGEND = (
     "Relative is the difference divided by the tensor's largest absolute value. Top-1 is the "
     "share of rows with the same argmax."
 )
+UNUSUAL = (
+    "Figures here are from one of the search's later sets of inputs, which may have extreme "
+    "values; give `--inputs` to compare on real data."
+)
 
 Side = tuple[Model, Path, list[Graph]]  # the arguments of `Optimised.read`
 
@@ -68,6 +72,7 @@ class DefaultSessions:
     verdict: Verdict
     reason: str
     outputs: tuple[OutputGap, ...]
+    unusual_inputs: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,6 +81,7 @@ class Divergence(Displayed):
 
     `tensors` are those that both sides have, in the order of running, out of the first side's
     `total`. A `relative` difference is a share of that tensor's largest magnitude.
+    `unusual_inputs` says that the trial is not one of the search's first, ordinary draws.
 
     If tensors just before `first` could not be compared, the divergence may begin at any of them.
     `after` then has the nearest tensors upstream that agree, or the model's inputs.
@@ -91,6 +97,7 @@ class Divergence(Displayed):
     total: int
     after: tuple[str, ...] = ()
     default_sessions: DefaultSessions | None = None
+    unusual_inputs: bool = False
 
     @property
     def first(self) -> TensorGap | None:
@@ -100,6 +107,8 @@ class Divergence(Displayed):
     @property
     def finding(self) -> str:
         first, limit = self.first, f"the tolerance of {self.tolerance:g}"
+        if not self.tensors:
+            return "No tensor could be compared."
         if first is None and self.verdict == "different":
             return f"No tensor that both have moves past {limit}, so there is none to name."
         if first is None:
@@ -107,10 +116,11 @@ class Divergence(Displayed):
         producer = f"{first.op_type} {first.node}".rstrip()
         found = f"They diverge at {first.name}, the first tensor past {limit}; {producer} makes it."
         if self.after:
-            start = " or ".join(self.after[:3]) + (" or others" if self.after[3:] else "")
+            last, *others = self.after
+            paths = f", nor those on {plural(len(others), 'other path')} to it" if others else ""
             found = (
-                f"They diverge between {start} and {first.name}, the first tensor past {limit}; "
-                "the tensors in between could not be compared."
+                f"They diverge between {last} and {first.name}, the first tensor past {limit}; "
+                f"the tensors in between could not be compared{paths}."
             )
         return f"{found} The outputs still agree." if self.verdict == "same" else found
 
@@ -129,6 +139,8 @@ class Divergence(Displayed):
             (gap.name, gap.op_type, *_format_gap(gap), "", "<- first to diverge" * (gap is first))
             for gap in self.tensors[start : start + MAX_ROWS]
         ]
+        if self.unusual_inputs or (default and default.unusual_inputs):
+            notes.append(UNUSUAL)
         fed = one_line(describe_inputs(self.inputs), 120)
         matched = f"Compared {len(self.tensors):,} of {plural(self.total, 'tensor')}"
         return Table(
@@ -177,7 +189,9 @@ def divergence(
         tolerance = found.tolerance.relative or PRECISIONS[onnx.TensorProto.FLOAT][-1]
     figures = tolerance, shapes(found.feeds), _output_gaps(found), tensors, total
     result = Divergence(sides, found.verdict, str(found.reason), *figures, default_sessions=default)
-    return replace(result, after=_last_agreeing(model.graph, result))
+    return replace(
+        result, after=_last_agreeing(model.graph, result), unusual_inputs=_unusual(found)
+    )
 
 
 def _open_sides(
@@ -210,7 +224,11 @@ def _default_sessions(study: Study, other: Model, tolerance: float | None) -> De
         found = agreement(study, other, level=Level.ALL, tolerance=tolerance)
     except SessionError as error:  # the first model fails there
         return DefaultSessions("undecided", str(error), ())
-    return DefaultSessions(found.verdict, str(found.reason), _output_gaps(found))
+    return DefaultSessions(found.verdict, str(found.reason), _output_gaps(found), _unusual(found))
+
+
+def _unusual(found: Agreement) -> bool:
+    return not found.baseline.trials[found.trial].ordinary
 
 
 def _last_agreeing(file: Graph, found: Divergence) -> tuple[str, ...]:
@@ -225,8 +243,9 @@ def _last_agreeing(file: Graph, found: Divergence) -> tuple[str, ...]:
             return []
         return [n for n in file.nodes[file.producers[name]].inputs if n not in file.constants]
 
-    reached = set(reachable([first], upstream)) - {first}
-    return tuple(name for name in reversed(compared) if name in reached) if reached - ends else ()
+    not_compared = set(reachable([first], upstream)) - ends - {first}
+    starts = {start for name in not_compared for start in upstream(name)}
+    return tuple(name for name in reversed(compared) if name in starts)
 
 
 def _tensor_gaps(

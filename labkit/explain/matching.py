@@ -17,6 +17,7 @@ Pairs = dict[str, str]  # a tensor of the first model, and its counterpart in th
 
 MIN_DISTINCTIVE_SIZE = 16  # values in a weight that can tell a node from all others
 COMMUTATIVE = {"Add", "Mul", "Max", "Min", "Sum", "And", "Or"}
+COPIES = {"Identity", "Cast"}  # one exporter adds these where another does not
 FOLDABLE = {"BatchNormalization", "Add", "Mul"}  # an exporter may fold these into the node before
 
 
@@ -89,8 +90,11 @@ class _Structure:
 
     def signature(self, node: Node) -> Hashable:
         """What a node does: its operator, attributes and weights."""
-        weights = tuple(self.digests[name] for name in node.inputs if name in self.digests)
-        return node.label, tuple(sorted(node.attributes.items())), weights
+        return self.weighted(node), tuple(sorted(node.attributes.items()))
+
+    def weighted(self, node: Node) -> Hashable:
+        """A node's operator and weights. One exporter writes an attribute that another omits."""
+        return node.label, tuple(self.digests[name] for name in node.inputs if name in self.digests)
 
     def position(self, node: Node, pairs: Mapping[str, str] | None = None) -> Hashable:
         """A node's operator and inputs. With `pairs`, the inputs get the other model's names."""
@@ -99,29 +103,31 @@ class _Structure:
 
     def activations(self, node: Node) -> list[str]:
         return [
-            self._skip_identities(name) for name in node.inputs if name and name not in self.digests
+            self._skip_copies(name) for name in node.inputs if name and name not in self.digests
         ]
 
-    def _skip_identities(self, name: str) -> str:
+    def _skip_copies(self, name: str) -> str:
         while name in self.graph.producers:
             node = self.graph.nodes[self.graph.producers[name]]
-            if node.op_type != "Identity":
+            if node.op_type not in COPIES:
                 break
             name = node.inputs[0]
         return name
 
     @cached_property
-    def by_signature(self) -> dict[Hashable, list[Node]]:
+    def signatures(self) -> set[Hashable]:
+        return set(map(self.signature, self.nodes))
+
+    @cached_property
+    def by_weights(self) -> dict[Hashable, list[Node]]:
         found = defaultdict(list)
         for node in self.nodes:
-            found[self.signature(node)].append(node)
+            found[self.weighted(node)].append(node)
         return dict(found)
 
     def consumers(self, name: str) -> list[Node]:
         nodes = [self.graph.nodes[index] for index in self.graph.consumers.get(name, ())]
-        passed_on = [
-            self.consumers(n.outputs[0]) if n.op_type == "Identity" else [n] for n in nodes
-        ]
+        passed_on = [self.consumers(n.outputs[0]) if n.op_type in COPIES else [n] for n in nodes]
         return [node for found in passed_on for node in found]
 
     def with_folds(self, name: str) -> Iterator[tuple[str, set[str]]]:
@@ -156,15 +162,10 @@ def _match_by_structure(ours: _Structure, theirs: _Structure, given: Pairs) -> P
             found = dict(zip(node.outputs, peer.outputs, strict=False))
         else:
             unmatched = [peer for peer in near if taken.isdisjoint(peer.outputs)]
-            unmatched.sort(
-                key=lambda peer: theirs.signature(peer) in ours.by_signature
-            )  # last if it matches another
-            found = next(
-                filter(
-                    None, (_match_changed_nodes(ours, node, theirs, peer) for peer in unmatched)
-                ),
-                {},
-            )
+            # A peer that exactly matches another of our nodes is tried last.
+            unmatched.sort(key=lambda peer: theirs.signature(peer) in ours.signatures)
+            matches = (_match_changed_nodes(ours, node, theirs, peer) for peer in unmatched)
+            found = next(filter(None, matches), {})
         found = {name: other for name, other in found.items() if name and name not in given}
         pairs |= found
         taken.update(found.values())
@@ -175,8 +176,8 @@ def _match_by_structure(ours: _Structure, theirs: _Structure, given: Pairs) -> P
 def _match_by_weights(ours: _Structure, theirs: _Structure) -> Pairs:
     """Pair nodes by their unique weights, so that matching resumes after a rewritten region."""
     pairs: Pairs = {}
-    for signature, (node, *others) in ours.by_signature.items():
-        peers = theirs.by_signature.get(signature, [])
+    for key, (node, *others) in ours.by_weights.items():
+        peers = theirs.by_weights.get(key, [])
         weights = [ours.model.weights[name] for name in node.inputs if name in ours.digests]
         sizes = [sum(weight.dims) for weight in weights]
         if not others and len(peers) == 1 and max(sizes, default=0) >= MIN_DISTINCTIVE_SIZE:

@@ -70,7 +70,11 @@ class Optimised:
         nodes, order = self.graph.nodes, self._upstream_nodes(wanted)
         uses = Counter(name for index in order for name in nodes[index].inputs) + Counter(wanted)
         types = {value.name: value.type for value in self.stored.graph.input}
-        live = {name: fit(name, feeds[name], types[name]) for name in types if name in feeds}
+        # An optional input that is left out must still be declared by the slices that read it.
+        live: dict[str, Any] = {
+            name: None for name in types if types[name].HasField("optional_type")
+        }
+        live |= {name: fit(name, feeds[name], types[name]) for name in types if name in feeds}
         pending = iter(order)
         for name in wanted:
             while name not in live:

@@ -3,13 +3,16 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 
 import labkit
 from labkit.cli import main
-from tests.explain.test_compare import changed
+from tests.explain.test_compare import changed, differs_in_plain_runs, plain_run
 from tests.faults import FAULTS
+from tests.slow_models import UINT8, network, quantised
 from tests.support import cli
+from tests.untried import UNTRIED
 
 
 def failed(*args):
@@ -131,3 +134,30 @@ def test_a_terminal_gets_the_remedy_first(cases, capsys, monkeypatch):
     out, err = capsys.readouterr()
     flags = " ".join(json.loads(out)["flags"])
     assert err.index("InferenceSession") < err.index(flags) < err.index("At ORT_ENABLE_BASIC")
+
+
+@pytest.mark.parametrize("name", ["renamed_tensor", "one_label"])
+def test_the_session_that_passes_is_right_in_plain_onnxruntime(name):
+    model = UNTRIED[name]
+    feeds = {"x": np.arange(-12, 12, dtype=np.int8).reshape(2, 3, 4)}
+    if name == "one_label":  # the label is 2 with the transpose, and 0 without
+        feeds = {"a": np.eye(3, k=2, dtype=np.float32), "v": np.ones(3, np.float32)}
+    study = labkit.Study(model, inputs=feeds)
+    found = labkit.check(study)
+    assert found.ok != differs_in_plain_runs(model, feeds)
+    off = found.remedy.disabled if found.remedy else ()
+    assert labkit.check(study, disable=off)
+    session = ort.InferenceSession(model.SerializeToString(), disabled_optimizers=off)
+    np.testing.assert_allclose(session.run(None, feeds)[0], plain_run(model, feeds), atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"activation_type": UINT8}], ids=["int8", "uint8"])
+def test_convs_left_in_float_are_counted_as_plain_onnxruntime_leaves_them(tmp_path, options):
+    model = quantised(network(width=8, blocks=2), reduce_range=True, **options)
+    settings = ort.SessionOptions()
+    settings.optimized_model_filepath, settings.log_severity_level = str(tmp_path / "a.onnx"), 3
+    ort.InferenceSession(model.SerializeToString(), settings)
+    left = [node.op_type for node in onnx.load(tmp_path / "a.onnx").graph.node].count("Conv")
+    study = labkit.Study(model, search=False)
+    assert labkit.check(study, tolerance=1, at_most={"Conv": left}, expect={"Conv": left})
+    assert labkit.check(study, tolerance=1, at_most={"Conv": 0}).ok == (left == 0)

@@ -383,3 +383,48 @@ def test_each_side_is_opened_once_at_a_level(monkeypatch):
     one.graph.name, two.graph.name = "a", "b"
     labkit.compare(labkit.Study(one, search=False), two)
     assert sorted(opened) == sorted((g, at) for g in "ab" for at in (Level.DISABLE_ALL, Level.ALL))
+
+
+def test_an_attribute_or_a_cast_that_one_exporter_adds_does_not_stop_the_matching():
+    ends, table = "g (int64[N] x) => (float[N,8] y)", normal(np.random.RandomState(0), 20, 8)
+    one = build(ends, "e = Gather(T, x)  a = Sin(e)  y = Neg(a)", {"T": table})
+    body = "f = Gather<axis=0>(T, x)  g = Cast<to=1>(f)  b = Sin(g)  c = Cos(f)  y = Sub(c, b)"
+    found = labkit.compare(labkit.Study(one, search=False), build(ends, body, {"T": table}))
+    assert [gap.counterpart for gap in found.tensors] == ["f", "b", "y"]
+
+
+def test_figures_from_an_extreme_input_are_marked():
+    ends = "g (float[N,8] x) => (float[N,8] y)"
+    study = labkit.Study(build(ends, "y = Identity(x)"))
+    for limit, unusual in [(0.1, False), (8.0, True)]:
+        found = labkit.compare(study, build(ends, "y = Min(x, limit)", {"limit": limit}))
+        assert (found.verdict, found.unusual_inputs) == ("different", unusual)
+        assert ("extreme values" in repr(found)) == unusual
+
+
+def test_an_input_that_goes_straight_into_the_first_tensor_is_not_where_it_starts():
+    rng = np.random.RandomState(0)
+    model, feeds = UNTRIED["one_label"], {"a": normal(rng, 3, 3), "v": normal(rng, 3)}
+    exposed = slow_models.exposed(onnx.ModelProto.FromString(model.SerializeToString()), "MatMul")
+    del exposed.graph.output[0]
+    found = labkit.compare(labkit.Study(model, inputs=feeds))
+    assert found.as_json()["between"] == (
+        ["a", "m"] if differs_in_plain_runs(exposed, feeds) else None
+    )
+
+
+@pytest.mark.parametrize("name", ["optional_left_out", "sequence_of_small_tensors"])
+def test_a_left_out_input_and_a_sequence_get_the_figures_of_plain_runs(name):
+    rng, model = np.random.RandomState(0), UNTRIED[name]
+    feeds = {"x": np.arange(-12, 12, dtype=np.int8).reshape(2, 3, 4)}
+    if name == "sequence_of_small_tensors":
+        feeds = {"many": [normal(rng, 4, 4), normal(rng, 4, 4)], "w": normal(rng, 4)}
+    study = labkit.Study(model, inputs=feeds)
+    gap = np.abs(np.subtract(plain_run(model, feeds), plain_run(model, feeds, "ORT_ENABLE_ALL")))
+    found = labkit.compare(study)
+    assert (found.tensors[-1].name, found.tensors[-1].max_abs_diff) == (
+        "y",
+        pytest.approx(gap.max()),
+    )
+    assert labkit.compare(study, model).first is None
+    assert labkit.profile(study).nodes
