@@ -74,6 +74,9 @@ const requests = {
   },
 };
 
+// The first session loads the WebAssembly, even if it has no model. Python can work meanwhile.
+await ort.InferenceSession.create(new Uint8Array(), QUIET).catch(() => {});
+
 for await (const line of createInterface({ input: process.stdin })) {
   const request = JSON.parse(line);
   try {

@@ -7,7 +7,8 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ HOME = Path(sys.prefix) / "share" / "labkit"  # found from any folder, and gone 
 PACKAGE = HOME / "node_modules" / "onnxruntime-web"
 
 _LEVELS = dict(zip(Level, ("disabled", "basic", "extended", "all"), strict=True))
+_shared: ContextVar["Worker | None"] = ContextVar("shared", default=None)
 
 WEB = Need(
     "onnxruntime-web under Node",
@@ -43,8 +45,19 @@ def version() -> str:
 
 def run(model: ModelLike, feeds: Feeds, level: Level = Level.ALL) -> dict[str, Any]:
     """Every output of one run, by name. ALL is what a page gets if it names no level."""
-    with worker() as node:
+    with nullcontext(shared) if (shared := _shared.get()) else worker() as node:
         return node.open(model, feeds, level).run()
+
+
+@contextmanager
+def shared_worker() -> Iterator[None]:
+    """Start Node now, if it is installed, and let every `run` in the block use that process."""
+    with worker() if WEB.present() else nullcontext() as node:
+        token = _shared.set(node)
+        try:
+            yield
+        finally:
+            _shared.reset(token)
 
 
 @contextmanager

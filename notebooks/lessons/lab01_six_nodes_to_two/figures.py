@@ -154,10 +154,11 @@ def rounding_plot(path: str) -> "StaticImage":
 @for_show
 def second_opinions(path: str) -> Table:
     """What each other runtime here makes of the model at `path`, saved at BASIC and at ALL."""
+    from labkit.backends import web
     from labkit.backends.verify import verify
 
     study, levels = Study(path, search=False), (Level.BASIC, Level.ALL)
-    with tempfile.TemporaryDirectory(prefix="labkit-") as folder:
+    with web.shared_worker(), tempfile.TemporaryDirectory(prefix="labkit-") as folder:
         saved = [Path(folder) / f"{level}.onnx" for level in levels]
         for level, out in zip(levels, saved, strict=True):
             save_optimised(study.model, level, out)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -53,24 +54,37 @@ def _block_quote(markdown: str) -> str:
 def write(home: Path, cells: Sequence[str], namespace: Mapping[str, Any]) -> Table:
     """Write whichever files the learner's work gives so far, grade them, and say how it went."""
     writer = Writer(home)
-    notes = _write_graph(writer, cells, namespace)
+    graph, builder_drafts, notes = _write_graph(writer, cells, namespace)
     tool_drafts, tool_notes = _write_tool(writer, cells)
     notes += tool_notes
     _write_reports(writer, namespace)
     title = f"{len(writer.present())} of {len(HAND_IN)} files are in {FOLDER}/"
-    if writer.originals:
-        try:
-            mark = _best_mark(writer, tool_drafts, namespace)
-        except LabkitError as error:
-            notes.append(f"The files could not be graded here. {error}")
-        else:
-            title += f", and {ZIP} scores {mark.score} of {mark.max_score}"
-            notes += mark.notes()
+    # The grader never runs build_graph.py, so that is tried at the same time.
+    with ThreadPoolExecutor(1) as pool:
+        script = writer.path / "build_graph.py"
+        rebuilding = pool.submit(trial.rebuild_failure, script, graph) if builder_drafts else None
+        if writer.originals:
+            try:
+                mark = _best_mark(writer, tool_drafts, namespace)
+            except LabkitError as error:
+                notes.append(f"The files could not be graded here. {error}")
+            else:
+                title += f", and {ZIP} scores {mark.score} of {mark.max_score}"
+                notes += mark.notes()
+    if rebuilding and (why := rebuilding.result()):
+        notes += _try_later_builders(writer, builder_drafts, graph, why)
+        writer.put_zip()
     return Table(["File", "State"], list(writer.states.items()), title, notes)
 
 
-def _write_graph(writer: Writer, cells: Sequence[str], namespace: Mapping[str, Any]) -> list[str]:
-    """Write `build_graph.py` and `graph.onnx`, and return any notes for the learner."""
+def _write_graph(
+    writer: Writer, cells: Sequence[str], namespace: Mapping[str, Any]
+) -> tuple[bytes, list[str], list[str]]:
+    """Write `graph.onnx` and the first draft of `build_graph.py`.
+
+    Returns the graph, all the script's drafts, and notes for the learner. There are no drafts if
+    the script was not written, as when the learner has edited it.
+    """
 
     def build(work: Work) -> bytes:
         content: bytes = build_learner_graph(work).SerializeToString()
@@ -81,19 +95,18 @@ def _write_graph(writer: Writer, cells: Sequence[str], namespace: Mapping[str, A
     graph, why = run_guarded(build, namespace)
     if not graph:
         writer.skip(["build_graph.py", "graph.onnx"], why)
-        return []
+        return b"", [], []
     notes = [*_undefined_name_notes("build_graph.py", cells, ["build_graph"])]
-    notes += _write_builder(writer, cells, graph)
-    writer.put("graph.onnx", graph)
-    return notes
-
-
-def _write_builder(writer: Writer, cells: Sequence[str], graph: bytes) -> list[str]:
-    """Write the first draft that builds the same graph. If none does, return a note on why."""
     drafts = scripts.drafts("build_graph.py", cells, ["build_graph"])
-    for draft in drafts:
-        if not writer.put_script("build_graph.py", draft):
-            return []
+    written = writer.put_script("build_graph.py", drafts[0])
+    writer.put("graph.onnx", graph)
+    return graph, drafts if written else [], notes
+
+
+def _try_later_builders(writer: Writer, drafts: Sequence[str], graph: bytes, why: str) -> list[str]:
+    """The first draft failed, as `why` says. Write one that builds `graph`, or return a note."""
+    for draft in drafts[1:]:
+        writer.put_script("build_graph.py", draft)
         if not (why := trial.rebuild_failure(writer.path / "build_graph.py", graph)):
             return []
     writer.put_script("build_graph.py", drafts[0])
