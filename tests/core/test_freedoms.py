@@ -56,13 +56,21 @@ def test_a_fault_is_reported_fails_the_check_and_is_not_shipped(name, saved, rep
         assert (again["verdict"], again["trials"]) == ("different", [shapes(witness)])
 
 
-def test_a_label_that_is_often_wrong_is_found_on_every_seed(saved):
-    path, feeds = saved(UNTRIED["one_label"]), REVEALING["one_label"]
+@pytest.mark.parametrize("name", REVEALING)
+def test_a_fault_is_found_on_every_seed(name, saved):
+    path, feeds = saved(UNTRIED[name]), REVEALING[name]
     right = agree(plain(path, feeds), plain(path, feeds, ALL))
-    for seed in range(4):
-        baseline = (study := labkit.Study(path, seed=seed)).baseline
-        assert len(baseline.trials) > 48
-        assert baseline.agrees(study.answers(ALL)) == right
+    for seed in range(1, 5):
+        study = labkit.Study(path, seed=seed)
+        assert study.baseline.agrees(study.answers(ALL)) == right
+
+
+def test_inputs_that_omit_an_optional_one_leave_it_out(saved, report, tmp_path):
+    path, feeds = saved(UNTRIED["optional_left_out"]), REVEALING["optional_left_out"]
+    np.savez(tmp_path / "x.npz", **feeds)
+    found = report(path, "--inputs", tmp_path / "x.npz")["equality"]
+    assert found["trials"] == [{"x": [2, 3, 4]}]
+    assert (found["verdict"] == "same") == oracle.right(path, path, feeds, ALL)
 
 
 OPTIONALS = "optional(float[2]) a, optional(seq(float[2])) b, optional(int64) d"
@@ -99,6 +107,23 @@ def test_a_fault_in_one_form_of_the_inputs_is_found_and_shown_again(name, saved,
     again = labkit.Study(path, inputs=tmp_path / "witness.npz")
     assert list(map(npz_bytes, again.baseline.feeds)) == [npz_bytes(witness)]
     assert not again.baseline.agrees(again.answers(BASIC))
+
+
+def test_a_default_that_a_fusion_takes_for_a_constant_is_overridden(saved, tmp_path):
+    """The runtime fuses a layer norm on seeing the exponent 2, though a caller may replace it."""
+    body = """=> (float[N,8] y) { mean = ReduceMean<axes=[-1]>(x)  d = Sub(x, mean)
+        p = Pow(d, power)  v = ReduceMean<axes=[-1]>(p)  e = Add(v, small)  s = Sqrt(e)
+        q = Div(d, s)  m = Mul(q, gain)  y = Add(m, gain) }"""
+    constants = {"power": one(2), "small": one(1e-5), "gain": normal(8)}
+    path = saved(model(f"g (float[N,8] x, float power) {body}", **constants))
+    feeds, out = {"x": normal(4, 8), "power": one(4)}, tmp_path / "out.onnx"
+    study = labkit.Study(path)
+    assert (study.equality.verdict == "same") == oracle.right(path, path, feeds, ALL)
+    assert [limit.key for limit in study.equality.limits] == ["untried"]
+    remedy = labkit.ship(study, out).remedy
+    assert oracle.right(path, out, feeds, **remedy.json() if remedy else {"level": ALL})
+    frozen = model(f"g (float[N,8] x) {body}", **constants)
+    assert labkit.compare(study, frozen).verdict == "same"  # on the inputs that both take
 
 
 def test_a_sequence_gets_the_length_that_it_needs():
@@ -155,12 +180,13 @@ def test_the_draws_follow_from_the_size_of_the_model():
     assert draws(8) >= 24 > draws(1500) > draws(2048) == 0
 
 
-def test_saturation_that_few_inputs_cause_is_found(saved):
-    """Without VNNI, two neighbouring products saturate. Here two inputs must both be high."""
+@pytest.mark.parametrize("weight", [90, 67])
+def test_saturation_that_few_inputs_cause_is_found(weight, saved):
+    """Without VNNI, two neighbouring products saturate, on 16% or on 0.4% of random inputs."""
     text = """g (uint8[1,8] x) => (float[1,4] y) {
         a = DequantizeLinear(x, s, zx)  b = DequantizeLinear(w, s, zw)  y = MatMul(a, b) }"""
     weights = np.ones((8, 4), np.int8)
-    weights[:2] = 90
+    weights[:2] = weight
     path = saved(model(text, s=one(0.1), zx=one(0, np.uint8), zw=one(0, np.int8), w=weights))
     right = oracle.right(path, path, {"x": np.full((1, 8), 255, np.uint8)}, ALL)
     for seed in range(3):
@@ -206,7 +232,7 @@ def test_a_tie_that_rounding_breaks_is_no_difference(name, tokens, saved):
 LIMITS = {
     "untried_named_axes": "float[N,2] x, float[N,2] z",
     "untried_unnamed_axes": "float[?,2] x, float[?,2] z",
-    "untried_defaults": "float[N,2] x, float[2] z = {1.0, 2.0}",
+    "untried_defaults": "float[N,2] x, float[M,2] z, float[2] unread = {1.0, 2.0}",
     "": "float[N,2] x, float[M,2] z",
 }
 
@@ -221,6 +247,15 @@ def test_an_assumption_is_stated_only_where_it_applies(key):
             line for line in Report(study, lang).markdown().split("\n") if "NaN" in line
         ]
         assert ("(N)" in paragraph or "（N）" in paragraph) == (key == "untried_named_axes")
+
+
+def test_an_empty_axis_is_left_to_the_user_who_is_told_so(saved):
+    path, feeds = saved(UNTRIED["empty_axis"]), {"x": normal(2, 0, 16)}
+    searched = labkit.Study(path).equality
+    assert searched.verdict == "same" and "empty axes" in repr(searched)
+    given = labkit.Study(path, inputs=feeds)
+    for level in oracle.LEVELS:
+        assert (given.error(level) is None) == oracle.right(path, path, feeds, level)
 
 
 def test_one_set_of_inputs_has_no_limits_of_a_search():

@@ -4,6 +4,7 @@ import re
 import string
 
 import mistune
+import onnx
 import pytest
 
 import labkit
@@ -11,6 +12,7 @@ from labkit.measure.notes import english
 from labkit.report.wording import wording
 from labkit.text import Table, markdown_text
 from tests.cases import CASES, model
+from tests.faults import FAULTS
 from tests.support import cli
 
 HEADINGS = {
@@ -118,3 +120,19 @@ def test_the_report_never_lands_on_its_model(lab_graph, tmp_path):
     assert "overwrite" in cli("report", path, "--out", tmp_path).refusal()
     assert "cannot be made" in cli("report", path, "--out", path).refusal()
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_the_summary_fits_a_terminal_and_its_remedy_runs_there(saved, tmp_path, monkeypatch):
+    path = saved(FAULTS["loses_an_axis"][0])
+    monkeypatch.chdir(path.parent)
+    monkeypatch.setenv("COLUMNS", "70")
+    study = labkit.Study(path)
+    facts, _, code = repr(labkit.write_report(study, "report")).partition("\n\n")
+    assert max(map(len, facts.splitlines())) <= 70
+    assert str(study.equality.reason) in " ".join(facts.split())
+    # The source passes the checker, so a saved file that does not must not be held against it.
+    onnx.checker.check_model(path)
+    assert ("The source file has no such problem" in facts) != study.portability.checker_ok
+    if study.remedy:
+        assert f"InferenceSession({path.name!r}" in code
+        exec(code, {})

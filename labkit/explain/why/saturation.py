@@ -84,6 +84,7 @@ def rounding_allowance(baseline: Baseline) -> float:
 
 
 def _error(baseline: Baseline, model: Model, level: Level, config: Mapping[str, str]) -> float:
+    baseline = baseline.usable_by(model)
     answers = evaluate(model, level, (), config, baseline.feeds, save=False).answers
     if isinstance(answers, SessionError):
         raise answers

@@ -38,6 +38,7 @@ class Plan:
     """Everything that determines one set of inputs.
 
     `forms` replace the shapes that follow from `sizes`, and `changes` alter the values once drawn.
+    `overrides` are fed in place of the default values of some inputs.
     """
 
     sizes: Sizes
@@ -45,6 +46,7 @@ class Plan:
     style: Style = "varied"
     changes: Mapping[str, ValueChange] = field(default_factory=dict)
     forms: Mapping[str, Form] = field(default_factory=dict)
+    overrides: Feeds = field(default_factory=dict)
 
     def redrawn(self, draw: int) -> "Plan":
         return replace(self, seed=(self.seed + draw) % 2**32)
@@ -89,7 +91,7 @@ class Generator:
                     yield Plan(sizes, self.spec.seed, style)
 
     def feeds(self, plan: Plan) -> Feeds:
-        rng, feeds = np.random.RandomState(plan.seed), dict(self._given)
+        rng, feeds = np.random.RandomState(plan.seed), {**self._given, **plan.overrides}
         for name, shape in self.axes.shapes(plan.sizes).items():
             usual = (
                 [shape] * plan.sizes[self.axes.items[name]] if name in self.axes.items else shape

@@ -11,16 +11,18 @@ from labkit.measure.inputs.axes import Sizes, shared_axes
 from labkit.measure.inputs.generate import Array, Form, Generator, Plan, Role, ValueChange
 from labkit.measure.inputs.roles import Condition
 from labkit.measure.inputs.spec import dtype_of
+from labkit.measure.model.graph import overridable
 from labkit.measure.model.tensor_types import TensorType
 
 Purpose = Literal[
-    "first", "finite", "cache", "sizes", "omitted", "sequences", "ranks",
+    "first", "finite", "cache", "sizes", "omitted", "sequences", "ranks", "defaults",
     "arms", "integers", "range", "scale", "draws", "values",
 ]  # fmt: skip
 
 QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
 LONG_AXIS = 64  # a longer axis, such as an image's side, is scaled and not set to 3 or 5
 MAX_SUBPROBES = 6  # axes, inputs or conditions that are varied one at a time
+MAX_DEFAULTS = 6  # a file with more has had its weights listed as inputs, and nobody feeds those
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,23 @@ def form_probes(generator: Generator, base: Plan, max_omissions: int) -> Iterato
         forms = {n: (2, 2, *shapes[n])[4 - rank :] for n in unranked if n not in sequences}
         alone = [{name: forms[name]} for name in list(forms)[:MAX_SUBPROBES]]
         yield replace(probe("ranks", forms, *alone), needed=False)
+
+
+def default_probe(generator: Generator, base: Plan) -> Probe:
+    """Other values for the inputs that have a default, which a fusion may take for constants."""
+    roles, names = generator.roles, overridable(generator.roles.model)
+    overrides = {}
+    for name in names if len(names) <= MAX_DEFAULTS else ():
+        stored, readers = roles.constant(name), {node.op_type for node, _ in roles.uses(name)}
+        # Switching on a Dropout's training mode would make the outputs random.
+        if stored.size and stored.dtype.kind in "fiub" and readers and "Dropout" not in readers:
+            overrides[name] = _another_value(stored)
+
+    def probe(*names: str) -> Probe:
+        chosen = {name: overrides[name] for name in names}
+        return Probe("defaults", [replace(base, overrides=chosen)] if chosen else [])
+
+    return replace(probe(*overrides), subprobes=[probe(name) for name in overrides])
 
 
 def value_probes(generator: Generator, base: Plan) -> Iterator[Probe]:
@@ -268,6 +287,12 @@ def _relative_to_threshold(threshold: float, side: int) -> ValueChange:
 def _on_quantisation_grid(bounds: tuple[float, float], levels: int) -> ValueChange:
     """Values that a quantiser represents exactly, so that rounding cannot change their integer."""
     return lambda values, rng: rng.choice(np.linspace(*bounds, levels), values.shape)
+
+
+def _another_value(stored: Array) -> Array:
+    """The opposite flags, or numbers one further from zero, so that whole ones stay whole."""
+    moved = ~stored if stored.dtype.kind == "b" else stored + np.where(stored < 0, -1, 1)
+    return np.asarray(moved).astype(stored.dtype)
 
 
 def _negated(usual: Array, rng: np.random.RandomState) -> object:

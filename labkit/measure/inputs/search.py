@@ -37,7 +37,8 @@ MAX_OMISSIONS = 32  # combinations of optional inputs to leave out: all of them,
 DRAWS, DISCRETE_DRAWS = 24, 72
 DISCRETE_OPERATORS = {"If", "TopK", "ArgMax", "ArgMin", "Hardmax", "Sign", "Round", "Floor", "Ceil"}
 DISCRETE_OPERATORS |= {"DequantizeLinear", *probes.QUANTISERS}
-DRAW_WORK = 2**25  # for all the draws, where one costs its weights, plus its values times the nodes
+DRAW_WORK = 2**25  # for all the draws, in the units of `_Search._work`
+VALUES_PER_READ = 1024  # using the weights on this many input values costs as much as reading them
 MIN_NODES = 64  # drawing a value and comparing it costs about as much as this many nodes do
 
 
@@ -114,7 +115,10 @@ class _Search:
         for probe in probes.form_probes(generator, base, MAX_OMISSIONS if self.small else 3):
             self._run_probe(probe, optional)
         # A large model's values are varied at the odd sizes, which are smaller.
-        for probe in probes.value_probes(generator, base if self.small else odd or base):
+        cheap = base if self.small else odd or base
+        defaults = probes.default_probe(generator, cheap)
+        self._run_probe(replace(defaults, needed=self.small), optional)
+        for probe in probes.value_probes(generator, cheap):
             self._run_probe(probe, optional)
         for probe in probes.redraw_probes(generator, base, 6 if self.values < SMALL_INPUTS else 1):
             self._run_probe(probe, optional)
@@ -215,16 +219,17 @@ class _Search:
 
     def _run_draws(self, base: Plan) -> None:
         """Spend what a cheap model's budget allows on new values."""
-        generator, nodes = self.generator, max(len(self.generator.roles.nodes), MIN_NODES)
+        generator = self.generator
         outputs = distance.arrays(list(self.found[0].outputs.values()))
         discrete = any(array.dtype.kind != "f" for array in outputs)
         discrete |= bool(generator.roles.operators & DISCRETE_OPERATORS)
         # These probes reach other nodes or other arithmetic, so new values are worth trying there.
-        others = [plan for why, plan in self.plans if why in ("omitted", "arms", "range", "cache")]
+        reaching = ("omitted", "defaults", "arms", "range", "cache")
+        others = [plan for purpose, plan in self.plans if purpose in reaching]
         plans = probes.further_draws(generator, base, others)
-        left, drawn = DRAW_WORK, dict[bytes, Feeds]()
+        left, drawn = float(DRAW_WORK), dict[bytes, Feeds]()
         for plan in islice(plans, DISCRETE_DRAWS if discrete else DRAWS):
-            left -= self.weights + nodes * (generator.elements(plan.sizes) + self.output_values)
+            left -= self._work(plan)
             if left < 0:
                 break
             feeds = generator.feeds(plan)
@@ -234,6 +239,12 @@ class _Search:
         for feeds, result in zip(new, results, strict=True):
             if not isinstance(result, SessionError) and self._is_small_enough(result):
                 self.found.append(Trial("values", feeds, result))
+
+    def _work(self, plan: Plan) -> float:
+        """A rough cost of one run, in values read. It comes from sizes, and never from a clock."""
+        values = self.generator.elements(plan.sizes)
+        nodes = max(len(self.generator.roles.nodes), MIN_NODES)
+        return self.weights * (1 + values / VALUES_PER_READ) + nodes * (values + self.output_values)
 
     def _first_accepted(self, purpose: Purpose, plans: Iterable[Plan]) -> Plan | None:
         """The first of `plans` that runs within the limits. No inputs are run a second time."""

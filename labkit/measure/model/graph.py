@@ -92,6 +92,15 @@ def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto | onnx.S
     yield from in_attributes
 
 
+def overridable(model: onnx.ModelProto) -> list[str]:
+    """The inputs that have a default value, which a caller may replace.
+
+    Before IR 4 every weight had to be listed as an input, and none could be overridden.
+    """
+    stored = {tensor.name for tensor in model.graph.initializer if model.ir_version >= 4}
+    return [value.name for value in model.graph.input if value.name in stored]
+
+
 def reads(node: onnx.NodeProto) -> list[str]:
     """A node's inputs, then the outer tensors that its bodies use without listing them."""
     names = node.input[:]

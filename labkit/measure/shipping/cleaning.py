@@ -5,7 +5,14 @@ from graphlib import TopologicalSorter
 import onnx
 
 from labkit.measure.model import Model, lacks_values
-from labkit.measure.model.graph import STANDARD_DOMAINS, all_graphs, all_nodes, all_tensors, reads
+from labkit.measure.model.graph import (
+    STANDARD_DOMAINS,
+    all_graphs,
+    all_nodes,
+    all_tensors,
+    overridable,
+    reads,
+)
 from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.shipping.portability import unused_imports
 
@@ -16,9 +23,7 @@ LAST_TYPES = {4: 16, 9: 20, 10: 22, 11: 23, 12: 24, 13: 26}
 def clean(proto: onnx.ModelProto, source: Model) -> onnx.ModelProto:
     """Give `proto` the source's inputs and outputs, and drop what nothing uses."""
     original, graph = source.outline, proto.graph
-    stored = {tensor.name for tensor in graph.initializer}
-    # Before IR 4 every weight had to be listed as an input, and none could be overridden.
-    optional = stored if original.ir_version >= 4 else set()
+    optional = {tensor.name for tensor in graph.initializer}.intersection(overridable(original))
     inputs = [
         v for v in original.graph.input if v.name in source.graph.inputs or v.name in optional
     ]

@@ -83,6 +83,7 @@ def agreement(
         return _agreement(baseline, study.results(level), study.at(level))
     answers = zip(baseline.trials, study.answers(level), strict=True)
     baseline = replace(baseline, trials=[replace(trial, outputs=got) for trial, got in answers])
+    baseline = baseline.usable_by(model)
     types = {value.name: value.type for value in model.outline.graph.input}
     feeds = [
         {name: fit(name, value, types[name]) for name, value in each.items() if name in types}

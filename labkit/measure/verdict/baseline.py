@@ -11,7 +11,7 @@ from labkit.measure.inputs.randomness import Randomness, randomness
 from labkit.measure.inputs.search import Trial
 from labkit.measure.inputs.spec import shapes
 from labkit.measure.model import Model
-from labkit.measure.model.graph import all_nodes
+from labkit.measure.model.graph import all_nodes, overridable
 from labkit.measure.model.tensor_types import TensorType
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.runtime import Feeds, SessionError
@@ -77,6 +77,12 @@ class Baseline:
     def subset(self, indices: Iterable[int]) -> "Baseline":
         """A baseline of the first trial and these, which is cheaper to check against."""
         return replace(self, trials=[self.trials[index] for index in sorted({0, *indices})])
+
+    def usable_by(self, other: Model) -> "Baseline":
+        """This baseline without the trials that override a default which `other` does not offer."""
+        lacking = set(overridable(self.model.outline)) - set(overridable(other.outline))
+        usable = [i for i, trial in enumerate(self.trials) if lacking.isdisjoint(trial.feeds)]
+        return self if len(usable) == len(self.trials) else self.subset(usable)
 
     def examine(self, results: Results) -> Finding:
         """Compare the results with the baseline, trial by trial, skipping those that failed."""

@@ -12,6 +12,7 @@ from labkit.measure.inputs.axes import shared_axes
 from labkit.measure.inputs.spec import describe_inputs, shapes
 from labkit.measure.levels import Level
 from labkit.measure.model import Outline
+from labkit.measure.model.graph import overridable
 from labkit.measure.notes import Note, note
 from labkit.measure.sessions.runtime import Feeds, SessionError
 from labkit.measure.verdict import distance
@@ -167,8 +168,8 @@ def _limit_notes(baseline: Baseline) -> Iterator[Note]:
         yield note("untried_named_axes", axes=describe_inputs(dict.fromkeys(named), limit=6))
     if len(named) < len(shared):
         yield note("untried_unnamed_axes")
-    defaults = [value.name for value in declared if value.name not in needed]
-    if defaults and model.outline.ir_version > 3:  # until then they could not be overridden
+    fed = {name for feeds in baseline.feeds for name in feeds}
+    if defaults := [name for name in overridable(model.outline) if name not in fed]:
         yield note("untried_defaults", names=describe_inputs(dict.fromkeys(defaults), limit=6))
 
 

@@ -176,7 +176,9 @@ class Rounding:
             if of_weights:
                 runs = [(_perturb_weights(self.model, *move), [trial.feeds]) for move in moves]
             else:
-                runs = [(self.model, [_perturb(trial.feeds, *move) for move in moves])]
+                # What replaces a default may be exact by design, such as an exponent.
+                exact = {n: trial.feeds[n] for n in trial.feeds.keys() - self.model.graph.inputs}
+                runs = [(self.model, [{**_perturb(trial.feeds, *move), **exact} for move in moves])]
             self.noise[key] = [gap for model, feeds in runs for gap in _rerun(model, trial, feeds)]
         return self.noise[key]
 
