@@ -39,6 +39,7 @@ REVEALING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REVEALING)
 def test_a_fault_is_reported_fails_the_check_and_is_not_shipped(name, saved, report, tmp_path):
     path, out, feeds = saved(UNTRIED[name]), tmp_path / "out.onnx", REVEALING[name]
