@@ -11,10 +11,12 @@ import labkit
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import all_nodes
 from labkit.measure.passes.changes import Comparison
+from labkit.views.explorer import misses
 from labkit.views.explorer.frames import Frames
 from tests import cases as build
 from tests.faults import FAULTS
-from tests.support import light, nbconvert
+from tests.slow_models import SLOW
+from tests.support import ROOT, light, nbconvert
 from tests.views.support import elements, nasty_model, overlaps, places, titles, words
 
 LOADABLE = [
@@ -202,6 +204,35 @@ def test_a_near_miss_is_marked_from_extended_with_its_cause():
     assert relu.get("data-says") == miss.sentence
     assert miss.sentence in words(view.svg)
     assert "missed" not in words(labkit.explore(build.lab()).svg)
+
+
+def missed_rows(study):
+    rows = main(labkit.explore(study).state()["frames"]["levels"][2])["rows"]
+    return [row for row in rows if row["kind"] == "missed"]
+
+
+@pytest.mark.slow
+def test_what_has_no_fusion_to_miss_is_not_marked():
+    study = labkit.Study(SLOW["integer_convs"](), run=False)
+    assert [miss.pattern for miss in labkit.why(study).missed] == ["integer_conv"]
+    assert missed_rows(study) == []
+
+
+@pytest.mark.slow
+def test_a_whole_model_cause_has_a_row_for_each_operator_that_it_stops():
+    study = labkit.Study(SLOW["signed_activations"](), run=False)
+    rows = missed_rows(study)
+    assert {row["detail"] for row in rows} <= {miss.sentence for miss in labkit.why(study).missed}
+    convs = sum(row["times"] for row in rows if "Conv" in row["text"])
+    assert convs == sum(op in ("Conv", "FusedConv") for op in study.at("extended").graph.op_types)
+
+
+@pytest.mark.parametrize("min_nodes", [1000, pytest.param(0, marks=pytest.mark.slow)])
+def test_unfused_attention_points_to_why_from_either_process(min_nodes, monkeypatch):
+    monkeypatch.setattr(misses, "MIN_NODES", min_nodes)
+    [row] = missed_rows(labkit.Study(ROOT / "data" / "transformer.onnx", run=False))
+    assert row["detail"].startswith("1 attention block")
+    assert "`labkit why MODEL`" in row["detail"]
 
 
 @pytest.mark.parametrize("name", ["stale_batch", "width_one", "loses_an_axis", "crashes_at_all"])

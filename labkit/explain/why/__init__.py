@@ -58,8 +58,8 @@ def why(
         attention: Whether to ask `onnxruntime.transformers.optimizer` about unfused attention,
             which takes some seconds.
         time: Whether to profile the model and time each whole-model change.
-        what_if: If false, whole-model changes are not listed. They are then tried only where they
-            may be the cause of a miss.
+        what_if: If false, only missed patterns are listed, and no leftovers. Whole-model changes
+            are then tried only where they may be the cause of a miss.
     """
     timed = time or fix is not None
     study = model if isinstance(model, Study) else Study(model, run=timed, search=fix is not None)
@@ -81,7 +81,8 @@ def why(
         if blocks:
             missed.append(misses.describe_attention(source, blocks, attention))
         missed = misses.with_shares(missed, times) if times else missed
-        missed += misses.describe_leftovers(study, missed, whole, times)
+        if what_if:
+            missed += misses.describe_leftovers(study, missed, whole, times)
     missed.sort(key=lambda miss: -(miss.share or 0))
     found = Explanation(study.model.name, tuple(missed), len(matches) - len(unfused), profile=times)
     if what_if:

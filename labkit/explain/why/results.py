@@ -156,9 +156,9 @@ class Explanation(Displayed):
                 f"{self.profile.entry.described_inputs}.{noisy}"
             )
         breaks = ", layout breaks, Convs outside NCHWc" * bool(self.profile)
+        leftovers = f", float islands, ConvInteger chains{breaks}" * bool(self.tried)
         yield (
-            f"Looked for: known fusion patterns (matches that did fuse: {self.fused:,}), float "
-            f"islands, ConvInteger chains{breaks}."
+            f"Looked for: known fusion patterns (matches that did fuse: {self.fused:,}){leftovers}."
             + f" Whole-model changes tried: {', '.join(self.tried)}." * bool(self.tried)
             + " Nothing was timed; --time measures what each finding costs." * (not self.profile)
         )

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from itertools import count
 from typing import Any
 
+from labkit.allocation import gc_paused
 from labkit.errors import InputError, LabkitError
 from labkit.explain.profile import profile
 from labkit.explain.why.results import Miss
@@ -49,6 +50,7 @@ class Frames:
         self._timeline = [s for s in self._history.stages if s.number != 1 or s.summary]
         self._tallest = 340.0
 
+    @gc_paused()
     def json(self) -> Json:
         levels, passes = list(map(self._level, Level)), list(map(self._pass, self._timeline))
         return {

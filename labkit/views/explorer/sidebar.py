@@ -9,9 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from labkit.errors import InputError
 from labkit.explain.profile import Profile
-from labkit.explain.why import why
 from labkit.explain.why.results import Miss
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph
@@ -136,14 +134,6 @@ def change_rows(comparison: Comparison, source: Graph, lang: str = "en") -> list
     return rows + _changed_body_rows(comparison, lang)
 
 
-def near_misses(study: Study) -> Sequence[Miss]:
-    """What `why` finds, or nothing for a model that it cannot examine."""
-    try:
-        return why(study, attention=False, what_if=False).missed
-    except InputError:
-        return ()
-
-
 def with_misses(
     rows: Sequence[Row], misses: Sequence[Miss], comparison: Comparison, level: Level | None
 ) -> list[Row]:
@@ -155,18 +145,19 @@ def with_misses(
     for index, origin in enumerate(after.origins):
         for source in origin.sources:
             successors.setdefault(source, []).append(index)
-    missed = []
+    # One cause, such as int8 activations, can stop the fusions of several operators.
+    marks: dict[tuple[str, str], list[Mark]] = {}
     for miss in misses:
-        marks = []
         for place in miss.places:
             nodes = sorted({index for source in place for index in successors.get(source, ())})
-            marks.append(
+            operators = tally(after.graph.nodes[index].op_type for index in nodes)
+            marks.setdefault((operators, miss.sentence), []).append(
                 Mark(MarkedNodes(place), MarkedNodes(nodes, "lk-missed", "missed"), miss.sentence)
             )
-        operators = tally(after.graph.nodes[index].op_type for index in marks[0].after.nodes)
-        missed.append(
-            Row("missed", "missed", f"{operators} did not fuse", miss.sentence, marks, miss.count)
-        )
+    missed = [
+        Row("missed", "missed", f"{operators} did not fuse", sentence, found, len(found))
+        for (operators, sentence), found in marks.items()
+    ]
     fusions = sum(row.kind == "fused" for row in rows)
     return [*rows[:fusions], *missed, *rows[fusions:]]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from labkit.allocation import gc_paused
 from labkit.explain.why.results import Miss
 from labkit.measure.levels import Level
 from labkit.measure.passes.changes import Comparison
@@ -20,6 +21,7 @@ SIDEBAR_WIDTH = 290  # the width of the column of text
 MAX_ROWS = 8  # kinds of change
 
 
+@gc_paused()
 def static_view(
     study: Study,
     level: Level,
