@@ -5,8 +5,10 @@ import platform
 import onnx
 import pytest
 from labkit.labs.lab03_the_channel_cliff import LAB, Evidence, cnn, show_graphs, show_sweep
+from labkit.labs.lab08_smaller_but_slower import figures, measuring, models
 
 from labkit import Study, compare
+from labkit.course import Level
 from labkit.course.exercise import attempt
 from labkit.measure.sessions import machine
 from labkit.timing.layout import Layouts
@@ -54,3 +56,14 @@ def test_such_a_conv_is_followed_through_its_fusions():
     assert "Conv became NhwcFusedConv" in said
     assert "NhwcFusedConv + Add + Relu became NhwcFusedConv" in said
     assert "pooled" in [tensor.name for tensor in compare(study).tensors]
+
+
+def test_what_lab_8_says_of_arm():
+    """int8 fuses whole, a key shows the graph of x86-64, and no sum saturates."""
+    assert measuring.fuses_int8()
+    block = models.block()
+    on_x86 = measuring.optimised(block, measuring.X86_RULE, Level.EXTENDED)
+    assert sorted(models.float_nodes(on_x86).values()) == ["Add", "Conv"]
+    [image] = models.images(block, 1)
+    shown = repr(figures.show_one_sum(models.unsigned(block), image))
+    assert "This CPU gets the exact sum" in shown
