@@ -56,13 +56,14 @@ def limited(name, size, commands, built, folder):
 
 
 @linux
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "size", "width", "commands", "word"),
     [
         ("RLIMIT_FSIZE", 2_000, 8, OPENING, "disk"),
         ("RLIMIT_FSIZE", 100_000, 256, COPYING, "disk"),
-        ("RLIMIT_AS", 4_000_000, 2500, OPENING, "memory"),
-        ("RLIMIT_AS", 45_000_000, 2500, ["ship M out", "report M --out out"], "memory"),
+        ("RLIMIT_AS", 4_000_000, 8, OPENING, "memory"),
+        ("RLIMIT_AS", 100_000_000, 4000, [*COPYING, "report M --out out", "check M"], "memory"),
     ],
 )
 def test_every_command_names_the_disk_or_the_memory(name, size, width, commands, word, tmp_path):

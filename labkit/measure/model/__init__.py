@@ -30,6 +30,7 @@ from labkit.worker import resources
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit; external data has none
 MAX_NESTING = 24  # If and Loop bodies; protobuf itself gives up at about 32
+SCHEMA_BYTES = 2**26  # well above the memory that onnx's operator schemas take
 SKIM_BYTES = 2**22  # larger files are read without their weights
 SMALL_BYTES = 1024  # tensors up to this size, such as shapes and scales, stay in an outline
 
@@ -172,6 +173,9 @@ def load(given: ModelLike | Outline, check_data: bool = True) -> Model:
     # Protobuf frees memory only with the whole message, so keep a copy and drop the original.
     outline = onnx.ModelProto()
     outline.CopyFrom(proto)
+    if path and check_data:
+        # Short of memory, onnx loads only some of its operators' schemas, and raises no error.
+        resources.require_memory(f"{name} cannot be examined", SCHEMA_BYTES)
     return Model(name, outline, source, path, tuple(data_files))
 
 
