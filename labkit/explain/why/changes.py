@@ -12,6 +12,7 @@ from onnx import helper, version_converter
 from labkit.errors import LabkitError, one_line
 from labkit.explain.why.causes import OPSET
 from labkit.measure.model.graph import STANDARD_DOMAINS, Graph, reachable, reads, text
+from labkit.worker.resources import raise_if_machine
 
 
 def constant_weights(model: onnx.ModelProto) -> bool:
@@ -66,6 +67,7 @@ def opset(model: onnx.ModelProto, version: int = OPSET) -> bool:
     try:
         converted = version_converter.convert_version(bare, version)
     except Exception as error:  # its C++ failures arrive as several unrelated types
+        raise_if_machine(error)
         reason = one_line(error, 200)
         raise LabkitError(f"The model does not convert to opset {version} ({reason}).") from None
     stored = {tensor.name for tensor in model.graph.initializer}
