@@ -5,4 +5,5 @@
   .tflite file goes to `litert`, which runs `litert_worker` in a worker and reads `vela`'s log.
 - `labkit ops` is `operators`.
 - `--verify` is `verify`, which runs a file on the `runtimes`. `web` drives onnxruntime-web.
+- `typos` catches the names of passes, keys and operators that the runtime does not have.
 """

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,6 +27,12 @@ class Parser(argparse.ArgumentParser):
 
     def add_verify(self) -> None:
         self.add_argument("--verify", action="store_true", help="run it on every second runtime")
+
+    def add_session(self) -> None:
+        """Adds `config`, a list of pairs, and `disable`, a list of names."""
+        repeated = partial(self.add_argument, action="append", default=[])
+        repeated("--config", type=_key, metavar="KEY=VALUE", help="a session key; may be repeated")
+        repeated("--disable", metavar="NAME", help="a pass or rule to switch off; may be repeated")
 
     def add_inputs(self, seed_and_rows: bool = True) -> None:
         """Adds `seed`, `rows`, `inputs` and `dim`, the last a list of pairs."""
@@ -81,6 +88,14 @@ def _dim(text: str) -> tuple[str, int]:
     if not name or not size.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=N, such as batch=2")
     return name, int(size)
+
+
+def _key(text: str) -> tuple[str, str]:
+    key, _, value = map(str.strip, text.partition("="))
+    if not key or not value:
+        example = "session.x64quantprecision=1"
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as {example}")
+    return key, value
 
 
 def study_of(args: argparse.Namespace, run: bool = True, search: bool = True) -> Study:

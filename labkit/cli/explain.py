@@ -65,8 +65,7 @@ def check(argv: Sequence[str]) -> int:
     repeated("--expect", type=_count, metavar="OP=N", help=counts.format("least"))
     repeated("--at-most", type=_count, metavar="OP=N", help=counts.format("most"))
     add("--level", type=level, help="judge only this level, and count its operators")
-    repeated("--config", type=_key, metavar="KEY=VALUE", help="a session key; may be repeated")
-    repeated("--disable", metavar="NAME", help="a pass or rule to switch off; may be repeated")
+    parser.add_session()
     add("--allow-unportable", action="store_true", help="let a file that is not portable pass")
     parser.add_inputs()
     args = parser.parse_args(argv)
@@ -105,11 +104,3 @@ def _count(text: str) -> tuple[str, int]:
     if not operator.strip() or not count.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not OP=N, such as FusedGemm=2")
     return operator.strip(), int(count)
-
-
-def _key(text: str) -> tuple[str, str]:
-    key, _, value = map(str.strip, text.partition("="))
-    if not key or not value:
-        example = "session.x64quantprecision=1"
-        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as {example}")
-    return key, value

@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def bench(argv: Sequence[str]) -> None:
     targets = list(dict.fromkeys(args.target or ["cpu"]))
     if "web" in targets:
         WEB.require()
-    models = [load(path) for path in args.models]
+    models = [replace(load(path), config=dict(args.config)) for path in args.models]
     given = read_npz(args.inputs) if args.inputs else {}
     feeds = measuring.feeds_for(models, InputSpec(args.seed, args.rows, dict(args.dim), given))
     entries = {}
@@ -54,7 +55,7 @@ def _bench_arguments(argv: Sequence[str]) -> argparse.Namespace:
         action="append",
         help="cpu, or web for onnxruntime-web under Node; repeat it to compare them",
     )
-    add("--disable", action="append", default=[], metavar="PASS", help="switch a pass off")
+    parser.add_session()
     add("--threads", type=whole_number(1), default=1, metavar="N", help="for each session (1)")
     add("--seconds", type=_seconds, metavar="S", help="time to spend (1, and 1 more for each row)")
     parser.add_inputs()

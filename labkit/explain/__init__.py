@@ -5,5 +5,5 @@
   tensors with `tensors`, finds the file's names for them with `renaming`, and pairs those of two
   files with `matching` and `quantised`.
 - `profile` measures the time of each node, and what each pass saves.
-- `check` is a pass-or-fail gate for CI. `typos` catches the misspelt names in its options.
+- `check` is a pass-or-fail gate for CI.
 """

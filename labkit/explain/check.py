@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from labkit.explain import typos
+from labkit.backends import typos
 from labkit.files import short_path
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike, load

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from labkit.backends import web
+from labkit.backends import typos, web
 from labkit.errors import LabkitError
 from labkit.measure.inputs.spec import InputSpec, describe_inputs, shapes
 from labkit.measure.levels import Level
@@ -71,7 +71,8 @@ class Bench(Displayed):
     def warnings(self) -> list[str]:
         sizes = {str(sorted(map(str, entry.shapes.values()))) for entry in self.entries.values()}
         warning = "The inputs differ in shape, so the runs may not do comparable work."
-        return [warning] if len(sizes) > 1 else []
+        keys = {key: None for entry in self.entries.values() for key in entry.model.config}
+        return ([warning] if len(sizes) > 1 else []) + typos.unknown_keys(keys)
 
     def table(self) -> Table:
         first = self.entries[self.timing.baseline]
@@ -81,6 +82,7 @@ class Bench(Displayed):
             if len({getattr(entry, field) for entry in self.entries.values()}) == 1
         ]
         shared += [f"without {name}" for name in first.disabled]
+        shared += [f"with {key}={value}" for key, value in first.model.config.items()]
         shared += [plural(self.threads, "thread"), plural(self.rounds, "round")]
         shared += ["CPU time" if self.clock == "cpu" else "wall time"]
         model_inputs = dict.fromkeys(
@@ -117,6 +119,7 @@ class Bench(Displayed):
             "level": entry.level,
             "target": entry.target,
             "disabled": list(entry.disabled),
+            "config": dict(entry.model.config),
             "inputs": entry.shapes,
             "median_seconds": self.timing.median(name),
             "ratio": ratio.value,
@@ -179,16 +182,12 @@ def feeds_for(models: Sequence[Model], spec: InputSpec) -> list[Feeds]:
 
 
 def _check_entry(entry: Entry, threads: int) -> None:
-    if entry.target == "web" and (threads > 1 or entry.disabled):
+    if entry.target == "web" and (threads > 1 or entry.disabled or entry.model.config):
         raise LabkitError(
-            "The web target runs one thread and every pass; drop --threads and --disable."
+            "The web target runs a default session on one thread; drop --threads, --disable and "
+            "--config."
         )
-    # The runtime ignores a name that it does not know, which would look like "no effect".
-    for name in entry.disabled:
-        if name not in machine.passes_at(Level.ALL):
-            raise LabkitError(
-                f"This runtime has no pass {name!r}; `labkit passes MODEL` names those that act."
-            )
+    typos.require_passes(entry.disabled, entry.model.config)
 
 
 @contextmanager

@@ -45,6 +45,15 @@ def test_the_table_points_to_convs_left_out_of_nchwc(pair, block):
     assert [run["layouts"]["blocked"] for run in without["runs"]] == [0, 0]
 
 
+def test_a_session_key_reaches_the_sessions_and_a_misspelt_one_is_named(pair, block):
+    key = "optimization.disable_specified_optimizers"
+    keys = ["--config", f"{key}=NchwcTransformer", "--config", "session.x64quantprecison=1"]
+    found = bench(pair[0], *keys, "--json").json
+    [run], [warning] = found["runs"], found["warnings"]
+    assert (run["layouts"]["blocked"], run["config"][key]) == (0, "NchwcTransformer")
+    assert "did you mean session.x64quantprecision?" in warning
+
+
 def test_no_layout_is_mentioned_on_a_cpu_that_has_none(pair, no_nchwc):
     assert [run["layouts"] for run in bench(*pair, "--json").json["runs"]] == [None, None]
 
@@ -94,7 +103,7 @@ def test_a_bad_model_is_one_sentence(pair, cases, name, cause):
 
 
 def test_a_misspelt_pass_is_refused_not_ignored(pair):
-    assert "no pass 'Nchwc'" in bench(*pair, "--disable", "Nchwc").refusal()
+    assert "no pass or rule 'Nchwc'" in bench(*pair, "--disable", "Nchwc").refusal()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Catching misspelt names of passes, session keys and operators.
 
 The runtime ignores a pass or a key that it does not know, and a limit on an operator that does not
-exist always holds. Without this, a check would seem to test something that it does not.
+exist always holds. Without this, a command would seem to test something that it does not.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -20,10 +20,11 @@ from labkit.measure.sessions.machine import passes_at
 from labkit.measure.verdict.remedy import KEYS
 
 
-def require_passes(names: Iterable[str], config: Mapping[str, str]) -> None:
-    # The atlas adds the rules, and the passes that only other CPUs have.
-    known = {*passes_at(Level.ALL, *config.items()), *atlas.entries()}
-    _require("pass or rule", names, known, "`labkit passes MODEL` names the passes that act")
+def require_passes(names: Collection[str], config: Mapping[str, str]) -> None:
+    if names:
+        # The atlas adds the rules, and the passes that only other CPUs have.
+        known = {*passes_at(Level.ALL, *config.items()), *atlas.entries()}
+        _require("pass or rule", names, known, "`labkit passes MODEL` names the passes that act")
 
 
 def require_operators(names: Collection[str], model: Model) -> None:
