@@ -78,7 +78,8 @@ class Match:
         return self.nodes[-1].outputs[0]
 
     def bind(self, name: str, meaning: str) -> "Match":
-        return replace(self, names={name: meaning, **self.names})
+        """The first meaning of a name stays."""
+        return self if name in self.names else replace(self, names={name: meaning, **self.names})
 
 
 def find(source: Source) -> list[Match]:
@@ -199,10 +200,10 @@ def _match_operator(
     if len(inputs) < count or (any(inputs[count:]) and not call.open_ended):
         return
     for order in [inputs, inputs[::-1]] if node.op_type in COMMUTATIVE else [inputs]:
-        partial = [match.bind(call.operator, node.op_type)]
+        partial = [match]
         for term, name in zip(call.arguments, order, strict=False):
             partial = [m for one in partial for m in _match_term(source, term, name, one, depth)]
-        for one in partial:
+        for one in (each.bind(call.operator, node.op_type) for each in partial):
             yield one if node in one.nodes else replace(one, nodes=(*one.nodes, node))
 
 
