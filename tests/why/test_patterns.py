@@ -1,5 +1,7 @@
 """A fusion is reported where the plain runtime misses it, and nowhere else."""
 
+import cProfile
+import pstats
 from collections import Counter
 
 import numpy as np
@@ -8,8 +10,7 @@ import onnxruntime as ort
 import pytest
 
 import labkit
-from labkit.explain import profile
-from labkit.explain.why import attention, fix, what_if
+from labkit.explain.why import attention, fix
 from labkit.explain.why.patterns import find
 from labkit.explain.why.source import LAYOUT_PASSES, Source
 from labkit.measure.model import load
@@ -27,14 +28,6 @@ SCALED = "h = MatMul(x, W)  y = Mul(h, half)"
 TANH_GELU = """u = Sin(x)  c = Pow(u, three)  k = Mul(c, bend)  i = Add(u, k)  d = Mul(i, slope)
     e = Tanh(d)  a = Add(e, unit)  p = Mul(u, half)  v = Mul(p, a)  y = Cos(v)"""
 IMAGE = "1,4,8,8"
-
-
-@pytest.fixture(autouse=True)
-def brief_timing(monkeypatch):
-    """No test may depend on a measured time, so no change counts as slower."""
-    for module in (fix, what_if, profile):
-        monkeypatch.setattr(module, "SECONDS", 0.001)
-    monkeypatch.setattr(fix, "SLOWER", np.inf)
 
 
 def operators(model, folder, disabled=LAYOUT_PASSES):
@@ -203,7 +196,8 @@ def test_shufflenet_misses_as_many_residuals_as_fuse_once_written_with_add(tmp_p
 
 @pytest.mark.parametrize("opset", [9, 13, 17])
 def test_a_fixed_model_still_takes_empty_axes(opset, tmp_path):
-    model = graph(DENSE, x="N,T,6", opset=opset)
+    """Below opset 14 the fix converts the model, and the converter rewrites this Softmax."""
+    model = graph(DENSE, "y = Relu(z)", "r = Relu(z)  y = Softmax(r)", x="N,T,6", opset=opset)
     out = labkit.why(model, fix=tmp_path / "out.onnx", what_if=False).fix.out
     assert "FusedGemm" in operators(onnx.load(out), tmp_path)
     for rows, tokens in [(2, 0), (0, 3), (0, 0)]:
@@ -226,6 +220,24 @@ def test_a_change_that_fails_on_an_empty_axis_is_not_written(tmp_path, monkeypat
     done = labkit.why(graph(DENSE, x="N,T,6"), fix=tmp_path / "out.onnx", what_if=False).fix
     assert done.out is None
     assert "an empty axis" in done.sentences[0]
+
+
+@pytest.mark.slow
+def test_the_work_grows_linearly_with_the_graph():
+    def calls(blocks):
+        """Python's function calls, for a chain of blocks that each miss three fusions."""
+        block = """h{0} = MatMul(y{1}, W)  z{0} = Add(h{0}, g)  k{0} = Div(z{0}, half)
+            e{0} = Sigmoid(k{0})  p{0} = Mul(z{0}, e{0})  a{0} = Sum(p{0}, y{1})
+            y{0} = LayerNormalization(a{0}, g, o)  """
+        text = "".join(block.format(number + 1, number) for number in range(blocks))
+        model = graph(f"y0 = Sin(x)  {text}  y = Cos(y{blocks})", x="N,T,6", W=(6, 6))
+        profiler = cProfile.Profile()
+        assert [miss.count for miss in profiler.runcall(missed, model)] == [blocks] * 3
+        return pstats.Stats(profiler).total_calls
+
+    calls(2)  # imports are no part of the work
+    few, more, many = calls(10), calls(60), calls(210)
+    assert (many - more) / 150 < 1.2 * (more - few) / 50
 
 
 def test_attention_is_left_to_the_separate_optimiser_by_size_and_not_by_time(monkeypatch):

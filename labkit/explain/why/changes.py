@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, version_converter
 
 from labkit.errors import LabkitError, one_line
-from labkit.explain.why.causes import OPSET
+from labkit.explain.why.causes import ALLOWZERO_OPSET, OPSET
 from labkit.measure.model.graph import STANDARD_DOMAINS, Graph, reachable, reads, text
 from labkit.worker.resources import raise_if_machine
 
@@ -70,6 +70,11 @@ def opset(model: onnx.ModelProto, version: int = OPSET) -> bool:
         raise_if_machine(error)
         reason = one_line(error, 200)
         raise LabkitError(f"The model does not convert to opset {version} ({reason}).") from None
+    # The Reshape that the converter puts after an old Softmax would fail on an empty axis.
+    own = {node.output[0] for node in model.graph.node if node.op_type == "Reshape"}
+    for node in converted.graph.node:
+        if node.op_type == "Reshape" and node.output[0] not in own and version >= ALLOWZERO_OPSET:
+            node.attribute.append(helper.make_attribute("allowzero", 1))
     stored = {tensor.name for tensor in model.graph.initializer}
     model.graph.initializer.extend(t for t in converted.graph.initializer if t.name not in stored)
     del model.graph.node[:], model.opset_import[:]
