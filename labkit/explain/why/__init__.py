@@ -58,8 +58,8 @@ def why(
         attention: Whether to ask `onnxruntime.transformers.optimizer` about unfused attention,
             which takes some seconds.
         time: Whether to profile the model and time each whole-model change.
-        what_if: If false, only missed patterns are listed, and no leftovers. Whole-model changes
-            are then tried only where they may be the cause of a miss.
+        what_if: If false, only missed patterns are listed, and no leftovers. A whole-model change
+            is then tried only as the cause of a miss that no experiment on one pattern can find.
     """
     timed = time or fix is not None
     study = model if isinstance(model, Study) else Study(model, run=timed, search=fix is not None)
@@ -70,7 +70,7 @@ def why(
     times = _profile(study) if timed else None
     with working(f"Looking for missed fusions in {study.model.name}"):
         source = Source(study.model)
-        names = [name for name, change in CHANGES.items() if what_if or change.fault]
+        names = [name for name, change in CHANGES.items() if what_if or not change.local]
         whole = Experiments(study, source, names, timed)
         matches = find(source)
         unfused = misses.unfused(study, source, matches)

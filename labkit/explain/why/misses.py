@@ -16,7 +16,7 @@ from labkit.explain.why.results import CHANGES, WORDING, Miss, sentence
 from labkit.explain.why.source import Source
 from labkit.explain.why.what_if import Experiments, Names
 from labkit.measure.levels import Level
-from labkit.measure.model.graph import Graph, all_nodes
+from labkit.measure.model.graph import Graph
 from labkit.measure.sessions import machine
 from labkit.measure.study import Study
 from labkit.text import plural
@@ -128,8 +128,7 @@ def describe_leftovers(
 ) -> list[Miss]:
     """The leftovers at ORT_ENABLE_ALL, by kind, except those that `missed` explains already."""
     file = study.model.graph
-    quantised = any("QuantizeLinear" in n.op_type for n in all_nodes(study.model.outline))
-    if not (times or quantised or "ConvInteger" in file.op_types):
+    if not times and {"QuantizeLinear", "ConvInteger"}.isdisjoint(whole.source.graph.op_types):
         return []
     skipped = () if times and machine.block_size() else LAYOUT_PATTERNS
     left = [each for each in leftovers(study.at(Level.ALL).graph) if each.pattern not in skipped]
