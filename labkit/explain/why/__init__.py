@@ -35,7 +35,6 @@ from labkit.explain.why.source import Source
 from labkit.explain.why.what_if import Experiments
 from labkit.measure.levels import Level
 from labkit.measure.model import ModelLike
-from labkit.measure.model.graph import all_nodes
 from labkit.measure.study import Study
 from labkit.progress import working
 from labkit.text import plural
@@ -108,7 +107,7 @@ def _profile(study: Study) -> Profile:
 
 def _warnings(source: Source, whole: Experiments) -> tuple[str, ...]:
     found = [f"The change {name} could not be tried. {why}" for name, why in whole.failed.items()]
-    if nested := sum(1 for _ in all_nodes(source.model.outline)) - len(source.graph.nodes):
+    if nested := source.model.nested.total():
         found.append(
             "If, Loop and Scan bodies were not looked into for patterns or leftovers; they hold "
             f"{plural(nested, 'node')}."

@@ -39,8 +39,8 @@ def try_transformer_optimiser(model: Model) -> tuple[tuple[str, ...], str]:
             if len(made) > already:
                 types = tuple(dict.fromkeys(made))
                 nodes = plural(len(made) - already, f"{' or '.join(types)} node")
-                return types, f"{OPTIMISER}, told that this is a {family} model, makes {nodes}"
-    return (), f"nor does {OPTIMISER} fuse any, as a {' or a '.join(FAMILIES)} model"
+                return types, f"{OPTIMISER} makes {nodes} with the model type {family}"
+    return (), f"{OPTIMISER} fuses none either (model types tried: {', '.join(FAMILIES)})"
 
 
 def _attention_nodes(path: Path, family: str) -> list[str]:

@@ -135,7 +135,7 @@ class Explanation(Displayed):
             header,
             [[row.get(column, "") for column in header] for row in rows],
             f"{self.name}: {', '.join(found) or 'nothing to explain in what was looked for'}",
-            [*self._notes(), *self.warnings, *([" ".join(self.fix.sentences)] if self.fix else [])],
+            list(self._notes()),
         )
 
     def __repr__(self) -> str:
@@ -162,6 +162,10 @@ class Explanation(Displayed):
             + f" Whole-model changes tried: {', '.join(self.tried)}." * bool(self.tried)
             + " Nothing was timed; --time measures what each finding costs." * (not self.profile)
         )
+        yield from self.warnings
+        if self.fix:
+            *details, outcome = self.fix.sentences
+            yield from filter(None, [" ".join(details), outcome])
 
     def as_json(self) -> dict[str, Any]:
         of_miss = ("pattern", "count", "nodes", "cause", "causes", "sentence", "becomes", "fixable")

@@ -232,10 +232,10 @@ def _input_shapes(study: Study, timed: bool) -> dict[str, list[int]]:
     """A shape for each input that has open axes: the one that is fed, or else a usual one."""
     recipe, shapes = study.recipe, {}
     fed = study.baseline.feeds[0] if timed else recipe.given
-    for value in study.model.outline.graph.input:
+    needed = set(study.model.graph.inputs)
+    for value in (v for v in study.model.outline.graph.input if text(v.name) in needed):
         name, declared = text(value.name), TensorType.of(value)
-        open_axes = value.type.HasField("tensor_type") and declared.axes and not declared.fixed
-        if open_axes and name in study.model.graph.inputs:
+        if value.type.HasField("tensor_type") and declared.axes and not declared.fixed:
             usual = [recipe.rows, *[USUAL_SIZES[0]] * len(declared.axes)]
             sizes = [
                 axis if isinstance(axis, int) else recipe.dims.get(axis or "", size)
