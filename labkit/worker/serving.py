@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from labkit.allocation import keep_freed_memory, release_freed_memory
+from labkit.allocation import gc_paused, keep_freed_memory, release_freed_memory
 from labkit.worker import resources
 
 READY = b"labkit worker ready\n"
@@ -48,7 +48,7 @@ def serve(forked: bool = False) -> None:
         keep_freed_memory()
     with suppress(EOFError, BrokenPipeError):
         request = receive(requests)
-        with suppress(Exception):  # `_run_request` reports it
+        with suppress(Exception), gc_paused():  # `_run_request` reports it
             pickle.loads(request)  # imports the function before the call's time starts
         replies.write(READY)
         replies.flush()

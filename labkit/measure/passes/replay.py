@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from labkit.measure.levels import Level
-from labkit.measure.model import Model, load
+from labkit.measure.model import Model, lacks_values, load
+from labkit.measure.model.graph import all_tensors
 from labkit.measure.sessions.evaluation import Evaluation, evaluate, orphan_inputs
 from labkit.measure.sessions.machine import optional_passes, passes_at, suspects
 from labkit.measure.sessions.runtime import Feeds
@@ -77,7 +78,7 @@ class Replay:
             # on the previous graph, so that their changes are not attributed to it.
             again = [other for other in acted_again(previous, step.snapshot) if other != name]
             if again and count and not step.snapshot.error:
-                isolated = self._evaluate_single_pass(level, before, name)
+                isolated = self._evaluate_single_pass(level, previous, before, name)
                 if not isolated.snapshot.error and _operator_counts(
                     isolated.snapshot
                 ) != _operator_counts(step.snapshot):
@@ -101,14 +102,20 @@ class Replay:
             raise _DisabledPassRan
         return found
 
-    def _evaluate_single_pass(self, level: Level, before: set[str], name: str) -> Evaluation:
-        """The pass `name` by itself, on the file that the passes `before` it leave."""
+    def _evaluate_single_pass(
+        self, level: Level, previous: Snapshot, before: set[str], name: str
+    ) -> Evaluation:
+        """The pass `name` by itself, on the `previous` graph, which the passes `before` it left."""
         with scratch() as folder:
-            path, off = folder / "before.onnx", self._optional(level) - before
-            saved = evaluate(self.model, level, off, save_to=path)
-            if saved.error:
-                return saved
-            model = replace(load(path), disabled=self.model.disabled, config=self.model.config)
+            if any(map(lacks_values, all_tensors(previous.outline))):  # save it with its weights
+                path, off = folder / "before.onnx", self._optional(level) - before
+                saved = evaluate(self.model, level, off, save_to=path)
+                if saved.error:
+                    return saved
+                file = load(path)
+            else:
+                file = load(previous.outline)
+            model = replace(file, disabled=self.model.disabled, config=self.model.config)
             return self._evaluate_with(model, level, {name})
 
 
