@@ -13,6 +13,7 @@ from onnxruntime.quantization import QuantFormat
 
 import labkit
 from labkit.explain.why import misses, saturation
+from labkit.timing.timer import Ratio
 from tests.cases import list_weights_as_inputs, model
 from tests.slow_models import MOBILE, SLOW, UINT8, exposed, network, normal, quantised
 from tests.support import cli
@@ -119,7 +120,7 @@ def test_fix_makes_activations_uint8_and_gives_the_key_if_they_saturate(make, tm
     assert {"Conv", "Add"}.isdisjoint(operators(fixed))
     (expected,) = session(original, "ORT_DISABLE_ALL").run(None, feeds)
     plain, safe = (session(fixed, config=c).run(None, feeds)[0] for c in ({}, {KEY: "1"}))
-    saturates = np.abs(plain - expected).max() > np.abs(safe - expected).max()
+    saturates = not np.array_equal(plain, safe)
     assert change["config"] == done["config"] == ({KEY: "1"} if saturates else {})
     assert KEY in change["sentence"]
     assert (KEY in " ".join(done["sentences"])) == saturates
@@ -149,6 +150,13 @@ def test_open_axes_and_an_old_opset_are_tried():
     assert "x [4, 7, 6]" in found.what_if[0].sentence
     assert ("opset", True) in changes(labkit.why(MISSES["between_transposes"][0]))
     assert labkit.why(MISSES["three_axes"][0], what_if=False).what_if == ()
+
+
+def test_a_miss_says_so_if_its_cure_was_timed_and_is_not_faster(monkeypatch):
+    monkeypatch.setattr(Ratio, "verdict", "slower")
+    found = labkit.why(MISSES["three_axes_no_activation"][0], time=True)
+    assert "The change fixed_axes cures this, but was not faster." in repr(found)
+    assert "make_dynamic_shape_fixed" not in repr(found)
 
 
 def test_a_break_in_the_layout_is_named_when_it_takes_enough_time(monkeypatch):

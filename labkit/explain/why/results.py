@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text(encoding="utf-8"))
 COLUMNS = ("Finding", "Time", "Fixable", "First at", "Explanation")
+NO_GAIN = ("slower", "no difference")
 MAX_OPERATORS = 4  # in the sentence on where the time goes
 
 
@@ -123,7 +124,8 @@ class Explanation(Displayed):
     def table(self) -> Table:
         leading = [each for each in self.what_if if each.promising]
         others = [each for each in self.what_if if not each.promising]
-        rows = [*map(_change_row, leading), *map(_miss_row, self.missed), *map(_change_row, others)]
+        misses = (_miss_row(miss, self.what_if) for miss in self.missed)
+        rows = [*map(_change_row, leading), *misses, *map(_change_row, others)]
         # A column that no row fills, such as the time without --time, is left out.
         header = [column for column in COLUMNS if any(row.get(column) for row in rows)]
         counts = Counter({"whole-model change{} to try": len(leading)})
@@ -196,13 +198,19 @@ def _change_row(change: WhatIf) -> dict[str, str]:
     }
 
 
-def _miss_row(miss: Miss) -> dict[str, str]:
+def _miss_row(miss: Miss, what_if: Sequence[WhatIf]) -> dict[str, str]:
+    # A large share suggests a large gain, so a cure that was timed and gained nothing is named.
+    futile = "".join(
+        f" The change {each.change} cures this, but was not faster."
+        for each in what_if
+        if (*each.after, each.change) == miss.changes and each.verdict in NO_GAIN
+    )
     return {
         "Finding": miss.pattern,
         "Time": "" if miss.share is None else f"{miss.share:.0%} of a run",
         "Fixable": "yes" if miss.fixable else "no",
         "First at": miss.nodes[0] if miss.nodes else "",
-        "Explanation": miss.sentence,
+        "Explanation": miss.sentence + futile,
     }
 
 

@@ -7,7 +7,7 @@ key makes the runtime use slower kernels that cannot. Both kinds are exact when 
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -33,16 +33,18 @@ MAX_USEFUL_ALLOWANCE = 0.25  # above this, a wrong output could pass as rounding
 class Kernels:
     """How far the optimised outputs are from the unoptimised ones, without and with the key.
 
-    `allowed` is how far rounding alone may move them.
+    `allowed` is how far rounding alone may move them. `saturate` is whether the key changes any
+    output; the two errors cannot tell that, because rounding can hide the overflow.
     """
 
     without: float
     with_key: float
     allowed: float
+    saturate: bool
 
     @property
     def error(self) -> float:
-        return min(self.without, self.with_key)
+        return self.with_key if self.saturate else self.without
 
     @property
     def wrong(self) -> bool:
@@ -50,18 +52,21 @@ class Kernels:
 
     @property
     def config(self) -> Mapping[str, str]:
-        return CONFIG if self.with_key < self.without else {}
+        return CONFIG if self.saturate else {}
 
     @property
     def sentence(self) -> str:
-        case = "wrong" if self.wrong else "seen" if self.config else "unseen"
+        case = "wrong" if self.wrong else "seen" if self.saturate else "unseen"
         return str(WORDING["saturation"][case]).format(**vars(self), error=self.error)
 
 
 def examine(baseline: Baseline, model: Model, allowed: float) -> Kernels:
     """Run `model` optimised with and without the key, to see whether its kernels saturate."""
-    without, with_key = (_error(baseline, model, Level.ALL, keys) for keys in ({}, CONFIG))
-    return Kernels(without, with_key, allowed)
+    plain, keyed = (_answers(baseline, model, Level.ALL, keys) for keys in ({}, CONFIG))
+    trials = [replace(t, outputs=got) for t, got in zip(baseline.trials, keyed, strict=True)]
+    saturate = largest_error(replace(baseline, trials=trials), plain) > 0
+    errors = largest_error(baseline, plain), largest_error(baseline, keyed)
+    return Kernels(*errors, allowed, saturate)
 
 
 def rounding_allowance(baseline: Baseline) -> float:
@@ -79,16 +84,17 @@ def rounding_allowance(baseline: Baseline) -> float:
                 tensor.CopyFrom(numpy_helper.from_array(np.asarray(moved), tensor.name))
 
     scales = {n.input[1] for n in baseline.loaded.graph.node if n.op_type == "QuantizeLinear"}
-    noise = _error(baseline, baseline.model.edited(nudge), Level.DISABLE_ALL, {})
+    nudged = _answers(baseline, baseline.model.edited(nudge), Level.DISABLE_ALL, {})
+    noise = largest_error(baseline, nudged)
     return max(QUANTISED_SHARE, NOISE_MARGIN * noise if math.isfinite(noise) else 0)
 
 
-def _error(baseline: Baseline, model: Model, level: Level, config: Mapping[str, str]) -> float:
+def _answers(baseline: Baseline, model: Model, level: Level, config: Mapping[str, str]) -> Answers:
     baseline = baseline.usable_by(model)
     answers = evaluate(model, level, (), config, baseline.feeds, save=False).answers
     if isinstance(answers, SessionError):
         raise answers
-    return largest_error(baseline, answers)
+    return answers
 
 
 def largest_error(baseline: Baseline, answers: Answers) -> float:

@@ -15,7 +15,7 @@ import onnx
 from labkit.errors import InputError
 from labkit.explain.why import changes, saturation
 from labkit.explain.why.causes import OPSET
-from labkit.explain.why.results import CHANGES, WhatIf
+from labkit.explain.why.results import CHANGES, NO_GAIN, WhatIf
 from labkit.explain.why.source import Source, optimised
 from labkit.explain.why.unsigned import uint8
 from labkit.measure.inputs.axes import USUAL_SIZES
@@ -170,7 +170,7 @@ class Experiments:
             sentences += [f"It {verb} {_first_few(counted)}."] if kinds else []
         ratio, kernels = self._time(first, names), self._saturation(names)
         wrong = bool(kernels and kernels.wrong)
-        if not (wrong or (ratio and ratio.verdict in ("slower", "no difference"))):
+        if not (wrong or (ratio and ratio.verdict in NO_GAIN)):
             sentences.append(self.words("advice", (name,)))
         if kernels:
             sentences.append(kernels.sentence)
