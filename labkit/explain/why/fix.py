@@ -153,7 +153,10 @@ def _extend(
         else:
             remarks = _verify_fused(study, model, proof.tolerance.relative)
         if not takes_empty_axes(study.model, model, study.baseline.feeds[0]):
-            raise _Rejected("It fails on an input with an empty axis, which the original takes.")
+            raise _Rejected(
+                "It fails on an input with an empty axis, which the original takes. If you feed "
+                "only one shape, give the inputs that shape and run --fix again."
+            )
     timing = _time(study, last.model, model)
     ratio = timing.timing.ratio("after")
     # A newer opset shuts out older runtimes, so it has to gain something.
