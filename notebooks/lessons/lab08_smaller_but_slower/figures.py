@@ -148,7 +148,9 @@ def show_saturation(
 def _draw_pair_sums(chart: "Axes", name: str, simulated: saturation.Simulated) -> None:
     if not simulated.counts.any():
         chart.set(title=f"{name}: no 16-bit sums", xticks=[], yticks=[])
-        chart.text(0.5, 0.5, "The kernel for uint8 weights adds in 32 bits.", ha="center")
+        chart.text(
+            0.5, 0.5, "The kernel for uint8 weights\nadds in 32 bits.", ha="center", va="center"
+        )
         return
     limits = saturation.LOWEST, saturation.HIGHEST
     chart.stairs(simulated.counts, saturation.EDGES, fill=True, color=colour("line"))
@@ -156,8 +158,9 @@ def _draw_pair_sums(chart: "Axes", name: str, simulated: saturation.Simulated) -
     chart.stairs(outside, saturation.EDGES, fill=True, color=colour("orange"))
     for limit in limits:
         chart.axvline(limit, linestyle=":", color=colour("ink"))
+    share = f"{simulated.clipped_share:.2%}" if simulated.clipped_share else "none"
     chart.set(
-        title=f"{name}: {simulated.clipped_share:.2%} clipped",
+        title=f"{name}: {share} clipped",
         xlabel="Sum of a pair of products",
         ylabel="Pairs",
         xticks=[limits[0], 0, limits[1]],

@@ -173,6 +173,9 @@ def uint8(work: Work, seed: int) -> str:
 def _require_shifted_zero_points(signed: onnx.ModelProto, got: onnx.ModelProto, given: str) -> None:
     """Compare node by node, because an answer may store its zero points under new names."""
     before, after = _zero_point_by_tensor(signed), _zero_point_by_tensor(got)
+    nodes = (node for node in signed.graph.node if node.op_type == "QuantizeLinear")
+    zero_point_of = {node.input[0]: node.input[2] for node in nodes}
+    readers = Counter(zero_point_of.values())
     for tensor, old in before.items():
         if tensor not in after:
             message = f"No QuantizeLinear of `{tensor}` has a stored zero point any longer."
@@ -180,13 +183,21 @@ def _require_shifted_zero_points(signed: onnx.ModelProto, got: onnx.ModelProto, 
             raise Wrong(message, given=given, cause=unnamed if "" in models.stored(got) else "")
         new, shifted = after[tensor], old.item() + 128
         if new.dtype != np.uint8 or new.ravel().tolist() != [shifted]:
-            wrong_type = "The value is right, but it is not stored as uint8."
+            # In 8 bits, adding 128 twice equals not adding it. The network without a shared zero
+            # point is checked first, so an answer that fails only at a shared one adds it twice.
+            unshifted = "Converting to uint8 does not add 128. Add it first, in int32."
+            if readers[zero_point_of[tensor]] > 1:
+                unshifted = "128 is added once for each node that shares this zero point."
+            causes = {
+                shifted: "The value is right, but it is not stored as uint8.",
+                old.item() % 256: unshifted,
+            }
             raise Wrong(
                 f"The zero point of `{tensor}`, which was int8 {old}, is not right.",
                 given=given,
                 expected=f"uint8 {shifted}",
                 got=f"{new.dtype} {new}",
-                cause=wrong_type if new.ravel().tolist() == [shifted] else "",
+                cause=causes.get(new.item(), "") if new.size == 1 else "",
             )
 
 

@@ -46,7 +46,7 @@ def session(work: Work, seed: int) -> str:
         require_type(got, ort.InferenceSession, "open_session", "an `ort.InferenceSession`")
         defaults = _settings(ort.SessionOptions())
         require_equal(
-            {"level": str(level), "threads": 1, "keys": config},
+            {"level": str(level), "intra_op_num_threads": 1, "keys": config},
             _settings(got.get_session_options()),
             "The session does not have the options that were asked for.",
             given=given,
@@ -63,7 +63,7 @@ def _settings(options: Any) -> dict[str, object]:
         with suppress(RuntimeError):  # the key is not set
             keys[key] = options.get_session_config_entry(key)
     level, threads = options.graph_optimization_level.name, options.intra_op_num_threads
-    return {"level": level, "threads": threads, "keys": keys}
+    return {"level": level, "intra_op_num_threads": threads, "keys": keys}
 
 
 def error(work: Work, seed: int) -> str:
