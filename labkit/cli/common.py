@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -11,6 +11,7 @@ from typing import NoReturn
 from labkit.cli import COMMANDS
 from labkit.errors import InputError, one_line
 from labkit.measure.levels import Level
+from labkit.measure.model import Model, load
 from labkit.measure.study import Study
 from labkit.text import strict_json
 
@@ -99,9 +100,19 @@ def _key(text: str) -> tuple[str, str]:
 
 
 def study_of(args: argparse.Namespace, run: bool = True, search: bool = True) -> Study:
-    """The study that `add_model` and `add_inputs` describe."""
+    """The study that `add_model`, `add_inputs` and `add_session` describe."""
+    model = with_session(args.model, args) if "config" in args else args.model
     chosen = {"seed": args.seed, "rows": args.rows, "dims": dict(args.dim), "inputs": args.inputs}
-    return Study(args.model, run=run, search=search, **chosen)
+    return Study(model, run=run, search=search, **chosen)
+
+
+def with_session(path: Path, args: argparse.Namespace) -> Model:
+    """The model at `path`, whose every session gets the settings of `add_session`."""
+    from labkit.backends import typos
+
+    config = dict(args.config)
+    typos.require_passes(args.disable, config)
+    return replace(load(path), config=config, disabled=tuple(args.disable))
 
 
 def second_opinions(file: Path, source: Study) -> dict[str, object]:

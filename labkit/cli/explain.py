@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from labkit import files
-from labkit.cli.common import Parser, level, print_json, study_of, tell
+from labkit.backends.typos import unknown_keys
+from labkit.cli.common import Parser, level, print_json, study_of, tell, with_session
 from labkit.measure.levels import Level
-from labkit.measure.model import load
 from labkit.text import strict_json
 
 FAILED = 3  # the exit code of a check that ran and found fault
@@ -26,15 +26,17 @@ def compare(argv: Sequence[str]) -> None:
     _add_tolerance(parser)
     add("--picture", type=Path, metavar="OUT.svg", help="plot the error along the graph")
     add("--json", action="store_true", help="print JSON, with every tensor, instead of a table")
+    parser.add_session()
     parser.add_inputs()
     args = parser.parse_intermixed_args(argv)
-    study, other = study_of(args), args.other and load(args.other)
+    study, other = study_of(args), args.other and with_session(args.other, args)
     if args.picture:
         files.check_output(args.picture, [*study.model.files, *(other.files if other else ())])
     found = divergence.compare(study, other, level=args.level, tolerance=args.tolerance)
     if args.picture:
         found.plot().save(args.picture)
     print(strict_json(found.as_json()) if args.json else found)
+    tell(unknown_keys(dict(args.config)))
 
 
 def profile(argv: Sequence[str]) -> None:
@@ -46,10 +48,12 @@ def profile(argv: Sequence[str]) -> None:
     add("--level", type=level, default=Level.ALL, help="the level to run at (ORT_ENABLE_ALL)")
     add("--passes", action="store_true", help="also time the model without each pass that acts")
     add("--json", action="store_true", help="print JSON, with every node, instead of a table")
+    parser.add_session()
     parser.add_inputs()
     args = parser.parse_args(argv)
     found = profiling.profile(study_of(args, search=False), args.level, passes=args.passes)
     print(strict_json(found.as_json()) if args.json else found)
+    tell(unknown_keys(dict(args.config)))
 
 
 def check(argv: Sequence[str]) -> int:
@@ -77,8 +81,6 @@ def check(argv: Sequence[str]) -> int:
         at_most=dict(sorted(args.at_most, reverse=True)),  # and here the smaller
         allow_unportable=args.allow_unportable,
         level=args.level,
-        config=dict(args.config),
-        disable=args.disable,
     )
     print_json(found.as_json())
     tell(found.summary())

@@ -103,7 +103,7 @@ def check(
     levels = list(Level) if level is None else [Level.parse(level)]
     portability = assess(study.model.outline)
     failures = list[str]()
-    warnings = [*typos.unknown_keys(config or {}), *map(str, portability.warnings)]
+    warnings = [*typos.unknown_keys(study.model.config), *map(str, portability.warnings)]
     (warnings if allow_unportable else failures).extend(map(str, portability.reasons))
     warnings += [
         f"`--expect {operator}=0` means at least 0, so it cannot fail; to forbid the operator, "

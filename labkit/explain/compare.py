@@ -30,8 +30,9 @@ from labkit.text import Displayed, Table, plural
 HALF_MASK_FILL = -1e4  # the least extreme value that float16 models use for minus infinity
 MAX_ROWS = 8  # tensors in the table, from just before the first that diverges
 LEGEND = (
-    "Relative is the difference divided by the tensor's largest absolute value. Top-1 is the "
-    "share of rows with the same argmax."
+    "Relative is the difference divided by the tensor's largest absolute value. Cosine is 1 if the "
+    "two differ only by a factor. For a classifier, Top-1 is the share of rows with the same "
+    "argmax."
 )
 UNUSUAL = (
     "Figures here are from one of the search's later sets of inputs, which may have extreme "

@@ -128,6 +128,15 @@ def test_a_misspelt_name_is_not_ignored(graph):
     assert "did you mean session.x64quantprecision?" in warning
 
 
+def test_compare_and_profile_take_the_same_settings(cases, graph):
+    wrong, exact = cases / "int4_matmul.onnx", "session.qdq_matmulnbits_accuracy_level=1"
+    assert cli("compare", wrong, "--json").json["verdict"] == "different"
+    assert cli("compare", wrong, "--config", exact, "--json").json["verdict"] == "same"
+    off = ["--disable", "GemmActivationFusion"]
+    assert "FusedGemm" in cli("profile", graph, "--json").json["operators"]
+    assert "FusedGemm" not in cli("profile", graph, *off, "--json").json["operators"]
+
+
 def test_a_terminal_gets_the_remedy_first(cases, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert main(["check", str(cases / "fails_when_optimised.onnx")]) == 3
