@@ -37,7 +37,7 @@ extras: $(VENV)/.extras  ## PyTorch, WebGPU, LiteRT and the second runtimes.
 
 notebooks: $(VENV)/.test  ## Remake the learners' notebooks from the solutions, and the demo's pictures.
 	$(BIN)/ruff format -q notebooks/solutions
-	$(BIN)/python -m labkit.course.sources
+	$(BIN)/python -m labkit.course
 	$(BIN)/python -m labkit.course.slides
 
 bench: $(VENV)/.bench $(VENV)/.test $(VENV)/.extras  ## Every benchmark, or those named in ARGS.

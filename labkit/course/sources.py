@@ -1,7 +1,7 @@
 """Solved notebooks, which are the one source of each lab, and the learners' copies made from them.
 
 An answer is written between `### BEGIN SOLUTION` and `### END SOLUTION`, and belongs to the next
-cell that calls `lab.check`. `python -m labkit.course.sources` rewrites our own committed notebooks.
+cell that calls `lab.check`. `make notebooks` rewrites our own committed notebooks.
 """
 
 import ast
@@ -150,10 +150,3 @@ def _starter(answer: re.Match[str]) -> str:
         node.targets[0] for node in ast.parse(answer[2]).body if isinstance(node, ast.Assign)
     ]
     return "\n".join(f"{ast.unparse(target)} = ...  # Your answer here" for target in targets)
-
-
-if __name__ == "__main__":
-    for path in sorted((files.bundled("notebooks") / "solutions").glob("*.ipynb")):
-        notebook = solved(path.stem)
-        files.write(path, dumps(notebook))
-        files.write(path.parent.parent / path.name, dumps(for_learners(notebook)))
