@@ -200,3 +200,27 @@ def test_sentences_are_wrapped_on_a_terminal_and_whole_in_a_pipe(monkeypatch):
     monkeypatch.setenv("COLUMNS", "60")
     assert max(map(len, repr(found).splitlines())) <= 60
     assert repr(found).split() == piped.split()
+
+
+def test_a_cure_that_fix_can_make_goes_before_one_that_it_cannot():
+    built = exposed(network(**SMALL), "Relu")
+    assert "Conv" not in operators(quantised(built, activation_type=UINT8))
+    missed = labkit.why(quantised(built)).missed
+    assert all((miss.cause, miss.fixable) == ("uint8", True) for miss in missed)
+
+
+def test_a_local_cause_is_not_given_where_the_whole_model_needs_more():
+    signed = quantised(network(width=16, blocks=2))
+    still_float = operators(signed)["Conv"]  # although its weights are only stored
+    found = labkit.why(list_weights_as_inputs(signed))
+    assert all(len(miss.causes) == len(miss.changes) for miss in found.missed if miss.changes)
+    assert sum(miss.count for miss in found.missed if "uint8" in miss.causes) >= still_float
+
+
+def test_a_residual_that_the_layout_pass_would_fuse_is_blamed_on_the_listed_weights():
+    text = "a = Conv(x, U) b = Conv(a, V) c = Add(b, a) y = Relu(c)"
+    shape, weights = "1,32,8,8", {name: normal(32, 32, 1, 1) for name in "UV"}
+    stored = model(f"g (float[{shape}] x) => (float[{shape}] y) {{ {text} }}", **weights)
+    cause = "spelling" if operators(stored)["Add"] else "constant_weights"
+    (miss,) = labkit.why(list_weights_as_inputs(stored)).missed
+    assert (miss.pattern, miss.cause) == ("conv_residual", cause)

@@ -20,6 +20,7 @@ from labkit.measure.model.graph import Graph
 from labkit.measure.sessions import machine
 from labkit.measure.study import Study
 from labkit.text import plural
+from labkit.timing.layout import layout_of
 
 # Healthy networks leave the NCHWc layout here and there, so a break is named only if it is costly.
 MIN_BREAK_SHARE = 0.05
@@ -65,10 +66,10 @@ def describe_groups(source: Source, groups: Sequence[Group], whole: Experiments)
     for group in groups:
         by_cure: dict[Names, Group] = defaultdict(list)
         for match, found in group:
-            by_cure[whole.cure(partial(_fused, match), layout=False)].append((match, found))
+            by_cure[whole.cure(partial(_fused, match), match.pattern.layout)].append((match, found))
         for cure, part in by_cure.items():
             local = _describe_miss(source, part)
-            same = local.causes and {CHANGES[name].local for name in cure}.issuperset(local.causes)
+            same = {CHANGES[name].local for name in cure} == set(local.causes)
             if not cure or same or (local.fixable and not CHANGES[cure[-1]].fault):
                 yield replace(local, changes=cure)
             else:
@@ -81,9 +82,10 @@ def _describe_cured(source: Source, matches: list[Match], cure: Names, whole: Ex
     matches.sort(key=lambda match: source.graph.producers[match.output])
     # A fused node takes the name, or else the output, of one of the nodes that it replaces.
     own = {name for match in matches for node in match.nodes for name in (node.name, *node.outputs)}
-    fused = (n for n in whole.graph(cure, layout=False).nodes if own & {n.name, *n.outputs})
-    becomes = tuple(dict.fromkeys(n.op_type for n in fused if n.op_type not in DATA_MOVEMENT_OPS))
     pattern, one = matches[0].pattern, len(matches) == 1
+    fused = (n for n in whole.graph(cure, pattern.layout).nodes if own & {n.name, *n.outputs})
+    kernels = (n.op_type for n in fused if layout_of(n) != "reorder")
+    becomes = tuple(dict.fromkeys(name for name in kernels if name not in DATA_MOVEMENT_OPS))
     result = f"become{'s' * one} {' or '.join(becomes)}" if becomes else f"fuse{'s' * one}"
     words = (
         f"{plural(len(matches), pattern.noun)} stay{'s' * one} unfused, because "

@@ -116,8 +116,14 @@ class Experiments:
         return self._graphs[key]
 
     def cure(self, gone: Callable[[Graph], bool], layout: bool = True) -> Names:
-        """The first changes in whose optimised graph something is `gone`, if there are any."""
-        for names in self.combinations:
+        """The first changes in whose optimised graph something is `gone`, if there are any.
+
+        A fault that --fix can remove goes before those that only the user can.
+        """
+        repairs = [
+            n for n in self.effective if all(CHANGES[m].fixable and CHANGES[m].fault for m in n)
+        ]
+        for names in dict.fromkeys([*repairs, *self.combinations]):
             with suppress(InputError):
                 if gone(self.graph(names, layout)):
                     return names
