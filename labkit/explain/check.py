@@ -18,6 +18,12 @@ from labkit.measure.verdict.decision import Verdict
 from labkit.measure.verdict.remedy import Remedy, find_remedy
 from labkit.text import Displayed, Table, plural
 
+QUANTISED = (
+    "For a quantised model, other outputs need not be worse ones, and the remedy can make it "
+    "several times slower. First measure both with `labkit compare` and `labkit bench`; to accept "
+    "the rounding of the integer kernels, give `--tolerance`."
+)
+
 
 @dataclass(frozen=True, repr=False)
 class Gate(Displayed):
@@ -134,6 +140,9 @@ def check(
             elif found.verdict != "same":
                 warnings.append(str(found.reason))
         failures += first_failures.values()
+        differs = judged[levels[-1]].verdict == "different"
+        if differs and study.baseline.quantises and _gives_up_passes(remedy, study, levels[-1]):
+            warnings.append(QUANTISED)
 
     verdict: Verdict = next(v for v in ("different", "undecided", "same") if v in verdicts)
     messages = (*failures, *miscounts), tuple(dict.fromkeys(warnings))
@@ -172,6 +181,10 @@ def _remedy(study: Study, judged: Mapping[Level, Agreement]) -> Remedy | None:
         return None
     settings = (*model.disabled, *found.disabled), {**model.config, **found.config}
     return Remedy(found.level, *settings, path=short_path(model.path) if model.path else found.path)
+
+
+def _gives_up_passes(remedy: Remedy | None, study: Study, top: Level) -> bool:
+    return remedy is not None and (remedy.level, remedy.disabled) != (top, study.model.disabled)
 
 
 def _miscounts(

@@ -8,6 +8,7 @@ import pytest
 
 import labkit
 from labkit.cli import main
+from tests.cases import model
 from tests.explain.test_compare import changed, differs_in_plain_runs, plain_run
 from tests.faults import FAULTS
 from tests.slow_models import UINT8, network, quantised
@@ -170,3 +171,17 @@ def test_convs_left_in_float_are_counted_as_plain_onnxruntime_leaves_them(tmp_pa
     study = labkit.Study(model, search=False)
     assert labkit.check(study, tolerance=1, at_most={"Conv": left}, expect={"Conv": left})
     assert labkit.check(study, tolerance=1, at_most={"Conv": 0}).ok == (left == 0)
+
+
+def test_a_remedy_that_gives_up_integer_kernels_comes_with_its_price():
+    text = """g (float[64,32] x) => (float[64,32] y) {
+        q = QuantizeLinear(x, step, middle)  d = DequantizeLinear(q, step, middle)  s = Softmax(d)
+        p = QuantizeLinear(s, fine, zero)  y = DequantizeLinear(p, fine, zero) }"""
+    scales = {"step": np.float32(0.03), "fine": np.float32(0.001)}
+    built = model(text, middle=np.uint8(128), zero=np.uint8(0), **scales)
+    found = labkit.check(built)
+    assert found.remedy.disabled
+    (warning,) = found.warnings
+    assert "slower" in warning
+    assert "--tolerance" in warning
+    assert labkit.check(built, disable=found.remedy.disabled).warnings == ()
