@@ -55,9 +55,15 @@ def opset(model: onnx.ModelProto, version: int = OPSET) -> bool:
         return False
     allow_constants(model)
     # The converter would copy the weights several times, so it is given their types alone.
-    bare, large = onnx.ModelProto(), [t for t in model.graph.initializer if len(t.dims) > 1]
-    bare.CopyFrom(model)
-    drop(bare.graph.initializer, lambda tensor: len(tensor.dims) > 1)
+    graph, large = model.graph, [t for t in model.graph.initializer if len(t.dims) > 1]
+    small = [tensor for tensor in graph.initializer if len(tensor.dims) <= 1]
+    bare = onnx.ModelProto(
+        ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions
+    )
+    bare.graph.name = graph.name
+    bare.graph.initializer.extend(small)
+    for field in ("node", "input", "output", "value_info", "sparse_initializer"):
+        getattr(bare.graph, field).extend(getattr(graph, field))
     listed = {value.name for value in model.graph.input}
     bare.graph.input.extend(
         helper.make_tensor_value_info(t.name, t.data_type, t.dims)

@@ -30,6 +30,7 @@ from labkit.progress import working
 from labkit.text import plural, tally
 from labkit.timing.bench import Entry, time_entries
 from labkit.timing.timer import Ratio
+from labkit.worker import scratch
 
 SECONDS = 1.5  # of timing, for each change
 MAX_NAMED = 5  # kinds of operator, or outputs, in a sentence
@@ -112,7 +113,7 @@ class Experiments:
         if not names and not layout:
             return self.source.optimised
         if (key := (frozenset(names), layout)) not in self._graphs:
-            self._graphs[key] = optimised(self.variant(names), layout=layout)
+            self._graphs[key] = _optimise_from_file(self.variant(names), layout)
         return self._graphs[key]
 
     def cure(self, gone: Callable[[Graph], bool], layout: bool = True) -> Names:
@@ -213,6 +214,16 @@ class Experiments:
         return any(
             "Conv" in n.op_type or "Pool" in n.op_type for n in all_nodes(self.model.outline)
         )
+
+
+def _optimise_from_file(model: Model, layout: bool) -> Graph:
+    """A large model reaches the worker in half the time as a file, and not as bytes."""
+    with scratch() as folder:
+        if isinstance(model.source, bytes) and not model.data_files:
+            with suppress(OSError):  # if the disk is full, the bytes will do
+                (path := folder / "changed.onnx").write_bytes(model.source)
+                model = replace(model, source=path)
+        return optimised(model, layout=layout)
 
 
 def _kernels(graph: Graph) -> Counter[str]:
