@@ -29,6 +29,7 @@ from labkit.text import Displayed, Table, plural
 
 HALF_MASK_FILL = -1e4  # the least extreme value that float16 models use for minus infinity
 MAX_ROWS = 8  # tensors in the table, from just before the first that diverges
+JUMP = 5  # the first later tensor that differs this many times as much as those is shown too
 LEGEND = (
     "Relative is the difference divided by the tensor's largest absolute value. Cosine is 1 if the "
     "two differ only by a factor. For a classifier, Top-1 is the share of rows with the same "
@@ -136,10 +137,15 @@ class Divergence(Displayed):
             notes.append(f"Default sessions use {Level.ALL}. {default.reason}")
             if default.verdict == "different":
                 notes[-1] += " `--level all` compares their tensors."
+        shown = self.tensors[start : start + MAX_ROWS]
         rows += [
             (gap.name, gap.op_type, *_format_gap(gap), "", "<- first to diverge" * (gap is first))
-            for gap in self.tensors[start : start + MAX_ROWS]
+            for gap in shown
         ]
+        # In a quantised model the first to diverge is often rounding, and the fault comes later.
+        limit = JUMP * max((gap.relative for gap in shown), default=0)
+        if jump := next((g for g in self.tensors[start + MAX_ROWS :] if g.relative > limit), None):
+            rows.append((jump.name, jump.op_type, *_format_gap(jump), "", "<- later, and larger"))
         if self.unusual_inputs or (default and default.unusual_inputs):
             notes.append(UNUSUAL)
         fed = one_line(describe_inputs(self.inputs), 120)

@@ -14,6 +14,7 @@ from labkit.measure.passes.diff import aliases
 from labkit.measure.sessions import evaluation
 from labkit.measure.sessions.evaluation import evaluate
 from tests import slow_models
+from tests.cases import model
 from tests.support import ROOT, cli, python
 from tests.untried import UNTRIED
 
@@ -428,3 +429,15 @@ def test_a_left_out_input_and_a_sequence_get_the_figures_of_plain_runs(name):
     )
     assert labkit.compare(study, model).first is None
     assert labkit.profile(study).nodes
+
+
+@pytest.mark.parametrize(("factor", "shown"), [(1.0, False), (2.0, True)])
+def test_a_much_larger_difference_past_the_table_is_shown_too(factor, shown):
+    chain = " ".join(f"t{i + 1} = Neg(t{i})" for i in range(10))
+    text = f"g (float[4] x) => (float[4] y) {{ t0 = Mul(x, a) {chain} late = Mul(t10, b) y = Neg(late) }}"
+    one, other = (
+        model(text, a=np.float32(a), b=np.float32(b)) for a, b in ((1, 1), (1.001, factor))
+    )
+    found = labkit.compare(one, other)
+    assert found.first.name == "t0"
+    assert any(line.startswith("late ") for line in repr(found).splitlines()) == shown
