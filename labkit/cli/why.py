@@ -19,10 +19,11 @@ def why(argv: Sequence[str]) -> None:
         metavar="OUT",
         help="write a copy with the changes that keep the outputs and are not slower",
     )
+    add("--never-empty", action="store_true", help="tell --fix that no axis is ever of size 0")
     parser.add_inputs()
     add("--json", action="store_true", help="print JSON instead of a table")
     args = parser.parse_args(argv)
     fixing = args.fix is not None
     study = study_of(args, run=args.time or fixing, search=fixing)
-    found = explain(study, fix=args.fix, time=args.time)
+    found = explain(study, fix=args.fix, time=args.time, never_empty=args.never_empty)
     print(strict_json(found.as_json()) if args.json else found)

@@ -206,7 +206,7 @@ def test_a_fixed_model_still_takes_empty_axes(opset, tmp_path):
             assert ort.InferenceSession(each).run(None, feeds)[0].shape == (rows, tokens, 5)
 
 
-def test_a_change_that_fails_on_an_empty_axis_is_not_written(tmp_path, monkeypatch):
+def test_a_change_that_fails_on_an_empty_axis_is_written_only_if_allowed(tmp_path, monkeypatch):
     """Without `allowzero`, a Reshape takes a size of 0 to mean that of its input."""
 
     def without_allowzero(source, pieces, apply=fix._apply_pieces):
@@ -217,9 +217,13 @@ def test_a_change_that_fails_on_an_empty_axis_is_not_written(tmp_path, monkeypat
         return model
 
     monkeypatch.setattr(fix, "_apply_pieces", without_allowzero)
-    done = labkit.why(graph(DENSE, x="N,T,6"), fix=tmp_path / "out.onnx", what_if=False).fix
+    model, out = graph(DENSE, x="N,T,6"), tmp_path / "out.onnx"
+    done = labkit.why(model, fix=out, what_if=False).fix
     assert done.out is None
     assert "an empty axis" in done.sentences[0]
+    allowed = labkit.why(model, fix=out, what_if=False, never_empty=True).fix
+    assert allowed.out == out
+    assert any("an empty axis" in sentence for sentence in allowed.sentences)
 
 
 @pytest.mark.slow

@@ -47,6 +47,7 @@ def why(
     attention: bool = True,
     time: bool = False,
     what_if: bool = True,
+    never_empty: bool = False,
 ) -> Explanation:
     """Find what keeps a model from faster kernels, by changing it and asking the real optimiser.
 
@@ -59,6 +60,7 @@ def why(
         time: Whether to profile the model and time each whole-model change.
         what_if: If false, only missed patterns are listed, and no leftovers. A whole-model change
             is then tried only as the cause of a miss that no experiment on one pattern can find.
+        never_empty: Whether `fix` may keep a change that fails when an input has an axis of size 0.
     """
     timed = time or fix is not None
     study = model if isinstance(model, Study) else Study(model, run=timed, search=fix is not None)
@@ -95,7 +97,7 @@ def why(
             for group in groups
             if group[0][1].fix_changes
         ]
-        found = replace(found, fix=write_fixed(whole, pieces, out))
+        found = replace(found, fix=write_fixed(whole, pieces, out, never_empty))
     return replace(found, warnings=_warnings(source, whole))
 
 

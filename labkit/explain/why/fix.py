@@ -79,7 +79,9 @@ class _Rejected(Exception):
     """A change that must not be written. The message says why."""
 
 
-def write_fixed(whole: Experiments, groups: Sequence[Sequence[Piece]], out: Path) -> Fix:
+def write_fixed(
+    whole: Experiments, groups: Sequence[Sequence[Piece]], out: Path, never_empty: bool
+) -> Fix:
     """Add the whole-model changes and then the groups of repaired pieces, one at a time.
 
     Each is verified against the original, and timed against the draft that lacks it.
@@ -96,7 +98,8 @@ def write_fixed(whole: Experiments, groups: Sequence[Sequence[Piece]], out: Path
             files.make_folder(folder / str(number))
             path = folder / str(number) / out.name
             try:
-                best, kept = _extend(whole, best, more_names, more_pieces, path), kept + 1
+                best = _extend(whole, best, more_names, more_pieces, path, never_empty)
+                kept += 1
             except _Rejected as reason:
                 sentences.append(f"The change {subject} was not made. {reason}")
         if not (best.proof and best.timing):
@@ -133,6 +136,7 @@ def _extend(
     more_names: Sequence[str],
     more_pieces: Sequence[Piece],
     path: Path,
+    never_empty: bool,
 ) -> _Draft:
     """`last` with one more change, written to `path`. Raises `_Rejected` if it fails a test."""
     study, names, pieces = whole.study, (*last.names, *more_names), (*last.pieces, *more_pieces)
@@ -153,10 +157,10 @@ def _extend(
         else:
             remarks = _verify_fused(study, model, proof.tolerance.relative)
         if not takes_empty_axes(study.model, model, study.baseline.feeds[0]):
-            raise _Rejected(
-                "It fails on an input with an empty axis, which the original takes. If you feed "
-                "only one shape, give the inputs that shape and run --fix again."
-            )
+            fails = "It fails on an input with an empty axis, which the original takes."
+            if not never_empty:
+                raise _Rejected(f"{fails} If no axis is ever of size 0, add --never-empty.")
+            remarks += (fails,)
     timing = _time(study, last.model, model)
     ratio = timing.timing.ratio("after")
     # A newer opset shuts out older runtimes, so it has to gain something.
