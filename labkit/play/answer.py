@@ -15,7 +15,7 @@ from labkit.play import mistakes
 from labkit.play.line_notes import LineNote, line_notes
 from labkit.play.puzzles import judge, puzzles
 from labkit.views.explorer.frames import Frames, Json
-from labkit.views.explorer.misses import near_misses
+from labkit.views.explorer.sidebar import near_misses
 from labkit.views.explorer.static_view import static_view
 from labkit.views.static_image import StaticImage
 

@@ -11,7 +11,6 @@ import labkit
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import all_nodes
 from labkit.measure.passes.changes import Comparison
-from labkit.views.explorer import misses
 from labkit.views.explorer.frames import Frames
 from tests import cases as build
 from tests.faults import FAULTS
@@ -227,9 +226,7 @@ def test_a_whole_model_cause_has_a_row_for_each_operator_that_it_stops():
     assert convs == sum(op in ("Conv", "FusedConv") for op in study.at("extended").graph.op_types)
 
 
-@pytest.mark.parametrize("min_nodes", [1000, pytest.param(0, marks=pytest.mark.slow)])
-def test_unfused_attention_points_to_why_from_either_process(min_nodes, monkeypatch):
-    monkeypatch.setattr(misses, "MIN_NODES", min_nodes)
+def test_unfused_attention_points_to_why():
     [row] = missed_rows(labkit.Study(ROOT / "data" / "transformer.onnx", run=False))
     assert row["detail"].startswith("1 attention block")
     assert "`labkit why MODEL`" in row["detail"]

@@ -1,9 +1,8 @@
 """`explore`: watch a graph being optimised.
 
 `before_after` draws two graphs with their changes marked, and `sidebar` lists the facts and changes
-beside them. `misses` asks `why` for the missed fusions. From those, `static_view` makes one picture
-and `frames` makes the data for the live explorer, which `widget` shows in a notebook and
-`standalone` in an HTML page.
+beside them. From those, `static_view` makes one picture and `frames` makes the data for the live
+explorer, which `widget` shows in a notebook and `standalone` in an HTML page.
 """
 
 import os
@@ -20,7 +19,7 @@ from labkit.measure.study import Study, as_study
 from labkit.no_model import needs_model
 from labkit.views.explorer import standalone
 from labkit.views.explorer.frames import Frames, Json
-from labkit.views.explorer.misses import searching
+from labkit.views.explorer.sidebar import near_misses
 from labkit.views.explorer.static_view import static_view
 from labkit.views.graph.picture import LARGE, error_picture
 from labkit.views.static_image import StaticImage
@@ -109,9 +108,7 @@ def exploration(
     study: Study, level: Level, *, large: bool = False, profile: bool = False, verdicts: bool = True
 ) -> Exploration:
     """As `explore`, but a bad model raises."""
-    with searching(study) as result:
-        _ = study.history  # the levels are measured and replayed during the search
-        misses = result()
+    misses = near_misses(study)
     image = static_view(study, level, LARGE if large else 1, verdicts=verdicts, misses=misses)
     frames = Frames(study, misses, verdicts)
     times = [frames.time(each) for each in Level] if profile else []

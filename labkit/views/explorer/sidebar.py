@@ -6,10 +6,12 @@ fusions or the nodes' times, each with the marks that highlight it in the pictur
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from labkit.errors import InputError
 from labkit.explain.profile import Profile
+from labkit.explain.why import why
 from labkit.explain.why.results import Miss
 from labkit.measure.levels import Level
 from labkit.measure.model.graph import Graph
@@ -23,6 +25,9 @@ from labkit.views.graph.scene import shorten
 from labkit.views.wording import translate
 
 HOT_SHARE = 0.1  # a node with this share of the time stands out
+ON_ATTENTION = (
+    "`labkit why MODEL` says whether onnxruntime.transformers.optimizer can fuse attention."
+)
 
 
 @dataclass(frozen=True)
@@ -132,6 +137,20 @@ def change_rows(comparison: Comparison, source: Graph, lang: str = "en") -> list
         word = translate(lang, first.kind)
         rows.append(Row(first.kind, word, summary, ", ".join(passes), marks, len(changes)))
     return rows + _changed_body_rows(comparison, lang)
+
+
+def near_misses(study: Study) -> Sequence[Miss]:
+    """What `why` finds without the slow transformer optimiser, or nothing if it cannot look."""
+    try:
+        missed = why(study, attention=False, what_if=False).missed
+    except InputError:
+        return ()
+    return [
+        replace(miss, sentence=f"{miss.sentence} {ON_ATTENTION}")
+        if miss.pattern == "attention"
+        else miss
+        for miss in missed
+    ]
 
 
 def with_misses(
