@@ -148,6 +148,7 @@ MISSES = {
     "rms_over_channels": (graph(RMS, "[-1]", "[1]", **OVER_CHANNELS), "axis", RMS_LN, True),
     "over_rows_with_a_scale_for_columns": (graph(NORM, "[-1]", "[1]", x="N,6,6"), "axis", LN, False),
     "qdq_int16": (graph(QDQ, zp=np.int16(0), opset=21), "type", "QLinearMatMul", False),
+    "qdq_int16_with_fused_weights": (graph(QDQ, "(Wq, step)", "(Wq, ws, wz)", zp=np.int16(0), ws=np.full(5, 0.05), wz=np.zeros(5, np.int8), Wq=np.ones((64, 5), np.int8), x="N,64", y="N,5", opset=21), "type", "QLinearMatMul", False),
     "rms_float64": (graph(RMS, kind="double"), "type", RMS_LN, False),
     "qdq_middle_is_an_output": (graph(QDQ, outputs=", float[N,5] h"), "graph_output", "QLinearMatMul", False),
     "qdq_float_weights": (graph(QDQ, "w = DequantizeLinear(Wq, step)", "w = Neg(W)", y="N,5"), "type", "QLinearMatMul", False),

@@ -102,6 +102,9 @@ class Piece:
             for node in self.nodes
             if node.op_type not in DATA_MOVEMENT_OPS and not is_copy(node)
         ]
+        # If a last QuantizeLinear is left, the result is still computed in float, by any kernel.
+        last = self._producers.get(self.match.output)
+        own += [last] if last and last.op_type == "QuantizeLinear" else []
         return survives(self.match.pattern, own, optimised)
 
     def compute_operators(self, optimised: Graph) -> tuple[str, ...]:

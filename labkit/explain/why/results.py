@@ -219,7 +219,7 @@ def sentence(noun: str, count: int, finding: Finding, changes: Sequence[Suspect]
     stay, each, it = ("stays", "", "it") if count == 1 else ("stay", " each", "each")
     start, stays = f"{plural(count, noun)} {stay}", finding.stays
     if not stays:
-        return f"{start} unfused, but not when cut out of the model; no cause was found."
+        return f"{start} unfused, although the same nodes fuse on their own; no cause was found."
     start += f" {len(stays)} nodes{each}" if len(stays) > 3 else f" {' + '.join(stays)}"
     if not finding.cause_changes:
         return f"{start}; no experiment led to a fusion, so no cause was found."
