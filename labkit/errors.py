@@ -30,6 +30,8 @@ class InputError(LabkitError):
 class MachineError(LabkitError):
     """This machine or installation failed, which says nothing about a model or an answer."""
 
+    out_of_memory = False
+
 
 def one_line(text: object, limit: int = 2000) -> str:
     """Text made safe for one line of a terminal: no breaks, no control codes, bounded."""

@@ -8,10 +8,11 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from labkit.errors import LabkitError, one_line
+from labkit.errors import LabkitError, MachineError, one_line
 from labkit.measure.levels import Level
 from labkit.play.answer import Answer, Edit, Mistake, measure
-from labkit.worker import Stopped, Worker, allow_fork, timeout
+from labkit.worker import Stopped, Worker, allow_fork, resources, timeout
+from labkit.worker.process import OUT_OF_MEMORY
 
 T = TypeVar("T")
 
@@ -44,9 +45,16 @@ def call(
         if outdated():
             raise LabkitError("A newer edit has replaced this one.")
         _worker.begin(_forking, function, *args)
-        result: T | Stopped = _worker.finish(
-            timeout(SECONDS), MEGABYTES, lambda waited: waited > GRACE_SECONDS and outdated()
-        )
+        try:
+            result: T | Stopped = _worker.finish(
+                timeout(SECONDS), MEGABYTES, lambda waited: waited > GRACE_SECONDS and outdated()
+            )
+        except MachineError as error:
+            if not error.out_of_memory:
+                raise
+            # If this process can still get memory, the graph met our own limit for an edit.
+            resources.require_memory(OUT_OF_MEMORY.cause)
+            result = OUT_OF_MEMORY
     if isinstance(result, Stopped):
         advice = "undo the last change" if result.kind == "crash" else "make the graph do less work"
         raise LabkitError(f"Measuring this graph stopped, because {result.cause}; {advice}.")

@@ -45,10 +45,12 @@ def disk_error(reason: str | None, path: Path | None = None) -> MachineError:
 
 
 def memory_error(cause: object) -> MachineError:
-    return MachineError(
+    error = MachineError(
         f"There is not enough memory ({one_line(cause, 200) or 'an allocation failed'}); free "
         "some, raise this process's limit, or use a larger machine."
     )
+    error.out_of_memory = True
+    return error
 
 
 def is_out_of_memory(error: object) -> bool:
