@@ -28,7 +28,7 @@ from labkit.measure.verdict.remedy import RULES
 
 BARRIER_SHAPE = "labkit.held"  # the graph input that every barrier takes its shape from
 MAX_ROUNDS = 8  # each round moves a barrier one node further up a chain of constants
-NARROW_TYPES = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
+NARROW_TYPES: set[int] = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
 NARROW_TYPES |= {onnx.TensorProto.INT8, onnx.TensorProto.UINT8}
 NARROW_TYPES |= {kind for name, kind in onnx.TensorProto.DataType.items() if "FLOAT8" in name}
 
