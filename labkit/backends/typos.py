@@ -5,6 +5,7 @@ exist always holds. Without this, a command would seem to test something that it
 """
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -25,6 +26,13 @@ def require_passes(names: Collection[str], config: Mapping[str, str]) -> None:
         # The atlas adds the rules, and the passes that only other CPUs have.
         known = {*passes_at(Level.ALL, *config.items()), *atlas.entries()}
         _require("pass or rule", names, known, "`labkit passes MODEL` names the passes that act")
+
+
+def with_settings(model: Model, config: Mapping[str, str], disable: Collection[str]) -> Model:
+    """`model`, whose every session also has these keys set and these passes or rules off."""
+    config = {**model.config, **{key: str(value) for key, value in config.items()}}
+    require_passes(disable, config)
+    return replace(model, config=config, disabled=(*model.disabled, *disable))
 
 
 def require_operators(names: Collection[str], model: Model) -> None:

@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -110,9 +110,7 @@ def with_session(path: Path, args: argparse.Namespace) -> Model:
     """The model at `path`, whose every session gets the settings of `add_session`."""
     from labkit.backends import typos
 
-    config = dict(args.config)
-    typos.require_passes(args.disable, config)
-    return replace(load(path), config=config, disabled=tuple(args.disable))
+    return typos.with_settings(load(path), dict(args.config), args.disable)
 
 
 def second_opinions(file: Path, source: Study) -> dict[str, object]:

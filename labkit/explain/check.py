@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from labkit.backends import typos
@@ -153,10 +153,8 @@ def _with_settings(study: Study, config: Mapping[str, str], disable: Collection[
     """A study on the same inputs, whose every session has these keys set and these passes off."""
     if not config and not disable:
         return study
-    model, names = study.model, [disable] if isinstance(disable, str) else disable
-    config = {**model.config, **{key: str(value) for key, value in config.items()}}
-    typos.require_passes(names, config)
-    changed = Study(replace(model, config=config, disabled=(*model.disabled, *names)))
+    names = [disable] if isinstance(disable, str) else disable
+    changed = Study(typos.with_settings(study.model, config, names))
     changed.recipe = study.recipe
     return changed
 
